@@ -1,0 +1,1 @@
+"""The debugger and profiler for array code in Jupyter."""

@@ -1,0 +1,1 @@
+"""Plain NumPy code to a Run."""

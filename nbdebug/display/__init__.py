@@ -1,0 +1,1 @@
+"""Text, HTML, matplotlib and widget views."""

@@ -1,0 +1,1 @@
+"""Files that nbdebug reads and writes."""

@@ -1,0 +1,1 @@
+"""Time, memory and FLOPs reports with tfprof's views and options."""

@@ -1,0 +1,98 @@
+"""Places in the user's source. Lines count from 1 and columns, in characters, from 0."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import re
+import sys
+import sysconfig
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
+
+PACKAGE_DIR = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+_LINE_END = re.compile(r"\r\n|\r|\n")
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+    function: str
+
+
+class Span(NamedTuple):
+    file: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+
+@dataclass(slots=True)
+class Source:
+    """The text of a cell or file as it was when it ran."""
+
+    label: str  # what the user calls it: "Cell 3" or "model.py"
+    text: str
+    lines: list[str] = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        # str.splitlines also splits at form feeds, which Python's line numbers do not.
+        self.lines = _LINE_END.split(self.text)
+
+    def line(self, number: int) -> str:
+        return self.lines[number - 1] if 0 < number <= len(self.lines) else ""
+
+    def segment(self, span: Span) -> str:
+        lines = [self.line(number) for number in range(span.line, span.end_line + 1)]
+        lines[-1] = lines[-1][: span.end_column]
+        lines[0] = lines[0][span.column :]
+        return "\n".join(lines)
+
+    def span(self, file: str, line: int, offset: int, end_line: int, end_offset: int) -> Span:
+        """The span for a position as `ast` and code objects give it, in UTF-8 bytes."""
+        return Span(
+            file, line, self._column(line, offset), end_line, self._column(end_line, end_offset)
+        )
+
+    def _column(self, line: int, offset: int) -> int:
+        text = self.line(line)
+        if text.isascii():
+            return offset
+        return len(text.encode(errors="replace")[:offset].decode(errors="ignore"))
+
+
+def read_source(file: str) -> Source | None:
+    text = "".join(linecache.getlines(file))
+    return Source(label_of(file), text) if text else None
+
+
+def cell_number(file: str) -> int | None:
+    """The execution count of the notebook cell that was compiled under this file name."""
+    ipython = sys.modules.get("IPython")
+    compiler = getattr(ipython.get_ipython(), "compile", None) if ipython else None
+    number: int | None = getattr(compiler, "_filename_map", {}).get(file)
+    return number
+
+
+def label_of(file: str) -> str:
+    number = cell_number(file)
+    return os.path.basename(file) if number is None else f"Cell {number}"
+
+
+@cache
+def is_library_file(file: str) -> bool:
+    """Whether a file is Python's, an installed package's or nbdebug's, and so not the user's."""
+    if file.startswith("<"):
+        return file.startswith("<frozen ")
+    path = os.path.abspath(file)
+    if {"site-packages", "dist-packages"} & set(path.split(os.sep)):
+        return True
+    return path.startswith(_library_dirs())
+
+
+@cache
+def _library_dirs() -> tuple[str, ...]:
+    paths = sysconfig.get_paths()
+    return (PACKAGE_DIR, *(paths[key] + os.sep for key in ("stdlib", "purelib", "scripts")))

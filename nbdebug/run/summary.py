@@ -1,0 +1,104 @@
+"""Statistics and a small histogram of an array, in bounded memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+BINS = 24
+_CHUNK = 1 << 16
+
+
+class Summary(NamedTuple):
+    """Counts cover every element; the rest covers the finite ones, and is None without any."""
+
+    size: int
+    nan: int
+    neg_inf: int
+    negative: int
+    zero: int
+    positive: int
+    pos_inf: int
+    min: float | None
+    max: float | None
+    mean: float | None
+    std: float | None  # of the population
+    histogram: tuple[int, ...]  # BINS equal bins from min to max; one bin if they are equal
+
+
+def chunks(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    """The elements in C order, as flat pieces of bounded size."""
+    if array.size <= _CHUNK:
+        yield array.reshape(-1)
+        return
+    flags: Any = ["external_loop", "buffered"]
+    for piece in np.nditer(array, flags=flags, buffersize=_CHUNK, order="C"):
+        yield np.asarray(piece)
+
+
+def summarize(array: NDArray[Any]) -> Summary | None:
+    """Summarise numbers: bools as 0 and 1, complex ones by magnitude. Other dtypes give None."""
+    if array.dtype.kind not in "biufc":
+        return None
+    with np.errstate(all="ignore"):
+        return _summarize(array)
+
+
+def _as_float64(piece: NDArray[Any]) -> NDArray[np.float64]:
+    if piece.dtype.kind == "c":
+        # abs(inf + nanj) is inf, which would hide the NaN.
+        piece = np.where(np.isnan(piece), np.nan, np.abs(piece.astype(np.complex128)))
+    return piece.astype(np.float64, copy=False)
+
+
+def _summarize(array: NDArray[Any]) -> Summary:
+    nan = neg_inf = pos_inf = negative = positive = finite = 0
+    low, high = math.inf, -math.inf
+    for piece in map(_as_float64, chunks(array)):
+        good = np.isfinite(piece)
+        if not good.all():
+            nan += int(np.count_nonzero(np.isnan(piece)))
+            pos_inf += int(np.count_nonzero(piece == math.inf))
+            neg_inf += int(np.count_nonzero(piece == -math.inf))
+            piece = piece[good]
+        if piece.size:
+            finite += piece.size
+            negative += int(np.count_nonzero(piece < 0))
+            positive += int(np.count_nonzero(piece > 0))
+            low, high = min(low, float(piece.min())), max(high, float(piece.max()))
+    counts = (array.size, nan, neg_inf, negative, finite - negative - positive, positive, pos_inf)
+    if not finite:
+        return Summary(*counts, None, None, None, None, ())
+    if low == high:
+        return Summary(*counts, low, high, low, 0.0, (finite,))
+    return Summary(*counts, low, high, *_spread(array, low, high, finite < array.size))
+
+
+def _spread(
+    array: NDArray[Any], low: float, high: float, has_bad: bool
+) -> tuple[float, float, tuple[int, ...]]:
+    """Mean, standard deviation and histogram of the finite elements."""
+    # A power of two scales exactly, and keeps sums near the float limits from overflowing.
+    exponent = math.frexp(max(-low, high))[1]
+    start, end = math.ldexp(low, -exponent), math.ldexp(high, -exponent)
+    histogram = np.zeros(BINS + 1, np.int64)
+    count, mean, squares = 0, 0.0, 0.0
+    for piece in map(_as_float64, chunks(array)):
+        scaled = np.ldexp(piece[np.isfinite(piece)] if has_bad else piece, -exponent)
+        if not scaled.size:
+            continue
+        bins = ((scaled - start) * (BINS / (end - start))).astype(np.intp)
+        histogram += np.bincount(bins, minlength=BINS + 1)
+        piece_mean = float(scaled.sum()) / scaled.size
+        scaled -= piece_mean
+        share, gap = scaled.size / (count + scaled.size), piece_mean - mean
+        squares += float(scaled @ scaled) + gap * gap * count * share
+        mean += gap * share
+        count += scaled.size
+    histogram[BINS - 1] += histogram[BINS]
+    std = math.ldexp(min(math.sqrt(squares / count), (end - start) / 2), exponent)
+    return math.ldexp(min(max(mean, start), end), exponent), std, tuple(histogram[:BINS].tolist())
