@@ -1,0 +1,33 @@
+"""A finding: one thing that a Run shows, with where it happened and what to do about it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from nbdebug.run.source import Span
+
+Severity: TypeAlias = Literal["fault", "warning", "note"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    """`title` is the headline, `message` the reason with its figures, `remedy` the way out."""
+
+    severity: Severity
+    kind: str
+    message: str
+    title: str = ""
+    remedy: str = ""
+    tensor: str | None = None  # a debug tensor name: "softmax/e:0[10]"
+    file: str | None = None
+    line: int | None = None
+    span: Span | None = None
+    expression: str = ""
+    loop: str | None = None  # the loop's header: "for epoch in range(40)"
+    step: int | None = None
+    count: int | None = None
+    first_index: tuple[int, ...] | None = None
+    operands: tuple[tuple[str, str], ...] = ()  # (label, text)
+    evidence: dict[str, Any] = field(default_factory=dict, hash=False)  # JSON values
+    causes: tuple[Finding, ...] = ()  # nearest first
