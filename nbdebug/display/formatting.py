@@ -1,0 +1,121 @@
+"""Numbers, times, sizes and shapes as people read them. What was not measured is blank."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from nbdebug.run.model import Health
+
+_BLOCKS = "▁▂▃▄▅▆▇█"
+_TIME_UNITS = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"), (1, "ns"))
+_BYTE_UNITS = ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "KB"), (1, "B"))
+_COUNT_UNITS = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1, ""))
+_LONGEST_ELEMENT = 60
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """A statistic to a few digits: 0.0943, -115, 4096, 1.9e33."""
+    if value is None:
+        return ""
+    if not math.isfinite(value):
+        return "NaN" if math.isnan(value) else str(float(value))
+    if 10**digits - 0.5 <= abs(value) < 99_999.5:
+        return f"{value:.0f}"
+    mantissa, _, exponent = f"{value + 0.0:.{digits}g}".partition("e")
+    return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+
+
+def distinct_numbers(values: Sequence[float]) -> list[str]:
+    """Axis labels, with as many digits as it takes to tell them apart."""
+    for digits in range(3, 18):
+        labels = [number(value, digits) for value in values]
+        if len(set(labels)) == len(set(values)):
+            break
+    return labels
+
+
+def element(value: Any) -> str:
+    """One element of an array, with every digit that its dtype holds."""
+    if isinstance(value, np.floating | float) and value != value:
+        return "NaN"
+    if isinstance(value, np.str_ | np.bytes_):
+        value = value.item()
+    if isinstance(value, np.generic):
+        return shorten(str(value), _LONGEST_ELEMENT)
+    if value is None or type(value) in (str, bytes, bool, int, float, complex):
+        return shorten(repr(value), _LONGEST_ELEMENT)
+    return f"<{type(value).__name__}>"  # its repr is the user's code, which a display never runs
+
+
+def _scaled(value: float | None, units: Sequence[tuple[float, str]]) -> str:
+    if value is None:
+        return ""
+    size, unit = next((pair for pair in units if value >= pair[0] * 0.9995), units[-1])
+    return f"{number(value / size)} {unit}".rstrip()
+
+
+def duration(nanos: float | None) -> str:
+    return _scaled(nanos, _TIME_UNITS)
+
+
+def byte_size(nbytes: float | None) -> str:
+    return _scaled(nbytes, _BYTE_UNITS)
+
+
+def large_count(count: float | None) -> str:
+    return _scaled(count, _COUNT_UNITS)
+
+
+def percent(share: float) -> str:
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shape(dimensions: Sequence[int]) -> str:
+    return "×".join(map(str, dimensions)) or "scalar"
+
+
+def index(position: Sequence[int]) -> str:
+    return f"[{', '.join(map(str, position)) or '()'}]"
+
+
+def bad_counts(health: Health | None) -> str:
+    """ "2 NaN, 1 inf", or nothing for a tensor that is finite or was not checked."""
+    if health is None:
+        return ""
+    counts = ((health.nan, "NaN"), (health.inf, "inf"))
+    return ", ".join(f"{count:,} {name}" for count, name in counts if count)
+
+
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def one_line(text: str, width: int) -> str:
+    return shorten(" ".join(text.split()), width)
+
+
+def sparkline(counts: Sequence[int]) -> str:
+    """A bar for each count. Only an empty bin gets the lowest one."""
+    tallest = max(counts, default=0) or 1
+    return "".join(_BLOCKS[math.ceil(7 * count / tallest)] for count in counts)
+
+
+def text_table(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> list[str]:
+    """Lines of aligned columns. The first row is the heading; empty columns are left out."""
+    columns = list(zip(*rows, strict=True))
+    widths = {at: max(map(len, cells)) for at, cells in enumerate(columns) if any(cells[1:])}
+    return [
+        "  ".join(
+            row[at].rjust(width) if at in right else row[at].ljust(width)
+            for at, width in widths.items()
+        ).rstrip()
+        for row in rows
+    ]

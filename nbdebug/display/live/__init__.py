@@ -1,0 +1,1 @@
+"""The widgets. Importing any of these modules loads ipywidgets."""

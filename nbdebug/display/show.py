@@ -1,0 +1,92 @@
+"""`show`: display any of nbdebug's results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nbdebug.analysis.findings import Finding
+from nbdebug.display import static, text
+from nbdebug.display.output import Rendering, present
+from nbdebug.display.views.overview import Overview
+from nbdebug.display.views.subjects import as_run, as_tensor
+from nbdebug.display.views.verdict import findings_verdict
+from nbdebug.profiler.report import Report
+from nbdebug.run.errors import InputError, unknown
+from nbdebug.run.listing import TensorList
+from nbdebug.run.model import Tensor
+from nbdebug.run.run import Run
+
+TABS = ("tensors", "source", "graph", "timeline", "profile")
+_TEXT_COLUMNS = {"device", "op_types", "input_shapes", "tensor_value"}
+
+
+def show(result: object, *, tab: str | None = None) -> None:
+    """Display a Run, a profile report, findings, a list of tensors or an array.
+
+    In a notebook this is a panel, with static output behind it for readers with no kernel.
+    Elsewhere it is plain text. `tab` names the tab that a Run's panel opens on.
+    """
+    if tab is not None and tab not in TABS:
+        raise unknown("tab", tab, TABS)
+    render = next((RENDERERS[kind] for kind in type(result).__mro__ if kind in RENDERERS), None)
+    if result is None:
+        raise InputError("There is nothing to show. Record a cell with %%graphrun first.")
+    if render is None and not hasattr(result, "__array__"):
+        raise InputError(
+            f"Cannot show a {type(result).__name__}. "
+            "Give a Run, a profile report, findings, a list of tensors or an array."
+        )
+    present((render or _render_array)(result, tab))
+
+
+def _render_run(run: Run, tab: str | None) -> Rendering:
+    overview = Overview(run)
+    return Rendering(
+        partial(text.overview_text, overview),
+        partial(static.overview_html, overview),
+    )
+
+
+def _render_tensors(tensors: Any, tab: str | None) -> Rendering:
+    overview = Overview(as_run(tensors), judged=False)
+    return Rendering(partial(text.overview_text, overview), partial(static.overview_html, overview))
+
+
+def _render_array(array: Any, tab: str | None) -> Rendering:
+    tensor = as_tensor(array)
+    return Rendering(partial(text.tensor_text, tensor), partial(static.tensor_html, tensor))
+
+
+def _render_report(report: Report, tab: str | None) -> Rendering:
+    plain = report.text.rstrip("\n")
+    if not report.is_view or _TEXT_COLUMNS.intersection(report.options.select):
+        return Rendering(partial(str, plain))
+    return Rendering(partial(str, plain), partial(static.report_html, report))
+
+
+def _render_list(items: list[Any], tab: str | None) -> Rendering:
+    if not all(isinstance(item, Finding) for item in items):
+        is_tensors = all(isinstance(item, Tensor) for item in items)
+        return (_render_tensors if is_tensors else _render_array)(items, tab)
+    verdict = findings_verdict(items, most=len(items))
+    return Rendering(partial(text.findings_text, items), partial(static.verdict_html, verdict))
+
+
+def _render_finding(finding: Finding, tab: str | None) -> Rendering:
+    return _render_list([finding], tab)
+
+
+RENDERERS: dict[type, Callable[[Any, str | None], Rendering]] = {
+    Run: _render_run,
+    Report: _render_report,
+    Finding: _render_finding,
+    TensorList: _render_tensors,
+    Tensor: _render_array,
+    list: _render_list,
+    dict: _render_tensors,
+    np.ndarray: _render_array,
+}

@@ -1,0 +1,153 @@
+"""Plain text for terminals, logs and saved notebooks. Only times vary between equal runs."""
+
+from __future__ import annotations
+
+import re
+import sys
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+
+from nbdebug.analysis.findings import Finding
+from nbdebug.display import formatting
+from nbdebug.display.views.cards import Card, bad_elements
+from nbdebug.display.views.detail import statistics_of
+from nbdebug.display.views.excerpt import Line
+from nbdebug.display.views.overview import Overview
+from nbdebug.display.views.rows import Row, row_of
+from nbdebug.display.views.verdict import Verdict, findings_verdict
+from nbdebug.run.lookup import why_missing
+from nbdebug.run.model import Tensor
+from nbdebug.run.run import Run
+
+HEADINGS = ("Tensor", "Step", "Op", "Shape", "Dtype", "Values", "Min", "Max", "Health")
+NUMERIC_COLUMNS = (1, 6, 7)
+_WIDTH = 100
+_MOST_PROFILE_LINES = 40
+_LABELS = {"fault": "Fault: ", "warning": "Warning: "}
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_ASCII = str.maketrans(dict(zip("▁▂▃▄▅▆▇█×·µ…→±", "_.:-=+*#x-u~>~", strict=True)))
+
+
+def run_text(run: Run) -> str:
+    """The verdict, then the top rows of the tensor table or, for `-p`, the profile."""
+    return overview_text(Overview(run))
+
+
+def overview_text(overview: Overview) -> str:
+    run = overview.run
+    body = _profile_lines(overview) if run.mode == "profile" else _table_lines(overview)
+    return _joined([*_verdict_blocks(overview.verdict), body])
+
+
+def findings_text(findings: Sequence[Finding]) -> str:
+    verdict = findings_verdict(findings, most=len(findings))
+    return _joined(_verdict_blocks(verdict, unfold=True)) or "No findings."
+
+
+def tensor_text(tensor: Tensor) -> str:
+    row = row_of(tensor)
+    figures = [f"{label.lower()} {text}" for label, text, tone in statistics_of(tensor) if not tone]
+    histogram = formatting.sparkline(tensor.summary.histogram) if tensor.summary else ""
+    lines = [
+        f"{row.label}  {row.dtype}  {row.shape}",
+        bad_elements(tensor),
+        "  ".join(figures),
+        histogram and f"{row.min} {histogram} {row.max}",
+        why_missing(tensor),
+    ]
+    return _joined([[line for line in lines if line]])
+
+
+def printable(text: str) -> str:
+    """The text in characters that standard output can encode."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    try:
+        text.encode(encoding)
+    except UnicodeEncodeError:
+        return text.translate(_ASCII).encode(encoding, "backslashreplace").decode(encoding)
+    return text
+
+
+def cells_of(row: Row) -> list[str]:
+    """A cell for each of HEADINGS."""
+    values = formatting.sparkline(row.bars) or ("not kept" if row.missing else "")
+    step = "" if row.step is None else str(row.step)
+    name = formatting.shorten(row.label, 48)
+    return [name, step, row.op, row.shape, row.dtype, values, row.min, row.max, row.bad]
+
+
+def table_footnotes(overview: Overview, rows: Sequence[Row]) -> list[str]:
+    """What the top rows leave out."""
+    count = len(overview.catalog.tensors)
+    notes = [row.missing for row in rows if row.missing][:1]
+    if len(rows) < count:
+        hint = "`%tfdbg lt` or `run.tensors()` lists more" if overview.judged else "slice the list"
+        notes.append(f"{len(rows)} of {count:,} tensors: {hint}.")
+    return notes
+
+
+def _joined(blocks: Sequence[Sequence[str]]) -> str:
+    # A name or a line of source must not move the cursor or recolour a terminal.
+    return _CONTROL.sub(" ", "\n\n".join("\n".join(block) for block in blocks if block))
+
+
+def _wrapped(text: str, indent: str = "  ") -> list[str]:
+    hanging = " " * len(indent)
+    return textwrap.wrap(
+        text, _WIDTH, initial_indent=indent, subsequent_indent=hanging, break_on_hyphens=False
+    )
+
+
+def _verdict_blocks(verdict: Verdict, unfold: bool = False) -> list[list[str]]:
+    cards = [*verdict.cards, *verdict.folded] if unfold else verdict.cards
+    remarks = [line for notice in verdict.notices for line in _wrapped(notice, "Note: ")]
+    if verdict.folded_count and not unfold:
+        notes = formatting.plural(verdict.folded_count, "harmless note")
+        remarks.append(f"{notes}: see `nbdebug.diagnose(run)`.")
+    if verdict.unseen_count:
+        places = formatting.plural(verdict.unseen_count, "piece")
+        remarks.append(f"Not seen inside {places} of code: see `run.unseen`.")
+    return [*map(_card_lines, cards), remarks]
+
+
+def _card_lines(card: Card) -> list[str]:
+    label = "" if card.title.startswith(("Stopped", "Failed")) else _LABELS.get(card.tone, "")
+    lines = [label + card.title, *_wrapped(card.where)]
+    for line in (line for excerpt in card.excerpts for line in excerpt.lines if line.is_main):
+        lines += _underlined(line)
+    for text in (card.facts, card.operands and f"There, {card.operands}", *card.sentences):
+        lines += _wrapped(text)
+    for cause in card.causes:
+        lines += _wrapped(cause, "  Cause: ")
+    return [*lines, *_wrapped(card.remedy, "  Remedy: ")]
+
+
+def _underlined(line: Line) -> list[str]:
+    start, end, _ = next((mark for mark in line.marks if mark.tone == line.tone), (0, 0, ""))
+    gap, length = _columns(line.text[:start]), _columns(line.text[start:end])
+    return [f"    {line.text}", f"    {' ' * gap}{'^' * length}"]
+
+
+def _columns(text: str) -> int:
+    """The width in a terminal, where some characters take two cells and accents none."""
+    return sum(
+        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1
+        for c in text
+    )
+
+
+def _table_lines(overview: Overview) -> list[str]:
+    rows = [row_of(tensor) for tensor in overview.top]
+    if not rows:
+        return [] if overview.judged and overview.run.mode != "off" else ["No tensors."]
+    table = formatting.text_table([HEADINGS, *map(cells_of, rows)], NUMERIC_COLUMNS)
+    return [*table, *(line for n in table_footnotes(overview, rows) for line in _wrapped(n, ""))]
+
+
+def _profile_lines(overview: Overview) -> list[str]:
+    lines = overview.report().text.rstrip("\n").split("\n")
+    table_end = lines.index("") if "" in lines else len(lines)
+    if (more := table_end - _MOST_PROFILE_LINES) > 0:
+        lines[_MOST_PROFILE_LINES:table_end] = [f"{more:,} more rows: `%tfprof scope` lists them."]
+    return lines

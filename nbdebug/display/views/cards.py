@@ -1,0 +1,209 @@
+"""One finding, stop or failure as a card: headline, reasons, chain of causes and source."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from nbdebug.analysis.findings import Finding
+from nbdebug.display import formatting
+from nbdebug.display.views.catalog import full_name
+from nbdebug.display.views.excerpt import Excerpt, Pointer, excerpts, place, whole_line
+from nbdebug.display.views.rows import tone_of
+from nbdebug.run.model import Failure, LoopPass, Stop, Tensor
+from nbdebug.run.source import Source, Span
+
+_MOST_CAUSES = 6
+_LONGEST_MESSAGE = 600
+_SPEED_KINDS = ("memory", "slow_growth", "slow_matmul", "slow_loop")
+
+
+class Link(NamedTuple):
+    """One stage in a chain of causes."""
+
+    label: str
+    tensor: str | None
+    tone: str
+    hint: str
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    """In its sentences, text between backticks is code."""
+
+    tone: str  # "fault", "warning", "note", "info" or "clean"
+    title: str
+    sentences: tuple[str, ...] = ()
+    remedy: str = ""
+    where: str = ""  # "Cell 3, line 7, step 10 of `for epoch in range(40)`"
+    facts: str = ""  # "2 elements, first at [19, 1]"
+    operands: str = ""
+    tensor: str | None = None
+    causes: tuple[str, ...] = ()  # nearest first
+    chain: tuple[Link, ...] = ()  # from the first cause to the symptom
+    excerpts: Sequence[Excerpt] = ()
+
+
+def finding_card(finding: Finding, sources: Mapping[str, Source]) -> Card:
+    is_advice = finding.kind in _SPEED_KINDS and finding.severity != "fault"
+    tone = "info" if is_advice else finding.severity
+    causes = _all_causes(finding)
+    stages = [(finding, tone), *((cause, _cause_tone(cause)) for cause in causes)]
+    pointers = [
+        Pointer(span, stage_tone, _operands(stage), stage.tensor)
+        for stage, stage_tone in stages
+        if (span := _span_of(stage, sources))
+    ]
+    chain = [
+        Link(_label(stage), stage.tensor, stage_tone, stage.message)
+        for stage, stage_tone in reversed(stages)
+    ]
+    has_source = _span_of(finding, sources) is not None
+    where = [place(sources, finding.file, finding.line), _step(finding.step, finding.loop)]
+    if finding.expression and not has_source:
+        where.insert(0, f"`{formatting.one_line(finding.expression, 80)}`")
+    return Card(
+        tone=tone,
+        title=finding.title or finding.message,
+        sentences=(finding.message,) if finding.title and finding.message else (),
+        remedy=finding.remedy,
+        where=", ".join(filter(None, where)),
+        facts=_count(finding),
+        operands=_operands(finding),
+        tensor=finding.tensor,
+        causes=tuple(_cause_sentence(cause, sources) for cause in causes),
+        chain=tuple(chain) if causes else (),
+        excerpts=excerpts(sources, pointers) if has_source else (),
+    )
+
+
+def _all_causes(finding: Finding) -> list[Finding]:
+    """Causes and their own causes, nearest first."""
+    found = list(finding.causes[:_MOST_CAUSES])
+    for cause in found:
+        found += [deeper for deeper in cause.causes if deeper not in found]
+        del found[_MOST_CAUSES:]
+    return found
+
+
+def _cause_tone(cause: Finding) -> str:
+    return "cause" if cause.kind in ("nan", "inf") else "plain"
+
+
+def _span_of(finding: Finding, sources: Mapping[str, Source]) -> Span | None:
+    if finding.span:
+        return finding.span if finding.span.file in sources else None
+    if finding.file and finding.file in sources and finding.line:
+        return whole_line(sources[finding.file], finding.file, finding.line)
+    return None
+
+
+def _label(finding: Finding) -> str:
+    """The variable's name where the tensor has one, else the expression."""
+    name = (finding.tensor or "").rpartition(":")[0].rpartition("/")[2]
+    is_variable = name[:1].islower() or not finding.expression
+    return formatting.one_line(name if name and is_variable else finding.expression, 28) or (
+        finding.kind
+    )
+
+
+def _operands(finding: Finding) -> str:
+    return ", ".join(f"{label} = {text}" for label, text in finding.operands)
+
+
+def _step(step: int | None, loop: str | None) -> str:
+    if step is None:
+        return ""
+    return f"step {step} of `{formatting.one_line(loop, 60)}`" if loop else f"step {step}"
+
+
+def _count(finding: Finding) -> str:
+    parts = [formatting.plural(finding.count, "element")] if finding.count else []
+    if finding.first_index:
+        parts.append(f"first at {formatting.index(finding.first_index)}")
+    return ", ".join(parts)
+
+
+def _cause_sentence(cause: Finding, sources: Mapping[str, Source]) -> str:
+    expression = f"`{formatting.one_line(cause.expression, 60)}`" if cause.expression else ""
+    where = [expression, place(sources, cause.file, cause.line), _step(cause.step, None)]
+    lead = ", ".join(filter(None, where))
+    return f"{lead}: {cause.message}" if lead else cause.message
+
+
+def _passes(passes: Sequence[LoopPass]) -> str:
+    words = ("step", *["pass"] * len(passes))
+    return ", ".join(
+        f"{word} {number} of `{formatting.one_line(loop.header, 60)}`"
+        for word, (loop, number) in zip(words, passes, strict=False)
+    )
+
+
+def stop_card(stop: Stop, sources: Mapping[str, Source]) -> Card:
+    left = "The rest did not run; variables are as they were at that point."
+    tensor = stop.tensor
+    if tensor is None:
+        cause = f"by `{stop.filter_name}`" if stop.filter_name else "as `-t` asked"
+        return Card("info", f"Stopped {cause}", (left,), where=_passes(stop.passes))
+    tone = "fault" if tone_of(tensor) else "info"
+    span, name = tensor.node.span, full_name(tensor)
+    expression = formatting.one_line(tensor.node.expression, 40) or tensor.node.name
+    step = "" if stop.step is None else f", step {stop.step}"
+    where = [place(sources, span.file, span.line) if span else "", _passes(stop.passes)]
+    note = formatting.bad_counts(tensor.health)
+    return Card(
+        tone=tone,
+        title=f"Stopped by `{stop.filter_name}` at `{expression}`{step}",
+        sentences=(left,),
+        where=", ".join(filter(None, where)),
+        facts=f"`{name}`: {bad_elements(tensor) or _extent(tensor)}",
+        tensor=name,
+        excerpts=excerpts(sources, [Pointer(span, tone, note, name)]) if span else (),
+    )
+
+
+def bad_elements(tensor: Tensor) -> str:
+    """ "2 inf of 480 elements, first at [19, 1]", or nothing."""
+    health = tensor.health
+    if health is None or not health.bad:
+        return ""
+    text = f"{formatting.bad_counts(health)} of {formatting.plural(tensor.size, 'element')}"
+    first = min((at for at in (health.first_nan, health.first_inf) if at), default=None)
+    return f"{text}, first at {formatting.index(first)}" if first else text
+
+
+def _extent(tensor: Tensor) -> str:
+    text, summary = f"{tensor.dtype} {formatting.shape(tensor.shape)}", tensor.summary
+    if summary is None or summary.min is None:
+        return text
+    return f"{text}, from {formatting.number(summary.min)} to {formatting.number(summary.max)}"
+
+
+def explained_stop(stop: Card, finding: Card) -> Card:
+    """One card for a stop and the finding about the same tensor."""
+    return replace(
+        finding,
+        title=stop.title,
+        sentences=(*(finding.sentences or (finding.title,)), *stop.sentences),
+        where=stop.where,
+        facts=stop.facts,
+        excerpts=finding.excerpts or stop.excerpts,
+    )
+
+
+def failure_card(failure: Failure, sources: Mapping[str, Source]) -> Card:
+    frame = next((frame for frame in reversed(failure.stack) if frame.file in sources), None)
+    interrupted = failure.type_name == "KeyboardInterrupt"
+    tone = "warning" if interrupted else "fault"
+    message = formatting.shorten(failure.message.strip(), _LONGEST_MESSAGE)
+    card = Card(
+        tone=tone,
+        title="Interrupted" if interrupted else f"Failed with `{failure.type_name}`",
+        sentences=tuple(filter(None, [message, "The record ends at that point."])),
+    )
+    if frame is None:
+        return card
+    pointer = Pointer(whole_line(sources[frame.file], frame.file, frame.line), tone)
+    where = place(sources, frame.file, frame.line)
+    return replace(card, where=where, excerpts=excerpts(sources, [pointer]))

@@ -1,0 +1,116 @@
+"""A Run's listed tensors as columns, so that views can choose among 100,000 of them at once."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nbdebug.run.model import Loop, Node, Tensor
+from nbdebug.run.run import Run
+
+Positions: TypeAlias = NDArray[np.intp]  # into Catalog.tensors
+OUTSIDE = -1  # the loop and the step of a tensor that no loop made
+
+
+def full_name(tensor: Tensor) -> str:
+    """The debug tensor name of this very execution."""
+    return f"{tensor.name}[{tensor.index}]"
+
+
+def scope_of(run: Run, node: Node) -> str:
+    """The function or name scope of a node. `softmax/e/Sub` is part of `e`, in `softmax`."""
+    scope = node.name.rpartition("/")[0]
+    while scope in run.nodes or scope in run.aliases:
+        scope = scope.rpartition("/")[0]
+    return scope
+
+
+def is_bad(tensor: Tensor) -> bool:
+    return tensor.health is not None and tensor.health.bad > 0
+
+
+class Catalog:
+    """The watched tensors in execution order. Each column is made when it is first used."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.tensors = [tensor for tensor in run.all_tensors if tensor.debug_ops]
+        # By name: the figures, and which of them are known so far. See views.statistics.
+        self.statistics: dict[str, tuple[NDArray[np.float64], NDArray[np.bool_]]] = {}
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return list(dict.fromkeys([tensor.node for tensor in self.tensors]))
+
+    @cached_property
+    def node_ids(self) -> Positions:
+        ids = {node: at for at, node in enumerate(self.nodes)}
+        return np.array([ids[tensor.node] for tensor in self.tensors], np.intp)
+
+    @cached_property
+    def loop_ids(self) -> Positions:
+        ids = {loop: at for at, loop in enumerate(self.run.loops)}
+        loops = [ids.get(t.passes[0].loop, OUTSIDE) if t.passes else OUTSIDE for t in self.tensors]
+        return np.array(loops, np.intp)
+
+    @cached_property
+    def steps(self) -> Positions:
+        steps = [t.passes[0].number if t.passes else OUTSIDE for t in self.tensors]
+        return np.array(steps, np.intp)
+
+    @cached_property
+    def bad(self) -> NDArray[np.bool_]:
+        return np.array([t.layout.has_nan or t.layout.has_inf for t in self.tensors], np.bool_)
+
+    @cached_property
+    def recorded_steps(self) -> dict[int, Positions]:
+        """The steps with a listed tensor, for each loop that has any, by its place in run.loops."""
+        loops = np.unique(self.loop_ids).tolist()
+        return {at: np.unique(self.steps[self.loop_ids == at]) for at in loops if at != OUTSIDE}
+
+    def loop_id(self, loop: Loop | None) -> int:
+        return self.run.loops.index(loop) if loop in self.run.loops else OUTSIDE
+
+    def main_loop_id(self) -> int:
+        loops = self.run.loops
+        return max(self.recorded_steps, key=lambda at: loops[at].executions, default=OUTSIDE)
+
+    def nearest_step(self, loop_id: int, step: int) -> int:
+        steps = self.recorded_steps.get(loop_id)
+        if steps is None:
+            return step
+        return int(steps[np.abs(steps - min(max(step, 0), int(steps[-1]))).argmin()])
+
+    def last_step(self, loop_id: int) -> int:
+        """The latest step whose values were all kept, else the latest that was recorded."""
+        kept = self.run.loops[loop_id].kept_steps
+        return self.nearest_step(loop_id, max(kept or self.recorded_steps[loop_id][-1:].tolist()))
+
+    def around_step(self, loop_id: int, step: int | None) -> Positions:
+        """One step of this loop, the last of each other one, and all that ran outside loops."""
+        if step is None:
+            return np.arange(len(self.tensors))
+        wanted = np.full(len(self.run.loops) + 1, OUTSIDE)  # the last entry is for OUTSIDE
+        for at in self.recorded_steps:
+            wanted[at] = step if at == loop_id else self.last_step(at)
+        return np.flatnonzero(self.steps == wanted[self.loop_ids])
+
+    def position(self, tensor: Tensor | None) -> int | None:
+        if tensor is None or not tensor.debug_ops:
+            return None
+        return self.tensors.index(tensor)
+
+    def of_node(self, node: Node, slot: int) -> list[Tensor]:
+        """Every recorded execution of one output, watched or not."""
+        return [t for t in self.run.tensors_by_node.get(node.name, ()) if t.slot == slot]
+
+    def in_step(self, node: Node, slot: int, step: int | None) -> Tensor | None:
+        """The execution that stands for an output in a step: a bad one, else the nearest."""
+        tensors = self.of_node(node, slot)
+        same = [tensor for tensor in tensors if step is None or tensor.step in (step, None)]
+        if same:
+            return next(filter(is_bad, same), same[0])
+        return min(tensors, key=lambda t: abs((t.step or 0) - (step or 0)), default=None)

@@ -1,0 +1,89 @@
+"""The pane about the selected tensor: what it is, its statistics and its neighbours."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from nbdebug.display import formatting
+from nbdebug.display.views.catalog import full_name, scope_of
+from nbdebug.display.views.elements import elements_of
+from nbdebug.display.views.excerpt import place
+from nbdebug.display.views.rows import short_name, tone_of
+from nbdebug.display.views.slicing import parse_slicing
+from nbdebug.run.errors import InputError
+from nbdebug.run.lookup import why_missing
+from nbdebug.run.model import Tensor
+from nbdebug.run.run import Run
+
+_MOST_INPUTS = 6
+
+
+def detail_of(run: Run, tensor: Tensor) -> dict[str, Any]:
+    span = tensor.node.span
+    execution = run.execution(tensor.execution_id)
+    inputs = list(dict.fromkeys(execution.inputs))[:_MOST_INPUTS] if execution else []
+    step = "" if tensor.step is None else f"step {tensor.step}"
+    where = [tensor.op_type, place(run.sources, span.file, span.line) if span else "", step]
+    return {
+        "name": full_name(tensor),
+        "label": short_name(tensor, scope_of(run, tensor.node)),
+        "layout": f"{formatting.shorten(tensor.dtype, 40)} · {formatting.shape(tensor.shape)}",
+        "where": " · ".join(filter(None, where)),
+        "statistics": statistics_of(tensor),
+        "inputs": [
+            (full_name(source), short_name(source, scope_of(run, source.node)), tone_of(source))
+            for source in inputs
+        ],
+        "code": _code_for(run, tensor) if tensor.value is not None and run.wall_nanos else "",
+    }
+
+
+def statistics_of(tensor: Tensor) -> list[tuple[str, str, str]]:
+    """Label, figure and tone."""
+    health, summary = tensor.health, tensor.summary
+    counts = [("NaN", health.nan), ("inf", health.inf)] if health else []
+    figures = [(name, f"{n:,} of {tensor.size:,}", name.lower()) for name, n in counts if n]
+    if summary is None:
+        norm = [] if tensor.norm is None else [("Norm", formatting.number(tensor.norm), "")]
+        return [*figures, ("Size", f"{tensor.size:,}", ""), *norm]
+    figures.append(("Zero", f"{summary.zero:,}", ""))
+    if summary.min is not None:
+        named = {"Min": summary.min, "Max": summary.max, "Mean": summary.mean, "Std": summary.std}
+        figures += [(name, formatting.number(value), "") for name, value in named.items()]
+    return figures
+
+
+def _code_for(run: Run, tensor: Tensor) -> str:
+    """An expression for the value, through the user's own name for the Run if it has one."""
+    variables = list(vars(sys.modules["__main__"]).items())
+    names = [name for name, value in variables if value is run and not name.startswith("_")]
+    return f"{names[0] if names else 'nbdebug.last_run()'}[{full_name(tensor)!r}]"
+
+
+def first_bad(tensor: Tensor) -> tuple[int, ...] | None:
+    health = tensor.health
+    if health is None:
+        return None
+    return health.first_nan if health.nan else health.first_inf
+
+
+def heat_map_of(tensor: Tensor, slicing: str, cursor: tuple[int, ...] | None) -> dict[str, Any]:
+    """The elements, and the one under the cursor, which starts on the first bad one."""
+    value = tensor.value
+    if value is None:
+        return {"note": why_missing(tensor) if tensor.summary else ""}
+    if not value.size:
+        return {"note": ""}
+    cursor = first_bad(tensor) if cursor is None else cursor
+    problem = ""
+    try:
+        plane = parse_slicing(slicing, value.shape, cursor)
+    except InputError as error:
+        plane, problem = parse_slicing("", value.shape, cursor), str(error)
+    return {
+        "elements": elements_of(value, plane),
+        "cursor": cursor,
+        "next": tone_of(tensor),
+        "problem": problem,
+    }

@@ -1,0 +1,223 @@
+"""The data flow as boxes and arrows. Each open scope is laid out alone, then as one box."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+from nbdebug.display import formatting
+from nbdebug.display.views.catalog import Catalog
+from nbdebug.display.views.layout import Layout, Point, Size, lay_out
+from nbdebug.display.views.rows import tone_of
+from nbdebug.display.views.scopes import Part, ScopeTree
+from nbdebug.run.model import Node, Tensor
+
+_OPENING_BOXES = 36
+_MOST_BOXES = 150
+_MOST_EDGES = 260
+_MOST_BENDS = 1200
+_BOX_HEIGHT = 38
+_CHARACTER = 7.3
+_LONGEST_LABEL = 24
+_MARGIN = 12
+_HEADING = 28
+
+
+def graph_view(
+    catalog: Catalog,
+    tree: ScopeTree,
+    selected: Tensor | None,
+    step: int | None,
+    toggled: Mapping[str, bool],
+    chain: Sequence[Node],
+) -> dict[str, Any]:
+    """`toggled` has the scopes that the user opened or closed; `chain` runs cause to symptom."""
+    if not tree.leaves:
+        return {"note": "No operation was recorded."}
+    leaf = tree.leaves.get(selected.node.name) if selected else None
+    drawing = _Drawing(tree, _open_scopes(tree, leaf, toggled))
+    path = _path(tree, [tree.leaves[node.name] for node in chain if node.name in tree.leaves])
+    marked = {drawing.shown_as(part) for part in path}
+    tones = _tones(catalog, tree, step)
+    chosen = drawing.shown_as(leaf) if leaf else None
+    slowest = max(part.nanos for part in drawing.corners if part not in drawing.opened) or 1
+    boxes = [
+        {
+            "key": part.key,
+            "kind": "open" if part in drawing.opened else part.node.kind if part.node else "closed",
+            "label": formatting.shorten(part.label, _LONGEST_LABEL),
+            "caption": _caption(part),
+            "box": [round(n) for n in (*corner, *drawing.sizes[part])],
+            "tone": tones.get(part, ""),
+            "time": formatting.duration(part.nanos or None),
+            "heat": round(min(part.nanos / slowest, 1), 2),
+            "path": part in marked,
+        }
+        for part, corner in drawing.corners.items()
+    ]
+    edges = sorted(drawing.edges, key=lambda e: not (chosen in e or marked.issuperset(e)))
+    routes = [drawing.route(tail, head) for tail, head in edges[:_MOST_EDGES]]
+    if sum(map(len, routes)) > _MOST_BENDS:
+        routes = [[route[0], route[-1]] for route in routes]
+    return {
+        "boxes": boxes,
+        "edges": [
+            ([round(n) for point in route for n in point], marked.issuperset(edge))
+            for edge, route in zip(edges, routes, strict=False)
+        ],
+        "size": [round(n) for n in drawing.sizes[tree.root]],
+        "selected": chosen.key if chosen else "",
+        "omitted": max(len(edges) - _MOST_EDGES, 0),
+    }
+
+
+def _caption(part: Part) -> str:
+    if part.node is None:
+        return formatting.plural(part.size, "node")
+    count = part.node.totals.count
+    op_type = formatting.shorten(part.node.op_type, _LONGEST_LABEL)
+    return f"{op_type} ×{count:,}" if count > 1 else op_type
+
+
+def _open_scopes(tree: ScopeTree, leaf: Part | None, toggled: Mapping[str, bool]) -> set[Part]:
+    """The user's latest choices first, then the selection's scopes, then what else fits."""
+    opened, count = {tree.root}, len(tree.root.parts)
+    scopes = [tree.root]
+    for scope in scopes:
+        scopes += [part for part in scope.parts if part.parts]
+    by_key = {scope.key: scope for scope in scopes}
+    asked = [by_key[key] for key in reversed(list(toggled)) if toggled[key] and key in by_key]
+    wishes = [(scope, _MOST_BOXES) for scope in asked]
+    if leaf and leaf.parent:
+        wishes.append((leaf.parent, _MOST_BOXES))
+    if len(tree.leaves) + len(scopes) <= 2 * _OPENING_BOXES:
+        wishes += [(scope, _OPENING_BOXES) for scope in scopes]
+    for scope, limit in wishes:
+        needed = [part for part in (scope, *scope.ancestors()) if part not in opened]
+        while closed := [at for at, part in enumerate(needed) if toggled.get(part.key) is False]:
+            needed = needed[closed[-1] + 1 :]
+        more = sum(len(part.parts) for part in needed)
+        if count + more <= limit:
+            opened.update(needed)
+            count += more
+    return opened
+
+
+def _tones(catalog: Catalog, tree: ScopeTree, step: int | None) -> dict[Part, str]:
+    """The worst health in this step of each node, and of each scope."""
+    tones: dict[Part, str] = {}
+    bad = (
+        catalog.bad
+        if step is None
+        else catalog.bad & ((catalog.steps == step) | (catalog.steps < 0))
+    )
+    for position in bad.nonzero()[0].tolist():
+        tensor = catalog.tensors[position]
+        leaf = tree.leaves.get(tensor.node.name)
+        if leaf and tones.get(leaf) != "nan":
+            for part in (leaf, *leaf.ancestors()):
+                tones[part] = max(tones.get(part, ""), tone_of(tensor))
+    return tones
+
+
+def _path(tree: ScopeTree, stages: Sequence[Part]) -> set[Part]:
+    """The stages, and the nodes on a shortest way from each to the next."""
+    path = set(stages)
+    producers: dict[Part, list[Part]] = defaultdict(list)
+    for tail, head in tree.edges if len(path) > 1 else ():
+        producers[head].append(tail)
+    for cause, effect in pairwise(stages):
+        feeds: dict[Part, Part] = {}
+        queue = deque([effect])
+        while queue and cause not in feeds:
+            head = queue.popleft()
+            found = [tail for tail in producers[head] if tail not in feeds and tail is not effect]
+            feeds |= dict.fromkeys(found, head)
+            queue += found
+        while cause in feeds:
+            cause = feeds[cause]
+            path.add(cause)
+    return path
+
+
+class _Drawing:
+    """Where every visible box and arrow goes."""
+
+    def __init__(self, tree: ScopeTree, opened: set[Part]) -> None:
+        self.opened = opened
+        self._shown: dict[Part, Part] = {}
+        pairs = ((self.shown_as(tail), self.shown_as(head)) for tail, head in tree.edges)
+        self.edges = {
+            pair: _siblings(*pair) for pair in dict.fromkeys(pairs) if pair[0] is not pair[1]
+        }
+        self.sizes: dict[Part, Size] = {}
+        self.corners: dict[Part, Point] = {}
+        self._layouts: dict[Part, Layout] = {}
+        self._origins: dict[Part, Point] = {}
+        self._measure(tree.root)
+        self._place(tree.root, (0, 0))
+
+    def shown_as(self, leaf: Part) -> Part:
+        """The node itself, or the outermost closed scope that hides it."""
+        if leaf not in self._shown:
+            parent = leaf.parent
+            is_visible = parent is None or parent in self.opened
+            self._shown[leaf] = leaf if is_visible or not parent else self.shown_as(parent)
+        return self._shown[leaf]
+
+    def _measure(self, part: Part) -> Size:
+        label = min(len(part.label), _LONGEST_LABEL) + (2 if part.parts else 0)
+        width = max(label * _CHARACTER, (len(_caption(part)) + 6) * _CHARACTER * 0.8) + 20
+        self.sizes[part] = (width, _BOX_HEIGHT)
+        if part in self.opened:
+            edges = _numbered(part, self.edges.values())
+            layout = self._layouts[part] = lay_out([self._measure(p) for p in part.parts], edges)
+            inner_width, inner_height = layout.size
+            heading = _HEADING if part.parent else _MARGIN
+            self.sizes[part] = (
+                max(inner_width + 2 * _MARGIN, width),
+                inner_height + heading + _MARGIN,
+            )
+        return self.sizes[part]
+
+    def _place(self, scope: Part, corner: Point) -> None:
+        layout = self._layouts[scope]
+        left = corner[0] + (self.sizes[scope][0] - layout.size[0]) / 2
+        top = corner[1] + (_HEADING if scope.parent else _MARGIN)
+        self._origins[scope] = (left, top)
+        for part, (x, y) in zip(scope.parts, layout.corners, strict=True):
+            self.corners[part] = (left + x, top + y)
+            if part in self.opened:
+                self._place(part, self.corners[part])
+
+    def route(self, tail: Part, head: Part) -> list[Point]:
+        """From the bottom of one box to the top of the other, round the boxes in between."""
+        outer_tail, outer_head = self.edges[tail, head]
+        scope = outer_tail.parent
+        assert scope is not None
+        left, top = self._origins[scope]
+        key = (scope.parts.index(outer_tail), scope.parts.index(outer_head))
+        bends = [(left + x, top + y) for x, y in self._layouts[scope].routes.get(key, ())]
+        straight = [
+            bend
+            for at, bend in enumerate(bends)
+            if not 0 < at < len(bends) - 1 or abs(bends[at - 1][0] - bends[at + 1][0]) > 0.5
+        ]
+        return [self._port(tail, 1), *straight, self._port(head, 0)]
+
+    def _port(self, part: Part, down: int) -> Point:
+        (x, y), (width, height) = self.corners[part], self.sizes[part]
+        return x + width / 2, y + height * down
+
+
+def _siblings(tail: Part, head: Part) -> tuple[Part, Part]:
+    """The two parts of one scope that hold the ends of an edge."""
+    tails, heads = ([part, *part.ancestors()][::-1] for part in (tail, head))
+    return next((a, b) for a, b in zip(tails, heads, strict=False) if a is not b)
+
+
+def _numbered(scope: Part, edges: Iterable[tuple[Part, Part]]) -> list[tuple[int, int]]:
+    numbers = {part: at for at, part in enumerate(scope.parts)}
+    return [(numbers[tail], numbers[head]) for tail, head in edges if tail in numbers]

@@ -1,0 +1,83 @@
+"""What every display of a Run starts from, worked out once for text, HTML and the widget."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+from nbdebug.display import formatting
+from nbdebug.display.views.catalog import Catalog
+from nbdebug.display.views.profile_detail import headline
+from nbdebug.display.views.rows import top_tensors
+from nbdebug.display.views.scopes import ScopeTree
+from nbdebug.display.views.verdict import Verdict, find, focus_of, run_verdict
+from nbdebug.profiler.options import NOTEBOOK_DEFAULTS, Options
+from nbdebug.profiler.report import Report
+from nbdebug.run.model import Node, Tensor
+from nbdebug.run.run import Run
+
+_TOP_ROWS = 16
+
+
+class Overview:
+    """`judged` is false for a bare list of tensors, which is no evidence for a verdict."""
+
+    def __init__(self, run: Run, judged: bool = True) -> None:
+        self.run = run
+        self.judged = judged
+        self.catalog = Catalog(run)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return run_verdict(self.run) if self.judged else Verdict()
+
+    @cached_property
+    def banner(self) -> Verdict:
+        """The verdict, and for a profiled run its slowest op, which plain text leaves out."""
+        card = headline(self.run) if self.run.mode == "profile" else None
+        return replace(self.verdict, cards=[*self.verdict.cards, card]) if card else self.verdict
+
+    @cached_property
+    def focus(self) -> Tensor | None:
+        return focus_of(self.run, self.verdict)
+
+    @cached_property
+    def top(self) -> list[Tensor]:
+        if not self.judged:
+            return self.catalog.tensors[: 2 * _TOP_ROWS]
+        return top_tensors(self.catalog, self.focus, _TOP_ROWS)
+
+    @cached_property
+    def opening_tensor(self) -> Tensor | None:
+        """The subject of the verdict; else the latest tensor with something to draw."""
+        candidates = self.top[::-1] if self.judged else self.top
+        arrays = (tensor for tensor in candidates if tensor.size > 1 and tensor.summary)
+        return self.focus or next(arrays, candidates[0] if candidates else None)
+
+    @cached_property
+    def chain(self) -> list[Node]:
+        """The nodes from the first cause to the symptom."""
+        links = next((card.chain for card in self.verdict.cards if card.chain), ())
+        return [tensor.node for link in links if (tensor := find(self.run, link.tensor))]
+
+    @cached_property
+    def scopes(self) -> ScopeTree:
+        return ScopeTree(self.run)
+
+    def report(self, options: Options = NOTEBOOK_DEFAULTS) -> Report:
+        from nbdebug.profiler.build import build_report
+
+        return build_report(self.run, options)
+
+    @cached_property
+    def totals(self) -> str:
+        """ "750 tensors · 50 steps · 3.1 MB kept"."""
+        run, loop = self.run, self.run.main_loop
+        parts = [formatting.plural(len(self.catalog.tensors), "tensor")]
+        if run.mode != "debug":
+            parts = [formatting.plural(run.execution_count, "op")]
+        if loop and self.judged:
+            parts.append(formatting.plural(loop.passes, "step"))
+        if run.kept_bytes:
+            parts.append(f"{formatting.byte_size(run.kept_bytes)} kept")
+        return " · ".join(parts)

@@ -1,0 +1,224 @@
+"""A profiler report as an icicle chart and a tree whose rows open and close."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from nbdebug.display import formatting
+from nbdebug.profiler.model import Figures, Row
+from nbdebug.profiler.options import FIGURES, Options
+from nbdebug.profiler.report import Report
+from nbdebug.run.model import Node
+
+_FIRST_CHILDREN = 8
+_MOST_LINES = 120
+_OPENING_LINES = 16
+_ICICLE_LEVELS = 4
+_NARROWEST = 0.015
+
+
+class Column(NamedTuple):
+    heading: str
+    format: Callable[[float | None], str]
+
+
+def _micros(micros: float | None) -> str:
+    return formatting.duration(None if micros is None else micros * 1000)
+
+
+def _whole(count: float | None) -> str:
+    return f"{count:,}" if count else ""
+
+
+COLUMNS = {
+    "micros": Column("Time", _micros),
+    "accelerator_micros": Column("Accelerator", _micros),
+    "cpu_micros": Column("CPU", _micros),
+    "occurrence": Column("Calls", _whole),
+    "bytes": Column("Allocated", formatting.byte_size),
+    "peak_bytes": Column("Peaks", formatting.byte_size),
+    "residual_bytes": Column("Residual", formatting.byte_size),
+    "output_bytes": Column("Output", formatting.byte_size),
+    "params": Column("Parameters", formatting.large_count),
+    "float_ops": Column("FLOPs", formatting.large_count),
+}
+
+
+def measure_of(options: Options) -> str:
+    """The figure that bars are drawn by: the one that orders the rows, else the first selected."""
+    return next((n for n in (options.order_by, *FIGURES) if _is_measure(n, options)), "micros")
+
+
+def _is_measure(name: str, options: Options) -> bool:
+    return name in FIGURES and (name == options.order_by or name in options.select)
+
+
+def figure(figures: Figures, name: str) -> float | None:
+    if name == "micros" and figures.nanos:
+        return figures.nanos / 1000
+    if name == "float_ops":
+        return figures.known_float_ops
+    return int(figures["runs" if name == "occurrence" else name])
+
+
+def node_of(row: Row) -> Node | None:
+    return row.nodes[0].origin if len(row.nodes) == 1 else None
+
+
+class ProfileTree:
+    """A report's rows, each with a key that lasts when the options change."""
+
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self.view = report.options.command
+        self.measure = measure_of(report.options)
+        self.rows = {"": report.root}
+        self.keys = {report.root: ""}
+        self.parents: dict[Row, Row] = {}
+        pending = [report.root]
+        for parent in pending:
+            for row in parent.children:
+                key = f"{self.keys[parent]}>{row.name}" if self.view == "code" else row.name
+                self.rows[key], self.keys[row], self.parents[row] = row, key, parent
+            pending += parent.children
+
+    def figures(self, row: Row) -> Figures:
+        """In the op view a row's total runs on over the later rows, so its own figures count."""
+        return row.self if self.view == "op" and row in self.parents else row.total
+
+    def size(self, row: Row) -> float:
+        return figure(self.figures(row), self.measure) or 0
+
+    def share(self, row: Row) -> float:
+        return self.size(row) / (self.size(self.report.root) or 1)
+
+    def ancestors(self, row: Row) -> Iterator[Row]:
+        while row in self.parents:
+            row = self.parents[row]
+            yield row
+
+    def key_of_node(self, node: Node) -> str | None:
+        rows = (key for key, row in self.rows.items() if any(n.origin is node for n in row.nodes))
+        return next(rows, None)
+
+    def heaviest(self) -> Row:
+        """The row with the most of its own, if it is an op."""
+        ops = [row for row in self.parents if any(node.origin for node in row.nodes)]
+        rows = ops or list(self.rows.values())
+        return max(rows, key=lambda row: figure(row.self, self.measure) or 0)
+
+    def labels(self, row: Row) -> tuple[str, str]:
+        """A name, and the code that it stands for."""
+        if row not in self.parents:
+            return "all", ""
+        if row.site:
+            site = row.site
+            return f"{site.label}:{site.line}", formatting.one_line(
+                site.source, 60
+            ) or site.function
+        node, name = node_of(row), row.name
+        if self.view == "scope":
+            name = name.removeprefix(f"{self.parents[row].name}/")
+        code = "" if self.view == "op" or not node else node.expression or node.op_type
+        return formatting.shorten(name, 60), formatting.one_line(code, 60)
+
+    def columns(self) -> list[str]:
+        """The measure first, then calls and whatever else is selected."""
+        wanted = {"occurrence", *self.report.options.select} - {self.measure}
+        return [self.measure, *(name for name in COLUMNS if name in wanted)]
+
+    def cells(self, row: Row) -> list[str]:
+        figures = self.figures(row)
+        return [COLUMNS[name].format(figure(figures, name)) for name in self.columns()]
+
+    def opening(self) -> dict[str, int]:
+        """How many children each row shows at first: the largest rows open while there is room."""
+        shown = {"": _FIRST_CHILDREN * (2 if self.view == "op" else 1)}
+        closed = self.report.root.children[: shown[""]]
+        lines = len(closed)
+        while candidates := [row for row in closed if row.children]:
+            row = max(candidates, key=self.size)
+            children = row.children[:_FIRST_CHILDREN]
+            lines += len(children)
+            if lines > _OPENING_LINES:
+                break
+            shown[self.keys[row]] = _FIRST_CHILDREN
+            closed = [other for other in closed if other is not row] + children
+        return shown
+
+    def lines(self, shown: Mapping[str, int], selected: Row | None = None) -> list[dict[str, Any]]:
+        """The visible rows. `shown` has the number of children to list for each open one."""
+        path = {selected, *self.ancestors(selected)} if selected else set()
+        lines: list[dict[str, Any]] = []
+        pending: list[tuple[Row, int, list[Row]]] = [(self.report.root, -1, [])]
+        while pending:
+            row, level, rest = pending.pop()
+            if rest:
+                lines.append(self._rest_line(row, level, rest))
+                continue
+            count = shown.get(self.keys[row], 0)
+            listed = row.children[:count] + [c for c in row.children[count:] if c in path]
+            if level >= 0:
+                lines.append(self._line(row, level, is_open=bool(listed)))
+            if listed and (others := [c for c in row.children[count:] if c not in path]):
+                pending.append((row, level + 1, others))
+            pending += [(child, level + 1, []) for child in reversed(listed)]
+        at = next((at for at, line in enumerate(lines) if self.rows[line["key"]] is selected), 0)
+        start = max(min(at - _MOST_LINES // 2, len(lines) - _MOST_LINES), 0)
+        return lines[start : start + _MOST_LINES]
+
+    def _line(self, row: Row, level: int, is_open: bool) -> dict[str, Any]:
+        name, code = self.labels(row)
+        return {
+            "key": self.keys[row],
+            "level": level,
+            "name": name,
+            "code": code,
+            "state": "open" if is_open else "closed" if row.children else "leaf",
+            "share": round(self.share(row), 4),
+            "cells": self.cells(row),
+        }
+
+    def _rest_line(self, parent: Row, level: int, rest: list[Row]) -> dict[str, Any]:
+        sums = [
+            sum(figure(self.figures(row), name) or 0 for row in rest) for name in self.columns()
+        ]
+        return {
+            "key": self.keys[parent],
+            "level": level,
+            "name": "",
+            "code": f"{len(rest):,} more",
+            "state": "rest",
+            "share": round(sum(map(self.share, rest)), 4),
+            "cells": [
+                COLUMNS[name].format(total or None)
+                for name, total in zip(self.columns(), sums, strict=True)
+            ],
+        }
+
+    def icicle(self, top: Row) -> list[dict[str, Any]]:
+        """Bars under `top`, each as wide as its share of it. Slivers merge into one."""
+        whole, bars = self.size(top), []
+        pending = [(top, 0, 0.0)] if whole else []
+        for row, level, left in pending:
+            name, code = self.labels(row)
+            is_unnamed = code and (row.site or not row.children)
+            size = COLUMNS[self.measure].format(self.size(row))
+            bars.append(_bar(self.keys[row], code if is_unnamed else name, size, level, left))
+            bars[-1]["width"] = round(self.size(row) / whole, 4)
+            if level + 1 == _ICICLE_LEVELS:
+                continue
+            sizes = sorted(((self.size(c) / whole, c) for c in row.children), key=lambda p: -p[0])
+            for share, child in (pair for pair in sizes if pair[0] >= _NARROWEST):
+                pending.append((child, level + 1, left))
+                left += share
+            slivers = [share for share, _ in sizes if share < _NARROWEST]
+            if sum(slivers) >= _NARROWEST / 3:
+                bars.append(_bar(None, f"{len(slivers):,} more", "", level + 1, left))
+                bars[-1]["width"] = round(sum(slivers), 4)
+        return bars
+
+
+def _bar(key: str | None, label: str, size: str, level: int, left: float) -> dict[str, Any]:
+    return {"key": key, "label": label, "size": size, "level": level, "left": round(left, 4)}

@@ -1,0 +1,99 @@
+"""The pane about one row of a profile, and the headline of a profiled run."""
+
+from __future__ import annotations
+
+from operator import attrgetter
+from statistics import median
+from typing import Any
+
+from nbdebug.display import formatting
+from nbdebug.display.views.cards import Card
+from nbdebug.display.views.excerpt import Pointer, excerpts, place
+from nbdebug.display.views.profile import COLUMNS, ProfileTree, figure, node_of
+from nbdebug.profiler.model import Row
+from nbdebug.run.model import Node
+from nbdebug.run.run import Run
+
+_MOST_CALLS = 50
+_MOST_OPERANDS = 5
+_HEADLINE_OPS = 3
+
+
+def row_detail(tree: ProfileTree, row: Row) -> dict[str, Any]:
+    figures, node, run = tree.figures(row), node_of(row), tree.report.run
+    name, code = tree.labels(row)
+    calls = [e for e in run.executions if e.node is node] if run and node else []
+    statistics = [("Total", COLUMNS["micros"].format(figure(figures, "micros")))]
+    if row.children:
+        statistics.append(("Own", COLUMNS["micros"].format(figure(row.self, "micros") or None)))
+    elif len(calls) > 1:
+        statistics.append(("Median", formatting.duration(median(e.nanos for e in calls))))
+        statistics.append(("Slowest", formatting.duration(max(e.nanos for e in calls))))
+    statistics += [
+        ("Calls", COLUMNS["occurrence"].format(figures.runs)),
+        ("Allocated", formatting.byte_size(figures.bytes or None)),
+        ("FLOPs", formatting.large_count(figures.float_ops or None)),
+        ("GFLOP/s", formatting.number(figures.gflops_per_second)),
+    ]
+    sample = calls[:: -(-len(calls) // _MOST_CALLS)] if len(calls) > 1 else []
+    slowest = max((call.nanos for call in sample), default=0) or 1
+    is_sample = node is not None and len(calls) < node.totals.count
+    return {
+        "label": code or name,
+        "op": row.nodes[0].op if len(row.nodes) == 1 else "",
+        "hasSource": bool(node and node.span),
+        "statistics": [(label, text, "") for label, text in statistics if text],
+        "calls": [
+            (call.index, round(call.nanos / slowest, 3), formatting.duration(call.nanos))
+            for call in sample
+        ],
+        "slowest": formatting.duration(slowest),
+        "sample": f"{len(calls):,} calls were kept" if is_sample else "",
+        "operands": _operands(node) if node else [],
+    }
+
+
+def _operands(node: Node) -> list[tuple[str, str, str, bool]]:
+    """Role, shape, dtype, and whether a float is converted, for the commonest signature."""
+    signature = max(node.signatures, key=attrgetter("count"), default=None)
+    if signature is None:
+        return []
+    result = signature.outputs[0].dtype if signature.outputs else ""
+    roles = [("in", signature.inputs[:_MOST_OPERANDS]), ("out", signature.outputs[:2])]
+    return [
+        (
+            role,
+            formatting.shape(layout.shape),
+            formatting.shorten(layout.dtype, 20),
+            layout.dtype != result and layout.dtype[:5] == result[:5] == "float",
+        )
+        for role, layouts in roles
+        for layout in layouts
+    ]
+
+
+def headline(run: Run) -> Card | None:
+    """Where most of the time went."""
+    nodes = sorted(run.nodes.values(), key=lambda node: -node.totals.nanos)[:_HEADLINE_OPS]
+    in_ops = sum(node.totals.nanos for node in run.nodes.values())
+    if not in_ops:
+        return None
+    top, whole = nodes[0], in_ops + run.outside_nanos
+    label = formatting.one_line(top.expression, 40) or top.name
+    calls = formatting.plural(top.totals.count, "call")
+    split = f"Array ops took {formatting.duration(in_ops)}"
+    if run.outside_nanos:
+        split += f", and the code around them {formatting.duration(run.outside_nanos)}"
+    pointers = [
+        Pointer(n.span, "info" if n is top else "plain", formatting.duration(n.totals.nanos))
+        for n in nodes
+        if n.span
+    ]
+    return Card(
+        tone="info",
+        title=f"`{label}` is the slowest op: {formatting.percent(top.totals.nanos / whole)} "
+        "of the time",
+        sentences=(f"It took {formatting.duration(top.totals.nanos)} in {calls}. {split}.",),
+        where=place(run.sources, top.span.file, top.span.line) if top.span else "",
+        excerpts=excerpts(run.sources, pointers) if top.span else (),
+    )

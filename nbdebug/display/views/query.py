@@ -1,0 +1,110 @@
+"""The table's filter: `dense op:Exp dtype:float32 max>1e3 has_nan -bias`. Every term must hold."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nbdebug.display import formatting
+from nbdebug.display.views.catalog import Catalog, Positions
+from nbdebug.display.views.statistics import column
+from nbdebug.run import filters
+from nbdebug.run.errors import InputError, compile_regex, unknown
+
+Mask = NDArray[np.bool_]
+_AROUND_COMPARISON = re.compile(r"\s*([<>]=?|[=!]=|=)\s*")
+_KEYED = re.compile(r"([A-Za-z_]+):(.*)")
+
+
+def matching(catalog: Catalog, positions: Positions, text: str) -> Positions:
+    terms = _AROUND_COMPARISON.sub(r"\1", text).split()
+    for term in sorted(terms, key=_is_condition):  # conditions are the costly ones
+        is_negated = term.startswith("-") and len(term) > 1
+        mask = _mask(catalog, positions, term[1:] if is_negated else term)
+        positions = positions[~mask if is_negated else mask]
+    return positions
+
+
+def _is_condition(term: str) -> bool:
+    return bool(_AROUND_COMPARISON.search(term)) or term in filters.registered_filters()
+
+
+def _mask(catalog: Catalog, positions: Positions, term: str) -> Mask:
+    keyed = _KEYED.fullmatch(term)
+    if keyed and keyed[1] in _KEYS:
+        return _KEYS[keyed[1]](catalog, positions, keyed[2])
+    if keyed and keyed[2] and not keyed[2][0].isdigit():
+        raise unknown("filter key", keyed[1], _KEYS)
+    if _is_condition(term):
+        return _passes(catalog, positions, filters.resolve_filter(term))
+    word = re.sub(r":\d*(\[\d*\]?)?$", "", term).casefold()
+    aliased = {node for alias, (node, _) in catalog.run.aliases.items() if word in alias.casefold()}
+    hits = (
+        word in node.name.casefold() or word in node.expression.casefold() or node.name in aliased
+        for node in catalog.nodes
+    )
+    return _of_nodes(catalog, positions, hits)
+
+
+def _of_nodes(catalog: Catalog, positions: Positions, hits: Iterable[bool]) -> Mask:
+    return np.fromiter(hits, np.bool_)[catalog.node_ids[positions]]
+
+
+def _by_name(catalog: Catalog, positions: Positions, regex: str) -> Mask:
+    pattern = compile_regex(regex, "name")
+    hits = (not pattern or bool(pattern.search(node.name)) for node in catalog.nodes)
+    return _of_nodes(catalog, positions, hits)
+
+
+def _by_op(catalog: Catalog, positions: Positions, word: str) -> Mask:
+    chosen = _starting_with(word, {node.op_type for node in catalog.nodes}, "op type")
+    return _of_nodes(catalog, positions, (node.op_type in chosen for node in catalog.nodes))
+
+
+def _by_dtype(catalog: Catalog, positions: Positions, word: str) -> Mask:
+    chosen = _starting_with(word, {tensor.layout.dtype for tensor in catalog.tensors}, "dtype")
+    return np.array([catalog.tensors[at].layout.dtype in chosen for at in positions.tolist()], bool)
+
+
+def _by_shape(catalog: Catalog, positions: Positions, word: str) -> Mask:
+    shapes = [catalog.tensors[at].layout.shape for at in positions.tolist()]
+    wanted = re.sub("[x,]", "×", word.strip("()[],"))
+    chosen = {shape for shape in set(shapes) if wanted in ("", formatting.shape(shape))}
+    return np.array([shape in chosen for shape in shapes], bool)
+
+
+def _starting_with(word: str, choices: set[str], what: str) -> set[str]:
+    """The choice that is the word, in any case; failing that, all that begin with it."""
+    folded = word.casefold()
+    exact = {choice for choice in choices if choice.casefold() == folded}
+    chosen = exact or {choice for choice in choices if choice.casefold().startswith(folded)}
+    if not chosen:
+        raise unknown(what, word, sorted(choices))
+    return chosen
+
+
+def _passes(catalog: Catalog, positions: Positions, tensor_filter: filters.TensorFilter) -> Mask:
+    if isinstance(tensor_filter, filters.Condition):
+        figures = column(catalog, tensor_filter.statistic, positions)
+        signs = "<>" if tensor_filter.comparison == "!=" else tensor_filter.comparison
+        threshold = tensor_filter.threshold
+        outcomes = {"<": figures < threshold, "=": figures == threshold, ">": figures > threshold}
+        return np.asarray(np.any([outcomes[sign] for sign in signs], axis=0))
+    if field := filters.health_field(tensor_filter):
+        return column(catalog, field, positions) > 0
+    try:
+        found = [filters.passes(tensor_filter, catalog.tensors[at]) for at in positions.tolist()]
+    except Exception as error:
+        raise InputError(f"The filter raised {error!r}.") from error
+    return np.array(found, bool)
+
+
+_KEYS: dict[str, Callable[[Catalog, Positions, str], Mask]] = {
+    "name": _by_name,
+    "op": _by_op,
+    "dtype": _by_dtype,
+    "shape": _by_shape,
+}

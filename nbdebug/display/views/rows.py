@@ -1,0 +1,115 @@
+"""A tensor as a row of a table, and the choice of rows for a display that cannot scroll."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nbdebug.display import formatting
+from nbdebug.display.views.catalog import Catalog, full_name, is_bad
+from nbdebug.run.lookup import why_missing
+from nbdebug.run.model import Tensor
+from nbdebug.run.summary import Summary
+
+_SPARK_BINS = 12
+_NEIGHBOURS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    name: str
+    label: str
+    op: str
+    expression: str
+    step: int | None
+    shape: str
+    dtype: str
+    min: str
+    max: str
+    bars: tuple[int, ...]  # a coarse histogram
+    negative_bars: int  # how many of them lie below zero
+    parts: tuple[int, ...]  # counts of negative, zero, positive, inf and NaN elements
+    bad: str  # "2 NaN"
+    tone: str
+    missing: str  # why it has no statistics
+
+
+def tone_of(tensor: Tensor) -> str:
+    """The colour of a tensor's health: "nan", "inf", or none."""
+    if tensor.health is None or not tensor.health.bad:
+        return ""
+    return "nan" if tensor.health.nan else "inf"
+
+
+def short_name(tensor: Tensor, scope: str = "") -> str:
+    name = tensor.name if tensor.slot else tensor.node.name
+    return name.removeprefix(f"{scope}/") if scope else name
+
+
+def row_of(tensor: Tensor, scope: str = "") -> Row:
+    summary = tensor.summary
+    bars = _coarse(summary.histogram) if summary else ()
+    return Row(
+        name=full_name(tensor),
+        label=formatting.one_line(short_name(tensor, scope), 80),
+        op=tensor.op_type,
+        expression=formatting.one_line(tensor.node.expression, 60),
+        step=tensor.step,
+        shape=formatting.shape(tensor.shape),
+        dtype=formatting.shorten(tensor.dtype, 24),
+        min=formatting.number(summary.min) if summary else "",
+        max=formatting.number(summary.max) if summary else "",
+        bars=bars,
+        negative_bars=_negative_bars(summary, len(bars)) if summary else 0,
+        parts=parts_of(summary) if summary else (),
+        bad=formatting.bad_counts(tensor.health),
+        tone=tone_of(tensor),
+        missing=why_missing(tensor) if summary is None and tensor.value is None else "",
+    )
+
+
+def parts_of(summary: Summary) -> tuple[int, ...]:
+    inf = summary.neg_inf + summary.pos_inf
+    return summary.negative, summary.zero, summary.positive, inf, summary.nan
+
+
+def _coarse(histogram: tuple[int, ...]) -> tuple[int, ...]:
+    width = max(len(histogram) // _SPARK_BINS, 1)
+    return tuple(sum(histogram[at : at + width]) for at in range(0, len(histogram), width))
+
+
+def _negative_bars(summary: Summary, count: int) -> int:
+    if summary.min is None or summary.max is None or summary.min >= 0:
+        return 0
+    if summary.max <= 0:
+        return count
+    return min(max(round(count / (1 - summary.max / summary.min)), 1), count - 1)
+
+
+def opening_step(catalog: Catalog, focus: Tensor | None) -> tuple[int, int | None]:
+    """The loop and the step that a display opens on."""
+    if focus and (loop_id := catalog.loop_id(focus.loop)) in catalog.recorded_steps:
+        return loop_id, catalog.nearest_step(loop_id, focus.step or 0)
+    loop_id = catalog.main_loop_id()
+    return loop_id, catalog.last_step(loop_id) if catalog.recorded_steps else None
+
+
+def top_tensors(catalog: Catalog, focus: Tensor | None, most: int) -> list[Tensor]:
+    """The few that tell most, in execution order: near the focus, bad or named by the user."""
+    loop_id, step = opening_step(catalog, focus)
+    positions = catalog.around_step(loop_id, step)
+    if catalog.run.stop and focus and focus.passes:
+        positions = positions[catalog.loop_ids[positions] == loop_id]
+    centre = catalog.position(focus)
+    if centre is None:
+        centre = len(catalog.tensors)
+    nearest = positions[np.argsort(np.abs(positions - centre), kind="stable")[:_NEIGHBOURS]]
+
+    def is_minor(position: int) -> bool:
+        tensor = catalog.tensors[position]
+        unnamed = tensor.node.name.rpartition("/")[2].startswith(tensor.op_type)
+        return unnamed and not is_bad(tensor) and tensor is not focus
+
+    chosen = sorted(nearest.tolist(), key=is_minor)[:most]
+    return [catalog.tensors[position] for position in sorted(chosen)]

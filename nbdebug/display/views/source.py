@@ -1,0 +1,110 @@
+"""The user's code with what each line made: shape, health, time, and a span for each op."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+from nbdebug.display import formatting
+from nbdebug.display.views.catalog import Catalog, full_name, is_bad
+from nbdebug.display.views.rows import row_of, tone_of
+from nbdebug.run.model import Node, Tensor
+from nbdebug.run.source import Source, Span
+
+PAGE = 80
+_CONTEXT = 3  # lines kept on each side of one that ran, where a file is long
+_WIDEST_LINE = 200
+_MOST_SPANS_OF_A_LINE = 12
+_MOST_CALL_PATHS = 50
+
+
+def source_view(
+    catalog: Catalog, selected: Tensor | None, step: int | None, file: str, page: int | None
+) -> dict[str, Any]:
+    """One page of one file: by default the page with the selected tensor's expression."""
+    run = catalog.run
+    files: dict[str, dict[Span, list[Node]]] = defaultdict(lambda: defaultdict(list))
+    for node in run.nodes.values():
+        if node.span and node.span.file in run.sources and node.totals.count:
+            files[node.span.file][node.span].append(node)
+    if not files:
+        return {"note": "This run has no source code: its graph came from a file."}
+    here = selected.node.span if selected else None
+    if file not in files:
+        file = here.file if here and here.file in files else next(iter(files))
+    by_line: dict[int, dict[Span, list[Node]]] = defaultdict(dict)
+    for span, nodes in files[file].items():
+        by_line[span.line][span] = nodes
+    source = run.sources[file]
+    numbers = _line_numbers(source, list(by_line))
+    if page is None:
+        is_here = here and here.file == file and here.line in numbers
+        page = numbers.index(here.line) // PAGE if here and is_here else 0
+    nanos = {
+        number: sum(node.totals.nanos for nodes in spans.values() for node in nodes)
+        for number, spans in by_line.items()
+    }
+    slowest = max(nanos.values()) or 1
+    step = selected.step if step is None and selected else step
+    lines = []
+    for number in numbers[page * PAGE : (page + 1) * PAGE]:
+        line = {"number": number, "text": source.line(number)[:_WIDEST_LINE]}
+        if number in by_line:
+            line |= _line_results(catalog, by_line[number], selected, step)
+            line |= {"time": formatting.duration(nanos[number] or None)}
+            line |= {"heat": round(nanos[number] / slowest, 2)}
+        lines.append(line)
+    return {
+        "files": [(name, run.sources[name].label) for name in list(files)[:100]],
+        "file": file,
+        "lines": lines,
+        "page": page,
+        "pages": -(-len(numbers) // PAGE),
+    }
+
+
+def _line_numbers(source: Source, active: list[int]) -> list[int]:
+    count = len(source.text.rstrip().splitlines())
+    if count <= PAGE:
+        return list(range(1, max(count, *active) + 1))
+    near = {number + gap for number in active for gap in range(-_CONTEXT, _CONTEXT + 1)}
+    return sorted(number for number in near if 0 < number <= len(source.lines))
+
+
+def _line_results(
+    catalog: Catalog, spans: dict[Span, list[Node]], selected: Tensor | None, step: int | None
+) -> dict[str, Any]:
+    """The ops that start on a line, widest first, and the tensor to show beside it."""
+    widest_first = sorted(spans, key=lambda s: (s.line - s.end_line, s.column - s.end_column))
+    found = [
+        (span, tensor)
+        for span in widest_first[:_MOST_SPANS_OF_A_LINE]
+        if (tensor := _standing_for(catalog, spans[span], selected, step))
+    ]
+    if not found:
+        return {}
+    tensors = [tensor for _, tensor in found]
+    shown = selected if selected in tensors else next(filter(is_bad, tensors), tensors[0])
+    row = row_of(shown or tensors[0])
+    return {
+        "spans": [
+            (
+                span.column,
+                span.end_column if span.end_line == span.line else _WIDEST_LINE,
+                full_name(tensor),
+                tone_of(tensor),
+            )
+            for span, tensor in found
+        ],
+        "result": {key: getattr(row, key) for key in ("name", "shape", "parts", "bad", "tone")},
+    }
+
+
+def _standing_for(
+    catalog: Catalog, nodes: list[Node], selected: Tensor | None, step: int | None
+) -> Tensor | None:
+    """An expression has a node for each call path: prefer the selected one, then a bad one."""
+    if selected and selected.node in nodes:
+        return selected
+    found = [t for node in nodes[:_MOST_CALL_PATHS] if (t := catalog.in_step(node, 0, step))]
+    return next(filter(is_bad, found), found[0] if found else None)

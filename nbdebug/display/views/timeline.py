@@ -1,0 +1,200 @@
+"""A statistic and the histogram of some tensors over the steps of a run."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from nbdebug.display import formatting
+from nbdebug.display.views.catalog import Catalog, full_name, is_bad
+from nbdebug.display.views.distribution import between
+from nbdebug.display.views.rows import short_name, tone_of
+from nbdebug.display.views.statistics import WITHOUT_VALUE, statistic_of
+from nbdebug.run.errors import unknown
+from nbdebug.run.model import Tensor
+from nbdebug.run.summary import Summary
+
+MOST_SERIES = 6
+_MOST_POINTS = 120
+_MOST_COLUMNS = 60
+_BANDS = 20
+_Item = TypeVar("_Item")
+STATISTICS = ("norm", "mean", "std", "min", "max", "absmax", "range", "zero", "nan", "inf")
+
+
+class Point(NamedTuple):
+    step: int
+    value: float | None  # None: not measured, or nothing was finite
+    tone: str
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    name: str
+    label: str
+    points: list[Point]
+    first_bad: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Bands:
+    """Histograms over one range of values, a column for each step, from low values to high."""
+
+    steps: list[int]
+    columns: list[list[int]]  # 0 to 100, against the column's fullest band
+    tones: list[str]
+    low: float
+    high: float
+
+
+def axis_of(catalog: Catalog, tensors: Sequence[Tensor]) -> str:
+    """Steps; or execution indices, for tensors that no loop repeats."""
+    steps = (t.step for tensor in tensors for t in catalog.of_node(tensor.node, tensor.slot))
+    return "step" if any(steps) else "execution"
+
+
+def _history(catalog: Catalog, tensor: Tensor, axis: str) -> dict[int, Tensor]:
+    """One execution for each step: the first, unless a later one is bad."""
+    history: dict[int, Tensor] = {}
+    for other in catalog.of_node(tensor.node, tensor.slot):
+        at = other.step if axis == "step" else other.index
+        if at is None or (axis == "step" and tensor.loop and other.loop is not tensor.loop):
+            continue
+        if at not in history or (is_bad(other) and not is_bad(history[at])):
+            history[at] = other
+    return history
+
+
+def _thinned(items: Sequence[_Item], most: int) -> list[_Item]:
+    if len(items) <= most:
+        return list(items)
+    return [items[at] for at in np.linspace(0, len(items) - 1, most).astype(int).tolist()]
+
+
+def series_of(catalog: Catalog, tensor: Tensor, statistic: str, axis: str) -> Series:
+    if statistic not in STATISTICS:
+        raise unknown("statistic", statistic, STATISTICS)
+    history = _history(catalog, tensor, axis)
+    first_bad = min((at for at, other in history.items() if is_bad(other)), default=None)
+    trend: dict[int, float] = {}
+    if statistic == "norm" and not tensor.slot:
+        for point in reversed(tensor.node.trend):
+            if (at := point.step if axis == "step" else point.execution_index) is not None:
+                trend[at] = point.norm
+    elif statistic not in WITHOUT_VALUE:
+        history = {at: t for at, t in history.items() if _has_statistics(t) or at == first_bad}
+    steps = set(_thinned(sorted(history.keys() | trend.keys()), _MOST_POINTS))
+    points = []
+    for at in sorted(steps if first_bad is None else steps | {first_bad}):
+        kept = history.get(at)
+        value = statistic_of(kept, statistic) if kept else trend[at]
+        is_finite = value is not None and math.isfinite(value)
+        points.append(Point(at, value if is_finite else None, tone_of(kept) if kept else ""))
+    return Series(full_name(tensor), short_name(tensor), points, first_bad)
+
+
+def _has_statistics(tensor: Tensor) -> bool:
+    return tensor.value is not None or tensor.stored_summary is not None
+
+
+def bands_of(catalog: Catalog, tensor: Tensor, axis: str) -> Bands | None:
+    history = _history(catalog, tensor, axis)
+    steps = _thinned(sorted(at for at in history if _has_statistics(history[at])), _MOST_COLUMNS)
+    summaries = [history[at].summary for at in steps]
+    ends = [end for s in summaries if s for end in (s.min, s.max) if end is not None]
+    if not ends:
+        return None
+    low, high = min(ends), max(ends)
+    columns = [_rebinned(summary, low, high) for summary in summaries]
+    return Bands(steps, columns, [tone_of(history[at]) for at in steps], low, high)
+
+
+def _rebinned(summary: Summary | None, low: float, high: float) -> list[int]:
+    """Spread a histogram over the common bands, as if each of its bins were evenly filled."""
+    if summary is None or summary.min is None or summary.max is None:
+        return [0] * _BANDS
+    reach = (high / 2 - low / 2) or 1.0
+    start, end = ((value / 2 - low / 2) / reach * _BANDS for value in (summary.min, summary.max))
+    if end - start < 1e-6:
+        return [100 * (band == min(int(start), _BANDS - 1)) for band in range(_BANDS)]
+    edges = np.linspace(start, end, len(summary.histogram) + 1)
+    counts = np.diff(np.interp(np.arange(_BANDS + 1), edges, np.cumsum([0, *summary.histogram])))
+    return [math.ceil(100 * math.sqrt(max(count, 0) / counts.max())) for count in counts]
+
+
+class Scale(NamedTuple):
+    """Where values go on an axis, from 0 at the bottom to 1 at the top."""
+
+    low: float
+    high: float
+    is_log: bool
+
+    @classmethod
+    def fitting(cls, values: Sequence[float], log: bool | None) -> Scale:
+        """`log=None` chooses a log scale for positive values that span three decades."""
+        positive = [value for value in values if value > 0]
+        if log is None:
+            log = bool(positive) and min(values) >= 0 and max(positive) > 1e3 * min(positive)
+        if log and positive:
+            low = math.floor(math.log10(min(positive)))
+            return cls(low, max(math.ceil(math.log10(max(positive))), low + 1), True)
+        return cls(min(values, default=0.0), max(values, default=1.0), False)
+
+    def place(self, value: float | None) -> float | None:
+        if value is None or (self.is_log and value <= 0):
+            return None
+        value = math.log10(value) if self.is_log else value
+        reach = self.high / 2 - self.low / 2
+        return round((value / 2 - self.low / 2) / reach, 4) if reach else 0.5
+
+    def ticks(self) -> list[tuple[float, str]]:
+        if self.low == self.high:
+            return [(0.5, formatting.number(self.low))]
+        if self.is_log:
+            decades = int(self.high - self.low)
+            places = range(0, decades + 1, math.ceil(decades / 4))
+            return [(at / decades, _decade(int(self.low) + at)) for at in places]
+        shares = (0.0, 0.5, 1.0)
+        labels = formatting.distinct_numbers([between(self.low, self.high, at) for at in shares])
+        return list(zip(shares, labels, strict=True))
+
+
+def _decade(exponent: int) -> str:
+    return formatting.number(10.0**exponent) if abs(exponent) < 4 else f"1e{exponent}"
+
+
+def timeline_view(
+    catalog: Catalog, tensors: Sequence[Tensor], statistic: str, log: bool | None
+) -> dict[str, object]:
+    """The chart for some tensors, and the histograms of the first of them."""
+    axis = axis_of(catalog, tensors)
+    series = [series_of(catalog, tensor, statistic, axis) for tensor in tensors[:MOST_SERIES]]
+    points = [point for line in series for point in line.points]
+    scale = Scale.fitting([point.value for point in points if point.value is not None], log)
+    bands = bands_of(catalog, tensors[0], axis)
+    return {
+        "axis": axis,
+        "statistics": STATISTICS,
+        "first": min((point.step for point in points), default=0),
+        "last": max((point.step for point in points), default=0),
+        "log": scale.is_log,
+        "ticks": scale.ticks(),
+        "firstBad": min((s.first_bad for s in series if s.first_bad is not None), default=None),
+        "series": [
+            {
+                "name": line.name,
+                "label": line.label,
+                "points": [
+                    (step, scale.place(value), formatting.number(value, 4), tone)
+                    for step, value, tone in line.points
+                ],
+            }
+            for line in series
+        ],
+        "bands": bands,
+        "bandTicks": Scale(bands.low, bands.high, False).ticks() if bands else [],
+    }

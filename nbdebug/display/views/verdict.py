@@ -1,0 +1,123 @@
+"""The answer that comes first: the stop, the findings, the failure and the recording's notes."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from nbdebug.analysis.findings import Finding
+from nbdebug.display import formatting
+from nbdebug.display.views import cards
+from nbdebug.display.views.cards import Card
+from nbdebug.run.errors import InputError, is_strict
+from nbdebug.run.model import Tensor
+from nbdebug.run.run import Run
+from nbdebug.run.source import Source, read_source
+
+_MOST_CARDS = 5
+_MOST_FOLDED = 12
+_MOST_UNSEEN = 30
+
+
+def diagnose(run: Run) -> list[Finding]:
+    if not importlib.util.find_spec("nbdebug.analysis.verdict"):
+        return []
+    return list(importlib.import_module("nbdebug.analysis.verdict").diagnose(run))
+
+
+def coverage(run: Run) -> list[str]:
+    if not importlib.util.find_spec("nbdebug.analysis.verdict"):
+        return []
+    return list(importlib.import_module("nbdebug.analysis.verdict").coverage(run))
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    cards: list[Card] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)  # always visible
+    folded: list[Card] = field(default_factory=list)  # findings that are only notes
+    folded_count: int = 0
+    unseen: list[str] = field(default_factory=list)
+    unseen_count: int = 0
+
+
+def findings_verdict(
+    findings: Sequence[Finding], sources: dict[str, Source] | None = None, most: int = _MOST_CARDS
+) -> Verdict:
+    if sources is None:
+        files = {f.file for finding in findings for f in (finding, *finding.causes) if f.file}
+        sources = {file: source for file in files if (source := read_source(file))}
+    serious = [finding for finding in findings if finding.severity != "note"]
+    notes = [finding for finding in findings if finding.severity == "note"]
+    more = len(serious) - most
+    notice = f"{formatting.plural(more, 'more finding')}: `nbdebug.diagnose(run)` lists them all."
+    return Verdict(
+        cards=[cards.finding_card(finding, sources) for finding in serious[:most]],
+        notices=[notice] if more > 0 else [],
+        folded=[
+            replace(cards.finding_card(note, sources), excerpts=(), chain=(), causes=())
+            for note in notes[: max(most, _MOST_FOLDED)]
+        ],
+        folded_count=len(notes),
+    )
+
+
+def run_verdict(run: Run) -> Verdict:
+    try:
+        verdict = findings_verdict(diagnose(run) if run.mode != "off" else [], run.sources)
+        ordered = _with_stop_and_failure(run, verdict.cards) or _clean_cards(run)
+    except Exception as error:
+        if is_strict():
+            raise
+        verdict = Verdict(notices=[f"No verdict: nbdebug failed with {error!r}."])
+        ordered = _with_stop_and_failure(run, [])
+    return replace(
+        verdict,
+        cards=ordered,
+        notices=[*run.notes, *verdict.notices],
+        unseen=[f"`{unseen.name}`: {unseen.reason}" for unseen in run.unseen[:_MOST_UNSEEN]],
+        unseen_count=len(run.unseen),
+    )
+
+
+def _with_stop_and_failure(run: Run, found: list[Card]) -> list[Card]:
+    ordered = list(found)
+    if run.stop:
+        stop = cards.stop_card(run.stop, run.sources)
+        same = next((card for card in found if stop.tensor and card.tensor == stop.tensor), None)
+        rest = [card for card in found if card is not same]
+        ordered = [cards.explained_stop(stop, same) if same else stop, *rest]
+    if run.failure:
+        failure = cards.failure_card(run.failure, run.sources)
+        is_shown = any(card.where.split(", step")[0] == failure.where for card in ordered)
+        ordered.append(replace(failure, excerpts=()) if is_shown else failure)
+    return ordered
+
+
+def _clean_cards(run: Run) -> list[Card]:
+    if run.mode != "debug":
+        return []
+    if not run.execution_count:
+        return [Card("note", "No array operation was recorded")]
+    return [Card("clean", "No faults found", tuple(coverage(run)))]
+
+
+def focus_of(run: Run, verdict: Verdict) -> Tensor | None:
+    """The tensor that the answer is about."""
+    if run.stop and run.stop.tensor:
+        return run.stop.tensor
+    for card in verdict.cards:
+        for name in (card.tensor, *(link.tensor for link in reversed(card.chain))):
+            if tensor := find(run, name):
+                return tensor
+    return None
+
+
+def find(run: Run, name: str | None) -> Tensor | None:
+    """A tensor by name, or None where the Run has no record of it."""
+    try:
+        return run.tensor(name) if name else None
+    except InputError:
+        return None
