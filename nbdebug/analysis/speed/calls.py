@@ -1,0 +1,71 @@
+"""One way that a node was called: the shapes and arguments that cost formulas read."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from nbdebug.run.model import Argument, Execution, Layout, Node, Rewritten, Signature, Tensor
+
+# What a formula raises when a call is not of the form that it knows.
+UNFIT = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
+
+class Call(NamedTuple):
+    node: Node
+    inputs: tuple[Layout, ...]
+    outputs: tuple[Layout, ...]
+    arguments: tuple[Argument, ...]  # with a Layout for each tensor
+
+    @classmethod
+    def of_signature(cls, node: Node, signature: Signature) -> Call:
+        return cls(node, signature.inputs, signature.outputs, signature.arguments)
+
+    @classmethod
+    def of_execution(cls, execution: Execution) -> Call:
+        inputs = tuple(tensor.layout for tensor in execution.inputs)
+        outputs = tuple(tensor.layout for tensor in execution.outputs)
+        return cls(execution.node, inputs, outputs, _with_layouts(execution.arguments))
+
+    @property
+    def input_size(self) -> int:
+        return size_of(self.inputs[0])
+
+    @property
+    def output_size(self) -> int:
+        return size_of(self.outputs[0])
+
+    def argument(self, position: int | None, keyword: str, default: Any = None) -> Any:
+        keywords = self.node.keywords
+        positional = len(self.arguments) - len(keywords)
+        if keyword in keywords:
+            return self.arguments[positional + keywords.index(keyword)]
+        if position is not None and position < positional:
+            return self.arguments[position]
+        return default
+
+
+def size_of(layout: Layout) -> int:
+    return math.prod(layout.shape)
+
+
+def is_numpy_code(node: Node) -> bool:
+    return bool(node.callee) and not node.callee.startswith("onnx.")
+
+
+def function_of(node: Node) -> str:
+    """What NumPy code called, however it was spelt: "sum", "add", "linalg.solve"; else ""."""
+    for prefix in ("numpy.ndarray.", "numpy.generic.", "numpy.ma.", "numpy.", "operator."):
+        if node.callee.startswith(prefix):
+            return node.callee[len(prefix) :]
+    return ""
+
+
+def _with_layouts(argument: Argument) -> Argument:
+    if isinstance(argument, Rewritten):
+        return argument.tensor.layout
+    if isinstance(argument, Tensor):
+        return argument.layout
+    if type(argument) in (tuple, list):
+        return type(argument)(map(_with_layouts, argument))
+    return argument

@@ -1,0 +1,78 @@
+"""From a Run or node dicts, and options, to a report. Nothing here prints or writes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeAlias
+
+from nbdebug.analysis.speed import speed_findings
+from nbdebug.analysis.speed.calls import is_numpy_code
+from nbdebug.profiler.advice import format_advice, format_findings, run_checkers
+from nbdebug.profiler.from_records import Record, read_records, record_intervals
+from nbdebug.profiler.from_run import read_run, run_intervals, steps_in
+from nbdebug.profiler.help import help_text
+from nbdebug.profiler.model import Interval, Profile
+from nbdebug.profiler.notes import peak_lines, run_notes, uncounted_note, uncounted_ops
+from nbdebug.profiler.options import VIEWS, Options, list_options
+from nbdebug.profiler.report import Report
+from nbdebug.profiler.views import build_view
+from nbdebug.run.errors import InputError
+from nbdebug.run.run import Run
+
+ProfileSource: TypeAlias = Run | Sequence[Record]
+
+
+def build_report(source: ProfileSource, options: Options) -> Report:
+    report = Report(options, source if isinstance(source, Run) else None)
+    if options.command in VIEWS:
+        _add_view(report, _read(source, options))
+    elif options.command == "advise":
+        _add_advice(report, source)
+    else:
+        report.message = help_text() if options.command == "help" else list_options(options)
+    return report
+
+
+def intervals_of(source: ProfileSource, options: Options) -> Iterator[Interval]:
+    return run_intervals(source, options) if isinstance(source, Run) else record_intervals(source)
+
+
+def _read(source: object, options: Options) -> Profile:
+    if isinstance(source, Run):
+        return read_run(source, options)
+    if isinstance(source, Sequence) and not isinstance(source, str | bytes):
+        return read_records(source, options)
+    hint = ' Pass its "nodes".' if isinstance(source, Mapping) and "nodes" in source else ""
+    raise InputError(
+        f"A profile needs a Run or a list of node dicts, not {type(source).__name__}.{hint}"
+    )
+
+
+def _add_view(report: Report, profile: Profile) -> None:
+    options = report.options
+    report.root, report.too_deep = build_view(profile, options)
+    report.uncounted = uncounted_ops(profile, options)
+    if report.run is not None:
+        if report.too_deep and options.command != "op":
+            report.notes.append(f"Rows below -max_depth {options.max_depth} are not shown.")
+        report.notes += run_notes(report.run, profile, options)
+    if report.uncounted and "float_ops" in options.select:
+        report.notes.append(uncounted_note(report.uncounted))
+
+
+def _add_advice(report: Report, source: ProfileSource) -> None:
+    run = report.run
+    # A mean step would rank a cell's one-off setup above the loop that takes its time.
+    is_cell = run is not None and any(map(is_numpy_code, run.nodes.values()))
+    options = Options(step="all" if is_cell else -1)
+    profile = _read(source, options)
+    if run is not None:
+        report.findings = speed_findings(run)
+        found = format_findings(report.findings, run)
+        report.advice["ArrayCodeChecker"] = found
+    report.advice |= run_checkers(profile, intervals_of(source, options))
+    report.message = format_advice(report.advice)
+    if run is not None:
+        is_mean = not is_cell and steps_in(run) > 1
+        covers = "are means per step" if is_mean else "cover the whole run"
+        report.message += "\n".join(["", f"Times {covers}.", *peak_lines(run), ""])

@@ -1,0 +1,263 @@
+"""A Profile from a Run: the whole of it, its mean step or one step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from nbdebug.analysis.speed.calls import Call
+from nbdebug.profiler.flops import count_flops, formula_for
+from nbdebug.profiler.flops.formulas import nothing
+from nbdebug.profiler.model import (
+    OUTSIDE,
+    Figures,
+    Interval,
+    Profile,
+    ProfileNode,
+    Shape,
+    ShapeUse,
+    describe_steps,
+)
+from nbdebug.profiler.options import Options
+from nbdebug.run.errors import InputError
+from nbdebug.run.listing import find_loop
+from nbdebug.run.model import Execution, Loop, LoopPass, Node, Tensor, Totals
+from nbdebug.run.run import Run
+
+
+class _Use(NamedTuple):
+    call: Call
+    runs: int
+    nanos: int
+
+
+@dataclass(slots=True)
+class _Measured:
+    """A node's sums over the chosen steps."""
+
+    totals: Totals
+    uses: Sequence[_Use]
+    divisor: int = 1
+
+
+def read_run(run: Run, options: Options) -> Profile:
+    if run.mode == "off":
+        raise InputError("That cell ran with -n, so nothing was measured. Run it with -p.")
+    nodes = list(run.nodes.values())
+    chosen = chosen_pass(run, options)
+    measured = _in_step(run, chosen) if chosen else _over_run(run, mean=options.step != "all")
+    nanos = [one.totals.nanos // one.divisor for one in measured]
+    outside = 0 if chosen else run.outside_nanos // (1 if options.step == "all" else steps_in(run))
+    is_mean = any(one.divisor > 1 for one in measured)
+    *micros, outside_micros = (_round_down if is_mean else _round_fairly)([*nanos, outside])
+    found = list(map(_profile_node, nodes, measured, micros))
+    if "input_shapes" in options.select:
+        for node, one in zip(found, measured, strict=True):
+            node.shape_uses = _shape_uses(one)
+    if "tensor_value" in options.select:
+        for node in found:
+            node.kept_tensors = _latest_values(run, node.name, chosen)
+    if outside_micros:
+        figures = Figures(micros=outside_micros, cpu_micros=outside_micros, nanos=outside)
+        found.append(ProfileNode(OUTSIDE, OUTSIDE, (OUTSIDE,), figures))
+    return Profile(found, run.sources)
+
+
+def steps_in(run: Run) -> int:
+    """The most steps that any node ran in."""
+    return max((node.totals.steps for node in run.nodes.values()), default=1) or 1
+
+
+def chosen_pass(run: Run, options: Options) -> LoopPass | None:
+    step = options.single_step
+    if step is None:
+        return None
+    loop = find_loop(run, options.loop or None)
+    if loop is None:
+        raise InputError(f"There is no step {step}: no array op ran in a loop. Use -step all.")
+    if step not in loop.recorded_steps:
+        why = "was thinned out of this long run" if step < loop.passes else "was not recorded"
+        known = describe_steps(loop.recorded_steps)
+        raise InputError(f"Step {step} of `{loop.header}` {why}. Recorded steps: {known}.")
+    return LoopPass(loop, step)
+
+
+def run_intervals(run: Run, options: Options) -> Iterator[Interval]:
+    """The kept executions. Only those in the whole steps of the chosen loop have a step."""
+    loop: Loop | None = find_loop(run, options.loop or None)
+    whole = set(loop.recorded_steps) if loop else set()
+    for one in run.executions:
+        step = one.step if one.loop is loop and one.step in whole else None
+        yield Interval(
+            one.node.name, one.node.device.lower(), step, one.start, one.nanos, one.thread
+        )
+
+
+def _over_run(run: Run, mean: bool) -> list[_Measured]:
+    measured = []
+    kept: dict[Node, list[Execution]] | None = None
+    for node in run.nodes.values():
+        uses = [_Use(Call.of_signature(node, one), one.count, one.nanos) for one in node.signatures]
+        if sum([use.runs for use in uses]) < node.totals.count:
+            kept = _by_node(run.executions) if kept is None else kept
+            if len(kept.get(node, ())) == node.totals.count:
+                uses = _uses_of(kept[node])
+        measured.append(_Measured(node.totals, uses, (node.totals.steps or 1) if mean else 1))
+    return measured
+
+
+def _in_step(run: Run, chosen: LoopPass) -> list[_Measured]:
+    grouped = _by_node([one for one in run.executions if one.passes[:1] == (chosen,)])
+    executions = (grouped.get(node, []) for node in run.nodes.values())
+    return [_Measured(_totals_of(group), _uses_of(group)) for group in executions]
+
+
+def _by_node(executions: Sequence[Execution]) -> dict[Node, list[Execution]]:
+    grouped: dict[Node, list[Execution]] = {}
+    for execution in executions:
+        grouped.setdefault(execution.node, []).append(execution)
+    return grouped
+
+
+def _uses_of(executions: Sequence[Execution]) -> list[_Use]:
+    return [_Use(Call.of_execution(one), 1, one.nanos) for one in executions]
+
+
+def _totals_of(executions: Sequence[Execution]) -> Totals:
+    totals = Totals(count=len(executions))
+    for one in executions:
+        totals.nanos += one.nanos
+        totals.allocated_bytes += one.allocated_bytes
+        totals.output_bytes += sum(tensor.layout.nbytes for tensor in one.outputs)
+        if one.traced_bytes is not None:
+            totals.traced_bytes = (totals.traced_bytes or 0) + one.traced_bytes
+            residual = one.traced_residual_bytes or 0
+            totals.traced_residual_bytes = (totals.traced_residual_bytes or 0) + residual
+    return totals
+
+
+def _round_down(nanos: list[int]) -> list[int]:
+    """tfprof's rule for means: rounded down, but what took any time takes a microsecond."""
+    return [max(time // 1000, 1) if time else 0 for time in nanos]
+
+
+def _round_fairly(nanos: list[int]) -> list[int]:
+    """Whole microseconds that add up to the true total: the largest remainders round up."""
+    micros = [time // 1000 for time in nanos]
+    remainders = [time % 1000 for time in nanos]
+    spare = (sum(remainders) + 500) // 1000
+    for at in sorted(range(len(nanos)), key=remainders.__getitem__, reverse=True)[:spare]:
+        micros[at] += 1
+    return micros
+
+
+def _profile_node(node: Node, measured: _Measured, micros: int) -> ProfileNode:
+    totals, divisor = measured.totals, measured.divisor
+    shape = _variable_shape(node) if node.kind == "variable" else None
+    params = 0 if shape is None else _element_count(shape)
+    held, residual = _memory(node, measured)
+    flops, uncounted = _flops(node, measured)
+    figures = Figures(
+        micros,
+        0,
+        micros,
+        held,
+        held,
+        residual,
+        totals.output_bytes // divisor,
+        params,
+        flops // divisor,
+        totals.count // divisor,
+        1,
+        uncounted,
+        totals.nanos // divisor,
+    )
+    device, types = _labels(node.op_type, node.device if node.totals.count else "", node.trainable)
+    inputs = node.inputs
+    if node.control_inputs:
+        inputs += tuple(f"^{name}" for name in node.control_inputs)
+    data_format = node.attributes.get("data_format", "")
+    return ProfileNode(
+        node.name,
+        node.op_type,
+        types,
+        figures,
+        device,
+        inputs,
+        node.stack,
+        shape,
+        data_format,
+        node,
+    )
+
+
+@cache
+def _labels(op_type: str, device: str, trainable: bool) -> tuple[str, tuple[str, ...]]:
+    types = (op_type, device.lower(), "_trainable_variables" if trainable else "")
+    return device.lower(), tuple(filter(None, types))
+
+
+def _variable_shape(node: Node) -> Shape:
+    """The declared shape comes first, since a resource variable's output is only a handle."""
+    declared = node.attributes.get("shape")
+    if isinstance(declared, list) and all(isinstance(n, int) and n >= 0 for n in declared):
+        return declared
+    for signature in node.signatures:
+        if signature.outputs and signature.outputs[0].dtype != "resource":
+            return signature.outputs[0].shape
+    shape = (node.attributes.get("output_shapes") or [None])[0]
+    return None if shape is None else [-1 if length is None else length for length in shape]
+
+
+def _element_count(shape: Sequence[int]) -> int:
+    count = 1
+    for length in shape:
+        count *= max(length, 0)
+    return count
+
+
+def _memory(node: Node, measured: _Measured) -> tuple[int, int]:
+    """The most that the node held, and what it still held on return."""
+    totals, divisor = measured.totals, measured.divisor
+    if node.kind in ("variable", "constant"):
+        # Storage is allocated once, however often it is read.
+        storage = totals.output_bytes // (totals.count or 1)
+        return storage, storage
+    if totals.traced_bytes is None:
+        return totals.allocated_bytes // divisor, totals.allocated_bytes // divisor
+    return totals.traced_bytes // divisor, max(totals.traced_residual_bytes or 0, 0) // divisor
+
+
+def _flops(node: Node, measured: _Measured) -> tuple[int, int]:
+    """The operations that were counted, and 1 if some of the node's runs were not."""
+    flops, runs_left = 0, measured.totals.count
+    for use in measured.uses:
+        if (count := count_flops(use.call)) is not None:
+            flops += count * use.runs
+            runs_left -= use.runs
+    return flops, int(runs_left > 0 and formula_for(node) is not nothing)
+
+
+def _shape_uses(measured: _Measured) -> list[ShapeUse]:
+    sums: dict[tuple[Shape, ...], tuple[int, int]] = {}
+    for use in measured.uses:
+        shapes = tuple(layout.shape for layout in use.call.inputs)
+        runs, nanos = sums.get(shapes, (0, 0))
+        sums[shapes] = runs + use.runs, nanos + use.nanos
+    divisor = measured.divisor
+    return [
+        ShapeUse(shapes, runs // divisor, round(nanos / divisor / 1000))
+        for shapes, (runs, nanos) in sorted(sums.items(), key=lambda item: -item[1][0])
+    ]
+
+
+def _latest_values(run: Run, name: str, chosen: LoopPass | None) -> list[Tensor]:
+    """The outputs of the node's last execution that has values."""
+    kept = [
+        tensor
+        for tensor in run.tensors_by_node.get(name, ())
+        if tensor.value is not None and (chosen is None or tensor.passes[:1] == (chosen,))
+    ]
+    return [tensor for tensor in kept if tensor.index == kept[-1].index]

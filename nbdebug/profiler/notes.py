@@ -1,0 +1,86 @@
+"""The lines under a Run's table: what the figures cover, and what they leave out."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from nbdebug.analysis.speed.flow import describe
+from nbdebug.analysis.speed.units import format_bytes
+from nbdebug.profiler.filters import account_test
+from nbdebug.profiler.from_run import chosen_pass, steps_in
+from nbdebug.profiler.model import Profile
+from nbdebug.profiler.options import SIZES, TIMES, Options
+from nbdebug.profiler.table import COLUMN_INFO
+from nbdebug.run.run import Run
+
+_MOST_LISTED = 5
+_MOST_UNCOUNTED = 12
+
+
+def uncounted_ops(profile: Profile, options: Options) -> dict[str, int]:
+    is_accounted = account_test(options)
+    lacking = (node for node in profile.nodes if node.figures.uncounted)
+    return dict(Counter(node.op for node in lacking if is_accounted(node.types)).most_common())
+
+
+def uncounted_note(uncounted: dict[str, int]) -> str:
+    names = [op if count == 1 else f"{op} ({count:,} nodes)" for op, count in uncounted.items()]
+    if len(names) > _MOST_UNCOUNTED:
+        names[_MOST_UNCOUNTED:] = [f"and {len(names) - _MOST_UNCOUNTED} more"]
+    return f"Uncounted in float_ops, for want of a formula or of shapes: {', '.join(names)}."
+
+
+def run_notes(run: Run, profile: Profile, options: Options) -> Iterator[str]:
+    selected = set(options.select)
+    yield from _step_note(run, options)
+    is_traced = any(node.totals.traced_bytes is not None for node in run.nodes.values())
+    if is_traced and not selected.isdisjoint(TIMES):
+        yield "Memory tracing slows small ops down. For times, record without --trace_memory."
+    if not selected.isdisjoint(SIZES):
+        yield from _memory_note(options, is_traced)
+        yield from peak_lines(run)
+    if "params" in selected and not any(node.figures.params for node in profile.nodes):
+        yield "Only a graph's variables count as parameters, and this run has none."
+    if "tensor_value" in selected:
+        yield from _value_note(run, profile, options)
+
+
+def peak_lines(run: Run) -> Iterator[str]:
+    peak = run.peak
+    if not peak.nbytes:
+        return
+    yield f"True peak of the run: {format_bytes(peak.nbytes)} in arrays alive at once."
+    for tensor, nbytes in peak.tensors[:_MOST_LISTED]:
+        name = f"{tensor.name}[{tensor.index}]"
+        yield f"  {format_bytes(nbytes):>10}  {name}  {describe(tensor.layout)}"
+    rest = peak.nbytes - sum(nbytes for _, nbytes in peak.tensors[:_MOST_LISTED])
+    if peak.tensors and rest > 0:
+        yield f"  {format_bytes(rest):>10}  the rest"
+
+
+def _step_note(run: Run, options: Options) -> Iterator[str]:
+    if chosen := chosen_pass(run, options):
+        yield (
+            f"Step {chosen.number} of `{chosen.loop.header}`. "
+            "Time outside array ops is not measured by step."
+        )
+    elif options.step != "all" and steps_in(run) > 1:
+        yield "Each figure is a mean over the steps in which its node ran. -step all sums the run."
+
+
+def _memory_note(options: Options, is_traced: bool) -> Iterator[str]:
+    columns = [name for name in SIZES if name in options.select and name != "output_bytes"]
+    headings = ", ".join(COLUMN_INFO[name].heading for name in columns)
+    if columns and is_traced:
+        yield f"{headings}: traced inside each op by tracemalloc."
+    elif columns:
+        yield f"{headings}: estimates from outputs. --trace_memory measures inside each op."
+
+
+def _value_note(run: Run, profile: Profile, options: Options) -> Iterator[str]:
+    if options.command in ("op", "code"):
+        yield "Values are shown in the scope and graph views only."
+    elif not any(node.kept_tensors for node in profile.nodes):
+        why = ": -p records times, not values" if run.mode == "profile" else ""
+        yield f"No values were kept{why}."

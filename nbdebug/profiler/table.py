@@ -1,0 +1,251 @@
+"""A view as tfprof's text table."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from nbdebug.analysis.speed.units import format_bytes, format_count, format_micros
+from nbdebug.profiler.model import ROOT, Figures, Row, Shape
+from nbdebug.profiler.options import SIZES, TIMES, Options
+from nbdebug.profiler.views import GRAPH_ROOT_TYPE, GROUP_TYPE, View
+
+Cell: TypeAlias = Callable[[Row], str | None]  # None leaves the cell out
+
+RATE = "gflops_per_second"
+_MOST_VALUES = 200
+
+
+class Column(NamedTuple):
+    heading: str
+    meaning: str
+
+
+COLUMN_INFO = {
+    "params": Column("# parameters", "elements in variables"),
+    "float_ops": Column("# float_ops", "arithmetic operations; a multiply-add counts as two"),
+    "bytes": Column("requested bytes", "memory allocated, with nothing taken off for frees"),
+    "peak_bytes": Column(
+        "peak bytes", "the most each op held at once, summed; not a high-water mark"
+    ),
+    "residual_bytes": Column("residual bytes", "memory allocated and still held on return"),
+    "output_bytes": Column("output bytes", "size of the outputs, views and in-place ones too"),
+    "micros": Column("total execution time", "cpu time plus accelerator time"),
+    "accelerator_micros": Column("accelerator execution time", "time in device kernels"),
+    "cpu_micros": Column("cpu execution time", "time from start to end on the host"),
+    RATE: Column("GFLOP/s", "counted operations over time, in billions per second"),
+    "device": Column("assigned devices", "where the node ran"),
+    "op_types": Column("op types", "the labels that -account_type_regexes matches"),
+    "occurrence": Column("op count (run|defined)", "executions, and nodes"),
+    "input_shapes": Column("input shapes", "the shape of each input, by position"),
+}
+_STATIC = ("params", "float_ops")
+_LABELS = (RATE, "device", "op_types", "occurrence", "input_shapes")
+_FORMATS: dict[str, Callable[[int], str]] = {
+    **dict.fromkeys(TIMES, format_micros),
+    **dict.fromkeys(SIZES, format_bytes),
+    **dict.fromkeys(_STATIC, format_count),
+}
+
+
+def selected_columns(options: Options, with_rate: bool) -> list[str]:
+    """The columns in their fixed order. `micros` brings the other two times with it."""
+    chosen = {*options.select, *(TIMES if "micros" in options.select else ())}
+    if with_rate and "float_ops" in chosen and not chosen.isdisjoint(TIMES):
+        chosen.add(RATE)
+    if options.command in ("op", "code"):
+        order = (*SIZES, *TIMES, *_STATIC, *_LABELS)
+    else:
+        order = (*_STATIC, *SIZES, *TIMES, *_LABELS)
+    return [column for column in order if column in chosen]
+
+
+def heading_of(column: str, view: str) -> str:
+    if column == "occurrence" and view in ("op", "code"):
+        return "op occurrence (run|defined)"
+    return COLUMN_INFO[column].heading
+
+
+def format_table(view: View, options: Options, with_rate: bool) -> str:
+    columns = selected_columns(options, with_rate)
+    heading = "node name | " + " | ".join(heading_of(name, options.command) for name in columns)
+    if options.command == "op":
+        lines = _op_lines(view, columns)
+    else:
+        lines = _tree_lines(view.root, columns, options.command)
+    return "\n".join([heading, *lines, ""])
+
+
+def format_shape(shape: Shape) -> str:
+    return "unknown" if shape is None else "x".join(map(str, shape)) or "1"
+
+
+def format_shapes(shapes: Iterable[Shape], separator: str = "|") -> str:
+    return separator.join(f"{at}:{format_shape(shape)}" for at, shape in enumerate(shapes))
+
+
+def _tree_lines(root: Row, columns: list[str], view: str) -> Iterator[str]:
+    cells = [_tree_cell(column, view) for column in columns]
+    for row, level in root.walk():
+        indent = "  " * level
+        texts = [text for cell in cells if (text := cell(row)) is not None]
+        source = f"  {row.site.source}" if row.site and row.site.source else ""
+        yield f"{indent}{row.name} ({', '.join(texts)}){source}"
+        if view != "code" and row.nodes and row.nodes[0].kept_tensors:
+            yield from (f"{indent}  {line}" for line in _value_lines(row))
+
+
+def _tree_cell(column: str, view: str) -> Cell:
+    if column in (*TIMES, *SIZES):
+        return _pair_cell(column)
+    if view == "code" and column in ("occurrence", "input_shapes"):
+        return partial(_not_in_code_view, column)
+    if column == "op_types":
+        return partial(_tree_types, view)
+    return (_CODE_CELLS if view == "code" else _NODE_CELLS)[column]
+
+
+def _pair_cell(figure: str) -> Cell:
+    format_figure, read = _FORMATS[figure], getattr(Figures, figure).__get__
+
+    def pair(row: Row) -> str:
+        total = format_figure(read(row.total))
+        if not row.accounted:
+            return f"--/{total}"
+        return f"{total if row.self is row.total else format_figure(read(row.self))}/{total}"
+
+    return pair
+
+
+_params_pair = _pair_cell("params")
+
+
+def _params(row: Row) -> str:
+    return f"{_params_pair(row)} params"
+
+
+def _shape_and_params(row: Row) -> str:
+    shape = row.nodes[0].param_shape if row.nodes else None
+    return _params(row) if shape is None else f"{format_shape(shape)}, {_params(row)}"
+
+
+def _flops_text(figures: Figures) -> str:
+    return "unknown" if figures.known_float_ops is None else format_count(figures.float_ops)
+
+
+def _flops(row: Row) -> str:
+    return f"{_flops_text(row.self) if row.accounted else '--'}/{_flops_text(row.total)} flops"
+
+
+def _rate_text(figures: Figures) -> str:
+    rate = figures.gflops_per_second
+    if rate is None:
+        return "-- GFLOP/s"
+    return f"{rate:.2f} GFLOP/s" if rate >= 0.1 else f"{rate:.2g} GFLOP/s"
+
+
+def _total_rate(row: Row) -> str:
+    return _rate_text(row.total)
+
+
+def _devices(row: Row) -> str:
+    return "|".join(sorted({node.device for node in row.nodes if node.device}))
+
+
+def _node_device(row: Row) -> str | None:
+    return _devices(row) or None
+
+
+def _member_devices(row: Row) -> str | None:
+    return _devices(row) if row.nodes else None
+
+
+def _types(row: Row) -> str:
+    return "|".join(sorted({name for node in row.nodes for name in node.types}))
+
+
+def _tree_types(view: str, row: Row) -> str:
+    if row.nodes or view == "code":
+        return _types(row)
+    return GRAPH_ROOT_TYPE if (view, row.name) == ("graph", ROOT) else GROUP_TYPE
+
+
+def _occurrence(row: Row) -> str:
+    runs, defined = (row.self.runs, row.self.defined) if row.accounted else ("--", "--")
+    return f"{runs}/{row.total.runs}|{defined}/{row.total.defined}"
+
+
+def _input_shapes(row: Row) -> str:
+    uses = row.nodes[0].shape_uses if row.nodes else ()
+    if not uses:
+        return ""
+    return format_shapes(uses[0].shapes) + (" and others" if len(uses) > 1 else "")
+
+
+def _not_in_code_view(column: str, row: Row) -> str:
+    return f"{column} N/A in code view"
+
+
+def _value_lines(row: Row) -> Iterator[str]:
+    for tensor in row.nodes[0].kept_tensors:
+        label = f"{tensor.name}[{tensor.index}] = "
+        values = np.array2string(np.asarray(tensor.value), threshold=_MOST_VALUES, prefix=label)
+        yield from filter(None, (label + values).splitlines())
+
+
+_NODE_CELLS: dict[str, Cell] = {
+    "params": _shape_and_params,
+    "float_ops": _flops,
+    RATE: _total_rate,
+    "device": _node_device,
+    "occurrence": _occurrence,
+    "input_shapes": _input_shapes,
+}
+_CODE_CELLS: dict[str, Cell] = {**_NODE_CELLS, "params": _params, "device": _member_devices}
+
+
+def _op_lines(view: View, columns: list[str]) -> Iterator[str]:
+    whole = view.root.total
+    for row in view.root.children:
+        cells = [_op_cell(row, column, whole) for column in columns if column != "input_shapes"]
+        # A long name must not run into its first cell.
+        yield f"{row.name + ' ':<25}{', '.join(cells)}"
+        if "input_shapes" in columns:
+            yield from ("", *_signature_lines(row), "")
+    if view.too_deep:
+        plural = "s" if view.too_deep > 1 else ""
+        yield f"... and {view.too_deep:,} more op type{plural}; raise -max_depth to see more"
+
+
+def _op_cell(row: Row, column: str, whole: Figures) -> str:
+    if column == "device":
+        return _devices(row)
+    if column == "op_types":
+        return _types(row)
+    if column == "occurrence":
+        return f"{row.self.runs}|{row.self.defined}".rjust(10)
+    if column == RATE:
+        return _rate_text(row.self).rjust(16)
+    if column == "float_ops" and row.self.known_float_ops is None:
+        return "unknown float_ops".rjust(30)
+    own, running, everything = row.self[column], row.total[column], whole[column] or 1
+    unit = f" {column}" if column in _STATIC else ""
+    shares = f"({100 * running / everything:.2f}%, {100 * own / everything:.2f}%)"
+    return f"{_FORMATS[column](own)}{unit} {shares}".rjust(30)
+
+
+def _signature_lines(row: Row) -> Iterator[str]:
+    runs, nodes, micros = Counter[str](), Counter[str](), Counter[str]()
+    for node in row.nodes:
+        for use in node.shape_uses:
+            text = format_shapes(use.shapes, ",\t")
+            runs[text] += use.runs
+            nodes[text] += 1
+            micros[text] += use.micros
+    for text in sorted(sorted(nodes), key=runs.__getitem__, reverse=True):
+        counts = f"(run*{runs[text]}|defined*{nodes[text]})"
+        yield f"input_type: {text}\t{counts}\texec_time: {format_micros(micros[text])}"
