@@ -1,0 +1,1 @@
+"""TensorFlow's GraphDef files, read and written without TensorFlow."""

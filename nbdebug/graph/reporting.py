@@ -1,0 +1,120 @@
+"""Runs a plan while telling the recorder about every node."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from nbdebug.graph.errors import OpError
+from nbdebug.graph.executor import unwatched_kernel
+from nbdebug.graph.graph import Operation, Tensor
+from nbdebug.graph.interpreter import Interpreter, body_results, check_arguments, run_kernel
+from nbdebug.graph.plan import Plan, Step
+from nbdebug.graph.state import DEAD, Storage
+from nbdebug.run.graph_calls import GraphCall, Uninitialized
+
+
+def _shown(tensors: Sequence[Tensor], values: Sequence[Any]) -> list[Any]:
+    return [_shown_value(tensor, value) for tensor, value in zip(tensors, values, strict=True)]
+
+
+def _shown_value(tensor: Tensor, value: Any) -> Any:
+    if value is DEAD:
+        return None
+    if type(value) is not Storage or not tensor.is_ref:
+        return value
+    if value.value is not None:
+        return value.value
+    return Uninitialized(tuple(size or 0 for size in value.shape or ()), value.dtype.dtype)
+
+
+class ReportingInterpreter(Interpreter):
+    """Keeps the recorder's token for each value in a list beside the values."""
+
+    def __init__(
+        self, plan: Plan, feeds: Sequence[Any], call: GraphCall, sources: Sequence[Any] = ()
+    ) -> None:
+        """`sources` are the caller's tokens for the arguments of a body."""
+        super().__init__(plan, feeds, unwatched_kernel)
+        self.call = call
+        self.tokens: list[Any] = [None] * plan.slot_count
+        slots_by_node: dict[Operation, dict[int, int]] = {}
+        for slot, tensor in enumerate(plan.feeds, 1):
+            slots_by_node.setdefault(tensor.op, {})[tensor.value_index] = slot
+        for op, slots in slots_by_node.items():
+            self._report_feed(op, slots, sources)
+
+    def _report_feed(self, op: Operation, slots: dict[int, int], sources: Sequence[Any]) -> None:
+        outputs = [self.values[slots[at]] if at in slots else None for at in range(len(op.outputs))]
+        passed = [slot for slot in slots.values() if sources and sources[slot - 1] is not None]
+        tokens = self.call.report(
+            self.plan.prefix + op.name,
+            [sources[slot - 1] for slot in passed],
+            [self.values[slot] for slot in passed],
+            outputs,
+            self.call.clock(),
+        )
+        for at, slot in slots.items():
+            self.tokens[slot] = tokens[at]
+
+    def carry(self, source: int, target: int) -> None:
+        super().carry(source, target)
+        self.tokens[target] = self.tokens[source]
+
+    def run_step(self, step: Step) -> None:
+        call, values = self.call, self.values
+        inputs = [values[slot] for slot in step.inputs]
+        tokens = [None if values[slot] is DEAD else self.tokens[slot] for slot in step.inputs]
+        operands = _shown(step.op.inputs, inputs)  # before an update replaces a variable's array
+        bodies = _BodyCalls(step, call, inputs, tokens) if step.bodies else None
+        kernel = partial(step.kernel, bodies.invoke) if bodies else step.kernel
+        started = call.clock()
+        try:
+            outputs = run_kernel(step, kernel, inputs)
+        except OpError as error:
+            if error.node_name == step.name:
+                call.report_failure(step.name, tokens, operands)
+            raise
+        if bodies:
+            started += bodies.elapsed
+            bodies.add_returned(outputs, tokens, operands)
+        made = call.report(step.name, tokens, operands, _shown(step.op.outputs, outputs), started)
+        for at, slot in enumerate(step.outputs):
+            values[slot] = outputs[at]
+            self.tokens[slot] = made[at]
+
+
+class _BodyCalls:
+    """Follows values into and out of a node's bodies by identity, to keep the edges whole."""
+
+    def __init__(self, step: Step, call: GraphCall, inputs: list[Any], tokens: list[Any]) -> None:
+        self.elapsed = 0  # inside the bodies, so not the calling node's own time
+        self._step = step
+        self._call = call
+        self._inputs = list(zip(inputs, tokens, strict=True))
+        self._latest: dict[str, list[tuple[Any, Any]]] = {}
+
+    def _returned(self) -> dict[int, Any]:
+        return {id(value): token for pairs in self._latest.values() for value, token in pairs}
+
+    def invoke(self, label: str, arguments: Sequence[Any]) -> list[Any]:
+        started = self._call.clock()
+        body = self._step.bodies[label]
+        check_arguments(body, arguments)
+        known = {id(value): token for value, token in self._inputs} | self._returned()
+        sources = [known.get(id(argument)) for argument in arguments]
+        interpreter = ReportingInterpreter(body, arguments, self._call, sources)
+        results = body_results(body, interpreter.run())
+        tokens = [interpreter.tokens[slot] for slot in body.results if slot is not None]
+        self._latest[label] = list(zip(results, tokens, strict=True))
+        self.elapsed += self._call.clock() - started
+        return results
+
+    def add_returned(self, outputs: Sequence[Any], tokens: list[Any], operands: list[Any]) -> None:
+        """Count what a body returned among the node's inputs, so a NaN leads back into it."""
+        returned = self._returned()
+        for value in outputs:
+            if returned.get(id(value)) is not None:
+                tokens.append(returned[id(value)])
+                operands.append(value)
