@@ -11,7 +11,7 @@ from nbdebug.profiler.advice import format_advice, format_findings, run_checkers
 from nbdebug.profiler.from_records import Record, read_records, record_intervals
 from nbdebug.profiler.from_run import read_run, run_intervals, steps_in
 from nbdebug.profiler.help import help_text
-from nbdebug.profiler.model import Interval, Profile
+from nbdebug.profiler.model import Interval, Profile, collector_paused
 from nbdebug.profiler.notes import peak_lines, run_notes, uncounted_note, uncounted_ops
 from nbdebug.profiler.options import VIEWS, Options, list_options
 from nbdebug.profiler.report import Report
@@ -22,6 +22,7 @@ from nbdebug.run.run import Run
 ProfileSource: TypeAlias = Run | Sequence[Record]
 
 
+@collector_paused()
 def build_report(source: ProfileSource, options: Options) -> Report:
     report = Report(options, source if isinstance(source, Run) else None)
     if options.command in VIEWS:
@@ -64,7 +65,7 @@ def _add_advice(report: Report, source: ProfileSource) -> None:
     run = report.run
     # A mean step would rank a cell's one-off setup above the loop that takes its time.
     is_cell = run is not None and any(map(is_numpy_code, run.nodes.values()))
-    options = Options(step="all" if is_cell else -1)
+    options = Options("advise", step="all" if is_cell else -1)
     profile = _read(source, options)
     if run is not None:
         report.findings = speed_findings(run)

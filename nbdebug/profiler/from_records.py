@@ -26,7 +26,9 @@ _VARIABLE_TYPES = frozenset(
     | {"_trainable_variables", "_checkpoint_variables"}
 )
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
-_NOT_RUN = (0,) * 7
+_MEASURED = ("run_count", "accelerator_micros", "cpu_micros", *SIZES)
+_IF_ABSENT = (1, 0, 0, 0, 0, 0, 0)
+_NOT_RUN = (0,) * len(_MEASURED)
 
 
 def read_records(records: Sequence[Record], options: Options) -> Profile:
@@ -91,6 +93,11 @@ def _read_node(record: Record, options: Options, static: bool) -> ProfileNode:
         types += (op,)
     if device and device.lower() not in types:
         types += (device.lower(),)
+    inputs, stack = record.get("inputs") or (), record.get("stack") or ()
+    if isinstance(inputs, str):
+        raise TypeError("its inputs must be a list of names")
+    if options.command in ("code", "advise") and any(len(frame) != 3 for frame in stack):
+        raise TypeError("its stack must be a list of (file, line, function)")
     is_variable = not _VARIABLE_TYPES.isdisjoint(types)
     return ProfileNode(
         name,
@@ -98,37 +105,38 @@ def _read_node(record: Record, options: Options, static: bool) -> ProfileNode:
         types,
         _figures(record, options, is_variable, static),
         device,
-        record.get("inputs") or (),
-        record.get("stack") or (),
+        inputs,
+        stack,
         record.get("param_shape") if is_variable else None,
         record.get("data_format", ""),
     )
 
 
 def _figures(record: Record, options: Options, is_variable: bool, static: bool) -> Figures:
-    by_step = record.get("steps") or {}
-    step = options.single_step
-    chosen = [_measured(one) for key, one in by_step.items() if step is None or int(key) == step]
-    if len(chosen) > 1:
-        sums = list(map(sum, zip(*chosen, strict=True)))
-        divisor = 1 if options.step == "all" else len(chosen)
-        micros = (sums[1] + sums[2]) // divisor
-        runs, accelerator, cpu, *sizes = [total // divisor for total in sums]
-    else:
-        runs, accelerator, cpu, *sizes = chosen[0] if chosen else _NOT_RUN
-        micros = accelerator + cpu
+    micros, measured = _measure(record.get("steps") or {}, options)
+    runs, accelerator, cpu, requested, peak, residual, output = measured
     params = int(record.get("params") or 0) if is_variable else 0
     flops_per_run = record.get("float_ops")
     times = 1 if static else runs
     flops, uncounted = int(flops_per_run or 0) * times, int(flops_per_run is None and times > 0)
-    return Figures._make(
-        (micros, accelerator, cpu, *sizes, params, flops, runs, 1, uncounted, micros * 1000)
-    )
+    times_and_sizes = micros, accelerator, cpu, requested, peak, residual, output
+    return Figures._make((*times_and_sizes, params, flops, runs, 1, uncounted, micros * 1000))
 
 
-def _measured(step: Record) -> list[int]:
-    figures = [int(step.get(key, 0)) for key in ("accelerator_micros", "cpu_micros", *SIZES)]
-    return [int(step.get("run_count", 1)), *figures]
+def _measure(by_step: Mapping[Any, Record], options: Options) -> tuple[int, Sequence[int]]:
+    """A node's micros and its `_MEASURED` figures, in one step, on average or in all."""
+    step = options.single_step
+    chosen = [
+        tuple(map(int, map(one.get, _MEASURED, _IF_ABSENT)))
+        for key, one in by_step.items()
+        if step is None or int(key) == step
+    ]
+    if len(chosen) < 2:
+        only = chosen[0] if chosen else _NOT_RUN
+        return only[1] + only[2], only
+    sums = list(map(sum, zip(*chosen, strict=True)))
+    divisor = 1 if options.step == "all" else len(chosen)
+    return (sums[1] + sums[2]) // divisor, [total // divisor for total in sums]
 
 
 def _input_shapes(node: ProfileNode, outputs: Mapping[str, Sequence[Shape]]) -> Iterator[Shape]:

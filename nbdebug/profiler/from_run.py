@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from operator import attrgetter
 
-from nbdebug.analysis.speed.calls import Call
-from nbdebug.profiler.flops import count_flops, formula_for
-from nbdebug.profiler.flops.formulas import nothing
+from nbdebug.analysis.speed.calls import signature_of
+from nbdebug.profiler.flops import count_flops
 from nbdebug.profiler.model import (
     OUTSIDE,
     Figures,
@@ -23,14 +23,10 @@ from nbdebug.profiler.model import (
 from nbdebug.profiler.options import Options
 from nbdebug.run.errors import InputError
 from nbdebug.run.listing import find_loop
-from nbdebug.run.model import Execution, Loop, LoopPass, Node, Tensor, Totals
+from nbdebug.run.model import Execution, Loop, LoopPass, Node, Signature, Tensor, Totals
 from nbdebug.run.run import Run
 
-
-class _Use(NamedTuple):
-    call: Call
-    runs: int
-    nanos: int
+_count_of = attrgetter("count")
 
 
 @dataclass(slots=True)
@@ -38,7 +34,7 @@ class _Measured:
     """A node's sums over the chosen steps."""
 
     totals: Totals
-    uses: Sequence[_Use]
+    signatures: Sequence[Signature]
     divisor: int = 1
 
 
@@ -99,19 +95,20 @@ def _over_run(run: Run, mean: bool) -> list[_Measured]:
     measured = []
     kept: dict[Node, list[Execution]] | None = None
     for node in run.nodes.values():
-        uses = [_Use(Call.of_signature(node, one), one.count, one.nanos) for one in node.signatures]
-        if sum([use.runs for use in uses]) < node.totals.count:
+        totals, signatures = node.totals, node.signatures
+        # Shapes varied past the recorder's limit, but a short run has kept every execution.
+        if sum(map(_count_of, signatures)) < totals.count:
             kept = _by_node(run.executions) if kept is None else kept
-            if len(kept.get(node, ())) == node.totals.count:
-                uses = _uses_of(kept[node])
-        measured.append(_Measured(node.totals, uses, (node.totals.steps or 1) if mean else 1))
+            if len(kept.get(node, ())) == totals.count:
+                signatures = list(map(signature_of, kept[node]))
+        measured.append(_Measured(totals, signatures, (totals.steps or 1) if mean else 1))
     return measured
 
 
 def _in_step(run: Run, chosen: LoopPass) -> list[_Measured]:
     grouped = _by_node([one for one in run.executions if one.passes[:1] == (chosen,)])
     executions = (grouped.get(node, []) for node in run.nodes.values())
-    return [_Measured(_totals_of(group), _uses_of(group)) for group in executions]
+    return [_Measured(_totals_of(group), list(map(signature_of, group))) for group in executions]
 
 
 def _by_node(executions: Sequence[Execution]) -> dict[Node, list[Execution]]:
@@ -119,10 +116,6 @@ def _by_node(executions: Sequence[Execution]) -> dict[Node, list[Execution]]:
     for execution in executions:
         grouped.setdefault(execution.node, []).append(execution)
     return grouped
-
-
-def _uses_of(executions: Sequence[Execution]) -> list[_Use]:
-    return [_Use(Call.of_execution(one), 1, one.nanos) for one in executions]
 
 
 def _totals_of(executions: Sequence[Execution]) -> Totals:
@@ -156,9 +149,9 @@ def _round_fairly(nanos: list[int]) -> list[int]:
 def _profile_node(node: Node, measured: _Measured, micros: int) -> ProfileNode:
     totals, divisor = measured.totals, measured.divisor
     shape = _variable_shape(node) if node.kind == "variable" else None
-    params = 0 if shape is None else _element_count(shape)
+    params = 0 if shape is None else math.prod(max(length, 0) for length in shape)
     held, residual = _memory(node, measured)
-    flops, uncounted = _flops(node, measured)
+    flops, is_counted = count_flops(node, measured.signatures, totals.count)
     figures = Figures(
         micros,
         0,
@@ -171,7 +164,7 @@ def _profile_node(node: Node, measured: _Measured, micros: int) -> ProfileNode:
         flops // divisor,
         totals.count // divisor,
         1,
-        uncounted,
+        0 if is_counted else 1,
         totals.nanos // divisor,
     )
     device, types = _labels(node.op_type, node.device if node.totals.count else "", node.trainable)
@@ -211,13 +204,6 @@ def _variable_shape(node: Node) -> Shape:
     return None if shape is None else [-1 if length is None else length for length in shape]
 
 
-def _element_count(shape: Sequence[int]) -> int:
-    count = 1
-    for length in shape:
-        count *= max(length, 0)
-    return count
-
-
 def _memory(node: Node, measured: _Measured) -> tuple[int, int]:
     """The most that the node held, and what it still held on return."""
     totals, divisor = measured.totals, measured.divisor
@@ -230,22 +216,12 @@ def _memory(node: Node, measured: _Measured) -> tuple[int, int]:
     return totals.traced_bytes // divisor, max(totals.traced_residual_bytes or 0, 0) // divisor
 
 
-def _flops(node: Node, measured: _Measured) -> tuple[int, int]:
-    """The operations that were counted, and 1 if some of the node's runs were not."""
-    flops, runs_left = 0, measured.totals.count
-    for use in measured.uses:
-        if (count := count_flops(use.call)) is not None:
-            flops += count * use.runs
-            runs_left -= use.runs
-    return flops, int(runs_left > 0 and formula_for(node) is not nothing)
-
-
 def _shape_uses(measured: _Measured) -> list[ShapeUse]:
     sums: dict[tuple[Shape, ...], tuple[int, int]] = {}
-    for use in measured.uses:
-        shapes = tuple(layout.shape for layout in use.call.inputs)
+    for signature in measured.signatures:
+        shapes = tuple(layout.shape for layout in signature.inputs)
         runs, nanos = sums.get(shapes, (0, 0))
-        sums[shapes] = runs + use.runs, nanos + use.nanos
+        sums[shapes] = runs + signature.count, nanos + signature.nanos
     divisor = measured.divisor
     return [
         ShapeUse(shapes, runs // divisor, round(nanos / divisor / 1000))

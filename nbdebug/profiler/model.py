@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from operator import add
 from typing import Any, NamedTuple, TypeAlias
 
 from nbdebug.run.model import Node, Tensor
@@ -55,6 +58,8 @@ ZERO = Figures()
 def add_up(figures: Sequence[Figures]) -> Figures:
     if len(figures) < 2:
         return figures[0] if figures else ZERO
+    if len(figures) == 2:
+        return tuple.__new__(Figures, map(add, *figures))
     return Figures._make(map(sum, zip(*figures, strict=True)))
 
 
@@ -139,6 +144,18 @@ class Row:
 
     def __repr__(self) -> str:
         return f"<Row {self.name}, {len(self.children)} children>"
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Rows form no cycles, yet the collector's passes over them would double a report's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def producer_of(reference: str) -> tuple[str, int | None]:

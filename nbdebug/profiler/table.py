@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from nbdebug.analysis.speed.units import format_bytes, format_count, format_micros
-from nbdebug.profiler.model import ROOT, Figures, Row, Shape
+from nbdebug.profiler.model import ROOT, Figures, Row, Shape, collector_paused
 from nbdebug.profiler.options import SIZES, TIMES, Options
 from nbdebug.profiler.views import GRAPH_ROOT_TYPE, GROUP_TYPE, View
 
@@ -70,6 +70,7 @@ def heading_of(column: str, view: str) -> str:
     return COLUMN_INFO[column].heading
 
 
+@collector_paused()
 def format_table(view: View, options: Options, with_rate: bool) -> str:
     columns = selected_columns(options, with_rate)
     heading = "node name | " + " | ".join(heading_of(name, options.command) for name in columns)
@@ -89,48 +90,47 @@ def format_shapes(shapes: Iterable[Shape], separator: str = "|") -> str:
 
 
 def _tree_lines(root: Row, columns: list[str], view: str) -> Iterator[str]:
-    cells = [_tree_cell(column, view) for column in columns]
-    for row, level in root.walk():
+    placed = list(root.walk())
+    rows = [row for row, _ in placed]
+    # Column by column, which is several times faster than cell by cell.
+    cells = [_tree_cells(rows, column, view) for column in columns]
+    for (row, level), *texts in zip(placed, *cells, strict=True):
         indent = "  " * level
-        texts = [text for cell in cells if (text := cell(row)) is not None]
+        inside = ", ".join([text for text in texts if text is not None])
         source = f"  {row.site.source}" if row.site and row.site.source else ""
-        yield f"{indent}{row.name} ({', '.join(texts)}){source}"
+        yield f"{indent}{row.name} ({inside}){source}"
         if view != "code" and row.nodes and row.nodes[0].kept_tensors:
             yield from (f"{indent}  {line}" for line in _value_lines(row))
 
 
-def _tree_cell(column: str, view: str) -> Cell:
+def _tree_cells(rows: list[Row], column: str, view: str) -> Sequence[str | None]:
     if column in (*TIMES, *SIZES):
-        return _pair_cell(column)
-    if view == "code" and column in ("occurrence", "input_shapes"):
-        return partial(_not_in_code_view, column)
+        return _pairs(rows, column)
+    if column == "params":
+        shapes = ("" if view == "code" else _shape_cell(row) for row in rows)
+        return [f"{a}{b} params" for a, b in zip(shapes, _pairs(rows, column), strict=True)]
     if column == "op_types":
-        return partial(_tree_types, view)
-    return (_CODE_CELLS if view == "code" else _NODE_CELLS)[column]
+        return [_tree_types(view, row) for row in rows]
+    if view == "code" and column in ("occurrence", "input_shapes"):
+        return [f"{column} N/A in code view"] * len(rows)
+    cell = _member_devices if (view, column) == ("code", "device") else _CELLS[column]
+    return list(map(cell, rows))
 
 
-def _pair_cell(figure: str) -> Cell:
-    format_figure, read = _FORMATS[figure], getattr(Figures, figure).__get__
-
-    def pair(row: Row) -> str:
-        total = format_figure(read(row.total))
-        if not row.accounted:
-            return f"--/{total}"
-        return f"{total if row.self is row.total else format_figure(read(row.self))}/{total}"
-
-    return pair
-
-
-_params_pair = _pair_cell("params")
+def _pairs(rows: list[Row], figure: str) -> list[str]:
+    owns = list(map(attrgetter(f"self.{figure}"), rows))
+    totals = list(map(attrgetter(f"total.{figure}"), rows))
+    format_figure = _FORMATS[figure]
+    texts = {value: format_figure(value) for value in {*owns, *totals}}
+    return [
+        f"{texts[own] if row.accounted else '--'}/{texts[total]}"
+        for row, own, total in zip(rows, owns, totals, strict=True)
+    ]
 
 
-def _params(row: Row) -> str:
-    return f"{_params_pair(row)} params"
-
-
-def _shape_and_params(row: Row) -> str:
+def _shape_cell(row: Row) -> str:
     shape = row.nodes[0].param_shape if row.nodes else None
-    return _params(row) if shape is None else f"{format_shape(shape)}, {_params(row)}"
+    return "" if shape is None else f"{format_shape(shape)}, "
 
 
 def _flops_text(figures: Figures) -> str:
@@ -186,10 +186,6 @@ def _input_shapes(row: Row) -> str:
     return format_shapes(uses[0].shapes) + (" and others" if len(uses) > 1 else "")
 
 
-def _not_in_code_view(column: str, row: Row) -> str:
-    return f"{column} N/A in code view"
-
-
 def _value_lines(row: Row) -> Iterator[str]:
     for tensor in row.nodes[0].kept_tensors:
         label = f"{tensor.name}[{tensor.index}] = "
@@ -197,15 +193,13 @@ def _value_lines(row: Row) -> Iterator[str]:
         yield from filter(None, (label + values).splitlines())
 
 
-_NODE_CELLS: dict[str, Cell] = {
-    "params": _shape_and_params,
+_CELLS: dict[str, Cell] = {
     "float_ops": _flops,
     RATE: _total_rate,
     "device": _node_device,
     "occurrence": _occurrence,
     "input_shapes": _input_shapes,
 }
-_CODE_CELLS: dict[str, Cell] = {**_NODE_CELLS, "params": _params, "device": _member_devices}
 
 
 def _op_lines(view: View, columns: list[str]) -> Iterator[str]:

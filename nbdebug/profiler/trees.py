@@ -39,7 +39,7 @@ def scope_tree(profile: Profile) -> Row:
 def graph_tree(profile: Profile, starts: Sequence[ProfileNode] | None = None) -> Row:
     """A row's children are its inputs, each under the first consumer to reach it."""
     unplaced = {node.name: node for node in profile.nodes}
-    inputs = {node.name: [producer_of(text)[0] for text in node.inputs] for node in profile.nodes}
+    inputs = _producers(unplaced)
     tops = _unconsumed(profile, inputs) if starts is None else starts
     root = Row(ROOT)
     root.children = [Row(node.name, (unplaced.pop(node.name),)) for node in tops]
@@ -51,6 +51,12 @@ def graph_tree(profile: Profile, starts: Sequence[ProfileNode] | None = None) ->
         root.children.append(Row(name, (node,)))
         _hand_out_inputs(root.children[-1], inputs, unplaced)
     return root
+
+
+def _producers(nodes: dict[str, ProfileNode]) -> dict[str, list[str]]:
+    references = {text for node in nodes.values() for text in node.inputs}
+    names = {text: text if text in nodes else producer_of(text)[0] for text in references}
+    return {name: list(map(names.__getitem__, node.inputs)) for name, node in nodes.items()}
 
 
 def _unconsumed(profile: Profile, inputs: dict[str, list[str]]) -> list[ProfileNode]:

@@ -71,7 +71,7 @@ def _account(root: Row, options: Options) -> None:
             row.accounted = counts_empty_rows
         elif is_accounted(row.nodes[0].types):
             row.accounted, row.self = True, row.nodes[0].figures
-    if view == "graph":
+    if view == "graph" and not all(row.accounted for row in rows[1:]):
         rows = _splice_unaccounted(root)
     for row in reversed(rows):
         if row.children:

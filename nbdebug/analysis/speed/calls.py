@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from nbdebug.run.model import Argument, Execution, Layout, Node, Rewritten, Signature, Tensor
 
@@ -11,7 +12,8 @@ from nbdebug.run.model import Argument, Execution, Layout, Node, Rewritten, Sign
 UNFIT = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
-class Call(NamedTuple):
+@dataclass(slots=True)
+class Call:
     node: Node
     inputs: tuple[Layout, ...]
     outputs: tuple[Layout, ...]
@@ -20,12 +22,6 @@ class Call(NamedTuple):
     @classmethod
     def of_signature(cls, node: Node, signature: Signature) -> Call:
         return cls(node, signature.inputs, signature.outputs, signature.arguments)
-
-    @classmethod
-    def of_execution(cls, execution: Execution) -> Call:
-        inputs = tuple(tensor.layout for tensor in execution.inputs)
-        outputs = tuple(tensor.layout for tensor in execution.outputs)
-        return cls(execution.node, inputs, outputs, _with_layouts(execution.arguments))
 
     @property
     def input_size(self) -> int:
@@ -43,6 +39,12 @@ class Call(NamedTuple):
         if position is not None and position < positional:
             return self.arguments[position]
         return default
+
+
+def signature_of(execution: Execution) -> Signature:
+    inputs = tuple(tensor.layout for tensor in execution.inputs)
+    outputs = tuple(tensor.layout for tensor in execution.outputs)
+    return Signature(inputs, outputs, _with_layouts(execution.arguments), 1, execution.nanos)
 
 
 def size_of(layout: Layout) -> int:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cache
-
 import numpy as np
 
 from nbdebug.analysis.speed.calls import Call, function_of, size_of
@@ -16,12 +14,8 @@ _elementwise = per_output(1)
 
 
 def numpy_formula(node: Node) -> Formula | None:
-    return _lookup(node.callee, function_of(node))
-
-
-@cache
-def _lookup(callee: str, function: str) -> Formula | None:
-    module, _, name = callee.rpartition(".")
+    function = function_of(node)
+    module, _, name = node.callee.rpartition(".")
     if module == "operator":
         return nothing if name in ("getitem", "setitem") else operator
     if module in _MODULES:
