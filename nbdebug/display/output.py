@@ -36,6 +36,12 @@ def kernel_shell() -> Any:
     return shell if getattr(shell, "kernel", None) is not None else None
 
 
+def current_request() -> dict[str, Any]:
+    """The message that the kernel is answering; empty outside a kernel."""
+    get_parent = getattr(getattr(kernel_shell(), "kernel", None), "get_parent", dict)
+    return dict(get_parent() or {})
+
+
 def present(rendering: Rendering) -> None:
     """Show the richest form that works. One that fails leaves a line of text in its place."""
     problems: list[str] = []

@@ -10,8 +10,8 @@ import numpy as np
 
 from nbdebug.analysis.findings import Finding
 from nbdebug.display import static, text
-from nbdebug.display.output import Rendering, present
-from nbdebug.display.views.overview import Overview
+from nbdebug.display.output import Rendering, kernel_shell, present
+from nbdebug.display.views.overview import TABS, Overview
 from nbdebug.display.views.subjects import as_run, as_tensor
 from nbdebug.display.views.verdict import findings_verdict
 from nbdebug.profiler.report import Report
@@ -20,7 +20,7 @@ from nbdebug.run.listing import TensorList
 from nbdebug.run.model import Tensor
 from nbdebug.run.run import Run
 
-TABS = ("tensors", "source", "graph", "timeline", "profile")
+_MOST_SAVED_ROWS = 200
 _TEXT_COLUMNS = {"device", "op_types", "input_shapes", "tensor_value"}
 
 
@@ -44,36 +44,63 @@ def show(result: object, *, tab: str | None = None) -> None:
 
 
 def _render_run(run: Run, tab: str | None) -> Rendering:
-    overview = Overview(run)
-    return Rendering(
-        partial(text.overview_text, overview),
-        partial(static.overview_html, overview),
-    )
+    return _render_overview(Overview(run), tab)
 
 
 def _render_tensors(tensors: Any, tab: str | None) -> Rendering:
-    overview = Overview(as_run(tensors), judged=False)
-    return Rendering(partial(text.overview_text, overview), partial(static.overview_html, overview))
+    return _render_overview(Overview(as_run(tensors), judged=False), tab)
+
+
+def _render_overview(overview: Overview, tab: str | None) -> Rendering:
+    def widget() -> Any:
+        from nbdebug.display.live.holding import hold
+        from nbdebug.display.live.panel import Panel
+
+        return hold(Panel(overview, tab=tab) if tab in overview.tabs else Panel(overview))
+
+    return Rendering(
+        partial(text.overview_text, overview, tab),
+        partial(static.overview_html, overview, tab),
+        widget if overview.run.nodes else None,
+    )
 
 
 def _render_array(array: Any, tab: str | None) -> Rendering:
     tensor = as_tensor(array)
-    return Rendering(partial(text.tensor_text, tensor), partial(static.tensor_html, tensor))
+
+    def widget() -> Any:
+        from nbdebug.display.live.holding import hold
+        from nbdebug.display.live.tensors import TensorViewer
+
+        return hold(TensorViewer(tensor))
+
+    return Rendering(partial(text.tensor_text, tensor), partial(static.tensor_html, tensor), widget)
 
 
 def _render_report(report: Report, tab: str | None) -> Rendering:
-    plain = report.text.rstrip("\n")
+    def widget() -> Any:
+        from nbdebug.display.live.holding import hold
+        from nbdebug.display.live.profile import ProfileTree
+
+        return hold(ProfileTree(report))
+
     if not report.is_view or _TEXT_COLUMNS.intersection(report.options.select):
-        return Rendering(partial(str, plain))
-    return Rendering(partial(str, plain), partial(static.report_html, report))
+        return Rendering(partial(text.report_text, report))
+    plain = partial(text.report_text, report, _MOST_SAVED_ROWS if kernel_shell() else None)
+    return Rendering(plain, partial(static.report_html, report), widget)
 
 
 def _render_list(items: list[Any], tab: str | None) -> Rendering:
+    def widget() -> Any:
+        from nbdebug.display.live.panel import Findings
+
+        return Findings(items)
+
     if not all(isinstance(item, Finding) for item in items):
         is_tensors = all(isinstance(item, Tensor) for item in items)
         return (_render_tensors if is_tensors else _render_array)(items, tab)
-    verdict = findings_verdict(items, most=len(items))
-    return Rendering(partial(text.findings_text, items), partial(static.verdict_html, verdict))
+    html = partial(static.verdict_html, findings_verdict(items, most=len(items)))
+    return Rendering(partial(text.findings_text, items), html, widget)
 
 
 def _render_finding(finding: Finding, tab: str | None) -> Rendering:

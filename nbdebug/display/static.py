@@ -70,9 +70,9 @@ def table(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> str:
     return f'<table style="margin:8px 0">{head}<tbody>{body}</tbody></table>'
 
 
-def overview_html(overview: Overview) -> str:
+def overview_html(overview: Overview, tab: str | None = None) -> str:
     verdict = verdict_html(overview.banner)
-    if overview.run.mode == "profile":
+    if overview.opens_on_profile(tab):
         return verdict + report_html(overview.report())
     rows = [row_of(tensor) for tensor in overview.top]
     if not rows or overview.opening_tensor is None:

@@ -16,6 +16,7 @@ from nbdebug.display.views.excerpt import Line
 from nbdebug.display.views.overview import Overview
 from nbdebug.display.views.rows import Row, row_of
 from nbdebug.display.views.verdict import Verdict, findings_verdict
+from nbdebug.profiler.report import Report
 from nbdebug.run.lookup import why_missing
 from nbdebug.run.model import Tensor
 from nbdebug.run.run import Run
@@ -23,7 +24,7 @@ from nbdebug.run.run import Run
 HEADINGS = ("Tensor", "Step", "Op", "Shape", "Dtype", "Values", "Min", "Max", "Health")
 NUMERIC_COLUMNS = (1, 6, 7)
 _WIDTH = 100
-_MOST_PROFILE_LINES = 40
+_MOST_PROFILE_ROWS = 40
 _LABELS = {"fault": "Fault: ", "warning": "Warning: "}
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _ASCII = str.maketrans(dict(zip("▁▂▃▄▅▆▇█×·µ…→±", "_.:-=+*#x-u~>~", strict=True)))
@@ -34,10 +35,23 @@ def run_text(run: Run) -> str:
     return overview_text(Overview(run))
 
 
-def overview_text(overview: Overview) -> str:
-    run = overview.run
-    body = _profile_lines(overview) if run.mode == "profile" else _table_lines(overview)
+def overview_text(overview: Overview, tab: str | None = None) -> str:
+    if overview.opens_on_profile(tab):
+        body = [report_text(overview.report(), _MOST_PROFILE_ROWS)]
+    else:
+        body = _table_lines(overview)
     return _joined([*_verdict_blocks(overview.verdict), body])
+
+
+def report_text(report: Report, most: int | None = None) -> str:
+    """The table, cut short after `most` rows, and the notes."""
+    lines = report.text.rstrip("\n").split("\n")
+    table_end = lines.index("") if "" in lines else len(lines)
+    if most is not None and (more := table_end - 1 - most) > 0:
+        lines[most + 1 : table_end] = [
+            f"{more:,} more rows: print(nbdebug.profile(run)) lists them."
+        ]
+    return "\n".join(lines)
 
 
 def findings_text(findings: Sequence[Finding]) -> str:
@@ -143,11 +157,3 @@ def _table_lines(overview: Overview) -> list[str]:
         return [] if overview.judged and overview.run.mode != "off" else ["No tensors."]
     table = formatting.text_table([HEADINGS, *map(cells_of, rows)], NUMERIC_COLUMNS)
     return [*table, *(line for n in table_footnotes(overview, rows) for line in _wrapped(n, ""))]
-
-
-def _profile_lines(overview: Overview) -> list[str]:
-    lines = overview.report().text.rstrip("\n").split("\n")
-    table_end = lines.index("") if "" in lines else len(lines)
-    if (more := table_end - _MOST_PROFILE_LINES) > 0:
-        lines[_MOST_PROFILE_LINES:table_end] = [f"{more:,} more rows: `%tfprof scope` lists them."]
-    return lines

@@ -98,6 +98,19 @@ class Catalog:
             wanted[at] = step if at == loop_id else self.last_step(at)
         return np.flatnonzero(self.steps == wanted[self.loop_ids])
 
+    def find(self, name: str) -> Tensor:
+        """The tensor for a debug tensor name. A full one needs no search through the nodes."""
+        output, _, index = name.removesuffix("]").rpartition("[")
+        for tensor in self.run.tensors_by_node.get(output.rpartition(":")[0], ()):
+            if str(tensor.index) == index and tensor.name == output:
+                return tensor
+        return self.run.tensor(name)
+
+    def find_any(self, name: str) -> Tensor:
+        """Some execution of the output that a name stands for, even if the first was dropped."""
+        node = name.removesuffix(":0")
+        return next(iter(self.run.tensors_by_node.get(node, ())), None) or self.find(name)
+
     def position(self, tensor: Tensor | None) -> int | None:
         if tensor is None or not tensor.debug_ops:
             return None

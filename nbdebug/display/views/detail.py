@@ -30,7 +30,8 @@ def detail_of(run: Run, tensor: Tensor) -> dict[str, Any]:
         "label": short_name(tensor, scope_of(run, tensor.node)),
         "layout": f"{formatting.shorten(tensor.dtype, 40)} · {formatting.shape(tensor.shape)}",
         "where": " · ".join(filter(None, where)),
-        "statistics": statistics_of(tensor),
+        # The histogram's axis has the extremes.
+        "statistics": [item for item in statistics_of(tensor) if item[0] not in ("Min", "Max")],
         "inputs": [
             (full_name(source), short_name(source, scope_of(run, source.node)), tone_of(source))
             for source in inputs

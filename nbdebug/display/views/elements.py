@@ -35,9 +35,9 @@ class Elements:
     block: int  # how many elements a cell stands for
 
 
-def elements_of(array: Array, plane: Plane) -> Elements:
+def elements_of(array: Array, plane: Plane, grid: tuple[int, int] | None = None) -> Elements:
     free = free_axes(plane)
-    rows, columns = _grid_for(array)
+    rows, columns = grid or _grid_for(array)
     index = tuple(as_slice(part) if isinstance(part, range) else part for part in plane)
     sheet = array[(*index, ...)]
     transposed = _is_transposed(sheet.shape, rows)

@@ -11,11 +11,13 @@ from nbdebug.display.views.profile_detail import headline
 from nbdebug.display.views.rows import top_tensors
 from nbdebug.display.views.scopes import ScopeTree
 from nbdebug.display.views.verdict import Verdict, find, focus_of, run_verdict
+from nbdebug.profiler.build import build_report
 from nbdebug.profiler.options import NOTEBOOK_DEFAULTS, Options
 from nbdebug.profiler.report import Report
 from nbdebug.run.model import Node, Tensor
 from nbdebug.run.run import Run
 
+TABS = ("tensors", "source", "graph", "timeline", "profile")
 _TOP_ROWS = 16
 
 
@@ -26,6 +28,7 @@ class Overview:
         self.run = run
         self.judged = judged
         self.catalog = Catalog(run)
+        self._report: Report | None = None
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -60,14 +63,21 @@ class Overview:
         links = next((card.chain for card in self.verdict.cards if card.chain), ())
         return [tensor.node for link in links if (tensor := find(self.run, link.tensor))]
 
+    @property
+    def tabs(self) -> tuple[str, ...]:
+        return TABS if self.judged else ("tensors", "timeline")
+
     @cached_property
     def scopes(self) -> ScopeTree:
         return ScopeTree(self.run)
 
     def report(self, options: Options = NOTEBOOK_DEFAULTS) -> Report:
-        from nbdebug.profiler.build import build_report
+        if self._report is None or self._report.options != options:
+            self._report = build_report(self.run, options)
+        return self._report
 
-        return build_report(self.run, options)
+    def opens_on_profile(self, tab: str | None) -> bool:
+        return self.judged and (tab == "profile" if tab else self.run.mode == "profile")
 
     @cached_property
     def totals(self) -> str:

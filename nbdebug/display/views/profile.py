@@ -11,7 +11,7 @@ from nbdebug.profiler.options import FIGURES, Options
 from nbdebug.profiler.report import Report
 from nbdebug.run.model import Node
 
-_FIRST_CHILDREN = 8
+FIRST_CHILDREN = 8
 _MOST_LINES = 120
 _OPENING_LINES = 16
 _ICICLE_LEVELS = 4
@@ -134,16 +134,16 @@ class ProfileTree:
 
     def opening(self) -> dict[str, int]:
         """How many children each row shows at first: the largest rows open while there is room."""
-        shown = {"": _FIRST_CHILDREN * (2 if self.view == "op" else 1)}
+        shown = {"": FIRST_CHILDREN * (2 if self.view == "op" else 1)}
         closed = self.report.root.children[: shown[""]]
         lines = len(closed)
         while candidates := [row for row in closed if row.children]:
             row = max(candidates, key=self.size)
-            children = row.children[:_FIRST_CHILDREN]
+            children = row.children[:FIRST_CHILDREN]
             lines += len(children)
             if lines > _OPENING_LINES:
                 break
-            shown[self.keys[row]] = _FIRST_CHILDREN
+            shown[self.keys[row]] = FIRST_CHILDREN
             closed = [other for other in closed if other is not row] + children
         return shown
 

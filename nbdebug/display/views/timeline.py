@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from nbdebug.display import formatting
-from nbdebug.display.views.catalog import Catalog, full_name, is_bad
+from nbdebug.display.views.catalog import Catalog, is_bad
 from nbdebug.display.views.distribution import between
 from nbdebug.display.views.rows import short_name, tone_of
 from nbdebug.display.views.statistics import WITHOUT_VALUE, statistic_of
@@ -69,7 +69,7 @@ def _history(catalog: Catalog, tensor: Tensor, axis: str) -> dict[int, Tensor]:
     return history
 
 
-def _thinned(items: Sequence[_Item], most: int) -> list[_Item]:
+def thinned(items: Sequence[_Item], most: int) -> list[_Item]:
     if len(items) <= most:
         return list(items)
     return [items[at] for at in np.linspace(0, len(items) - 1, most).astype(int).tolist()]
@@ -87,14 +87,14 @@ def series_of(catalog: Catalog, tensor: Tensor, statistic: str, axis: str) -> Se
                 trend[at] = point.norm
     elif statistic not in WITHOUT_VALUE:
         history = {at: t for at, t in history.items() if _has_statistics(t) or at == first_bad}
-    steps = set(_thinned(sorted(history.keys() | trend.keys()), _MOST_POINTS))
+    steps = set(thinned(sorted(history.keys() | trend.keys()), _MOST_POINTS))
     points = []
     for at in sorted(steps if first_bad is None else steps | {first_bad}):
         kept = history.get(at)
         value = statistic_of(kept, statistic) if kept else trend[at]
         is_finite = value is not None and math.isfinite(value)
         points.append(Point(at, value if is_finite else None, tone_of(kept) if kept else ""))
-    return Series(full_name(tensor), short_name(tensor), points, first_bad)
+    return Series(tensor.name, short_name(tensor), points, first_bad)
 
 
 def _has_statistics(tensor: Tensor) -> bool:
@@ -103,7 +103,7 @@ def _has_statistics(tensor: Tensor) -> bool:
 
 def bands_of(catalog: Catalog, tensor: Tensor, axis: str) -> Bands | None:
     history = _history(catalog, tensor, axis)
-    steps = _thinned(sorted(at for at in history if _has_statistics(history[at])), _MOST_COLUMNS)
+    steps = thinned(sorted(at for at in history if _has_statistics(history[at])), _MOST_COLUMNS)
     summaries = [history[at].summary for at in steps]
     ends = [end for s in summaries if s for end in (s.min, s.max) if end is not None]
     if not ends:

@@ -1,0 +1,68 @@
+// The browser's end of live/base.py: read views, set state, ask for actions.
+
+/**
+ * @typedef {object} Model
+ * @property {(name: string) => any} get
+ * @property {(name: string, value: unknown) => void} set
+ * @property {() => void} save_changes
+ * @property {(event: string, callback: () => void) => void} on
+ * @property {(event: string, callback: () => void) => void} off
+ * @property {any} widget_manager
+ */
+
+export class Link {
+  /** @param {Model} model */
+  constructor(model) {
+    this.model = model;
+    /** @type {(() => void)[]} */
+    this.cleanups = [];
+  }
+
+  /** @param {string} name */
+  get(name) {
+    return this.model.get(name);
+  }
+
+  /** A view's data: null until the kernel has built it, `{error}` if it could not.
+   * @param {string} name */
+  view(name) {
+    return JSON.parse(this.get(`_${name}`) ?? "null");
+  }
+
+  /** @param {Record<string, unknown>} changes */
+  set(changes) {
+    for (const [name, value] of Object.entries(changes)) this.model.set(name, value);
+    this.act("");
+  }
+
+  /** Ask for the kernel's `_do_NAME`. Requests queue, since ipywidgets merges rapid changes.
+   * @param {string} action
+   * @param {unknown} [argument] */
+  act(action, argument = null) {
+    const waiting = this.unanswered();
+    const number = (waiting.at(-1)?.[0] ?? this.get("_answered")) + 1;
+    const actions = waiting.filter((request) => request[1]);
+    this.model.set("_requests", [...actions, [number, action, argument]]);
+    this.model.save_changes();
+  }
+
+  /** @returns {[number, string, unknown][]} */
+  unanswered() {
+    return this.get("_requests").filter((/** @type {[number]} */ [n]) => n > this.get("_answered"));
+  }
+
+  /** Call now, and whenever one of these traits changes.
+   * @param {string[]} names
+   * @param {() => void} callback */
+  watch(names, callback) {
+    for (const name of names) {
+      this.model.on(`change:${name}`, callback);
+      this.cleanups.push(() => this.model.off(`change:${name}`, callback));
+    }
+    callback();
+  }
+
+  dispose() {
+    this.cleanups.splice(0).forEach((cleanup) => cleanup());
+  }
+}

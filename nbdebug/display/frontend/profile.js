@@ -1,0 +1,191 @@
+// The profile: an icicle chart above a tree, with tfprof's options.
+import { action, bound, copyButton, field, keys, message, pane, search, sectionHeading, segments, statistics, toggle } from "./controls.js";
+import { h, percent, put, reveal, whenShown } from "./dom.js";
+import { gridLine } from "./histogram.js";
+
+/** @typedef {import("./link.js").Link} Link */
+/**
+ * @typedef {Record<"key" | "name" | "code" | "state", string>
+ *   & {level: number, share: number, cells: string[]}} Line
+ * @typedef {{key: string | null, label: string, size: string, level: number, left: number,
+ *   width: number}} Bar
+ * @typedef {Record<"label" | "op" | "slowest" | "sample", string> & {hasSource: boolean,
+ *   statistics: [string, string, string][], calls: [number, number, string][],
+ *   operands: [string, string, string, boolean][]}} Detail
+ * @typedef {{measure: string, columns: [string, string][], lines: Line[], selected: string,
+ *   icicle: Bar[], above: string | null, detail: Detail, notes: string[]}} Profile
+ * @typedef {{view: string, order: string, line: string, fixed: boolean,
+ *   options: [flag: string, value: string, meaning: string][]}} Options
+ */
+
+/** @type {[string, string][]} */
+const VIEWS = [["scope", "By scope"], ["op", "By operation"], ["code", "By line"], ["graph", "By input"]];
+/** @type {[string, string][]} */
+const MEASURES = [["micros", "Time"], ["bytes", "Memory"], ["float_ops", "FLOPs"]];
+const BAR_HEIGHT = 25;
+
+/** @param {Link} link */
+export default function profile(link) {
+  const drawer = bound(link, ".drawer", "profile_options", (options) => optionFields(link, options));
+  drawer.hidden = true;
+  const commandLine = (/** @type {Options} */ { line }) => [h("code.clip", {}, line), copyButton("Copy", line)];
+  return pane({
+    tools: link.view("profile_options")?.fixed ? [] : tools(link, drawer),
+    above: [drawer, quiet(link, ".icicle", (data) => icicle(link, data))],
+    main: tree(link),
+    side: quiet(link, ".padded.row-detail", (data) => [rowDetail(link, data.detail), data.notes.map((note) => message(note))].flat()),
+    footer: ["Click a bar to zoom · ↑ ↓ select · → expand", bound(link, "span.controls.command", "profile_options", commandLine)],
+  });
+}
+
+/** A part that stays empty on an error, which the tree shows.
+ * @param {Link} link
+ * @param {string} selector
+ * @param {(data: Profile) => import("./dom.js").Child} draw */
+function quiet(link, selector, draw) {
+  const element = h(selector);
+  link.watch(["_profile"], () => {
+    const data = link.view("profile");
+    put(element, data?.lines && draw(data));
+  });
+  return element;
+}
+
+/**
+ * @param {Link} link
+ * @param {HTMLElement} drawer */
+function tools(link, drawer) {
+  const regex = (/** @type {string} */ text) => (text ? `(?i).*${text.replace(/[^\w/ ]/g, "\\$&")}.*` : ".*");
+  const filter = search("Filter by name", (text) => link.act("set_option", ["-show_name_regexes", regex(text)]));
+  const views = (/** @type {Options} */ { view }) => segments(VIEWS, view, (name) => link.act("set_view", name));
+  const measures = (/** @type {Profile} */ { measure }) => segments(MEASURES, measure, (name) => link.act("order_by", name));
+  const opener = toggle("options", false, () => {
+    drawer.hidden = !drawer.hidden;
+    opener.setAttribute("aria-pressed", String(!drawer.hidden));
+  });
+  return [filter.element, bound(link, "", "profile_options", views), h("span.controls.end", {}, opener, quiet(link, "", measures))];
+}
+
+/**
+ * @param {Link} link
+ * @param {Options} data */
+function optionFields(link, { options }) {
+  return options.map(([flag, value, title]) =>
+    h("label", { title }, h("span.clip", {}, flag), field(flag, value, (text) => link.act("set_option", [flag, text]))),
+  );
+}
+
+/** The top bar zooms back out.
+ * @param {Link} link
+ * @param {Profile} data */
+function icicle(link, { icicle, selected, above }) {
+  const bars = icicle.map(({ key, label, size, level, left, width }) => {
+    const attributes = {
+      title: `${label} ${size}`,
+      style: `left:${percent(left)};width:calc(${percent(width)} - 2px);top:${level * BAR_HEIGHT}px`,
+      disabled: key === null,
+      "aria-pressed": key === selected,
+      onclick: () => link.act("zoom_row", level ? key : (above ?? "")),
+    };
+    return h("button", attributes, !level && above !== null && "‹ ", label, h("span", {}, size));
+  });
+  const levels = Math.max(0, ...icicle.map((bar) => bar.level + 1));
+  return h("", { style: `height:${levels * BAR_HEIGHT}px` }, bars);
+}
+
+/** @param {Link} link */
+function tree(link) {
+  /** @param {(data: Profile, at: number) => unknown} handle */
+  const withLines = (handle) => () => {
+    const data = link.view("profile");
+    const lines = data.lines.filter((/** @type {Line} */ line) => line.state !== "rest");
+    handle({ ...data, lines }, lines.findIndex((/** @type {Line} */ line) => line.key === data.selected));
+  };
+  const select = (/** @type {Line | undefined} */ line) => line && link.act("select_row", line.key);
+  const onkeydown = keys({
+    ArrowDown: withLines(({ lines }, at) => select(lines[at + 1])),
+    ArrowUp: withLines(({ lines }, at) => select(lines[at - 1])),
+    ArrowRight: withLines(({ selected }) => link.act("open_row", selected)),
+    ArrowLeft: withLines(({ lines, selected }, at) =>
+      lines[at]?.state === "open" ? link.act("close_row", selected) : select(lines.slice(0, at).filter((line) => line.level < lines[at].level).at(-1)),
+    ),
+  });
+  const draw = (/** @type {Profile} */ data) =>
+    data.lines.length ? data.lines.map((line) => treeLine(link, line, data.selected)) : message("No row passes these options.");
+  const body = bound(link, ".viewport", "profile", draw);
+  body.tabIndex = 0;
+  body.addEventListener("keydown", onkeydown);
+  let followed = "";
+  function follow() {
+    const line = body.querySelector("[aria-selected]");
+    if (line instanceof HTMLElement) reveal(body, line.offsetTop, line.offsetHeight);
+  }
+  link.watch(["_profile"], () => {
+    const selected = link.view("profile")?.selected;
+    if (selected !== followed) follow();
+    followed = selected;
+  });
+  whenShown(body, follow);
+  return h(".table.tree", { role: "treegrid", "aria-label": "Profile" }, quiet(link, ".line.header", (data) => headings(link, data)), body);
+}
+
+/**
+ * @param {Link} link
+ * @param {Profile} data */
+function headings(link, { columns }) {
+  const { order, fixed } = link.view("profile_options") ?? {};
+  const button = (/** @type {string[]} */ [name, label]) =>
+    h("button", { disabled: fixed, onclick: () => link.act("order_by", name) }, label, name === order && (name === "name" ? " ↑" : " ↓"));
+  const [first, ...rest] = columns.map((column) => h("span.figure", {}, button(column)));
+  return [h("span.name-cell", {}, button(["name", "Scope or operation"])), first, h("span.share", {}, "Share"), ...rest];
+}
+
+/**
+ * @param {Link} link
+ * @param {Line} line
+ * @param {string} selected */
+function treeLine(link, { key, name, code, state, level, share, cells }, selected) {
+  const unfold = { open: "close_row", closed: "open_row", rest: "show_more" }[state];
+  const onclick = (/** @type {Event} */ event) => unfold && (event.stopPropagation(), link.act(unfold, key));
+  const twisty = h("span.twisty", { onclick, style: `margin-left:${Math.min(level, 12) * 14}px` }, state === "open" ? "▾" : unfold && "▸");
+  const [first, ...rest] = cells.map((text) => {
+    const [amount, unit] = text.split(" ");
+    return h("span.figure", {}, amount, unit && h("span.muted", {}, ` ${unit}`));
+  });
+  const attributes = {
+    role: "row",
+    title: `${key}\n${code}`,
+    "aria-selected": key === selected && state !== "rest",
+    "aria-expanded": unfold && String(state === "open"),
+    onclick: () => link.act(state === "rest" ? "show_more" : "select_row", key),
+  };
+  const rounded = share > 0 && share < 0.005 ? "<1" : Math.round(share * 100);
+  return h(
+    ".line",
+    attributes,
+    h("span.name-cell", {}, twisty, name && h("b", {}, `${name} `), h("span.muted", {}, code)),
+    first,
+    h("span.share", {}, h("span.meter", {}, h("i", { style: `width:${percent(share)}` })), h("span.muted", {}, `${rounded}%`)),
+    rest,
+  );
+}
+
+/**
+ * @param {Link} link
+ * @param {Detail} detail */
+function rowDetail(link, { label, op, hasSource, statistics: figures, calls, slowest, sample, operands }) {
+  const showSource = hasSource && link.get("tab") && action("Show source", () => link.act("show_source"));
+  const bars = calls.map(([call, share, time]) => h("span.bar", { title: `call ${call}: ${time}` }, h("i.positive", { style: `height:${percent(share)}` })));
+  const tick = (/** @type {string} */ text, /** @type {string} */ edge) => h("span.x-tick", { style: `${edge}:0` }, text);
+  return [
+    h(".section", {}, h("span.clip", { title: label }, h("b.title", {}, label), h("span.muted", {}, op)), showSource),
+    statistics(figures),
+    calls.length > 0 && sectionHeading("Time per call", h("span.muted", {}, sample)),
+    calls.length > 0 &&
+      h(".chart.calls", {}, gridLine(1, slowest), h(".bars", {}, bars, tick(`call ${calls[0][0]}`, "left"), tick(String(calls.at(-1)?.[0]), "right"))),
+    operands.length > 0 && sectionHeading("Operands"),
+    ...operands.map(([role, shape, dtype, isConverted]) =>
+      h(".operand", {}, h("b", {}, role), h("span", {}, shape), h(isConverted ? "span.badge.inf.filled" : "span", { title: isConverted && "Converted on every call" }, dtype)),
+    ),
+  ];
+}

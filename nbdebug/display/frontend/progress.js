@@ -1,0 +1,46 @@
+// The card under a long cell. It joins the page directly: an output would be saved with the notebook.
+import { bound } from "./controls.js";
+import { curve, plot } from "./curve.js";
+import { h, percent } from "./dom.js";
+
+/** @typedef {import("./link.js").Link} Link */
+/**
+ * @typedef {{name: string, latest: string, bad: boolean, log: boolean,
+ *   points: [number, number | null][]}} Curve
+ * @typedef {Record<"title" | "loop" | "facts", string> & {share: number | null, curves: Curve[]}} Progress
+ */
+
+/** Only JupyterLab and Notebook give a widget the kernel, which is the one way to interrupt it.
+ * @param {Link} link */
+export default function progress(link) {
+  const kernel = link.model.widget_manager?.kernel;
+  const stop = kernel?.interrupt && h("button.field.stop", { onclick: () => kernel.interrupt() }, "Stop");
+  const closeIfGone = () => /dead|starting/.test(kernel.status) && link.dispose();
+  kernel?.statusChanged?.connect(closeIfGone);
+  link.cleanups.push(() => kernel?.statusChanged?.disconnect(closeIfGone));
+  return h(".progress.padded", {}, bound(link, "", "progress", draw), stop);
+}
+
+/** @param {Progress} data */
+function draw({ title, loop, facts, share, curves }) {
+  const small = (/** @type {Curve} */ { name, latest, bad, log, points }) =>
+    h("", {}, h(".section", {}, h("code.clip", {}, name, log && " (log)"), h(bad ? "b.nan" : "b", {}, latest)), h(".trace", {}, plot(curve(points, 0))));
+  return [
+    h(".summary", {}, h("b", {}, title), h("code.clip", {}, loop), h("span.muted", {}, facts)),
+    share !== null && h(".meter", { role: "progressbar", "aria-valuenow": Math.round(share * 100) }, h("i", { style: `width:${percent(share)}` })),
+    curves.length > 0 && h(".traces", {}, curves.map(small)),
+  ];
+}
+
+/** In the running cell where that can be found, else in a corner of the page.
+ * @param {HTMLElement} root
+ * @param {Link} link */
+export function place(root, link) {
+  const cells = [...(link.model.widget_manager?.context?.model?.cells ?? [])];
+  const index = cells.findIndex((cell) => cell.id === link.get("cell"));
+  const running = [...document.querySelectorAll(`.jp-CodeCell[data-windowed-list-index="${index}"]`)].filter((cell) =>
+    cell.querySelector(".jp-InputPrompt")?.textContent?.includes("*"),
+  );
+  root.classList.add(running.length === 1 ? "nbd-in-cell" : "nbd-floating");
+  (running.length === 1 ? running[0] : document.body).append(root);
+}

@@ -1,0 +1,66 @@
+// The strip for scrubbing through steps.
+import { field, keys, menu, toggle } from "./controls.js";
+import { grouped, h, put } from "./dom.js";
+
+/**
+ * @typedef {object} Steps
+ * @property {[number, boolean][]} ticks a step, and whether it has a NaN or inf
+ * @property {number} passes
+ * @property {number} recorded
+ * @property {number} loop
+ * @property {[number, string][]} loops
+ */
+
+/**
+ * @param {import("./link.js").Link} link
+ * @param {boolean} [offersAll] */
+export function stepper(link, offersAll = false) {
+  const [element, before, after] = [h(".stepper"), h("span.controls"), h("span.controls")];
+  const move = (/** @type {number} */ distance) => () => link.act("move_step", distance);
+  const strip = h(".ticks", {
+    role: "slider",
+    tabindex: 0,
+    "aria-label": "Step",
+    onkeydown: keys({ ArrowLeft: move(-1), ArrowRight: move(1), Home: move(-1e9), End: move(1e9) }),
+    onpointerdown: (event) => (strip.setPointerCapture(event.pointerId), scrub(event)),
+    onpointermove: (event) => strip.hasPointerCapture(event.pointerId) && scrub(event),
+  });
+  element.append(before, strip, after);
+  /** @type {Steps["ticks"]} */
+  let ticks = [];
+
+  /** @param {PointerEvent} event */
+  function scrub(event) {
+    const { left, width } = strip.getBoundingClientRect();
+    const at = Math.floor(((event.clientX - left) / width) * ticks.length);
+    const [step] = ticks[Math.max(0, Math.min(at, ticks.length - 1))];
+    if (step !== link.get("step")) link.set({ step });
+  }
+
+  /** @param {string} text */
+  function enter(text) {
+    if (/^\s*\d{1,15}\s*$/.test(text)) link.set({ step: Number(text) });
+  }
+
+  link.watch(["_steps", "step"], () => {
+    /** @type {Steps | null} */
+    const steps = link.view("steps");
+    const step = link.get("step");
+    ticks = steps?.ticks ?? [];
+    element.hidden = !ticks.length;
+    if (!steps || !ticks.length) return;
+    strip.setAttribute("aria-valuenow", step ?? "");
+    strip.title = `${grouped(steps.recorded)} of ${grouped(steps.passes)} steps have records`;
+    put(strip, ticks.map(([at, isBad]) => h(`i.${isBad ? "nan" : "zero"}.${at === step ? "current" : ""}`)));
+    const chooseLoop = (/** @type {string} */ id) => link.act("choose_loop", Number(id));
+    const style = `width:${Math.max(String(steps.passes).length, 2) + 2}ch`;
+    put(
+      before,
+      steps.loops.length > 1 && menu("Loop", steps.loops, steps.loop, chooseLoop),
+      h("span.muted", {}, "Step"),
+      field("Step number", String(step ?? ""), enter, { placeholder: "all", style }),
+    );
+    put(after, offersAll && toggle("all steps", step === null, () => link.act("toggle_all_steps")));
+  });
+  return element;
+}

@@ -1,0 +1,195 @@
+// The tensor table. It scrolls as if it held every row, and asks the kernel for those in sight.
+import { action, bound, keys, message, pane, search, segments } from "./controls.js";
+import { grouped, h, put, reveal, whenShown } from "./dom.js";
+import { badge, healthBar, legend, sparkline } from "./health.js";
+import { stepper } from "./steps.js";
+
+/** @typedef {import("./link.js").Link} Link */
+/**
+ * @typedef {Record<"name" | "label" | "op" | "expression" | "shape" | "dtype" | "min" | "max" | "bad"
+ *   | "tone" | "missing", string> & {bars: number[], negative_bars: number, parts: number[],
+ *   step: number | null}} Row
+ * @typedef {{scope: string, when: string, folded: boolean}} Heading
+ * @typedef {{query: string, start: number, lines: ({order: number, row: Row} | Heading)[],
+ *   length: number, follow: number | null, count: number, total: number, bad: number,
+ *   origins: string[], error?: string}} Table
+ */
+
+const LINE = 30;
+const LINES_AHEAD = 12;
+const COLUMNS = [
+  ["order", "#"],
+  ["name", "Tensor"],
+  ["shape", "Shape"],
+  ["dtype", "Dtype"],
+  ["mean", "Values"],
+  ["min", "Min"],
+  ["max", "Max"],
+  ["health", "Health"],
+];
+const LARGEST_FIRST = ["shape", "max", "health"];
+
+/**
+ * @param {Link} link
+ * @param {HTMLElement} [side] */
+export default function table(link, side) {
+  const body = viewport(link);
+  const filter = search("Filter: name, op:exp, max>1e3", (text) => link.set({ filter: text }));
+  filter.input.addEventListener("keydown", keys({ ArrowDown: () => (body.focus(), link.act("move", 0)) }));
+  link.watch(["filter"], () => {
+    if (document.activeElement !== filter.input) filter.input.value = link.get("filter");
+  });
+  return pane({
+    tools: [filter.element, healthChoice(link), stepper(link, true)],
+    main: h(".table", { role: "grid", "aria-label": "Tensors" }, header(link), body),
+    side,
+    footer: [legend(), counts(link)],
+  });
+}
+
+/** @param {Link} link */
+function healthChoice(link) {
+  const element = h("");
+  let bad = 0;
+  link.watch(["_table", "only_bad"], () => {
+    bad = link.view("table")?.bad ?? bad;
+    const label = ["Non-finite ", h(bad ? "b.nan" : "span", {}, grouped(bad))];
+    const choose = (/** @type {boolean} */ only_bad) => link.set({ only_bad });
+    put(element, segments([[false, "All"], [true, label]], link.get("only_bad"), choose));
+  });
+  return element;
+}
+
+/** @param {Link} link */
+function counts(link) {
+  const draw = (/** @type {Table} */ { count, total }) =>
+    `${grouped(count)} of ${grouped(total)} · statistics use finite values`;
+  return bound(link, "span.count", "table", draw);
+}
+
+/** @param {Link} link */
+function header(link) {
+  const element = h(".line.header", { role: "row" });
+  link.watch(["sort_by", "reverse"], () => {
+    const [sorted, reverse] = [link.get("sort_by"), link.get("reverse")];
+    /** @param {string[]} column */
+    function button([key, label]) {
+      const onclick = () =>
+        link.set({ sort_by: key, reverse: key === sorted ? !reverse : LARGEST_FIRST.includes(key) });
+      const attributes = { onclick, title: `Sort by ${key}`, "data-key": key };
+      return h("button", attributes, label, key === sorted && (reverse ? " ↓" : " ↑"));
+    }
+    const cell = (/** @type {string[]} */ column) =>
+      h(`span.${column[0]}-cell`, { role: "columnheader" }, button(column), column[0] === "name" && [" = ", button(["op", "op"])]);
+    put(element, COLUMNS.map(cell));
+  });
+  return element;
+}
+
+/** @param {Link} link */
+function viewport(link) {
+  const act = (/** @type {string} */ name, /** @type {number} */ distance) => () => link.act(name, distance);
+  const onkeydown = keys({
+    ArrowDown: act("move", 1),
+    ArrowUp: act("move", -1),
+    PageDown: act("move", 10),
+    PageUp: act("move", -10),
+    End: act("move", 1e9),
+    Home: act("move", -1e9),
+    ArrowRight: act("move_step", 1),
+    ArrowLeft: act("move_step", -1),
+  });
+  const element = h(".viewport", { tabindex: 0, role: "rowgroup", onkeydown, onscroll: fetchMore });
+  const sheet = element.appendChild(h(""));
+  /** @type {Table | null} */
+  let shown = null;
+
+  function fetchMore() {
+    if (!shown?.lines || !element.clientHeight) return;
+    const first = Math.floor(element.scrollTop / LINE);
+    const last = Math.min(first + Math.ceil(element.clientHeight / LINE) + 3, shown.length);
+    const wanted = Math.max(first - LINES_AHEAD, 0);
+    const isCovered = Math.max(first - 3, 0) >= shown.start && last <= shown.start + shown.lines.length;
+    if (!isCovered && wanted !== link.get("_first_line")) link.set({ _first_line: wanted });
+  }
+
+  function follow() {
+    if (typeof shown?.follow === "number") reveal(element, shown.follow * LINE, LINE);
+    fetchMore();
+  }
+
+  link.watch(["_table"], () => {
+    const query = shown?.query;
+    shown = link.view("table");
+    sheet.style.cssText = shown?.length ? `height:${shown.length * LINE}px;padding-top:${shown.start * LINE}px` : "";
+    put(sheet, shown && lines(link, shown, element));
+    if (query !== shown?.query) element.scrollTop = 0;
+    follow();
+  });
+  whenShown(element, follow);
+  return element;
+}
+
+/**
+ * @param {Link} link
+ * @param {Table} table
+ * @param {HTMLElement} box */
+function lines(link, table, box) {
+  if (table.error) return message(table.error, true);
+  if (!table.total) return message("No tensor was kept: none was watched, or the run only took times.");
+  if (!table.length) {
+    const widen = link.get("step") !== null && action("Search all steps", () => link.act("toggle_all_steps"));
+    return message([widen ? "No tensor matches in this step. " : "No tensor matches.", widen]);
+  }
+  return table.lines.map((line) =>
+    "row" in line ? row(link, line.order, line.row, table) : heading(link, line, box),
+  );
+}
+
+/**
+ * @param {Link} link
+ * @param {Heading} line
+ * @param {HTMLElement} box */
+function heading(link, { scope, when, folded }, box) {
+  function onclick() {
+    const others = link.get("_folded").filter((/** @type {string} */ name) => name !== scope);
+    const _first_line = Math.max(Math.floor(box.scrollTop / LINE) - LINES_AHEAD, 0);
+    link.set({ _folded: folded ? others : [...others, scope], _first_line });
+  }
+  return h(
+    ".group",
+    { role: "row", "aria-expanded": String(!folded), onclick },
+    h("span.clip", {}, h("span.twisty", {}, folded ? "▸" : "▾"), scope.replaceAll("/", " › ") || "top level"),
+    h("span.muted.clip", {}, when),
+  );
+}
+
+/**
+ * @param {Link} link
+ * @param {number} order
+ * @param {Row} row
+ * @param {Table} table */
+function row(link, order, row, table) {
+  const showsStep = row.step !== null && link.get("step") === null && link.get("sort_by") !== "order";
+  const detail = `${showsStep ? ` step ${row.step}` : ""} = ${row.expression || row.op}`;
+  const values = row.missing
+    ? h("span.muted", { title: row.missing }, "not kept")
+    : sparkline(row.bars, row.negative_bars);
+  const cells = [
+    order,
+    [h("b", {}, row.label), row.expression !== row.label && h("span.muted", {}, detail)],
+    row.shape,
+    row.dtype,
+    values,
+    row.min,
+    row.max,
+    [healthBar(row.parts), badge(row.bad, row.tone, table.origins.includes(row.name))],
+  ];
+  const attributes = {
+    role: "row",
+    title: `${row.name}\n${row.op}, ${row.dtype}, ${row.shape}\n${row.expression}`,
+    "aria-selected": row.name === link.get("selected"),
+    onclick: () => link.set({ selected: row.name }),
+  };
+  return h(".line", attributes, cells.map((cell, at) => h(`span.${COLUMNS[at][0]}-cell`, { role: "gridcell" }, cell)));
+}

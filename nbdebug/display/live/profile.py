@@ -1,0 +1,180 @@
+"""The profile tree, under its icicle chart."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import replace
+from typing import Any
+
+import traitlets
+
+from nbdebug.display.live.base import view
+from nbdebug.display.live.bundle import FRONTEND
+from nbdebug.display.live.selection import RunWidget
+from nbdebug.display.views import profile
+from nbdebug.display.views.overview import Overview
+from nbdebug.display.views.profile_detail import row_detail
+from nbdebug.profiler.model import Row
+from nbdebug.profiler.options import (
+    FIGURES,
+    NOTEBOOK_DEFAULTS,
+    VIEWS,
+    Options,
+    Output,
+    expected_value,
+    format_command,
+    list_options,
+    parse_command,
+)
+from nbdebug.profiler.report import Report
+from nbdebug.run.errors import InputError, unknown
+from nbdebug.run.run import Run
+
+_MORE_CHILDREN = 25
+
+
+class ProfileTree(RunWidget):
+    """The profile of a Run, or a report that `nbdebug.profile` made."""
+
+    _entry = FRONTEND / "profile.js"
+    _styles = (*RunWidget._styles, FRONTEND / "profile.css")
+
+    command = traitlets.Unicode("scope", help="What would follow %tfprof.").tag(sync=True)
+    selected_row = traitlets.Unicode(help="The name of the selected row.").tag(sync=True)
+    _zoom = traitlets.Unicode().tag(sync=True)
+    _children_shown: Any = traitlets.Dict()  # the user's changes to the opening state
+
+    def __init__(self, subject: Any, **traits: Any) -> None:
+        self._fixed_report: Report | None = None  # one made from node dicts, which has no Run
+        if isinstance(subject, Report):
+            traits = {"command": _command_for(subject.options), **traits}
+            self._fixed_report = None if subject.run else subject
+            subject = Overview(subject.run or Run(), judged=False)
+        super().__init__(subject, **traits)
+
+    def _start(self) -> None:
+        """A profile opens on its heaviest row, not on a tensor."""
+
+    def _is_visible(self, view_name: str) -> bool:
+        return view_name != "_steps"
+
+    @property
+    def report(self) -> Report:
+        return self._tree().report
+
+    def _options(self) -> Options:
+        return _parse(self.command)
+
+    def _tree(self) -> profile.ProfileTree:
+        def make() -> profile.ProfileTree:
+            return profile.ProfileTree(self._fixed_report or self._overview.report(self._options()))
+
+        return self._remember("profile", self.command, make)
+
+    def _row(self) -> Row:
+        """The row that was chosen here; else that of the selected tensor; else the heaviest."""
+        tree, key = self._tree(), self.selected_row
+        if not key or key not in tree.rows:
+            key = (tree.key_of_node(self.tensor.node) if self.tensor else None) or ""
+        return tree.rows[key] if key else tree.heaviest()
+
+    @traitlets.validate("command")
+    def _in_shortest_form(self, proposal: Any) -> str:
+        return _command_for(_parse(proposal.value))
+
+    @traitlets.observe("selected")
+    def _follow_the_tensor(self, change: Any) -> None:
+        self.selected_row = ""
+
+    @view("command", "selected", "selected_row", "_zoom", "_children_shown")
+    def _profile(self) -> dict[str, Any]:
+        tree, row = self._tree(), self._row()
+        top = tree.rows.get(self._zoom, tree.report.root)
+        shown = tree.opening() | self._children_shown
+        return {
+            "measure": tree.measure,
+            "columns": [(name, profile.COLUMNS[name].heading) for name in tree.columns()],
+            "lines": tree.lines(shown, row),
+            "selected": tree.keys[row],
+            "icicle": tree.icicle(top),
+            "above": tree.keys[tree.parents[top]] if top in tree.parents else None,
+            "detail": row_detail(tree, row),
+            "notes": tree.report.notes,
+        }
+
+    @view("command")
+    def _profile_options(self) -> dict[str, Any]:
+        options = self._options()
+        pairs = (line.partition(" ")[::2] for line in list_options(options).splitlines())
+        return {
+            "view": options.command,
+            "order": options.order_by,
+            "line": format_command(options),
+            "fixed": self._fixed_report is not None,
+            "options": [
+                (flag, value.strip(), expected_value(flag))
+                for flag, value in pairs
+                if flag != "-output"
+            ],
+        }
+
+    def _do_set_view(self, name: str) -> None:
+        self._children_shown, self._zoom = {}, ""
+        self.command = _command_for(replace(self._options(), command=name))
+
+    def _do_set_option(self, pair: list[str]) -> None:
+        self.command = f"{self.command} {shlex.join(pair)}"
+
+    def _do_order_by(self, name: str) -> None:
+        options = self._options()
+        select = sorted({*options.select, name} if name in FIGURES else options.select)
+        self.command = _command_for(replace(options, order_by=name, select=tuple(select)))
+
+    def _do_select_row(self, key: str) -> None:
+        row = self._tree().rows[key]
+        node = profile.node_of(row)
+        self._keep_open_above(self._row())
+        self._select(self._catalog.in_step(node, 0, self.step) if node else None)
+        self.selected_row = key
+
+    def _keep_open_above(self, row: Row) -> None:
+        """Rows that opened to show the selection must not shut when it moves on."""
+        tree = self._tree()
+        shown = tree.opening() | self._children_shown
+        closed = [tree.keys[above] for above in tree.ancestors(row)]
+        self._children_shown = self._children_shown | {
+            key: profile.FIRST_CHILDREN for key in closed if not shown.get(key)
+        }
+
+    def _do_zoom_row(self, key: str) -> None:
+        self._do_select_row(key)
+        if self._tree().rows[key].children:
+            self._zoom = key
+
+    def _do_open_row(self, key: str) -> None:
+        self._children_shown = self._children_shown | {key: profile.FIRST_CHILDREN}
+
+    def _do_close_row(self, key: str) -> None:
+        tree = self._tree()
+        if tree.rows[key] in tree.ancestors(self._row()):
+            self._do_select_row(key)
+        self._children_shown = self._children_shown | {key: 0}
+
+    def _do_show_more(self, key: str) -> None:
+        count = (self._tree().opening() | self._children_shown).get(key, 0)
+        self._children_shown = self._children_shown | {key: count + _MORE_CHILDREN}
+
+
+def _parse(command: str) -> Options:
+    options = parse_command(
+        command.strip().removeprefix("%tfprof").strip() or "scope", NOTEBOOK_DEFAULTS
+    )
+    if options.command not in VIEWS:
+        raise unknown("view", options.command, VIEWS)
+    if options.output.outfile:
+        raise InputError("A widget writes no files. Use %tfprof for -output.")
+    return options
+
+
+def _command_for(options: Options) -> str:
+    return format_command(replace(options, output=Output())).removeprefix("%tfprof ")

@@ -1,0 +1,166 @@
+"""The tensor table, the histogram and the tensor viewer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import traitlets
+
+from nbdebug.display.live.base import view
+from nbdebug.display.live.bundle import FRONTEND
+from nbdebug.display.live.selection import RunWidget
+from nbdebug.display.views import table
+from nbdebug.display.views.catalog import Positions
+from nbdebug.display.views.detail import detail_of, first_bad, heat_map_of
+from nbdebug.display.views.distribution import Distribution, distribution_of
+from nbdebug.display.views.elements import next_bad, plane_around, unravel
+from nbdebug.display.views.query import matching
+from nbdebug.display.views.slicing import Plane, parse_slicing, slicing_text
+from nbdebug.run.errors import InputError
+from nbdebug.run.listing import TensorList
+from nbdebug.run.model import Array
+
+_QUERY = ("filter", "only_bad", "sort_by", "reverse")
+
+
+class TensorTable(RunWidget):
+    """A table of a Run's tensors, of a list of them, or of a dict of arrays."""
+
+    _entry = FRONTEND / "table.js"
+
+    filter = traitlets.Unicode(help="Such as `dense op:Exp max>1e3`.").tag(sync=True)
+    only_bad = traitlets.Bool(False, help="List only tensors with NaN or inf.").tag(sync=True)
+    sort_by = traitlets.Enum(table.SORT_KEYS, "order").tag(sync=True)
+    reverse = traitlets.Bool(False).tag(sync=True)
+    _folded: Any = traitlets.List().tag(sync=True)
+    _first_line = traitlets.Int(None, allow_none=True).tag(sync=True)  # None: by the selection
+
+    @property
+    def tensors(self) -> TensorList:
+        """The tensors that pass the filter, in the table's order."""
+        return TensorList(self._catalog.tensors[at] for at in self._rows().tolist())
+
+    def _in_step(self) -> Positions:
+        key = (self._loop, self.step)
+        return self._remember("in step", key, lambda: self._catalog.around_step(*key))
+
+    def _rows(self) -> Positions:
+        catalog, positions = self._catalog, self._in_step()
+        if self.only_bad:
+            positions = positions[catalog.bad[positions]]
+        positions = matching(catalog, positions, self.filter)
+        return table.ordered(catalog, positions, str(self.sort_by), self.reverse)
+
+    def _listing(self) -> table.Listing:
+        def make() -> table.Listing:
+            return table.Listing(self._catalog, self._rows(), self.sort_by == "order", self._folded)
+
+        key = [getattr(self, name) for name in (*_QUERY, "_loop", "step", "_folded")]
+        return self._remember("listing", key, make)
+
+    @traitlets.observe(*_QUERY)
+    def _back_to_top(self, change: Any) -> None:
+        is_plain = not self.filter and not self.only_bad and self.sort_by == "order"
+        self._first_line = None if is_plain and not self.reverse else 0
+
+    @traitlets.observe("selected")
+    def _to_the_selection(self, change: Any) -> None:
+        self._first_line = None
+
+    @view(*_QUERY, "_loop", "step", "selected", "_folded", "_first_line")
+    def _table(self) -> dict[str, Any]:
+        listing, catalog = self._listing(), self._catalog
+        line = listing.line_of(catalog.position(self.tensor))
+        start = self._first_line
+        if start is None:
+            start = (line or 0) - table.PAGE // 2
+        start = max(min(start, len(listing.positions) - table.PAGE), 0)
+        return {
+            "query": repr([getattr(self, name) for name in _QUERY]),
+            "start": start,
+            "lines": listing.page(start),
+            "length": len(listing.positions),
+            "follow": (line or 0) if self._first_line is None else None,
+            "count": listing.count,
+            "total": len(catalog.tensors),
+            "bad": int(catalog.bad[self._in_step()].sum()),
+            "origins": [card.tensor for card in self._overview.verdict.cards],
+        }
+
+    def _do_move(self, distance: int) -> None:
+        self._select(self._listing().neighbour(self._catalog.position(self.tensor), distance))
+
+
+class Histogram(RunWidget):
+    """The histogram of an array, or of the selected tensor of a Run."""
+
+    _entry = FRONTEND / "histogram.js"
+
+    log_counts = traitlets.Bool(True).tag(sync=True)
+    log_bins = traitlets.Bool(False).tag(sync=True)
+
+    @view("selected", "log_bins")
+    def _distribution(self) -> Distribution | None:
+        return distribution_of(self.tensor, self.log_bins) if self.tensor else None
+
+
+class TensorViewer(Histogram):
+    """Statistics, histogram and heat map of an array, or of the selected tensor of a Run."""
+
+    _entry = FRONTEND / "detail.js"
+
+    slicing = traitlets.Unicode(help="The plane to draw, such as `0, :, 10:20`.").tag(sync=True)
+    cursor: Any = traitlets.Tuple(default_value=None, allow_none=True, help="An element's index.")
+
+    @traitlets.observe("selected")
+    def _start_afresh(self, change: Any) -> None:
+        """Keep the place while scrubbing through the steps of one tensor."""
+        before = self._catalog.find(change.old) if change.old else None
+        now = self.tensor
+        if not (before and now and (before.name, before.shape) == (now.name, now.shape)):
+            self.slicing, self.cursor = "", None
+
+    @traitlets.validate("cursor")
+    def _inside_the_tensor(self, proposal: Any) -> tuple[int, ...] | None:
+        if proposal.value is None:
+            return None
+        shape = self.tensor.shape if self.tensor else ()
+        pairs = list(zip(proposal.value, shape, strict=False))
+        if len(proposal.value) != len(shape) or not all(-n <= at < n for at, n in pairs):
+            raise InputError(f"The cursor {proposal.value} is not an index into shape {shape}.")
+        return tuple(int(at) % n for at, n in pairs)
+
+    @view("selected")
+    def _detail(self) -> dict[str, Any] | None:
+        return detail_of(self.run, self.tensor) if self.tensor else None
+
+    @view("selected", "slicing", "cursor")
+    def _heat_map(self) -> dict[str, Any] | None:
+        return heat_map_of(self.tensor, self.slicing, self.cursor) if self.tensor else None
+
+    def _value(self) -> Array:
+        if self.tensor is None or self.tensor.value is None:
+            raise InputError("The selected tensor has no value.")
+        return self.tensor.value
+
+    def _plane(self) -> Plane:
+        try:
+            return parse_slicing(self.slicing, self._value().shape)
+        except InputError:
+            return parse_slicing("", self._value().shape)
+
+    def _look_at(self, position: tuple[int, ...]) -> None:
+        value = self._value()
+        self.slicing = slicing_text(plane_around(value, self._plane(), position), value.shape)
+        self.cursor = position
+
+    def _do_point_at(self, offset: int) -> None:
+        self.cursor = unravel(offset, self._value().shape)
+
+    def _do_zoom_to(self, offset: int) -> None:
+        self._look_at(unravel(offset, self._value().shape))
+
+    def _do_next_bad(self, kind: str) -> None:
+        after = self.cursor or (first_bad(self.tensor) if self.tensor else None)
+        if (position := next_bad(self._value(), after, nan=kind == "nan")) is not None:
+            self._look_at(position)

@@ -1,0 +1,39 @@
+"""One server and one browser for all browser tests, and one page for most of them."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.browser.lab import find_chromium, start_lab
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if Path(__file__).parent in item.path.parents:
+            item.add_marker(pytest.mark.browser)
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory):
+    if not find_chromium():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+    with start_lab(tmp_path_factory.mktemp("lab")) as lab:
+        yield lab
+
+
+@pytest.fixture(scope="session")
+def shared_notebook(lab):
+    with lab.open() as notebook:
+        notebook.run("%load_ext nbdebug\nimport nbdebug\nimport numpy as np")
+        yield notebook
+
+
+@pytest.fixture
+def notebook(shared_notebook):
+    """An empty notebook with nbdebug loaded. A console error or outside request fails the test."""
+    shared_notebook.clear()
+    shared_notebook.problems.clear()
+    yield shared_notebook
+    assert shared_notebook.problems == []
