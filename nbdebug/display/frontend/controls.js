@@ -138,7 +138,7 @@ export function pane({ tools, above, main, side, footer }) {
     h(".toolbar", {}, ...tools),
     above,
     h(side ? ".body.split" : ".body", {}, h(".main", {}, main), side && h(".side", {}, side)),
-    footer && h(".footer", {}, ...footer),
+    footer && h(".footer", {}, footer.map((part) => h("span", {}, part))),
   );
 }
 

@@ -44,7 +44,7 @@ export default function profile(link) {
  * @param {(data: Profile) => import("./dom.js").Child} draw */
 function quiet(link, selector, draw) {
   const element = h(selector);
-  link.watch(["_profile"], () => {
+  link.watch(["_profile", "_profile_options"], () => {
     const data = link.view("profile");
     put(element, data?.lines && draw(data));
   });

@@ -40,7 +40,7 @@ class Panel(TensorTable, TensorViewer, Timeline, ProfileTree):
     tab = traitlets.Enum(TABS, "tensors").tag(sync=True)
     _file = traitlets.Unicode().tag(sync=True)
     _page = traitlets.Int(None, allow_none=True).tag(sync=True)
-    _toggled: Any = traitlets.Dict()
+    _toggled: Any = traitlets.List()  # [scope, is open], the latest last
 
     def _start(self) -> None:
         RunWidget._start(self)
@@ -70,7 +70,12 @@ class Panel(TensorTable, TensorViewer, Timeline, ProfileTree):
     def _graph(self) -> dict[str, Any]:
         overview = self._overview
         return graph_view(
-            overview.catalog, overview.scopes, self.tensor, self.step, self._toggled, overview.chain
+            overview.catalog,
+            overview.scopes,
+            self.tensor,
+            self.step,
+            dict(self._toggled),
+            overview.chain,
         )
 
     def _do_select(self, name: str) -> None:
@@ -84,9 +89,7 @@ class Panel(TensorTable, TensorViewer, Timeline, ProfileTree):
         self._select(self._catalog.in_step(self.run.nodes[name], 0, self.step))
 
     def _do_toggle_scope(self, change: list[Any]) -> None:
-        key, is_open = change
-        earlier = {other: state for other, state in self._toggled.items() if other != key}
-        self._toggled = {**earlier, key: is_open}
+        self._toggled = [*(old for old in self._toggled if old[0] != change[0]), change]
 
 
 class Findings(LiveWidget):

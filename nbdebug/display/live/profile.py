@@ -73,9 +73,11 @@ class ProfileTree(RunWidget):
 
     def _row(self) -> Row:
         """The row that was chosen here; else that of the selected tensor; else the heaviest."""
-        tree, key = self._tree(), self.selected_row
+        tree, key, tensor = self._tree(), self.selected_row, self.tensor
         if not key or key not in tree.rows:
-            key = (tree.key_of_node(self.tensor.node) if self.tensor else None) or ""
+            overview = self._overview
+            is_arbitrary = tensor and not overview.focus and tensor is overview.opening_tensor
+            key = (tree.key_of_node(tensor.node) if tensor and not is_arbitrary else None) or ""
         return tree.rows[key] if key else tree.heaviest()
 
     @traitlets.validate("command")

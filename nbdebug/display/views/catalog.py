@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Callable
 from functools import cached_property
-from typing import TypeAlias
+from itertools import count
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nbdebug.run.model import Loop, Node, Tensor
+from nbdebug.run.model import Layout, Loop, Node, Tensor
 from nbdebug.run.run import Run
 
 Positions: TypeAlias = NDArray[np.intp]  # into Catalog.tensors
@@ -62,8 +65,20 @@ class Catalog:
         return np.array(steps, np.intp)
 
     @cached_property
+    def layouts(self) -> tuple[list[Layout], Positions]:
+        """The distinct layouts, and which of them each tensor has."""
+        ids: dict[Layout, int] = defaultdict(count().__next__)
+        layout_ids = np.array([ids[tensor.layout] for tensor in self.tensors], np.intp)
+        return list(ids), layout_ids
+
+    def by_layout(self, function: Callable[[Layout], Any]) -> NDArray[Any]:
+        """A column of something that depends on the layout alone."""
+        layouts, layout_ids = self.layouts
+        return np.array([function(layout) for layout in layouts])[layout_ids]
+
+    @cached_property
     def bad(self) -> NDArray[np.bool_]:
-        return np.array([t.layout.has_nan or t.layout.has_inf for t in self.tensors], np.bool_)
+        return self.by_layout(lambda layout: layout.has_nan or layout.has_inf).astype(np.bool_)
 
     @cached_property
     def recorded_steps(self) -> dict[int, Positions]:

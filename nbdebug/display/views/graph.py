@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
 from nbdebug.display import formatting
 from nbdebug.display.views.catalog import Catalog
-from nbdebug.display.views.layout import Layout, Point, Size, lay_out
+from nbdebug.display.views.layout import OUTER, Edge, Layout, Point, Size, lay_out
 from nbdebug.display.views.rows import tone_of
 from nbdebug.display.views.scopes import Part, ScopeTree
 from nbdebug.run.model import Node, Tensor
@@ -149,9 +149,7 @@ class _Drawing:
         self.opened = opened
         self._shown: dict[Part, Part] = {}
         pairs = ((self.shown_as(tail), self.shown_as(head)) for tail, head in tree.edges)
-        self.edges = {
-            pair: _siblings(*pair) for pair in dict.fromkeys(pairs) if pair[0] is not pair[1]
-        }
+        self.edges = {pair: _legs(*pair) for pair in dict.fromkeys(pairs) if pair[0] is not pair[1]}
         self.sizes: dict[Part, Size] = {}
         self.corners: dict[Part, Point] = {}
         self._layouts: dict[Part, Layout] = {}
@@ -172,7 +170,7 @@ class _Drawing:
         width = max(label * _CHARACTER, (len(_caption(part)) + 6) * _CHARACTER * 0.8) + 20
         self.sizes[part] = (width, _BOX_HEIGHT)
         if part in self.opened:
-            edges = _numbered(part, self.edges.values())
+            edges = [edge for legs in self.edges.values() for scope, edge in legs if scope is part]
             layout = self._layouts[part] = lay_out([self._measure(p) for p in part.parts], edges)
             inner_width, inner_height = layout.size
             heading = _HEADING if part.parent else _MARGIN
@@ -194,12 +192,11 @@ class _Drawing:
 
     def route(self, tail: Part, head: Part) -> list[Point]:
         """From the bottom of one box to the top of the other, round the boxes in between."""
-        outer_tail, outer_head = self.edges[tail, head]
-        scope = outer_tail.parent
-        assert scope is not None
-        left, top = self._origins[scope]
-        key = (scope.parts.index(outer_tail), scope.parts.index(outer_head))
-        bends = [(left + x, top + y) for x, y in self._layouts[scope].routes.get(key, ())]
+        bends = [
+            (self._origins[scope][0] + x, self._origins[scope][1] + y)
+            for scope, edge in self.edges[tail, head]
+            for x, y in self._layouts[scope].routes.get(edge, ())
+        ]
         straight = [
             bend
             for at, bend in enumerate(bends)
@@ -212,12 +209,15 @@ class _Drawing:
         return x + width / 2, y + height * down
 
 
-def _siblings(tail: Part, head: Part) -> tuple[Part, Part]:
-    """The two parts of one scope that hold the ends of an edge."""
-    tails, heads = ([part, *part.ancestors()][::-1] for part in (tail, head))
-    return next((a, b) for a, b in zip(tails, heads, strict=False) if a is not b)
-
-
-def _numbered(scope: Part, edges: Iterable[tuple[Part, Part]]) -> list[tuple[int, int]]:
-    numbers = {part: at for at, part in enumerate(scope.parts)}
-    return [(numbers[tail], numbers[head]) for tail, head in edges if tail in numbers]
+def _legs(tail: Part, head: Part) -> list[tuple[Part, Edge]]:
+    """An edge's way out of the scopes round its tail, across, and into those round its head."""
+    tails, heads = ([part, *part.ancestors()] for part in (tail, head))
+    while tails[-2] is heads[-2]:
+        del tails[-1], heads[-1]
+    common = tails[-1]
+    across = (common.parts.index(tails[-2]), common.parts.index(heads[-2]))
+    if across[0] > across[1]:
+        return []
+    outward = [(scope, (scope.parts.index(part), OUTER)) for part, scope in pairwise(tails[:-1])]
+    inward = [(scope, (OUTER, scope.parts.index(part))) for part, scope in pairwise(heads[:-1])]
+    return [*outward, (common, across), *reversed(inward)]

@@ -12,11 +12,12 @@ Size: TypeAlias = tuple[float, float]
 Point: TypeAlias = tuple[float, float]
 Edge: TypeAlias = tuple[int, int]
 
-_GAP_ACROSS = 14
+OUTER = -1  # the end of an edge that comes in at the top or leaves at the bottom
+_GAP_ACROSS = 12
 _GAP_DOWN = 24
 _SWEEPS = 4
 _WIDEST_RANK = 8  # boxes that nothing orders wrap to the next rank
-_LONGEST_ROUTED = 12  # ranks; a longer edge gets no lane of its own
+_MOST_WITH_LANES = 1500  # past this many boxes, edges go straight
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,17 +29,12 @@ class Layout:
 
 def lay_out(sizes: Sequence[Size], edges: Sequence[Edge]) -> Layout:
     """Place boxes that are numbered in execution order. An edge to an earlier box closes a loop."""
-    forward = sorted({(tail, head) for tail, head in edges if tail < head})
+    forward = sorted({(tail, head) for tail, head in edges if OUTER < tail < head})
     ranks = _ranks(len(sizes), forward)
-    widths = [width for width, _ in sizes]
-    lanes: dict[Edge, range] = {}
-    for tail, head in forward:
-        between = range(ranks[tail] + 1, ranks[head])
-        count = len(between) if len(between) <= _LONGEST_ROUTED else 0
-        lanes[tail, head] = range(len(ranks), len(ranks) + count)
-        ranks += between[:count]
-        widths += [0.0] * count
-    links = [link for (tail, head), lane in lanes.items() for link in pairwise([tail, *lane, head])]
+    lanes = _lanes(ranks, [*forward, *sorted({edge for edge in edges if OUTER in edge})])
+    widths = [width for width, _ in sizes] + [0.0] * (len(ranks) - len(sizes))
+    chains = ([tail, *lane, head] for (tail, head), lane in lanes.items())
+    links = [link for chain in chains for link in pairwise(chain) if OUTER not in link]
     layers: list[list[int]] = [[] for _ in range(max(ranks, default=-1) + 1)]
     for box, rank in enumerate(ranks):
         layers[rank].append(box)
@@ -56,6 +52,19 @@ def lay_out(sizes: Sequence[Size], edges: Sequence[Edge]) -> Layout:
     }
     right = max((x + width / 2 for x, width in zip(centres, widths, strict=True)), default=0)
     return Layout(corners, routes, (right, max(tops[-1] - _GAP_DOWN, 0)))
+
+
+def _lanes(ranks: list[int], edges: Sequence[Edge]) -> dict[Edge, range]:
+    """Give each edge a box of no width in every rank that it passes. They are added to `ranks`."""
+    depth, lanes = max(ranks, default=0) + 1, {}
+    for tail, head in edges:
+        passed = range(
+            0 if tail == OUTER else ranks[tail] + 1, depth if head == OUTER else ranks[head]
+        )
+        count = len(passed) if len(ranks) + len(passed) <= _MOST_WITH_LANES else 0
+        lanes[tail, head] = range(len(ranks), len(ranks) + count)
+        ranks += passed[:count]
+    return lanes
 
 
 def _ranks(count: int, forward: Sequence[Edge]) -> list[int]:

@@ -20,7 +20,7 @@ _KEYED = re.compile(r"([A-Za-z_]+):(.*)")
 
 
 def matching(catalog: Catalog, positions: Positions, text: str) -> Positions:
-    terms = _AROUND_COMPARISON.sub(r"\1", text).split()
+    terms = _AROUND_COMPARISON.sub(r"\1", text).split() if catalog.tensors else []
     for term in sorted(terms, key=_is_condition):  # conditions are the costly ones
         is_negated = term.startswith("-") and len(term) > 1
         mask = _mask(catalog, positions, term[1:] if is_negated else term)
@@ -65,15 +65,15 @@ def _by_op(catalog: Catalog, positions: Positions, word: str) -> Mask:
 
 
 def _by_dtype(catalog: Catalog, positions: Positions, word: str) -> Mask:
-    chosen = _starting_with(word, {tensor.layout.dtype for tensor in catalog.tensors}, "dtype")
-    return np.array([catalog.tensors[at].layout.dtype in chosen for at in positions.tolist()], bool)
+    chosen = _starting_with(word, {layout.dtype for layout in catalog.layouts[0]}, "dtype")
+    return catalog.by_layout(lambda layout: layout.dtype in chosen)[positions]
 
 
 def _by_shape(catalog: Catalog, positions: Positions, word: str) -> Mask:
-    shapes = [catalog.tensors[at].layout.shape for at in positions.tolist()]
     wanted = re.sub("[x,]", "×", word.strip("()[],"))
-    chosen = {shape for shape in set(shapes) if wanted in ("", formatting.shape(shape))}
-    return np.array([shape in chosen for shape in shapes], bool)
+    return catalog.by_layout(lambda layout: wanted in ("", formatting.shape(layout.shape)))[
+        positions
+    ]
 
 
 def _starting_with(word: str, choices: set[str], what: str) -> set[str]:

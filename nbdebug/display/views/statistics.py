@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nbdebug.display.views.catalog import Catalog, Positions
-from nbdebug.run.model import Array, Layout, Tensor
+from nbdebug.run.model import Array, Tensor
 from nbdebug.run.summary import Summary
 
 _SMALL = 2048  # elements; for larger tensors a call each costs little more
@@ -90,18 +89,20 @@ def column(catalog: Catalog, name: str, positions: Positions) -> NDArray[np.floa
 
 def _fill_in_batches(catalog: Catalog, name: str, wanted: Positions, figures: Array) -> None:
     """Stack small, finite arrays of one layout: a Summary each would take seconds."""
-    groups: dict[Layout, list[int]] = defaultdict(list)
-    tensors = catalog.tensors
-    for at in wanted.tolist():
-        if tensors[at].value is not None:
-            groups[tensors[at].layout].append(at)
-    for layout, members in groups.items():
-        size, first = math.prod(layout.shape), tensors[members[0]].value
-        is_real = first is not None and first.dtype.kind in "biuf"
+    layouts, layout_ids = catalog.layouts
+    wanted = wanted[np.argsort(layout_ids[wanted], kind="stable")]
+    for members in np.split(wanted, np.flatnonzero(np.diff(layout_ids[wanted])) + 1):
+        layout = layouts[layout_ids[members[0]]]
+        size = math.prod(layout.shape)
+        is_real = layout.dtype.startswith(("bool", "int", "uint", "float"))
         if layout.has_nan or layout.has_inf or not is_real or not 0 < size <= _SMALL:
             continue
         for start in range(0, len(members), _BATCH // size):
             batch = members[start : start + _BATCH // size]
+            values = [catalog.tensors[at].value for at in batch.tolist()]
+            kept = [value for value in values if value is not None]
+            if len(kept) < len(values):
+                batch = batch[[value is not None for value in values]]
             with np.errstate(all="ignore"):
-                rows = np.array([tensors[at].value for at in batch], np.float64)
-                figures[batch] = _IN_BATCHES[name](rows.reshape(len(batch), size), axis=1)
+                rows = np.array(kept, np.float64).reshape(len(kept), size)
+                figures[batch] = _IN_BATCHES[name](rows, axis=1)

@@ -29,7 +29,8 @@ def _sort_keys(catalog: Catalog, positions: Positions, sort_by: str) -> Array:
     if sort_by == "order":
         return positions
     if sort_by == "dtype":
-        return _ranks([catalog.tensors[at].layout.dtype for at in positions.tolist()])
+        layouts, layout_ids = catalog.layouts
+        return _ranks([layout.dtype for layout in layouts])[layout_ids[positions]]
     if sort_by in ("name", "op"):
         words = [node.name if sort_by == "name" else node.op_type for node in catalog.nodes]
         return _ranks(words)[catalog.node_ids[positions]]
