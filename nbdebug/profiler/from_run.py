@@ -41,9 +41,12 @@ class _Measured:
 def read_run(run: Run, options: Options) -> Profile:
     if run.mode == "off":
         raise InputError("That cell ran with -n, so nothing was measured. Run it with -p.")
-    nodes = list(run.nodes.values())
+    nodes = [node for node in run.nodes.values() if not _is_final_snapshot(node)]
     chosen = chosen_pass(run, options)
-    measured = _in_step(run, chosen) if chosen else _over_run(run, mean=options.step != "all")
+    if chosen:
+        measured = _in_step(run, nodes, chosen)
+    else:
+        measured = _over_run(run, nodes, mean=options.step != "all")
     nanos = [one.totals.nanos // one.divisor for one in measured]
     outside = 0 if chosen else run.outside_nanos // (1 if options.step == "all" else steps_in(run))
     is_mean = any(one.divisor > 1 for one in measured)
@@ -91,10 +94,16 @@ def run_intervals(run: Run, options: Options) -> Iterator[Interval]:
         )
 
 
-def _over_run(run: Run, mean: bool) -> list[_Measured]:
+def _is_final_snapshot(node: Node) -> bool:
+    """Whether the recorder added the node itself, to show what a variable held at the end."""
+    is_bare = node.op_type == "Identity" and not (node.callee or node.attributes)
+    return is_bare and node.name.startswith(f"{node.expression}/final")
+
+
+def _over_run(run: Run, nodes: list[Node], mean: bool) -> list[_Measured]:
     measured = []
     kept: dict[Node, list[Execution]] | None = None
-    for node in run.nodes.values():
+    for node in nodes:
         totals, signatures = node.totals, node.signatures
         # Shapes varied past the recorder's limit, but a short run has kept every execution.
         if sum(map(_count_of, signatures)) < totals.count:
@@ -105,9 +114,9 @@ def _over_run(run: Run, mean: bool) -> list[_Measured]:
     return measured
 
 
-def _in_step(run: Run, chosen: LoopPass) -> list[_Measured]:
+def _in_step(run: Run, nodes: list[Node], chosen: LoopPass) -> list[_Measured]:
     grouped = _by_node([one for one in run.executions if one.passes[:1] == (chosen,)])
-    executions = (grouped.get(node, []) for node in run.nodes.values())
+    executions = (grouped.get(node, []) for node in nodes)
     return [_Measured(_totals_of(group), list(map(signature_of, group))) for group in executions]
 
 

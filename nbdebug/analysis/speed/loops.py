@@ -36,7 +36,7 @@ _COMPILE = (
 
 def loops_over_tiny_arrays(flow: Flow) -> Iterator[Finding]:
     for repeater, nodes in _by_repeater(flow).items():
-        tiny = [node for node in nodes if _width(node) <= _TINY]
+        tiny = [node for node in nodes if function_of(node) and _width(node) <= _TINY]
         ops = sum(node.totals.count for node in tiny)
         if ops < _NOTABLE_OPS or max(node.totals.count for node in tiny) < _FEWEST_CALLS:
             continue
@@ -57,10 +57,15 @@ def _by_repeater(flow: Flow) -> dict[Loop | tuple[Frame, ...], list[Node]]:
 
 
 def _elements(node: Node, signature: Signature) -> int:
-    """The most elements that a call touches. Indexing touches only the part that it picks."""
-    picks = function_of(node) in _INDEXING or not node.totals.allocated_bytes
-    layouts = signature.outputs if picks else (*signature.inputs, *signature.outputs)
+    """The most elements that a call touches. A view touches only the part that it picks."""
+    layouts = signature.outputs if _only_picks(node) else (*signature.inputs, *signature.outputs)
     return max(map(size_of, layouts), default=0)
+
+
+def _only_picks(node: Node) -> bool:
+    """Whether it indexes or gives a view. A scalar result allocates nothing either."""
+    gives_array = any(layout.shape for layout in node.signatures[0].outputs)
+    return function_of(node) in _INDEXING or (gives_array and not node.totals.allocated_bytes)
 
 
 def _width(node: Node) -> int:
@@ -113,29 +118,32 @@ def _finding(flow: Flow, loop: Loop | None, nodes: list[Node], tiny: list[Node])
 def _sweeps_an_array(flow: Flow, nodes: list[Node]) -> bool:
     """Whether the nodes take their input piece by piece from something made beforehand."""
     members = set(nodes)
-    for node in nodes:
-        for execution in flow.executions.get(node, [])[:1]:
-            for tensor in execution.inputs:
-                if tensor.node not in members and tensor.size >= _FEWEST_CALLS:
-                    return True
-    return False
+    # Iterating over an array gives views, which are nodes but no calls.
+    views = {p for node in nodes for p in flow.producers(node) if p.kind == "op" and not p.callee}
+    firsts = (kept[0] for node in members | views if (kept := flow.executions.get(node)))
+    return any(
+        tensor.node not in members and tensor.size >= _FEWEST_CALLS
+        for execution in firsts
+        for tensor in execution.inputs
+    )
 
 
 def _recomputed(flow: Flow, nodes: list[Node]) -> Node | None:
     """The costliest op that was given the same unchanged arrays in every execution on record."""
-    same = [node for node in nodes if node.totals.allocated_bytes and _is_invariant(flow, node)]
+    same = [node for node in nodes if not _only_picks(node) and _is_invariant(flow, node)]
     return max(same, key=lambda node: node.totals.nanos, default=None)
 
 
 def _is_invariant(flow: Flow, node: Node) -> bool:
     kept = flow.executions.get(node, [])
-    if len(kept) < 2 or not kept[0].inputs or "random" in node.callee:
+    function = function_of(node)
+    if len(kept) < 2 or not (kept[0].inputs and function) or function.startswith("random."):
         return False
     arguments = kept[0].arguments
     if any(isinstance(item, Opaque | Rewritten) for item in (*arguments, *operands_in(arguments))):
         return False
     # A fresh copy is made to be written to.
-    return function_of(node) not in ("copy", "zeros_like", "ones_like", "empty_like") and all(
+    return function not in ("copy", "zeros_like", "ones_like", "empty_like") and all(
         execution.arguments == arguments for execution in kept[1:]
     )
 

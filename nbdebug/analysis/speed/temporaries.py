@@ -94,7 +94,9 @@ def _is_wanted(flow: Flow, large: list[Node], results: list[Node]) -> bool:
     kept = {tensor.node for tensor in flow.run.variables.values()}
     if kept.isdisjoint(large):
         return False
-    return all(not flow.consumers.get(node) and node not in kept for node in results)
+    arrays = [node for node in results if (output := _output(node)) and output.shape]
+    readers = (reader for node in arrays for reader in flow.consumers.get(node, ()))
+    return kept.isdisjoint(arrays) and not any(map(_output, readers))
 
 
 def _finding(flow: Flow, node: Node, signature: Signature, ending: Node) -> Finding:

@@ -148,7 +148,7 @@ _SHARED = table(
         While StatelessWhile PartitionedCall StatefulPartitionedCall Assert _Arg _Retval
         TensorArrayV3 TensorArrayReadV3 TensorArrayWriteV3 TensorArrayGatherV3 TensorArrayScatterV3
         TensorArraySizeV3 TensorListReserve TensorListGetItem TensorListSetItem TensorListStack
-        TensorListFromTensor""",
+        TensorListFromTensor View""",
     ),
 )
 # ONNX's own ops, and those whose names mean something else in TensorFlow.

@@ -66,7 +66,7 @@ def covariance(call: Call) -> int:
 
 _FUNCTIONS = table(
     (_elementwise, "outer kron round around real_if_close nan_to_num diff ediff1d angle"),
-    (per_output(2), "clip"),
+    (per_output(2), "clip linspace"),
     (per_output(3), "cross"),
     (per_input(1), "mean nanmean cumsum cumprod nancumsum cumulative_sum count_nonzero bincount"),
     (per_input(2), "ptp"),
@@ -96,6 +96,11 @@ _FUNCTIONS = table(
 )
 _UFUNC_METHODS = table((reduction, "reduce"), (_elementwise, "accumulate outer"))
 _MODULES = {
+    "builtins": table(
+        (nothing, "bool complex float format int print repr str"),
+        (_elementwise, "abs round"),
+    ),
+    "math": table((_elementwise, "sqrt exp log sin cos tanh")),
     "numpy.linalg": LINALG,
     "scipy.linalg": LINALG,
     "numpy.fft": FFT,
@@ -103,7 +108,7 @@ _MODULES = {
     "scipy.signal": table((convolve, "convolve2d correlate2d")),
     "scipy.ndimage": table((convolve, "convolve correlate convolve1d correlate1d")),
     "scipy.special": table(
-        (_elementwise, "expit logit erf erfc gamma gammaln"),
+        (_elementwise, "expit logit erf erfc gamma gammaln ndtr ndtri"),
         (per_input(5), "softmax log_softmax"),
         (per_input(4), "logsumexp"),
     ),
