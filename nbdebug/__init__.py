@@ -1,1 +1,74 @@
-"""The debugger and profiler for array code in Jupyter."""
+"""The debugger and profiler for array code in Jupyter. In IPython: `%load_ext nbdebug`."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nbdebug.display.show import show as show
+    from nbdebug.formats.dump_graph import dump_function_def as dump_function_def
+    from nbdebug.formats.dump_graph import dump_graph as dump_graph
+    from nbdebug.formats.dump_graph import dump_graph_def as dump_graph_def
+    from nbdebug.formats.load_graph import load_graph as load_graph
+    from nbdebug.formats.profile_outputs import profile as profile
+    from nbdebug.recording import record as record
+    from nbdebug.run.active import last_run as last_run
+    from nbdebug.run.filters import add_tensor_filter as add_tensor_filter
+    from nbdebug.run.filters import has_inf_or_nan as has_inf_or_nan
+    from nbdebug.run.names import parse_tensor_name as parse_tensor_name
+    from nbdebug.run.run import Run as Run
+    from nbdebug.run.watches import RunOptions as RunOptions
+    from nbdebug.run.watches import add_debug_tensor_watch as add_debug_tensor_watch
+    from nbdebug.run.watches import watch_graph as watch_graph
+    from nbdebug.run.watches import watch_graph_with_blacklists as watch_graph_with_blacklists
+    from nbdebug.run.watches import watch_graph_with_denylists as watch_graph_with_denylists
+
+__version__ = "0.1.0"
+
+# The whole public surface. Each name's module loads when the name is first used.
+_MODULES = {
+    "Run": "run.run",
+    "RunOptions": "run.watches",
+    "Stepper": "stepper.stepper",
+    "add_debug_tensor_watch": "run.watches",
+    "add_tensor_filter": "run.filters",
+    "compare": "analysis.compare",
+    "diagnose": "analysis.verdict",
+    "dump_function_def": "formats.dump_graph",
+    "dump_graph": "formats.dump_graph",
+    "dump_graph_def": "formats.dump_graph",
+    "evaluate": "analysis.evaluate",
+    "has_inf_or_nan": "run.filters",
+    "last_run": "run.active",
+    "load_graph": "formats.load_graph",
+    "load_run": "formats.saved_runs",
+    "parse_tensor_name": "run.names",
+    "profile": "formats.profile_outputs",
+    "record": "recording",
+    "save_run": "formats.saved_runs",
+    "show": "display.show",
+    "watch_graph": "run.watches",
+    "watch_graph_with_blacklists": "run.watches",
+    "watch_graph_with_denylists": "run.watches",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'nbdebug' has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"nbdebug.{_MODULES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+def load_ipython_extension(shell: Any) -> None:
+    importlib.import_module("nbdebug.magics.extension").load(shell)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    importlib.import_module("nbdebug.magics.extension").unload(shell)

@@ -1,0 +1,102 @@
+"""Rewritten code for functions that already exist, from the source of their cell or file."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+from bisect import bisect_right
+from types import CodeType
+
+from nbdebug.capture.compiler import FUTURE_FLAGS, Rewritten, compile_quietly, nested_code
+from nbdebug.run.source import Source, read_source
+
+CANNOT_REWRITE = (SyntaxError, ValueError, RecursionError)
+
+
+class SourceFile:
+    """One cell or file. A top-level statement is rewritten when a function in it is needed."""
+
+    def __init__(self, file: str, source: Source) -> None:
+        self.file, self.source = file, source
+        try:
+            self._body: list[ast.stmt] = compile_quietly(
+                source.text, file, "exec", ast.PyCF_ONLY_AST
+            ).body
+        except CANNOT_REWRITE:
+            self._body = []
+        self._starts = [
+            min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+            for node in self._body
+        ]
+        self._plain: dict[tuple[int | None, int], dict[int, list[CodeType]]] = {}
+        self._rewritten: dict[tuple[int, int], Rewritten | None] = {}
+        self._answers: dict[int, tuple[CodeType, CodeType | None]] = {}
+
+    def rewritten(self, live: CodeType) -> CodeType | None:
+        """The tapped twin of a function's code; None if this source did not give that code."""
+        if id(live) not in self._answers:
+            self._answers[id(live)] = live, self._find(live)
+        return self._answers[id(live)][1]
+
+    def _find(self, live: CodeType) -> CodeType | None:
+        flags = live.co_flags & FUTURE_FLAGS
+        last = bisect_right(self._starts, live.co_firstlineno) - 1
+        for number in range(last, -1, -1):  # several statements may share a line
+            if (self._body[number].end_lineno or 0) < live.co_firstlineno:
+                break
+            # IPython compiles statement by statement, which gives other bytecode than a module's.
+            if not any(
+                live in self._compiled(part, flags).get(live.co_firstlineno, ())
+                for part in (None, number)
+            ):
+                continue
+            unit = self._statement(number, flags)
+            if unit and (function := unit.match(live)):
+                unit.pair(live)
+                function.plain = live
+                return unit.codes[function]
+        return None
+
+    def _compiled(self, number: int | None, flags: int) -> dict[int, list[CodeType]]:
+        if (number, flags) not in self._plain:
+            by_line = self._plain[number, flags] = {}
+            body = self._body if number is None else [self._body[number]]
+            try:
+                module = compile_quietly(ast.Module(body, []), self.file, "exec", flags)
+            except CANNOT_REWRITE:
+                return by_line
+            for code in nested_code(module):
+                by_line.setdefault(code.co_firstlineno, []).append(code)
+        return self._plain[number, flags]
+
+    def _statement(self, number: int, flags: int) -> Rewritten | None:
+        if (number, flags) not in self._rewritten:
+            try:
+                unit = Rewritten([self._body[number]], self.file, self.source, flags)
+            except CANNOT_REWRITE:  # nested past the compiler's limits
+                unit = None
+            self._rewritten[number, flags] = unit
+        return self._rewritten[number, flags]
+
+
+class SourceFiles:
+    """Rewriting is slow, so it is kept between recordings while the text is the same."""
+
+    def __init__(self) -> None:
+        self._files: dict[str, SourceFile] = {}
+
+    def get(self, file: str) -> SourceFile | None:
+        linecache.checkcache(file)
+        source, known = read_source(file), self._files.get(file)
+        if source is None:
+            return None
+        if known is None or known.source.text != source.text:
+            known = self._files[file] = SourceFile(file, source)
+        known.source.label = source.label
+        return known
+
+    def keep_only(self, files: set[str]) -> None:
+        self._files = {file: known for file, known in self._files.items() if file in files}
+
+
+source_files = SourceFiles()

@@ -1,0 +1,158 @@
+"""Taps on an op's operands: where each came from, and what must stay alive until it returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from sys import _getframe
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nbdebug.capture import taps
+from nbdebug.capture.callees import Role, members_of, module_of
+from nbdebug.capture.taps import T
+from nbdebug.capture.writes import fingerprint
+from nbdebug.run.live import Group, Operand, Output, Plain
+from nbdebug.run.model import Opaque
+from nbdebug.run.source import Span
+
+if TYPE_CHECKING:
+    from nbdebug.capture.functions import Activation
+    from nbdebug.capture.sites import Site
+
+ndarray = np.ndarray
+ELISION_BYTES = 256 * 1024  # NumPy reuses a temporary this large, unless something else holds it
+_MOST_ITEMS = 32
+_MOST_ARRAYS = 4_096
+_IMMUTABLE = frozenset(map(id, (int, bool, complex, type(None), type(...), np.bool_, range)))
+_DTYPE_CLASSES = frozenset(map(id, (int, float, complex, bool, str, bytes, object)))
+_opaque: dict[str, Plain] = {}
+
+CONTAINER = Plain(Opaque("container"))
+
+
+def is_tensor(value: Any) -> bool:
+    kind = type(value)
+    return kind is ndarray or issubclass(kind, (ndarray, np.number, np.bool_, np.datetime64))
+
+
+def is_container(value: Any) -> bool:
+    return issubclass(type(value), (dict, list, tuple)) or module_of(type(value)) == "collections"
+
+
+class Use(Enum):
+    """What the op does with an operand, which decides whether it is held."""
+
+    NAMED = auto()  # a variable, as an operator's operand: alive anyway
+    TEMPORARY = auto()  # any other operand of an operator
+    ARGUMENT = auto()
+    INDEXED = auto()  # `a` in `a[i]`
+    TARGET = auto()  # `a` in `a[i] = v`
+    KEY = auto()  # `i` in `a[i] = v`
+    OWNER = auto()  # `a` in `a.x += v`
+
+
+@dataclass(slots=True, eq=False)
+class OperandTap(taps.Tap):
+    site: Site
+    slot: int
+    use: Use
+    label: str  # names the operand if it turns out to be a feed
+    is_local: bool
+    span: Span
+    activations: dict[int, Activation]
+    keeps: bool
+    is_last: bool = False
+
+    def arg(self, value: T) -> T:
+        try:
+            act = self.activations.get(id(_getframe(1))) or self.site.function.activation(
+                _getframe(1)
+            )
+            if act is not None:
+                entry = act.entries.get(id(value))
+                if entry is not None and entry.buffer is None and entry() is value:
+                    operand: Operand = entry.output
+                else:
+                    operand = self.describe(act, value)
+                act.slots[self.slot] = operand
+                if self.keeps:
+                    self.keep(act, value, operand)
+                if self.is_last:
+                    if act.dead:
+                        act.recorder.arrays.sweep()
+                    act.started = act.clock() - act.thread.spent
+        except Exception as error:
+            taps.absorb(error)
+        return value
+
+    def describe(self, act: Activation, value: Any, depth: int = 0) -> Operand:
+        kind = type(value)
+        if id(kind) in _IMMUTABLE:
+            return Plain(value)
+        if kind is float:
+            return act.recorder.arrays.scalar(value) or Plain(value)
+        if issubclass(kind, ndarray):
+            return act.recorder.arrays.operand(value) or act.capture.nodes.feed(act, self, value)
+        if is_tensor(value):
+            return act.recorder.arrays.scalar(value) or act.capture.nodes.feed(act, self, value)
+        if self.use in (Use.INDEXED, Use.TARGET, Use.OWNER) and not depth:
+            return CONTAINER if is_container(value) else _opaque_of(kind)
+        if issubclass(kind, (tuple, list)) and depth < 3 and self._looks_inside(act):
+            base: Any = tuple if issubclass(kind, tuple) else list
+            size = base.__len__(value)
+            if size <= _MOST_ITEMS or (
+                size <= _MOST_ARRAYS and issubclass(type(base.__getitem__(value, 0)), ndarray)
+            ):
+                items = [self.describe(act, item, depth + 1) for item in base.__iter__(value)]
+                return Group(base, items)
+        return Plain(value) if _is_plain(value) else _opaque_of(kind)
+
+    def _looks_inside(self, act: Activation) -> bool:
+        return self.use is not Use.ARGUMENT or act.slots[self.site.first - 1].role is not Role.QUIET
+
+    def keep(self, act: Activation, value: Any, operand: Operand) -> None:
+        """Hold what the op's record will need, where holding it cannot change the program."""
+        use, site = self.use, self.site
+        if use is Use.TEMPORARY or use is Use.INDEXED:
+            if type(value) is not ndarray or value.nbytes >= ELISION_BYTES or _is_copied(operand):
+                return
+        elif use is Use.ARGUMENT:
+            callee = act.slots[site.first - 1]
+            if callee.role is Role.QUIET or not issubclass(type(value), ndarray):
+                return
+            if callee.may_write or site.may_write:
+                seen = fingerprint(act.recorder.arrays, value)
+                act.held.setdefault(site, {})[~self.slot] = seen
+            elif _is_copied(operand) and not callee.writes_first:
+                return
+        else:
+            value = site.what_to_hold(act, use, value)
+        act.held.setdefault(site, {})[self.slot] = value
+
+
+def _is_copied(operand: Operand) -> bool:
+    return type(operand) is Output and operand.value is not None
+
+
+def _is_plain(value: Any) -> bool:
+    kind = type(value)
+    if kind is slice:
+        return all(map(_is_bound, (value.start, value.stop, value.step)))
+    if kind is str or kind is bytes:
+        return len(value) <= 200
+    if kind is type:
+        return id(value) in _DTYPE_CLASSES or (
+            issubclass(value, np.generic) and "__module__" not in members_of(value)
+        )
+    return issubclass(kind, np.dtype)
+
+
+def _is_bound(value: Any) -> bool:
+    return value is None or type(value) is int or issubclass(type(value), np.integer)
+
+
+def _opaque_of(kind: type) -> Plain:
+    name = f"{module_of(kind)}.{type.__dict__['__name__'].__get__(kind)}"
+    return _opaque.setdefault(name, Plain(Opaque(name.removeprefix("builtins."))))

@@ -1,0 +1,321 @@
+"""Taps on the results of operators, subscripts and calls."""
+
+from __future__ import annotations
+
+from sys import _getframe
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nbdebug.capture import taps
+from nbdebug.capture.callees import QUIET, Callee, Role, receiver_of
+from nbdebug.capture.functions import Activation, FunctionTaps, Position
+from nbdebug.capture.gates import PROBATION, Gate
+from nbdebug.capture.nodes import Target
+from nbdebug.capture.operands import CONTAINER, OperandTap, Use, is_tensor
+from nbdebug.capture.taps import T
+from nbdebug.capture.writes import changed_unseen
+from nbdebug.run.live import UNKNOWN, Group, Operand, Output, Pass, Record, as_output, tensors_in
+from nbdebug.run.observing import Result
+from nbdebug.run.source import Span
+from nbdebug.run.stopping import pause_or_stop
+
+if TYPE_CHECKING:
+    from nbdebug.capture.loops import LoopTaps
+
+ndarray = np.ndarray
+_MOST_OUTPUTS = 256
+
+
+class Site(taps.Tap):
+    """One op in the source. Its slots are the callee, a method's array, then the operands."""
+
+    __slots__ = (
+        *("activations", "callee_label", "consumer", "depth", "first", "function", "gate", "index"),
+        *("is_direct", "keywords", "last", "loop", "may_write", "position", "runs_left", "span"),
+        *("target", "texts", "unpacked"),
+    )
+
+    def __init__(
+        self,
+        gate: Gate,
+        loop: LoopTaps | None,
+        span: Span,
+        position: Position,
+        callee: Callee,
+        operand_count: int,
+    ) -> None:
+        function: FunctionTaps = gate.function
+        self.function, self.activations, self.gate = function, function.activations, gate
+        self.loop, self.depth = loop, loop.depth if loop else 0
+        self.span, self.position = span, position
+        self.index, self.first = len(function.sites), len(function.slots) + 1
+        function.slots += [callee, *[UNKNOWN] * (1 + operand_count)]
+        self.last = len(function.slots)
+        function.sites.append(self)
+        function.site_at[position] = self
+        gate.sites.append(self)
+        self.runs_left = PROBATION
+        self.consumer: OperandTap | None = None  # the operand of another op that this one is
+        self.target: Target | None = None
+        self.is_direct = False  # its result is what the statement assigns
+        self.unpacked: tuple[Target | None, ...] = ()
+        self.keywords: tuple[str, ...] = ()
+        self.texts: list[str] = []  # source of a method's array, then of each operand
+        self.callee_label = ""
+        self.may_write = False
+
+    def out(self, value: T) -> T:
+        try:
+            act = self.activations.get(id(_getframe(1))) or self.function.activation(_getframe(1))
+            if act is None:
+                return value
+            ended, slots, thread, loop = act.clock(), act.slots, act.thread, self.loop
+            callee, log = slots[self.first - 1], act.logs[self.index]
+            output: Operand | None = None
+            if log is not None and callee is log.callee and (loop is None or loop.hot):
+                where = act.passes[self.depth] or self.where(act)
+                arguments = slots[self.first + callee.skipped : self.last]
+                nanos = ended - thread.spent - act.started
+                output = act.recorder.repeat(
+                    log, arguments, value, where, ended, nanos, thread.number
+                )
+            if output is None:
+                output = self._observe(act, callee, value, ended)
+            if act.held:
+                act.held.pop(self, None)
+            if (consumer := self.consumer) is not None:
+                slots[consumer.slot] = output = output or consumer.describe(act, value)
+                if consumer.keeps:
+                    consumer.keep(act, value, output)
+            if act.dead:
+                act.recorder.arrays.sweep()
+            # The op's time and the recorder's are both accounted for, so the clock goes back.
+            thread.spent = act.clock() - act.started
+        except Exception as error:
+            taps.absorb(error)
+        return value
+
+    def where(self, act: Activation) -> Pass:
+        where: Pass = self.loop.current(act) if self.loop else act.passes[0]
+        return where
+
+    def arguments(self, act: Activation) -> list[Operand]:
+        return act.slots[self.first + act.slots[self.first - 1].skipped : self.last]
+
+    def argument_texts(self, callee: Callee) -> list[str]:
+        return self.texts[callee.skipped :]
+
+    def what_to_hold(self, act: Activation, use: Use, value: Any) -> Any:
+        raise NotImplementedError("only stores hold their targets")
+
+    def note_run(self, saw_array: bool) -> None:
+        if saw_array:
+            self.gate.waiting = -1
+        elif self.runs_left:
+            self.runs_left -= 1
+            if not self.runs_left:
+                self.gate.site_is_idle()
+
+    def record(
+        self,
+        act: Activation,
+        callee: Callee,
+        arguments: list[Operand],
+        values: list[Any],
+        ended: int,
+        result: Result,
+    ) -> Record:
+        log = act.capture.nodes.log(act, self, callee, named=len(values) == 1)
+        nanos = ended - act.thread.spent - act.started
+        timing = self.where(act), ended, nanos, act.thread.number
+        return act.recorder.record(log, arguments, values, *timing, result)
+
+    def _observe(self, act: Activation, callee: Callee, value: Any, ended: int) -> Output | None:
+        """Record the op if it is one. Returns the output that `value` is, if it is a new one."""
+        arguments = self.arguments(act)
+        takes_array = any(argument.is_numpy for argument in arguments)
+        parts = _parts(value)
+        self.note_run(takes_array or bool(parts))
+        output = None
+        if (takes_array or parts) and callee.role is not Role.QUIET:
+            values, result = self.results(act, callee, arguments, value, parts)
+            is_op = takes_array and callee.role is Role.OP and not (parts and not values)
+            if any(item is not None for item in values) or is_op:
+                record = self.record(act, callee, arguments, values, ended, result)
+                if values and values[0] is value:
+                    output = record.outputs[0]
+                if output is None or callee.may_write or self.may_write:
+                    record.log.steady = None
+            else:
+                act.started = ended - act.thread.spent
+        else:
+            act.started = ended - act.thread.spent  # no op: that time was spent outside them
+        if self.is_direct and self not in act.scope.aliased:
+            self._add_aliases(act, value, output)
+        if act.recorder.control.halt:
+            act.thread.spent = act.clock() - act.started
+            pause_or_stop(act.recorder)
+        return output
+
+    def results(
+        self,
+        act: Activation,
+        callee: Callee,
+        arguments: list[Operand],
+        value: Any,
+        parts: list[Any],
+    ) -> tuple[list[Any], Result]:
+        """The op's outputs, one to a slot, and how they came about."""
+        if arguments[0] is CONTAINER or not is_tensor(value):
+            return [], Result.COMPUTED
+        # NumPy may reuse a temporary operand for the result; anything else only handed it back.
+        if _is_known(act, value) and not self._may_reuse(callee, arguments, value):
+            return [], Result.COMPUTED
+        return [value], Result.COMPUTED
+
+    def _may_reuse(self, callee: Callee, arguments: list[Operand], value: Any) -> bool:
+        is_operator = callee.name.startswith("operator.") and callee.op_type != "GetItem"
+        return is_operator and _position_among(arguments, value) is not None
+
+    def _add_aliases(self, act: Activation, value: Any, output: Output | None) -> None:
+        act.scope.aliased.add(self)
+        nodes = act.capture.nodes
+        if self.unpacked and issubclass(type(value), (tuple, list)):
+            for target, item in zip(self.unpacked, _items(value), strict=False):
+                if target is not None:
+                    nodes.alias(act, self, target, item)
+        elif self.target is not None and output is None:
+            nodes.alias(act, self, self.target, value)
+
+
+class CallSite(Site):
+    __slots__ = ("known", "known_callee", "receiver", "starred")
+
+    def __init__(self, gate: Gate, loop: LoopTaps | None, span: Span, at: Position, count: int):
+        super().__init__(gate, loop, span, at, QUIET, count)
+        self.known: Any = self
+        self.known_callee = QUIET
+        self.receiver: OperandTap | None = None
+        self.starred: tuple[int, ...] = ()  # slots
+
+    def callee(self, function: T) -> T:
+        try:
+            act = self.activations.get(id(_getframe(1))) or self.function.activation(_getframe(1))
+            if act is None:
+                return function
+            if function is self.known:
+                act.slots[self.first - 1] = self.known_callee
+            else:
+                self._describe(act, function)
+            if self.receiver is not None and self.receiver.is_last:
+                if act.dead:
+                    act.recorder.arrays.sweep()
+                act.started = act.clock() - act.thread.spent
+        except Exception as error:
+            taps.absorb(error)
+        return function
+
+    def _describe(self, act: Activation, function: Any) -> None:
+        started = act.clock()
+        callee = act.slots[self.first - 1] = act.capture.callees.describe(function)
+        act.thread.spent += act.clock() - started
+        if callee.permanent:
+            self.known, self.known_callee = function, callee
+        if callee.skipped or self.receiver is None:
+            return
+        array = receiver_of(function)
+        operand = act.slots[self.first] = self.receiver.describe(act, array)
+        if callee.name.endswith(".resize"):
+            # It refuses an array that anything else refers to, even weakly.
+            act.recorder.arrays.forget(array)
+        else:
+            self.receiver.keep(act, array, operand)
+
+    def arguments(self, act: Activation) -> list[Operand]:
+        start = self.first + act.slots[self.first - 1].skipped
+        if not self.starred:
+            return act.slots[start : self.last]
+        flat: list[Operand] = []
+        for slot in range(start, self.last):
+            operand = act.slots[slot]
+            flat += operand.items if slot in self.starred and type(operand) is Group else [operand]
+        return flat
+
+    def results(
+        self,
+        act: Activation,
+        callee: Callee,
+        arguments: list[Operand],
+        value: Any,
+        parts: list[Any],
+    ) -> tuple[list[Any], Result]:
+        if callee.uninitialized:
+            return parts, Result.UNINITIALIZED
+        written = self._written(act, callee, arguments, parts)
+        values = [
+            part if any(part is other for other in written) or not _is_known(act, part) else None
+            for part in parts
+        ]
+        if not parts and _is_number(value) and callee.role is Role.OP:
+            values = [value]
+        if all(item is None for item in values):
+            values = []
+        values += [array for array in written if not any(array is item for item in values)]
+        return values, Result.IN_PLACE if written else Result.COMPUTED
+
+    def _written(
+        self, act: Activation, callee: Callee, arguments: list[Operand], parts: list[Any]
+    ) -> list[Any]:
+        held, arrays = act.held.get(self, {}), act.recorder.arrays
+        written = [
+            array
+            for slot, array in held.items()
+            if slot >= 0
+            and (
+                (callee.writes_first and slot == self.first + callee.skipped)
+                or (~slot in held and changed_unseen(arrays, array, held[~slot]))
+            )
+        ]
+        if callee.name.startswith(("numpy.", "scipy.special.", "ufunc.")):
+            # `out`, by keyword or by position, comes back as the result.
+            keyed = "out" in self.keywords or "**" in self.keywords
+            outs = arguments if keyed else arguments[1:] if callee.takes_out else []
+            written += [
+                part
+                for part in parts
+                if _position_among(outs, part) is not None and not any(part is w for w in written)
+            ]
+        return written
+
+
+def _items(sequence: Any) -> list[Any]:
+    base: Any = tuple if issubclass(type(sequence), tuple) else list
+    return list(base.__iter__(sequence)) if base.__len__(sequence) <= _MOST_OUTPUTS else []
+
+
+def _parts(value: Any) -> list[Any]:
+    """The tensors in a result, one to a slot; empty if it has none."""
+    if is_tensor(value):
+        return [value]
+    if not issubclass(type(value), (tuple, list)):
+        return []
+    parts = [item if is_tensor(item) else None for item in _items(value)]
+    return parts if any(part is not None for part in parts) else []
+
+
+def _is_number(value: Any) -> bool:
+    kind = type(value)
+    return kind is float or kind is bool or kind is complex or (kind is int and abs(value) < 2**63)
+
+
+def _is_known(act: Activation, value: Any) -> bool:
+    arrays = act.recorder.arrays
+    found = arrays.operand(value) if issubclass(type(value), ndarray) else arrays.scalar(value)
+    return found is not None
+
+
+def _position_among(arguments: list[Operand], value: Any) -> int | None:
+    """Which of the tensors among the arguments is this very array."""
+    keys = [as_output(operand).key for operand in tensors_in(arguments)]
+    return keys.index(id(value)) if issubclass(type(value), ndarray) and id(value) in keys else None

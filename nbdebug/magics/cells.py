@@ -1,0 +1,152 @@
+"""Recording a cell while IPython itself runs it.
+
+An input transformer turns the magic's line into a comment, and a wrapper round `run_ast_nodes`
+hands IPython a compiler that adds the taps. So errors, the last value, `;`, `await` and line
+numbers are all those of a plain cell, which a nested `run_cell` would not give.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from types import CodeType
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from nbdebug.recording import Recording
+from nbdebug.run.model import Unseen
+from nbdebug.run.source import Source, read_source
+
+_MAGIC_LINE = re.compile(r"[ \t]*%%graphrun(?:[ \t]+(.*?))?\s*")
+_NOTHING = compile("", "<stopped>", "exec")
+_LAST_VALUE = "_ last value"  # no program can spell it
+_COMPILING_MAGICS = ("time", "timeit", "prun", "run", "debug")
+
+# Given the magic's line, begins a recording (None: the cell is not to run) and shows its result.
+Recorded = Callable[[str], AbstractContextManager[Recording | None]]
+
+
+def find_magic_line(lines: list[str]) -> tuple[int, str] | None:
+    """Where a cell's `%%graphrun` is and what follows it, if ordinary code comes next."""
+    filled = ((at, line) for at, line in enumerate(lines) if line.strip())
+    at, first = next(filled, (0, ""))
+    match = _MAGIC_LINE.fullmatch(first)
+    if match is None or next(filled, (0, ""))[1].lstrip().startswith("%%"):
+        return None
+    return at, match[1] or ""
+
+
+class TappingCompiler:
+    """Stands in for IPython's compiler, which is given one top-level statement at a time."""
+
+    def __init__(self, compiler: Any, recording: Recording) -> None:
+        self._compiler, self._recording = compiler, recording
+        self._source: Source | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._compiler, name)
+
+    def __call__(self, tree: ast.Module | ast.Interactive, file: str, mode: str) -> CodeType:
+        recording = self._recording
+        if recording.recorder.stopped:
+            return _NOTHING
+        plain: CodeType = self._compiler(tree, file, mode)
+        self._source = self._source or read_source(file)
+        if self._source is None:
+            return plain
+        for name, line in _compiling_magics(tree):
+            reason = "that magic compiles its own code; the functions that it calls are recorded"
+            entry = Unseen("magic", f"%{name} ({self._source.label}, line {line})", reason)
+            recording.recorder.unseen[entry] = None
+        return recording.code_for(tree.body, plain, self._source, mode)
+
+
+def _compiling_magics(tree: ast.AST) -> list[tuple[str, int]]:
+    found = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(
+                ast.Attribute(attr="run_line_magic" | "run_cell_magic"),
+                [ast.Constant(str() as name), *_],
+            ) if name in _COMPILING_MAGICS:
+                found.append((name, node.lineno))
+    return found
+
+
+class CellHook:
+    has_side_effects = True  # keeps it out of the terminal's test for a complete cell
+
+    def __init__(self, shell: InteractiveShell, recorded: Recorded) -> None:
+        self._shell, self._recorded = shell, recorded
+        self._original = shell.run_ast_nodes
+        self._running = 0  # cells under way; one inside another goes through the real magic
+
+    def install(self) -> None:
+        self._shell.input_transformers_cleanup.insert(0, self)
+        vars(self._shell)["run_ast_nodes"] = self._run_ast_nodes
+
+    def remove(self) -> None:
+        self._shell.input_transformers_cleanup.remove(self)
+        if vars(self._shell).get("run_ast_nodes") == self._run_ast_nodes:
+            vars(self._shell)["run_ast_nodes"] = self._original
+
+    def __call__(self, lines: list[str]) -> list[str]:
+        if self._running or (found := find_magic_line(lines)) is None:
+            return lines
+        # IPython drops leading blank lines, which would put the numbers out of step.
+        at = found[0]
+        return [*["#\n"] * at, f"# {lines[at].strip()}\n", *lines[at + 1 :]]
+
+    async def _run_ast_nodes(
+        self, nodes: list[ast.stmt], cell_name: str, *arguments: Any, **keywords: Any
+    ) -> Any:
+        raw_cell = getattr(getattr(keywords.get("result"), "info", None), "raw_cell", None) or ""
+        is_ours = not self._running and "%%graphrun" in raw_cell
+        found = find_magic_line(raw_cell.splitlines(keepends=True)) if is_ours else None
+        self._running += 1
+        try:
+            if found is None or self not in self._shell.input_transformers_cleanup:
+                return await self._original(nodes, cell_name, *arguments, **keywords)
+            return await self._record(found[1], nodes, cell_name, arguments, keywords)
+        finally:
+            self._running -= 1
+
+    async def _record(
+        self, line: str, nodes: list[ast.stmt], name: str, arguments: Any, keywords: dict[str, Any]
+    ) -> Any:
+        failed, result = False, keywords["result"]
+        try:
+            with self._recorded(line) as recording:
+                if recording is not None:
+                    keywords["compiler"] = TappingCompiler(keywords["compiler"], recording)
+                    failed = await self._original(nodes, name, *arguments, **keywords)
+                    if error := result.error_in_exec or result.error_before_exec:
+                        recording.capture.ends_with(error)
+        except (Exception, KeyboardInterrupt) as error:
+            if not failed:
+                result.error_in_exec = error
+            self._shell.showtraceback()
+            return True
+        return failed
+
+
+def run_body(shell: InteractiveShell, line: str, body: str, recording: Recording) -> Any:
+    """Run a cell for `run_cell_magic`, where IPython is not running it. Returns its last value."""
+    __tracebackhide__ = True
+    heading = f"# %%graphrun {line}".rstrip() + "\n"
+    blank = body[: len(body) - len(body.lstrip())].count("\n")
+    text = heading + "\n" * blank + shell.transform_cell(body)
+    file = shell.compile.cache(text, max(shell.execution_count - 1, 1))
+    statements = shell.transform_ast(shell.compile.ast_parse(text, filename=file)).body
+    compiler = TappingCompiler(shell.compile, recording)
+    if statements and isinstance(last := statements[-1], ast.Expr):
+        target = ast.copy_location(ast.Name(_LAST_VALUE, ast.Store()), last)
+        statements[-1] = ast.copy_location(ast.Assign([target], last.value), last)
+    for statement in statements:
+        code = compiler(ast.Module([statement], []), file, "exec")
+        exec(code, shell.user_global_ns, shell.user_ns)
+    value = shell.user_ns.pop(_LAST_VALUE, None)
+    return None if body.rstrip().endswith(";") else value

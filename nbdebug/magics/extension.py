@@ -1,0 +1,32 @@
+"""`%load_ext nbdebug`, and its undoing."""
+
+from __future__ import annotations
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from nbdebug.magics.graphrun import GraphRun
+from nbdebug.magics.tfprof import ProfilerMagics
+
+_CLASSES = (GraphRun, ProfilerMagics)
+
+
+def load(shell: InteractiveShell) -> None:
+    unload(shell)
+    for magics_class in _CLASSES:
+        shell.register_magics(magics := magics_class(shell))
+        if isinstance(magics, GraphRun):
+            magics.hook.install()
+
+
+def unload(shell: InteractiveShell) -> None:
+    manager = shell.magics_manager
+    assert manager is not None
+    for magics_class in _CLASSES:
+        if (magics := manager.registry.pop(magics_class.__name__, None)) is None:
+            continue
+        if hook := getattr(magics, "hook", None):
+            hook.remove()
+        for kind, table in magics.magics.items():
+            for name in table:
+                manager.magics[kind].pop(name, None)
+        shell.configurables.remove(magics)

@@ -1,0 +1,38 @@
+"""The exception that ended a recorded program."""
+
+from __future__ import annotations
+
+import traceback
+
+from nbdebug.run.model import Failure
+from nbdebug.run.source import PACKAGE_DIR, Frame, is_library_file
+
+
+def describe_failure(error: BaseException) -> Failure:
+    frames = [
+        Frame(frame.f_code.co_filename, line, frame.f_code.co_name)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+    try:
+        message = str(error)
+    except Exception:
+        message = ""
+    own = [frame for frame in frames if not is_library_file(frame.file)]
+    return Failure(type(error).__name__, message, tuple(own[-50:]))
+
+
+def trim_traceback(error: BaseException) -> None:
+    """Cut the recorder's frames from the end of a traceback: interrupts mostly land in them."""
+    entry = error.__traceback__
+    while entry is not None and (below := entry.tb_next) is not None:
+        if _is_tap(below.tb_frame.f_code.co_filename):
+            rest = below.tb_next
+            while rest is not None and is_library_file(rest.tb_frame.f_code.co_filename):
+                rest = rest.tb_next
+            entry.tb_next = rest
+        else:
+            entry = below
+
+
+def _is_tap(file: str) -> bool:
+    return file.startswith(PACKAGE_DIR + "capture")

@@ -1,0 +1,197 @@
+"""How a `Session.run` call reports to the recorder."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from types import TracebackType
+from typing import Any
+
+from nbdebug.run import active
+from nbdebug.run.assemble import assemble
+from nbdebug.run.debug_ops import DebugOp, parse_debug_op
+from nbdebug.run.errors import InputError, unknown
+from nbdebug.run.failures import describe_failure
+from nbdebug.run.faults import absorb
+from nbdebug.run.live import UNKNOWN, NodeLog, Operand, Output, Uninitialized
+from nbdebug.run.model import Loop, SessionCall
+from nbdebug.run.observing import Result
+from nbdebug.run.options import RecordOptions
+from nbdebug.run.recorder import Recorder
+from nbdebug.run.stopping import pause_or_stop
+from nbdebug.run.watches import DebugTensorWatch, DescribedGraph, RunOptions
+
+__all__ = ["GraphCall", "Uninitialized", "begin_call"]
+
+_Watched = dict[NodeLog, dict[int, tuple[DebugOp, ...]]]
+
+
+class GraphLogs:
+    """The logs of one graph's nodes, by the graph's own names for them."""
+
+    def __init__(self, recorder: Recorder, graph: DescribedGraph) -> None:
+        self._recorder, self._graph = recorder, graph
+        self.by_name: dict[str, NodeLog] = {}
+
+    def find(self, name: str) -> NodeLog:
+        if name not in self.by_name:
+            self._declare_new_nodes()
+        if name not in self.by_name:
+            raise unknown("node", name, self.by_name)
+        return self.by_name[name]
+
+    def _declare_new_nodes(self) -> None:
+        recorder = self._recorder
+        nodes = [node for node in self._graph.describe_nodes() if node.name not in self.by_name]
+        clash = {node.name for node in nodes} & recorder.logs.keys()
+        # A second graph gets a scope of its own; a NumPy variable gives way to the graph.
+        shared = any("output_dtypes" in recorder.logs[name].node.attributes for name in clash)
+        prefix = recorder.names.take("graph") + "/" if shared else ""
+        for node in nodes:
+            recorder.names.reserve(prefix + node.name)
+        for name in () if shared else clash:
+            other = recorder.logs.pop(name)
+            other.node.name = recorder.names.take(name)
+            recorder.logs[other.node.name] = other
+        for node in nodes:
+            log = recorder.add_node(replace(node, name=prefix + node.name))
+            log.output_dtypes = node.attributes["output_dtypes"]
+            self.by_name[node.name] = log
+        for node in nodes if shared else ():
+            renamed = self.by_name[node.name].node
+            renamed.inputs = tuple(prefix + name for name in node.inputs)
+            renamed.control_inputs = tuple(prefix + name for name in node.control_inputs)
+
+
+def begin_call(
+    graph: DescribedGraph, fetches: Sequence[str], feeds: Sequence[str], options: RunOptions | None
+) -> GraphCall | None:
+    """The reporter for one call, or None if nothing is recording or watching."""
+    recorder = active.recorder
+    if recorder is not None and (recorder.closed or recorder.thread().busy):
+        recorder = None
+    if options is not None and not isinstance(options, RunOptions):
+        raise InputError(f"options must be a nbdebug.RunOptions, not {type(options).__name__}.")
+    watches = options.debug_options.debug_tensor_watch_opts if options else []
+    if not (fetches and (recorder or watches)):
+        return None
+    step = options.debug_options.global_step if options else -1
+    return GraphCall(recorder, graph, SessionCall(0, tuple(fetches), tuple(feeds), step), watches)
+
+
+class GraphCall:
+    def __init__(
+        self,
+        recorder: Recorder | None,
+        graph: DescribedGraph,
+        call: SessionCall,
+        watches: list[DebugTensorWatch],
+    ) -> None:
+        self._alone = recorder is None
+        self._recorder = recorder = recorder or Recorder(RecordOptions())
+        if self._alone:
+            recorder.control.selection.allow_nothing()
+        self.clock = recorder.clock
+        self._thread = recorder.thread()
+        if id(graph) not in recorder.graphs:
+            recorder.graphs[id(graph)] = GraphLogs(recorder, graph)
+        self._logs = recorder.graphs[id(graph)]
+        self._watched = self._resolve(watches)
+        if recorder.session_loop is None:
+            recorder.session_loop = recorder.retention.add_loop(Loop("Session.run"))
+        loop = recorder.session_loop
+        self._where = recorder.begin_pass(loop, loop.begun, None, recorder.outside)
+        recorder.session_call = replace(call, step=self._where.number)
+
+    def _resolve(self, watches: list[DebugTensorWatch]) -> _Watched:
+        watched: _Watched = {}
+        for watch in watches:
+            log, slot = self._logs.find(watch.node_name), watch.output_slot
+            if not 0 <= slot < len(log.output_dtypes):
+                tensors = [f"{watch.node_name}:{n}" for n in range(len(log.output_dtypes))]
+                raise unknown("tensor", f"{watch.node_name}:{slot}", tensors)
+            for text in watch.debug_ops:
+                try:
+                    op, dtype = parse_debug_op(text), log.output_dtypes[slot]
+                    if not op.accepts(dtype):
+                        raise InputError(
+                            f"{op.name} cannot take {watch.node_name}:{slot}, which is {dtype}. "
+                            "Use DebugIdentity, or tolerate_debug_op_creation_failures=True."
+                        )
+                except InputError:
+                    if watch.tolerate_debug_op_creation_failures:
+                        continue
+                    raise
+                slots = watched.setdefault(log, {})
+                slots[slot] = (*slots.get(slot, ()), op)
+        return watched
+
+    def __enter__(self) -> GraphCall:
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        recorder = self._recorder
+        if self._alone:
+            recorder.failure = describe_failure(error) if error else None
+            active.set_last_run(assemble(recorder))
+            recorder.release()
+        elif error is None:
+            recorder.end_step(self._where)
+            pause_or_stop(recorder)
+
+    def report(
+        self,
+        name: str,
+        inputs: Sequence[Output | None],
+        input_values: Sequence[Any],
+        values: Sequence[Any],
+        started: int,
+    ) -> Sequence[Output | None]:
+        """Record one node's execution. Returns what stands for each output as a later input."""
+        ended, recorder = self.clock(), self._recorder
+        tokens: list[Output | None] = [None] * len(values)
+        if recorder.closed:
+            return tokens
+        try:
+            log, thread = self._logs.by_name.get(name) or self._logs.find(name), self._thread
+            arguments: list[Operand] = [token or UNKNOWN for token in inputs]
+            kind, extra = log.node.kind, self._watched.get(log)
+            if kind == "feed" or not (inputs or kind == "op"):
+                arguments = self._numpy_origin(values)
+            timing = self._where, ended, ended - started, thread.number
+            if len(values) == 1 and not extra:
+                tokens[0] = recorder.repeat(log, arguments, values[0], *timing)
+            if not tokens or tokens[0] is None:
+                result = Result.COMPUTED if inputs or kind == "op" else Result.FOUND
+                record = recorder.record(log, arguments, values, *timing, result, None, extra)
+                for output in record.outputs:
+                    tokens[output.slot] = output
+            if recorder.arrays.dead:
+                recorder.arrays.sweep()
+            thread.spent += self.clock() - started
+        except Exception as error:
+            absorb(recorder, error)
+        return tokens
+
+    def _numpy_origin(self, values: Sequence[Any]) -> list[Operand]:
+        """The NumPy op that made a fed array, so that causes can be followed out of the graph."""
+        origin = self._recorder.arrays.operand(values[0]) if len(values) == 1 else None
+        if origin is None or (isinstance(origin, Output) and origin.log.output_dtypes):
+            return []
+        return [origin]
+
+    def report_failure(
+        self, name: str, inputs: Sequence[Output | None], input_values: Sequence[Any]
+    ) -> None:
+        recorder = self._recorder
+        if recorder.closed:
+            return
+        try:
+            arguments: list[Operand] = [token or UNKNOWN for token in inputs]
+            timing = self._where, self.clock(), 0, self._thread.number
+            record = recorder.record(self._logs.find(name), arguments, (), *timing)
+            recorder.events.add("exception", record)
+        except Exception as error:
+            absorb(recorder, error)

@@ -1,0 +1,229 @@
+"""The recorder's working objects: cheap to make, and turned into the model only if kept.
+
+None of them refers to one of the program's arrays, and an Output does not refer to its inputs,
+so a long loop leaves no chain behind.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from nbdebug.run.debug_ops import DebugOp
+from nbdebug.run.model import Array, Health, Layout, Loop, Node, Opaque, Signature
+from nbdebug.run.summary import Summary
+
+TREND_POINTS = 256  # a node's trend has between this many points and twice as many
+
+
+class Uninitialized(NamedTuple):
+    """Stands for the value of a variable that has none yet."""
+
+    shape: tuple[int, ...]
+    dtype: Any
+
+
+class Facts(NamedTuple):
+    """What is known of an output beyond its layout. Steady executions share one."""
+
+    health: Health | None = None
+    debug_ops: tuple[str, ...] = ()
+    missing: str = ""
+    debug_values: dict[str, Array] | None = None
+    summary: Summary | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Output:
+    id: int  # the execution's
+    log: NodeLog
+    index: int
+    slot: int
+    where: Pass
+    ended: int
+    layout: Layout
+    facts: Facts
+    norm: float | None
+    key: int  # id() of the array, to find it while it lives
+    value: Array | None = None
+    is_numpy = True
+
+
+class Number(Output):
+    """A Python number computed from an array. It carries edges, but its arithmetic is not an op."""
+
+    __slots__ = ()
+    is_numpy = False
+
+
+@dataclass(slots=True, eq=False)
+class Stale:
+    """An array whose memory was written after its output was recorded."""
+
+    output: Output
+    write: Output
+    layout: Layout  # its NaN and Inf flags mean "may have"
+    is_numpy = True
+
+
+@dataclass(slots=True, eq=False)
+class Plain:
+    """An immutable value that is not a tensor, or an Opaque in place of anything else."""
+
+    value: Any
+    layout = None
+    is_numpy = False
+
+
+class Group:
+    """A tuple or list of arguments."""
+
+    __slots__ = ("is_numpy", "items", "kind", "layout")
+
+    def __init__(self, kind: type, items: list[Operand]) -> None:
+        self.kind, self.items = kind, items
+        self.layout: tuple[Any, ...] = tuple([item.layout for item in items])
+        self.is_numpy: bool = any(item.is_numpy for item in items)
+
+
+Operand: TypeAlias = Output | Stale | Plain | Group
+UNKNOWN = Plain(Opaque("unknown"))
+
+
+def tensors_in(arguments: Iterable[Operand]) -> Iterator[Output | Stale]:
+    for argument in arguments:
+        if isinstance(argument, Group):
+            yield from tensors_in(argument.items)
+        elif not isinstance(argument, Plain):
+            yield argument
+
+
+def as_output(operand: Output | Stale) -> Output:
+    return operand.output if isinstance(operand, Stale) else operand
+
+
+class Record(NamedTuple):
+    """One execution."""
+
+    id: int
+    log: NodeLog
+    execution_index: int
+    where: Pass
+    arguments: list[Operand]
+    outputs: tuple[Output, ...]
+    ended: int
+    nanos: int
+    allocated: int
+    thread: int
+    traced: tuple[int, int] | None  # tracemalloc's peak and residual bytes
+
+
+@dataclass(slots=True, eq=False)
+class Tally:
+    """Running sums for one signature."""
+
+    signature: Signature
+    allocated: int  # by each execution
+
+
+class Recheck(NamedTuple):
+    """When the checks next need to see a node whose executions stay alike."""
+
+    after: int = 1 << 62  # executions from now; 1 is the very next
+    # Given each execution's result and arguments meanwhile: True if it is plainly harmless.
+    guard: Callable[[Any, list[Operand]], bool] | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Steady:
+    """A node's last execution, when the next one like it needs nothing but the routine."""
+
+    until: int  # the execution index that takes the full way again
+    guard: Callable[[Any, list[Operand]], bool] | None
+    inputs: list[Any]
+    kind: type
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: Any
+    is_view: bool
+    reuses: bool  # the result was an operand's own array
+    in_place: bool
+    allocated: int
+    signature: Signature
+    layout: Layout
+    facts: Facts
+    squares: Callable[[Any, Any], Any] | None  # called with the value twice, as vdot is
+    copies: bool
+
+
+@dataclass(slots=True, eq=False)
+class NodeLog:
+    """A node and its running figures."""
+
+    node: Node
+    callee: Any = None  # for capture, to tell when a site calls something else
+    aliases: list[str] = field(default_factory=list)
+    output_dtypes: list[str] = field(default_factory=list)  # a graph's own names for them
+    count: int = 0
+    first_id: int = 0
+    steps: int = 0
+    step: Step | None = None
+    tallies: dict[Any, Tally] = field(default_factory=dict)
+    steady: Steady | None = None
+    producers: dict[tuple[NodeLog, int], None] = field(default_factory=dict)
+    patterns: set[Any] = field(default_factory=set)  # of NaN and Inf, already given an event
+    watches: dict[str, tuple[DebugOp, ...]] = field(default_factory=dict)  # by dtype
+    trend: list[tuple[int, int | None, float]] = field(default_factory=list)
+    trend_stride: int = 1
+    next_trend: int = 0
+
+    def add_trend(self, index: int, step: int | None, norm: float) -> None:
+        if len(self.trend) >= 2 * TREND_POINTS:
+            del self.trend[1::2]
+            self.trend_stride *= 2
+        self.trend.append((index, step, norm))
+        self.next_trend = index + self.trend_stride
+
+
+@dataclass(slots=True, eq=False)
+class LoopLog:
+    """A loop and the state of its thinning."""
+
+    loop: Loop
+    begun: int = 0  # passes, over every time that the loop ran
+    stride: int = 1  # one pass in this many is kept
+    thinned: bool = False
+    steps: list[Step] = field(default_factory=list)  # those with kept records
+    offered_at_start: tuple[int, int] = (0, 0)
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """A pass of an outermost loop, or (with no number) everything outside loops."""
+
+    log: LoopLog
+    number: int | None
+    ordinal: int = 0  # among all passes of its loop
+    whole: bool = True
+    pinned: bool = False
+    record_ids: list[int] | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Pass:
+    log: LoopLog
+    number: int
+    length: int | None
+    outer: Pass | None  # None only outside all loops
+    step: Step
+    keeping: bool
+
+
+@dataclass(slots=True, eq=False)
+class ThreadState:
+    number: int
+    # Nanoseconds given to ops and to the recorder. The clock minus this runs only outside
+    # them, so an op's time leaves out the ops nested in it.
+    spent: int = 0
+    busy: bool = False  # running the user's code for the recorder: a filter, or a prompt

@@ -1,0 +1,127 @@
+"""From a debug tensor name to a tensor and its value, or to the reason there is none."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from nbdebug.run.errors import ExecutionIndexError, TensorLookupError, nearest, suggest
+from nbdebug.run.model import Array, Node, Tensor
+from nbdebug.run.names import IDENTITY, TensorName, parse_tensor_name, same_device
+
+if TYPE_CHECKING:
+    from nbdebug.run.run import Run
+
+WHY_MISSING = {
+    "unwatched": "it was unwatched. Widen the filter flags or %watch, or drop -t or -n",
+    "profile": "-p records times, not values. Run the cell without -p",
+    "thinned": "this long run was thinned out. Use %watch or --node_name_filter to keep a tensor "
+    "at every step, or -t N to keep all of one step",
+    "budget": "the memory budget was full. Raise --budget, or narrow --node_name_filter",
+    "too_large": "it is over a quarter of the memory budget. Raise --budget",
+    "mapped": "it is a large memory map, which is never read",
+    "objects": "it holds Python objects, which a copy would keep alive",
+    "uninitialized": "it is uninitialised",
+    "handle": "it is a handle, not an array",
+    "other_op": f"its watch has no {IDENTITY}. Add --debug_op {IDENTITY}",
+}
+
+_WITHOUT_SLOT = re.compile(r"([^:\[\]]+)(\[\d+\])?")
+
+
+def why_missing(tensor: Tensor) -> str:
+    """A sentence on why a tensor has no value and what would keep it; empty if it has one."""
+    if tensor.value is not None:
+        return ""
+    return _not_kept(f"{tensor.name}[{tensor.index}]", tensor.missing)
+
+
+def value_of(run: Run, text: str) -> Array:
+    text = _with_slot(text)
+    tensor, debug_op = find_tensor(run, text), parse_tensor_name(text).debug_op
+    value = tensor.value if debug_op == IDENTITY else tensor.debug_values.get(debug_op)
+    if value is not None:
+        return value
+    if debug_op == IDENTITY:
+        raise TensorLookupError(why_missing(tensor))
+    reason = (
+        "the watch was muted, as the tensor was healthy"
+        if debug_op in tensor.debug_ops
+        else f"it was not watched with that op. Add it with %watch --debug_op {debug_op}"
+    )
+    raise TensorLookupError(f"There is no dump {tensor.name}:{debug_op}: {reason}.")
+
+
+def find_tensor(run: Run, text: str) -> Tensor:
+    text = _with_slot(text)
+    name = parse_tensor_name(text)
+    node, slot = find_output(run, name)
+    label = f"{node.name}:{slot}"
+    if not node.totals.count:
+        raise TensorLookupError(f"{label} never ran: the fetches did not need it. Fetch it too.")
+    tensors = [tensor for tensor in run.tensors_by_node.get(node.name, ()) if tensor.slot == slot]
+    counts = [signature.count for signature in node.signatures if len(signature.outputs) > slot]
+    if not tensors and not counts:
+        slots = sorted({tensor.name for tensor in run.tensors_by_node.get(node.name, ())})
+        raise TensorLookupError(f"{node.name} gave no output {slot}. {suggest(label, slots)}")
+    index = name.exec_index if text.endswith("]") else _default_index(run, tensors)
+    for tensor in tensors:
+        if tensor.index == index:
+            return tensor
+    count = max([sum(counts), *(tensor.index + 1 for tensor in tensors)])
+    if index >= count:
+        raise ExecutionIndexError(
+            f"{label} has no execution {index}: it ran {count:,} time{'s' * (count != 1)}, "
+            f"so the last is {label}[{count - 1}]."
+        )
+    message = _not_kept(f"{label}[{index}]", "profile" if run.mode == "profile" else "thinned")
+    if kept := [tensor.index for tensor in tensors if tensor.value is not None]:
+        message += f" The nearest kept is {label}[{min(kept, key=lambda at: abs(at - index))}]."
+    raise TensorLookupError(message)
+
+
+def find_output(run: Run, name: TensorName) -> tuple[Node, int]:
+    """The node and slot for a full name, an alias, or the unambiguous end of either."""
+    outputs = {alias: output for alias, output in run.aliases.items() if name.slot == 0}
+    outputs |= {node: (node, name.slot) for node in run.nodes}
+    found = [name.node] if name.node in outputs else []
+    if name.device is not None:
+        # A dump directory with several devices files repeated names under "device:node".
+        found = [
+            key
+            for key, (node, _) in outputs.items()
+            if key.rpartition(":")[2] == name.node
+            and same_device(run.nodes[node].device, name.device)
+        ]
+    elif not found:
+        found = [key for key in outputs if key.endswith((f"/{name.node}", f":{name.node}"))]
+    if len({outputs[key] for key in found}) == 1:
+        node, slot = outputs[found[0]]
+        return run.nodes[node], slot
+    if found:
+        choices = " or ".join(f"{key}:{name.slot}" for key in found[:4])
+        raise TensorLookupError(f"{name.node!r} is ambiguous. Did you mean {choices}?")
+    place = f" on {name.device}" if name.device else ""
+    choices_near = [f"{key}:0" for key in nearest(name.node, outputs) or outputs]
+    raise TensorLookupError(
+        f"There is no tensor {name.node}:{name.slot}:{name.debug_op}{place} in this run. "
+        + suggest(f"{name.node}:0", choices_near)
+    )
+
+
+def _with_slot(text: str) -> str:
+    text = text.strip()
+    match = _WITHOUT_SLOT.fullmatch(text)
+    return f"{match[1]}:0{match[2] or ''}" if match else text
+
+
+def _default_index(run: Run, tensors: list[Tensor]) -> int:
+    if run.stop is not None and run.stop.passes:
+        for tensor in tensors:
+            if tensor.passes[:1] == run.stop.passes[:1] and tensor.debug_ops:
+                return tensor.index
+    return 0
+
+
+def _not_kept(label: str, reason: str) -> str:
+    return f"The value of {label} was not kept: {WHY_MISSING[reason or 'thinned']}."

@@ -1,0 +1,15 @@
+"""What a display is told while a long cell runs."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Progress(NamedTuple):
+    loop_header: str | None
+    step: int | None
+    total: int | None  # the loop's length, where it is known
+    elapsed_seconds: float
+    executions: int
+    # Watched tensors by name, as (step, value): a single element itself, otherwise the norm.
+    curves: dict[str, list[tuple[int, float]]]
