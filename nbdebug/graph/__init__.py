@@ -1,9 +1,10 @@
 """Build graphs as in TensorFlow 1, and run them on NumPy: `import nbdebug.graph as ng`."""
 
+from nbdebug.graph.autodiff.backprop import gradients, register_gradient
 from nbdebug.graph.dtypes import DType, as_dtype
 from nbdebug.graph.errors import GraphError, OpError, UnsupportedError
 from nbdebug.graph.graph import Graph, Operation, Tensor, get_default_graph, reset_default_graph
-from nbdebug.graph.ops import nn
+from nbdebug.graph.ops import nn, train
 from nbdebug.graph.ops.arrays import (
     band_part,
     broadcast_to,
@@ -153,6 +154,7 @@ from nbdebug.graph.ops.reductions import (
     reduce_prod,
     reduce_sum,
 )
+from nbdebug.graph.ops.train import AdamOptimizer, GradientDescentOptimizer, MomentumOptimizer
 from nbdebug.graph.ops.variables import (
     Variable,
     assign,
@@ -183,10 +185,13 @@ uint32 = DType("uint32")
 uint64 = DType("uint64")
 
 __all__ = [
+    "AdamOptimizer",
     "Assert",
     "DType",
+    "GradientDescentOptimizer",
     "Graph",
     "GraphError",
+    "MomentumOptimizer",
     "OpError",
     "Operation",
     "Session",
@@ -255,6 +260,7 @@ __all__ = [
     "get_default_graph",
     "global_variables",
     "global_variables_initializer",
+    "gradients",
     "greater",
     "greater_equal",
     "group",
@@ -311,6 +317,7 @@ __all__ = [
     "reduce_min",
     "reduce_prod",
     "reduce_sum",
+    "register_gradient",
     "register_kernel",
     "relu",
     "relu6",
@@ -347,6 +354,7 @@ __all__ = [
     "tanh",
     "tile",
     "top_k",
+    "train",
     "trainable_variables",
     "transpose",
     "truncated_normal",

@@ -93,7 +93,13 @@ def bind(op: Operation, name: str, state: State) -> Kernel | SubgraphKernel:
     if op.kernel is not None:
         return op.kernel
     definition = OPS[op.type]
-    keywords = {key: op.attrs[key] for key in definition.keywords if key in op.attrs}
+    if op.open_ended:
+        op.extend_outputs(len(definition.output_dtypes(op.attrs, None)))
+    keywords = {
+        key: value
+        for key, value in op.attrs.items()
+        if key in definition.keywords or (definition.takes_any_attribute and key[:1] != "_")
+    }
     if "node" in definition.keywords:
         keywords["node"] = NodeState(name, state)
     function = partial(definition.function, **keywords) if keywords else definition.function

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -129,7 +129,7 @@ def as_shape(dims: Iterable[int | None] | int | None) -> Shape | None:
     return Shape(None if size is None or size < 0 else int(size) for size in sizes)
 
 
-def shape_fits(actual: tuple[int | None, ...] | None, declared: Shape | None) -> bool:
+def shape_fits(actual: Sequence[int | None] | None, declared: Sequence[int | None] | None) -> bool:
     """Whether two shapes agree wherever both are known."""
     if actual is None or declared is None:
         return True

@@ -25,6 +25,7 @@ Kernel: TypeAlias = Callable[..., Any]
 Invoke: TypeAlias = Callable[[str, Sequence[Any]], list[Any]]
 Kind: TypeAlias = Literal["op", "feed", "constant", "variable"]
 
+MOST_OUTPUTS = 100_000
 _KINDS: dict[str, Kind] = {
     "Placeholder": "feed",
     "PlaceholderV2": "feed",
@@ -115,6 +116,14 @@ class Operation:
     trainable: bool = False
     refusal: str = ""  # why it cannot run, if whoever made it knows that it cannot
     context: Any = None  # the branch or loop that the builder made it in
+    open_ended: bool = False  # its type had no kernel when loaded, so it may have more outputs
+
+    def extend_outputs(self, count: int) -> None:
+        if count > MOST_OUTPUTS:
+            raise GraphError(f"{self.name} cannot have over {MOST_OUTPUTS:,} outputs.")
+        self.outputs += tuple(
+            Tensor(self, at, None, None) for at in range(len(self.outputs), count)
+        )
 
     @property
     def origin(self) -> Origin:
@@ -210,7 +219,10 @@ class Graph:
             node, slot = name, "0"
         if node not in self.operations and node in self.aliases and int(slot) == 0:
             return self.aliases[node]
-        outputs = self.get_operation_by_name(node).outputs
+        op = self.get_operation_by_name(node)
+        if op.open_ended:
+            op.extend_outputs(int(slot) + 1)
+        outputs = op.outputs
         if int(slot) >= len(outputs):
             choices = ", ".join(output.name for output in outputs) or "none"
             raise TensorLookupError(f"The graph has no tensor {name!r}. Its node has {choices}.")

@@ -46,9 +46,9 @@ class Interpreter:
         values = self.values
         if step.op.type in MERGES:
             return any(values[slot] is not DEAD for slot in step.inputs)
-        for slot in step.inputs + step.controls:  # noqa: SIM110 (twice as fast as `all`)
+        for slot in step.inputs + step.controls:
             if values[slot] is DEAD:
-                return False
+                return step.op.type == "ControlTrigger"
         return True
 
     def _run_loop(self, loop: Loop) -> None:

@@ -14,12 +14,11 @@ import numpy as np
 
 from nbdebug.graph.dtypes import DTYPE_NAMES, DType, ShapeAttribute
 from nbdebug.graph.errors import GraphError
-from nbdebug.graph.graph import Graph, Kernel, Unreadable
+from nbdebug.graph.graph import MOST_OUTPUTS, Graph, Kernel, Unreadable
 from nbdebug.run.errors import nearest
 
 Function = TypeVar("Function", bound=Kernel)
 
-MOST_OUTPUTS = 100_000
 # These restate the types or the number of a node's inputs, which the values themselves carry.
 _RESTATING = re.compile(r"T[a-zA-Z_0-9]*|N|U|Index|SrcT|index_type|shape_type")
 _OUTPUT = re.compile(r"(\w+):(&?)(\w+)(?:=(\w+))?(?:\*(\w+))?")
@@ -46,7 +45,7 @@ class Output(NamedTuple):
     is_ref: bool
     type: str
     default: str | None
-    count: str | None
+    repeats: str | None
 
     def dtypes(self, attrs: Mapping[str, Any], fallback: DType | None) -> list[DType | None]:
         found = DType(self.type) if self.type in DTYPE_NAMES else attrs.get(self.type)
@@ -54,9 +53,9 @@ class Output(NamedTuple):
             return [item if isinstance(item, DType) else None for item in found]
         if not isinstance(found, DType):
             found = DType(self.default) if self.default else fallback and fallback.base_dtype
-        count = attrs.get(self.count, 1) if self.count else 1
+        count = attrs.get(self.repeats, 1) if self.repeats else 1
         if not isinstance(count, int) or not 0 <= count <= MOST_OUTPUTS:
-            raise GraphError(f"{self.count} is {count!r}; it must be from 0 to {MOST_OUTPUTS:,}")
+            raise GraphError(f"{self.repeats} is {count!r}; it must be from 0 to {MOST_OUTPUTS:,}")
         return [found.as_ref if found and self.is_ref else found] * count
 
 
@@ -81,11 +80,19 @@ class OpDef:
             return inspect.signature(self.function, eval_str=True)
         except NameError:  # a user's annotations need not be resolvable
             return inspect.signature(self.function)
+        except ValueError:  # a built-in function may have no signature
+            return inspect.Signature(
+                [inspect.Parameter("inputs", inspect.Parameter.VAR_POSITIONAL)]
+            )
 
     @cached_property
     def keywords(self) -> dict[str, inspect.Parameter]:
         parameters = self.signature.parameters
         return {name: one for name, one in parameters.items() if one.kind is one.KEYWORD_ONLY}
+
+    @cached_property
+    def takes_any_attribute(self) -> bool:
+        return any(one.kind is one.VAR_KEYWORD for one in self.signature.parameters.values())
 
     @cached_property
     def input_counts(self) -> range:
@@ -98,14 +105,14 @@ class OpDef:
 
     @cached_property
     def attributes(self) -> frozenset[str]:
-        in_outputs = {name for one in self.outputs for name in (one.type, one.count) if name}
+        in_outputs = {name for one in self.outputs for name in (one.type, one.repeats) if name}
         declared = {*self.keywords, *self.hints, *self.bodies.values(), *in_outputs}
         return frozenset(declared - {"node", *DTYPE_NAMES})
 
     def returns_sequence(self, attrs: Mapping[str, Any]) -> bool:
         if len(self.outputs) != 1:
             return True
-        return bool(self.outputs[0].count) or isinstance(attrs.get(self.outputs[0].type), list)
+        return bool(self.outputs[0].repeats) or isinstance(attrs.get(self.outputs[0].type), list)
 
     def output_dtypes(self, attrs: Mapping[str, Any], fallback: DType | None) -> list[DType | None]:
         return [dtype for output in self.outputs for dtype in output.dtypes(attrs, fallback)]
@@ -137,7 +144,7 @@ class OpDef:
         restates = _RESTATING.fullmatch(key) and (
             key == "N" or all(isinstance(item, DType) for item in items)
         )
-        if key in self.attributes or restates:
+        if key in self.attributes or restates or self.takes_any_attribute:
             return ""
         near = nearest(key, sorted(self.attributes), 1)
         return f"unknown attribute {key}" + (f" (did you mean {near[0]}?)" if near else "")

@@ -60,10 +60,12 @@ class Session:
             raise GraphError(f"feed_dict maps tensors to values; got {type(feed_dict).__name__}.")
         feeds = {}
         for key, value in (feed_dict or {}).items():
-            graph = self.graph
-            tensor = (graph.get_tensor_by_name if isinstance(key, str) else graph.as_graph_element)(
-                key
+            find = (
+                self.graph.get_tensor_by_name
+                if isinstance(key, str)
+                else self.graph.as_graph_element
             )
+            tensor = find(key)
             if not isinstance(tensor, Tensor):
                 raise GraphError(f"{tensor.name} is an operation. Feed one of its outputs.")
             if tensor in feeds:

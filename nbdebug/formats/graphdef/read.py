@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from nbdebug.formats.graphdef import tensors
-from nbdebug.formats.graphdef.schema import FunctionDef
+from nbdebug.formats.graphdef.schema import TRAINABLE, VIEW_ONLY, FunctionDef
 from nbdebug.graph.binding import is_stateful
 from nbdebug.graph.dtypes import DType, Shape, ShapeAttribute, as_dtype
 from nbdebug.graph.errors import GraphError
 from nbdebug.graph.graph import Graph, Operation, Tensor, Unreadable
 from nbdebug.graph.kernels import OPS
-from nbdebug.graph.registry import MOST_OUTPUTS
 from nbdebug.graph.schedule import needed_operations
 from nbdebug.run.errors import suggest
 
@@ -75,7 +74,7 @@ class _Reader:
             dtypes = _output_dtypes(op_type, attrs)
         except GraphError as error:
             raise GraphError(f"node {node.name!r}: {error}") from None
-        return graph.add_operation(
+        op = graph.add_operation(
             node.name,
             op_type,
             output_dtypes=dtypes,
@@ -83,6 +82,10 @@ class _Reader:
             attrs=attrs,
             device=node.device,
         )
+        if attrs.get(VIEW_ONLY) is True:
+            op.refusal = "it was dumped for viewing only"
+        op.open_ended = bool(op.refusal) or (op_type not in OPS and op.kind != "feed")
+        return op
 
     def _call_attributes(self, name: str) -> dict[str, Any]:
         """For the older way to call a function, in which its name is the op type."""
@@ -169,8 +172,7 @@ def _has_effects(op: Operation) -> bool:
 def _output_dtypes(op_type: str, attrs: Mapping[str, Any]) -> list[DType | None]:
     if op_type in OPS:
         value = attrs.get("value")
-        is_bare_constant = op_type == "Const" and isinstance(value, np.ndarray)
-        fallback = as_dtype(value.dtype) if is_bare_constant else None
+        fallback = as_dtype(value.dtype) if isinstance(value, np.ndarray) else None
         return OPS[op_type].output_dtypes(attrs, fallback)
     dtype = attrs.get("dtype") if op_type.startswith("Placeholder") else None
     return [dtype if isinstance(dtype, DType) else None]
@@ -213,7 +215,7 @@ def _find_tensor(graph: Graph, name: str, user: str) -> Tensor:
         raise GraphError(f"{user!r} has the input {name!r}, which is not a tensor's name")
     op = _find_node(graph, match["node"], user)
     slot = int(match["index"] or 0)
-    if op.type not in OPS and op.kind != "feed":
+    if op.open_ended:
         return _unknown_output(op, match["output"], slot)
     if match["output"] and op.type in OPS:
         slot += _first_slot(op, match["output"])
@@ -241,22 +243,21 @@ def _first_slot(op: Operation, output_name: str) -> int:
 
 def _unknown_output(op: Operation, output_name: str | None, slot: int) -> Tensor:
     """An op with no kernel has as many outputs as its users need."""
-    if slot >= MOST_OUTPUTS:
-        raise GraphError(f"{op.name}:{slot} is past the limit of {MOST_OUTPUTS:,} outputs")
     if output_name:
         names = op.graph.file_details.setdefault("output_names", {}).setdefault(op.name, set())
         names.add(output_name)
-        if len(names) > 1:
+        if len(names) > 1:  # their order is known only from a kernel
             op.refusal = "no kernel was registered when the file was loaded"
-    op.outputs += tuple(Tensor(op, at, None, None) for at in range(len(op.outputs), slot + 1))
+    op.extend_outputs(slot + 1)
     return op.outputs[slot]
 
 
 def _mark_trainable(graph: Graph) -> None:
-    """A GraphDef does not say. Take those that an optimizer updates, or else the float ones."""
+    """TensorFlow's files do not say: take those that an optimizer updates, or else the floats."""
     ops = graph.operations.values()
     updated = {op.inputs[0].op for op in ops if op.inputs and _UPDATE.fullmatch(op.type)}
     for op in ops:
         dtype = op.attrs.get("dtype")
         if op.kind == "variable" and isinstance(dtype, DType):
-            op.trainable = op in updated if updated else dtype.is_floating
+            guess = op in updated if updated else dtype.is_floating
+            op.trainable = op.attrs.get(TRAINABLE, guess) is True

@@ -97,6 +97,10 @@ ANNOTATIONS = frozenset(
     }
 )
 
+# Attributes of our own. TensorFlow passes over names that begin with an underscore.
+TRAINABLE = "_trainable"
+VIEW_ONLY = "_view_only"  # the op type is NumPy's or ONNX's, whatever TensorFlow means by it
+
 _CLASSES = declare("tensorflow", TENSOR_MESSAGES | _GRAPH_MESSAGES, {"DataType": DATA_TYPES})
 AttrValue = _CLASSES["AttrValue"]
 FunctionDef = _CLASSES["FunctionDef"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -58,11 +59,6 @@ def fill(dims: Array, value: Array) -> Value:
     return np.full(ints(dims), value.reshape(()))
 
 
-@kernel("ZerosLike", "y:T")
-def zeros_like(x: Array) -> Value:
-    return np.zeros(x.shape, x.dtype)
-
-
 @kernel("OnesLike", "y:T")
 def ones_like(x: Array) -> Value:
     return np.ones(x.shape, x.dtype)
@@ -74,7 +70,7 @@ def arange(start: Array, limit: Array, delta: Array) -> Value:
     if step == 0 or (last - first) * step < 0:
         raise ValueError(f"steps of {step} never lead from {first} to {last}")
     if start.dtype.kind != "f":
-        return np.arange(first, last, step, start.dtype)
+        return np.arange(first, last, step, dtype=start.dtype)
     count = int(np.ceil(np.abs((limit - start) / delta)))  # rounded as in the tensor's dtype
     return start + np.arange(count, dtype=start.dtype) * delta
 
@@ -87,7 +83,11 @@ def one_hot(indices: Array, depth: Array, on: Array, off: Array, *, axis: int = 
 
 @kernel("Reshape")
 def reshape(x: Array, dims: Array) -> Value:
-    return x.reshape(ints(dims))
+    sizes = ints(dims)
+    if 0 in sizes and -1 in sizes:  # TensorFlow then works out the -1 from the other sizes alone
+        missing = math.prod(filter(None, x.shape)) // -math.prod(filter(None, sizes))
+        sizes = tuple(missing if size == -1 else size for size in sizes)
+    return x.reshape(sizes)
 
 
 @kernel("ExpandDims")

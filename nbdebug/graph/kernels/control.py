@@ -17,7 +17,7 @@ from nbdebug.run.model import Array
 _CALL_HINTS = "config config_proto executor_type"
 
 
-@kernel("NoOp", "")
+@kernel("NoOp ControlTrigger", "")
 def no_op() -> None:
     """It only waits for its control inputs."""
 

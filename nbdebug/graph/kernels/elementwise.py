@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -207,9 +206,10 @@ def reciprocal_grad(y: Array, dy: Array) -> Value:
 
 @kernel("AddN", "sum:T")
 @kernel("AccumulateNV2", "sum:T", hints="shape")
-def add_n(first: Array, *others: Array) -> Value:
-    check_same_shape(first, *others)
-    return reduce(np.add, others, first)
+def add_n(first: Value, *others: Value) -> Value:
+    if isinstance(first, np.ndarray | np.generic):  # the gradients of TensorLists add up too
+        check_same_shape(np.asarray(first), *others)
+    return sum(others, first)
 
 
 @kernel("ClipByValue")

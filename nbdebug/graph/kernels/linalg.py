@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import numpy as np
 
 from nbdebug.graph.dtypes import DType
@@ -141,6 +143,13 @@ def matrix_triangular_solve(
     return matrix_solve(np.tril(matrix) if lower else np.triu(matrix), right, adjoint=adjoint)
 
 
+@kernel("Svd", "s:T u:T v:T", hints="full_matrices")
+def singular_values(x: Array, *, compute_uv: Literal[False]) -> Value:
+    """The vectors are refused: their signs are arbitrary, so they would not be TensorFlow's."""
+    unused = np.zeros(0, x.dtype)
+    return like(np.linalg.svd(widened(x), compute_uv=False), x), unused, unused
+
+
 @kernel("Lu", "lu:T p:output_idx_type=int32")
 def lu(x: Array, *, output_idx_type: DType = INT32) -> Value:
     packed = x.copy()
@@ -152,7 +161,7 @@ def lu(x: Array, *, output_idx_type: DType = INT32) -> Value:
 
 def _factor_in_place(matrix: Array, order: Array) -> None:
     for k in range(len(matrix)):
-        pivot = k + np.argmax(np.abs(matrix[k:, k]))
+        pivot = k + int(np.argmax(np.abs(matrix[k:, k])))
         if matrix[pivot, k] == 0:
             raise ValueError("the matrix is not invertible")
         for rows in (matrix, order):

@@ -26,6 +26,10 @@ def _axes(x: Array, axes: Array) -> tuple[int, ...]:
     return tuple({axis % x.ndim for axis in listed})
 
 
+def _reduce(ufunc: Value, x: Array, axes: Array, keep_dims: bool, **start: Value) -> Value:
+    return ufunc.reduce(x, _axes(x, axes), x.dtype, keepdims=keep_dims, **start)
+
+
 def _extreme(dtype: np.dtype[np.generic], sign: int, finite: bool = False) -> Value:
     if dtype.kind in "iu":
         limits = np.iinfo(dtype.name)
@@ -37,14 +41,14 @@ def _extreme(dtype: np.dtype[np.generic], sign: int, finite: bool = False) -> Va
 def reduce_sum(x: Array, axes: Array, *, keep_dims: bool = False) -> Value:
     if x.dtype == np.float16:
         return like(reduce_sum(widened(x), axes, keep_dims=keep_dims), x)
-    return np.add.reduce(x, _axes(x, axes), x.dtype, keepdims=keep_dims)
+    return _reduce(np.add, x, axes, keep_dims)
 
 
 @kernel("Mean")
 def reduce_mean(x: Array, axes: Array, *, keep_dims: bool = False) -> Value:
     reduced = _axes(x, axes)
     count = math.prod([x.shape[axis] for axis in reduced if -x.ndim <= axis < x.ndim])
-    total = np.add.reduce(widened(x), reduced, keepdims=keep_dims)
+    total: Value = widened(x).sum(reduced, keepdims=keep_dims)
     if x.dtype.kind in "iu":
         return like(truncate_div(total, total.dtype.type(max(count, 1))), x)
     return (total / count).astype(x.dtype, copy=False)
@@ -52,17 +56,17 @@ def reduce_mean(x: Array, axes: Array, *, keep_dims: bool = False) -> Value:
 
 @kernel("Prod")
 def reduce_prod(x: Array, axes: Array, *, keep_dims: bool = False) -> Value:
-    return np.multiply.reduce(x, _axes(x, axes), x.dtype, keepdims=keep_dims)
+    return _reduce(np.multiply, x, axes, keep_dims)
 
 
 @kernel("Max")
 def reduce_max(x: Array, axes: Array, *, keep_dims: bool = False) -> Value:
-    return np.maximum.reduce(x, _axes(x, axes), keepdims=keep_dims, initial=_extreme(x.dtype, -1))
+    return _reduce(np.maximum, x, axes, keep_dims, initial=_extreme(x.dtype, -1))
 
 
 @kernel("Min")
 def reduce_min(x: Array, axes: Array, *, keep_dims: bool = False) -> Value:
-    return np.minimum.reduce(x, _axes(x, axes), keepdims=keep_dims, initial=_extreme(x.dtype, 1))
+    return _reduce(np.minimum, x, axes, keep_dims, initial=_extreme(x.dtype, 1))
 
 
 @kernel("All", "output:bool")

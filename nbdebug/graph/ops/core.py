@@ -174,10 +174,10 @@ def convert_alike(
     """Convert to one dtype: that of the first tensor among them, or else of the first array."""
     if dtype is None:
         leaves: list[Any] = nests.flatten(list(values))
-        typed = [leaf for leaf in leaves if isinstance(leaf, Operand)] or [
+        typed: list[Any] = [leaf for leaf in leaves if isinstance(leaf, Operand)] or [
             leaf for leaf in leaves if isinstance(leaf, np.ndarray | np.generic)
         ]
-        dtype = typed[0].dtype if typed else _as_array(leaves, None).dtype  # type: ignore[attr-defined]
+        dtype = typed[0].dtype if typed else _as_array(leaves, None).dtype
     return [convert_to_tensor(one, dtype, name) for one, name in zip(values, names, strict=False)]
 
 

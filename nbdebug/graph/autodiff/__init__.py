@@ -1,0 +1,1 @@
+"""Gradients, as more nodes of the same graph."""
