@@ -146,7 +146,7 @@ def matrix_triangular_solve(
 @kernel("Svd", "s:T u:T v:T", hints="full_matrices")
 def singular_values(x: Array, *, compute_uv: Literal[False]) -> Value:
     """The vectors are refused: their signs are arbitrary, so they would not be TensorFlow's."""
-    unused = np.zeros(0, x.dtype)
+    unused = np.zeros((), x.dtype)
     return like(np.linalg.svd(widened(x), compute_uv=False), x), unused, unused
 
 

@@ -177,8 +177,9 @@ def sparse_segment_mean(x: Array, indices: Array, ids: Array) -> Value:
     return segment_mean(x[indices], ids)
 
 
-@kernel("TopKV2", "values:T indices:index_type=int32", hints="sorted")
-def top_k(x: Array, k: Array, *, index_type: DType = INT32) -> Value:
+@kernel("TopKV2", "values:T indices:index_type=int32")
+def top_k(x: Array, k: Array, *, index_type: DType = INT32, sorted: Literal[True] = True) -> Value:
+    """Unsorted results are refused, because their order would not be TensorFlow's."""
     count = scalar(k)
     if not 0 <= count <= x.shape[-1]:
         raise ValueError(f"k is {count}, but the last dimension has {x.shape[-1]} elements")
