@@ -8,6 +8,7 @@ from typing import Any
 from IPython.core.magic import Magics, line_magic, magics_class, no_var_expand
 
 from nbdebug.display.show import show
+from nbdebug.display.text import printable
 from nbdebug.formats.profile_outputs import report_and_write
 from nbdebug.magics.usage import one_line_errors
 from nbdebug.profiler.help import help_text
@@ -59,7 +60,7 @@ class ProfilerMagics(Magics):
             elif options.command != "set":
                 _report(options)
             elif line.split() == ["set"]:
-                print(list_options(options), end="")
+                print(printable(list_options(options)), end="")
             else:
                 self.defaults = replace(options, command=NOTEBOOK_DEFAULTS.command)
 
@@ -67,12 +68,13 @@ class ProfilerMagics(Magics):
 def _report(options: Options) -> None:
     report = report_and_write(require_last_run(), options)
     if not report.is_view:
-        print(report.text.lstrip("\n"), end="")
+        print(printable(report.text.strip("\n")))
     elif options.output.kind == "stdout":
         show(report)
     elif report.files:
         first, last, count = report.files[0], report.files[-1], len(report.files)
-        print(f"Wrote {first}" if count == 1 else f"Wrote {count:,} files, {first} to {last}")
+        written = first if count == 1 else f"{count:,} files, {first} to {last}"
+        print(printable(f"Wrote {written}"))
         if report.too_deep:
             print(f"Rows beyond -max_depth {options.max_depth} are not shown in it.")
 

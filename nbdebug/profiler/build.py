@@ -11,8 +11,14 @@ from nbdebug.profiler.advice import format_advice, format_findings, run_checkers
 from nbdebug.profiler.from_records import Record, read_records, record_intervals
 from nbdebug.profiler.from_run import read_run, run_intervals, steps_in
 from nbdebug.profiler.help import help_text
-from nbdebug.profiler.model import Interval, Profile, collector_paused
-from nbdebug.profiler.notes import peak_lines, run_notes, uncounted_note, uncounted_ops
+from nbdebug.profiler.model import OUTSIDE, Interval, Profile, collector_paused
+from nbdebug.profiler.notes import (
+    peak_lines,
+    run_notes,
+    time_split_note,
+    uncounted_note,
+    uncounted_ops,
+)
 from nbdebug.profiler.options import VIEWS, Options, list_options
 from nbdebug.profiler.report import Report
 from nbdebug.profiler.views import build_view
@@ -67,13 +73,13 @@ def _add_advice(report: Report, source: ProfileSource) -> None:
     is_cell = run is not None and any(map(is_numpy_code, run.nodes.values()))
     options = Options("advise", step="all" if is_cell else -1)
     profile = _read(source, options)
-    if run is not None:
-        report.findings = speed_findings(run)
-        found = format_findings(report.findings, run)
-        report.advice["ArrayCodeChecker"] = found
-    report.advice |= run_checkers(profile, intervals_of(source, options))
-    report.message = format_advice(report.advice)
-    if run is not None:
-        is_mean = not is_cell and steps_in(run) > 1
-        covers = "are means per step" if is_mean else "cover the whole run"
-        report.message += "\n".join(["", f"Times {covers}.", *peak_lines(run), ""])
+    profile.nodes = [node for node in profile.nodes if node.name != OUTSIDE]
+    checkers = run_checkers(profile, intervals_of(source, options))
+    if run is None:
+        report.advice, report.message = checkers, format_advice(checkers)
+        return
+    report.findings = speed_findings(run)
+    report.advice = {"ArrayCodeChecker": format_findings(report.findings, run), **checkers}
+    is_mean = not is_cell and steps_in(run) > 1
+    closing = [time_split_note(run, is_mean), *peak_lines(run), ""]
+    report.message = "\n".join([format_advice(report.advice), *closing])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -159,7 +160,7 @@ def _profile_node(node: Node, measured: _Measured, micros: int) -> ProfileNode:
     totals, divisor = measured.totals, measured.divisor
     shape = _variable_shape(node) if node.kind == "variable" else None
     params = 0 if shape is None else math.prod(max(length, 0) for length in shape)
-    held, residual = _memory(node, measured)
+    held, residual = _memory(node, measured, params)
     flops, is_counted = count_flops(node, measured.signatures, totals.count)
     figures = Figures(
         micros,
@@ -213,16 +214,23 @@ def _variable_shape(node: Node) -> Shape:
     return None if shape is None else [-1 if length is None else length for length in shape]
 
 
-def _memory(node: Node, measured: _Measured) -> tuple[int, int]:
+def _memory(node: Node, measured: _Measured, params: int) -> tuple[int, int]:
     """The most that the node held, and what it still held on return."""
     totals, divisor = measured.totals, measured.divisor
     if node.kind in ("variable", "constant"):
         # Storage is allocated once, however often it is read.
         storage = totals.output_bytes // (totals.count or 1)
+        if node.op_type == "VarHandleOp" and totals.count:
+            storage = params * _item_size(node.attributes.get("dtype"))
         return storage, storage
     if totals.traced_bytes is None:
         return totals.allocated_bytes // divisor, totals.allocated_bytes // divisor
     return totals.traced_bytes // divisor, max(totals.traced_residual_bytes or 0, 0) // divisor
+
+
+def _item_size(dtype: object) -> int:
+    bits = re.search(r"[0-9]+$", str(dtype))
+    return int(bits[0]) // 8 if bits else 1
 
 
 def _shape_uses(measured: _Measured) -> list[ShapeUse]:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from nbdebug.analysis.speed.flow import describe
-from nbdebug.analysis.speed.units import format_bytes
+from nbdebug.analysis.speed.units import format_bytes, format_nanos
 from nbdebug.profiler.filters import account_test
 from nbdebug.profiler.from_run import chosen_pass, steps_in
 from nbdebug.profiler.model import Profile
@@ -44,6 +44,14 @@ def run_notes(run: Run, profile: Profile, options: Options) -> Iterator[str]:
         yield "Only a graph's variables count as parameters, and this run has none."
     if "tensor_value" in selected:
         yield from _value_note(run, profile, options)
+
+
+def time_split_note(run: Run, is_mean: bool) -> str:
+    in_ops = format_nanos(sum(node.totals.nanos for node in run.nodes.values()))
+    return (
+        f"The times above {'are means per step' if is_mean else 'cover the whole run'}. In all, "
+        f"array ops took {in_ops} and the code outside them {format_nanos(run.outside_nanos)}."
+    )
 
 
 def peak_lines(run: Run) -> Iterator[str]:

@@ -113,7 +113,7 @@ def _finding(flow: Flow, node: Node, signature: Signature, ending: Node) -> Find
     if not is_product:
         remedy += (
             " A sum of products needs no temporary as `@` or `np.einsum`;"
-            " squared distances are |a|² + |b|² - 2 a·b."
+            " squared distances are |a|^2 + |b|^2 - 2 a.b."
         )
     return flow.finding(
         node,
