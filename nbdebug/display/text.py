@@ -48,9 +48,7 @@ def report_text(report: Report, most: int | None = None) -> str:
     lines = report.text.rstrip("\n").split("\n")
     table_end = lines.index("") if "" in lines else len(lines)
     if most is not None and (more := table_end - 1 - most) > 0:
-        lines[most + 1 : table_end] = [
-            f"{more:,} more rows: print(nbdebug.profile(run)) lists them."
-        ]
+        lines[most + 1 : table_end] = [f"... and {formatting.plural(more, 'more row')}"]
     return "\n".join(lines)
 
 

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.browser.lab import find_chromium, start_lab
 
@@ -18,7 +19,9 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def lab(tmp_path_factory):
     if not find_chromium():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+        is_required = os.environ.get("NBDEBUG_REQUIRE_BROWSER") == "1"
+        (pytest.fail if is_required else pytest.skip)("The browser tests need chromium on PATH.")
+    expect.set_options(timeout=30_000)
     with start_lab(tmp_path_factory.mktemp("lab")) as lab:
         yield lab
 

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import nbformat
+from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).resolve().parents[2]
 TIMEOUT_MS = 90_000
@@ -57,8 +58,6 @@ def find_chromium():
 @contextmanager
 def start_lab(folder):
     """A server with all its files under `folder`, and a browser for it."""
-    from playwright.sync_api import sync_playwright
-
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -149,9 +148,14 @@ class Notebook:
     def __init__(self, page, path, origin):
         self.page, self.path = page, path
         self.problems = []
+        self.message_sizes = []  # of what the server sent over web sockets
+        page.on("websocket", lambda channel: channel.on("framereceived", self._note_size))
         page.on("pageerror", lambda error: self.problems.append(str(error)))
         page.on("console", self._note_error)
         page.route(lambda url: not url.startswith((f"{origin}/", "blob:", "data:")), self._refuse)
+
+    def _note_size(self, frame):
+        self.message_sizes.append(len(frame))
 
     def _note_error(self, message):
         if message.type == "error":

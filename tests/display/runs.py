@@ -42,3 +42,37 @@ def long_run(nodes, steps):
             inputs = [names[at - back] for back in (1, 7)[: 1 + (at % 5 < 2)] if at >= back]
             add_tensor(run, names[at], value, ops[at % 4], inputs, step if steps > 1 else None)
     return run
+
+
+_LARGEST = np.finfo(np.float64).max
+AWKWARD_ARRAYS = {
+    "empty": np.zeros((0, 3)),
+    "0-d": np.array(2.5),
+    "0-d NaN": np.array(np.nan),
+    "all NaN": np.full((3, 4), np.nan),
+    "all inf": np.array([np.inf, -np.inf]),
+    "constant": np.full(50, 7.0),
+    "zeros": np.zeros((2, 2)),
+    "bool": np.eye(3, dtype=bool),
+    "complex": np.array([[1 + 2j, complex(np.inf, np.nan)], [0, -3j]]),
+    "string": np.array(["a", "<script>alert(1)</script>", "é\ud800" * 80]),
+    "bytes": np.array([b"\xff\x00a"]),
+    "datetime": np.array(["2020-01-01", "NaT", "2024-05-06"], "datetime64[D]"),
+    "timedelta": np.array([1, -5], "timedelta64[s]"),
+    "structured": np.zeros(3, [("x", "f4"), ("name", "U3")]),
+    "object": np.array([None, {}, 1.5], object),
+    "float limits": np.array([-_LARGEST, 0, 5e-324, _LARGEST]),
+    "subnormal": np.array([5e-324, 1e-323]),
+    "one ulp apart": np.array([1.0, np.nextafter(1.0, 2)]),
+    "float16": np.array([-65504, 65504, np.inf], np.float16),
+    "long double": np.array([1, 2], np.longdouble) / 3,
+    "int limits": np.array([-(2**63), 2**63 - 1]),
+    "uint64": np.array([2**64 - 1, 2**64 - 2], np.uint64),
+    "int8": np.array([-128, -120], np.int8),
+    "negative": -np.logspace(-9, 9, 100),
+    "rank 5": np.arange(720.0).reshape(2, 3, 4, 5, 6),
+    "long": np.linspace(-1, 1, 100_003),
+    "tall": np.random.default_rng(0).normal(size=(3000, 70)) * 1e-100,
+    "wide complex": np.random.default_rng(0).normal(size=(90, 90)) * (1e-100 + 1e-100j),
+    "broadcast": np.broadcast_to(np.arange(3.0), (100, 3)),
+}

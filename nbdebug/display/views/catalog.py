@@ -26,6 +26,8 @@ def full_name(tensor: Tensor) -> str:
 def scope_of(run: Run, node: Node) -> str:
     """The function or name scope of a node. `softmax/e/Sub` is part of `e`, in `softmax`."""
     scope = node.name.rpartition("/")[0]
+    if node.callee and node.stack:  # NumPy code has a scope for each call
+        scope = "/".join(scope.split("/")[: len(node.stack) - 1])
     while scope in run.nodes or scope in run.aliases:
         scope = scope.rpartition("/")[0]
     return scope
