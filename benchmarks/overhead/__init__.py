@@ -1,0 +1,1 @@
+"""What recording costs in time and memory."""
