@@ -40,9 +40,11 @@ class Recording:
         self.recorder.prompt = prompt
         self.capture = Capture(self.recorder)
         self._namespace = namespace
+        if self.recorder.injector:
+            self.recorder.injector.namespace = namespace
         # `-n` alone has nothing to count or watch, so the program runs as it is.
         self.is_plain = options.no_debug and not (
-            options.times or options.prompt or options.profile
+            options.times or options.prompt or options.profile or options.inject
         )
 
     def report_progress(self, report: Callable[[Progress], None]) -> None:
@@ -90,6 +92,8 @@ class Recording:
         finally:
             self._finish(ended)
         self._report_fault()
+        if recorder.injector and recorder.injector.error:
+            raise recorder.injector.error from None
         return is_stop
 
     def _finish(self, ended: int) -> None:
@@ -133,6 +137,8 @@ def record(fn: Callable[[], Any], **options: Any) -> Run:
             f"record takes a function, not a {type(fn).__name__}. Write record(lambda: f(x))."
         )
     with Recording(RecordOptions.from_keywords(**options)) as recording:
+        if injector := recording.recorder.injector:
+            injector.namespace = getattr(fn, "__globals__", None)
         if not recording.is_plain:
             recording.capture.begin_with(fn)
         fn()

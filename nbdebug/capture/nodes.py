@@ -50,7 +50,7 @@ class Nodes:
 
     def _add(self, scope: Scope, site: Site, callee: Callee, named: bool) -> NodeLog:
         recorder = self._recorder
-        stem = self._stem(scope, site.target) if site.target else None
+        stem = self.stem(scope, site.target) if site.target else None
         if (
             stem
             and named
@@ -69,7 +69,10 @@ class Nodes:
         self._scope_of[log] = scope
         return log
 
-    def _stem(self, scope: Scope, target: Target) -> str:
+    def add_named(self, act: Activation, site: Site, name: str, op_type: str) -> NodeLog:
+        return self._recorder.add_node(_node(name, op_type, act.scope, site.span))
+
+    def stem(self, scope: Scope, target: Target) -> str:
         key = scope.prefix, target
         if key not in self._stems:
             self._stems[key] = self._recorder.names.take(scope.prefix + target.label)
@@ -89,7 +92,7 @@ class Nodes:
             made_in = made_in.parent
         inside = made_in is not None and made_in.call == site.position
         if inside or output.log is act.logs[site.index]:
-            name = self._stem(act.scope, target)
+            name = self.stem(act.scope, target)
             if name not in self._recorder.logs and name not in self._recorder.aliases:
                 self._recorder.add_alias(name, output, value)
 
@@ -107,10 +110,14 @@ class Nodes:
                 node = _node(recorder.names.take(key[0]), op_type, act.scope, tap.span)
                 node.kind = "op" if arguments else "feed"
                 log = self._feeds[key] = recorder.add_node(node)
+        if recorder.injector:
+            recorder.injector.refuse(log, "no op made it. Assign it, or inject where it is used")
         timing = tap.site.where(act), started, 0, act.thread.number
         output = recorder.repeat(log, arguments, value, *timing)
         if output is None:
             output = recorder.record(log, arguments, (value,), *timing, Result.FOUND).outputs[0]
+        if timing[0].keeping and recorder.control.watching:
+            recorder.placements.note_found(output, value)
         act.thread.spent += act.clock() - started
         if recorder.control.halt:
             pause_or_stop(recorder)

@@ -11,6 +11,7 @@ from nbdebug.capture import taps
 from nbdebug.capture.callees import QUIET, Callee, Role, receiver_of
 from nbdebug.capture.functions import Activation, FunctionTaps, Position
 from nbdebug.capture.gates import PROBATION, Gate
+from nbdebug.capture.injecting import injected_result
 from nbdebug.capture.nodes import Target
 from nbdebug.capture.operands import CONTAINER, OperandTap, Use, is_tensor
 from nbdebug.capture.taps import T
@@ -81,6 +82,8 @@ class Site(taps.Tap):
                     log, arguments, value, where, ended, nanos, thread.number
                 )
             if output is None:
+                if act.recorder.injector:
+                    value = self._injected(act, callee, value)
                 output = self._observe(act, callee, value, ended)
             if act.held:
                 act.held.pop(self, None)
@@ -129,7 +132,18 @@ class Site(taps.Tap):
         log = act.capture.nodes.log(act, self, callee, named=len(values) == 1)
         nanos = ended - act.thread.spent - act.started
         timing = self.where(act), ended, nanos, act.thread.number
+        if result is Result.IN_PLACE:  # for each output, the operand that it overwrote
+            log.node.attributes["writes"] = [_position_among(arguments, item) for item in values]
         return act.recorder.record(log, arguments, values, *timing, result)
+
+    def _injected(self, act: Activation, callee: Callee, value: T) -> T:
+        assert act.recorder.injector
+        arguments, parts = self.arguments(act), _parts(value)
+        outputs: tuple[list[Any], Result] = [], Result.COMPUTED
+        if callee.role is not Role.QUIET and (parts or any(a.is_numpy for a in arguments)):
+            outputs = self.results(act, callee, arguments, value, parts)
+        new: T = injected_result(act.recorder.injector, act, self, callee, value, outputs)
+        return new
 
     def _observe(self, act: Activation, callee: Callee, value: Any, ended: int) -> Output | None:
         """Record the op if it is one. Returns the output that `value` is, if it is a new one."""

@@ -12,6 +12,7 @@ from nbdebug.capture import taps
 from nbdebug.capture.callees import Callee, Role, class_member
 from nbdebug.capture.functions import Activation, Position
 from nbdebug.capture.gates import Gate
+from nbdebug.capture.injecting import overwrite, stored_part
 from nbdebug.capture.operands import OperandTap, Use, is_tensor
 from nbdebug.capture.sites import Site
 from nbdebug.capture.writes import is_safe_index, part_of
@@ -101,6 +102,10 @@ class StoreSite(Site):
         recorder = act.recorder
         log = act.capture.nodes.log(act, self, act.slots[self.first - 1], named=False)
         timing = self.where(act), ended, ended - act.thread.spent - act.started, act.thread.number
+        if recorder.injector and part is None:
+            overwrite(recorder.injector, log, target)
+        elif recorder.injector:
+            part = stored_part(recorder.injector, log, target, key, part)
         if part is None:
             recorder.record(log, arguments, (target,), *timing, Result.IN_PLACE)
             log.steady = None
@@ -171,6 +176,10 @@ class UpdateSite(StoreSite):
         if part is None or self.part_site is None:
             return UNKNOWN
         log = act.capture.nodes.log(act, self.part_site, GET_ITEM, named=False)
+        if recorder.injector:
+            recorder.injector.refuse(
+                log, "it is the old value of an update. Inject into the update"
+            )
         arguments = act.slots[self.target_slot : self.last]
         timing = self.where(act), started, 0, act.thread.number
         output = recorder.repeat(log, arguments, part, *timing)
@@ -209,6 +218,8 @@ class UpdateSite(StoreSite):
         in_place = isinstance(old, Output | Stale) and as_output(old).key == id(result)
         log = act.capture.nodes.log(act, self, act.slots[self.first - 1])
         timing = self.where(act), ended, ended - act.thread.spent - act.started, act.thread.number
+        if recorder.injector:
+            overwrite(recorder.injector, log, result)
         if recorder.repeat(log, arguments, result, *timing) is None:
             how = Result.IN_PLACE if in_place else Result.COMPUTED
             recorder.record(log, arguments, (result,), *timing, how)

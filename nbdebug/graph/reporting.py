@@ -47,6 +47,10 @@ class ReportingInterpreter(Interpreter):
 
     def _report_feed(self, op: Operation, slots: dict[int, int], sources: Sequence[Any]) -> None:
         outputs = [self.values[slots[at]] if at in slots else None for at in range(len(op.outputs))]
+        if self.call.injects:
+            outputs = list(self.call.injected(self.plan.prefix + op.name, outputs))
+            for at, slot in slots.items():
+                self.values[slot] = outputs[at]
         passed = [slot for slot in slots.values() if sources and sources[slot - 1] is not None]
         tokens = self.call.report(
             self.plan.prefix + op.name,
@@ -79,6 +83,8 @@ class ReportingInterpreter(Interpreter):
         if bodies:
             started += bodies.elapsed
             bodies.add_returned(outputs, tokens, operands)
+        if call.injects:
+            outputs = call.injected(step.name, outputs)
         made = call.report(step.name, tokens, operands, _shown(step.op.outputs, outputs), started)
         for at, slot in enumerate(step.outputs):
             values[slot] = outputs[at]

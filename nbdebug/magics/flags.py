@@ -6,6 +6,7 @@ import argparse
 from dataclasses import fields, replace
 
 from nbdebug.magics.words import Parser
+from nbdebug.run.injection import injections_from
 from nbdebug.run.options import RecordOptions
 
 
@@ -34,6 +35,12 @@ def add_recording_flags(parser: Parser) -> Parser:
     add("-q", "--quiet", action="store_true", help="show nothing")
     add("--prompt", action="store_true", help="pause at a tfdbg> prompt instead of stopping")
     add("--include", action="append", metavar="PACKAGE", help="record inside this package too")
+    add(
+        "--inject",
+        action="append",
+        metavar="NAME=EXPR",
+        help="replace a tensor, at every execution or at one (h:0[3]); `value` is the old one",
+    )
     add("--budget", metavar="SIZE", help="memory for kept values, as in 1GB")
     add("--trace_memory", action="store_true", help="measure allocations inside ops (slow)")
     add("--tap_all", action="store_true", help="keep watching code that has shown no array (slow)")
@@ -49,4 +56,6 @@ def options_from(arguments: argparse.Namespace, base: RecordOptions) -> RecordOp
         if name in names and value is not None and value is not False
     }
     packages = [name for item in given.pop("include", ()) for name in item.split(",") if name]
+    if "inject" in given:
+        given["inject"] = injections_from(given["inject"])
     return replace(base, include=(*base.include, *packages), **given)

@@ -177,6 +177,13 @@ class LiveArrays:
             if array is not None and self.operand(array) is entry.output:
                 yield array, entry.output
 
+    def everything(self) -> Iterator[tuple[Any, Output]]:
+        """Every known array and scalar, whether or not it has been written since."""
+        yield from [*self._older_scalars.values(), *self._scalars.values()]
+        for entry in list(self.entries.values()):
+            if (array := entry()) is not None and entry.output.key == entry.key:
+                yield array, entry.output
+
     def alive_at_peak(self) -> list[tuple[Output, int]]:
         self.sweep()
         entries = [*self._freed_since_peak, *self.entries.values()]

@@ -12,12 +12,14 @@ from nbdebug.run.errors import nearest
 from nbdebug.run.live import Group, LoopLog, NodeLog, Operand, Output, Pass, Plain, Record, Stale
 from nbdebug.run.model import (
     Array,
+    Checkpoint,
     Event,
     Execution,
     Loop,
     LoopPass,
     Node,
     Peak,
+    Placement,
     Rewritten,
     Stop,
     Tensor,
@@ -81,12 +83,14 @@ class _Assembler:
             tensor = self._tensor(halt.output) if halt.output else None
             name = options.till_filter_pass if tensor else None
             run.stop = Stop(name, tensor, self._passes_of(halt.where))
+        self._add_placements(run)
         for output in final:
             self._tensor(output)
         run.all_tensors = sorted(self.tensors.values(), key=lambda t: (t.execution_id, t.slot))
         run.kept_bytes = sum(_nbytes(tensor.value) for tensor in run.all_tensors)
         run.sources = self._sources(run)
         run.notes = [*control.notes, *self._notes(run)]
+        run.notes += recorder.injector.notes() if recorder.injector else []
         return run
 
     def _copy_final_values(self) -> list[Output]:
@@ -100,6 +104,28 @@ class _Assembler:
                 if seen.array is not None and health.check(seen.array)[1] == output.norm:
                     output.value = recorder.retention.copy(seen.array, output.where.step)
         return [output for _, output in alive]
+
+    def _add_placements(self, run: Run) -> None:
+        noted = self.recorder.placements
+        run.placements = [
+            Placement(self.tensors[p.output], *p[1:])
+            for p in noted.found
+            if p.output in self.tensors
+        ]
+        if noted.checkpoint_id:
+            later = [e for e in run.executions if e.id >= noted.checkpoint_id]
+            read = {tensor for execution in later for tensor in execution.inputs}
+            used = {place.memory for place in noted.alive if self.tensors.get(place.output) in read}
+            used.update(placement.memory for placement in run.placements)
+            run.checkpoint = Checkpoint(
+                noted.checkpoint_id,
+                [
+                    Placement(self._tensor(p.output), *p[1:])
+                    for p in noted.alive
+                    if p.memory in used
+                ],
+                [(number, content) for number, content in noted.contents.items() if number in used],
+            )
 
     def _passes_of(self, where: Pass) -> tuple[LoopPass, ...]:
         chain = []

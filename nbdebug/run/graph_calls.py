@@ -7,6 +7,8 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Any
 
+import numpy as np
+
 from nbdebug.run import active
 from nbdebug.run.assemble import assemble
 from nbdebug.run.debug_ops import DebugOp, parse_debug_op
@@ -92,6 +94,7 @@ class GraphCall:
         if self._alone:
             recorder.control.selection.allow_nothing()
         self.clock = recorder.clock
+        self.injects = recorder.injector is not None
         self._thread = recorder.thread()
         if id(graph) not in recorder.graphs:
             recorder.graphs[id(graph)] = GraphLogs(recorder, graph)
@@ -174,6 +177,18 @@ class GraphCall:
         except Exception as error:
             absorb(recorder, error)
         return tokens
+
+    def injected(self, name: str, values: Sequence[Any]) -> Sequence[Any]:
+        """A node's outputs, with those that `--inject` names replaced."""
+        injector, log = self._recorder.injector, self._logs.find(name)
+        if injector is None or self._recorder.closed:
+            return values
+        if any(dtype.endswith(("_ref", "resource")) for dtype in log.output_dtypes):
+            injector.refuse(log, "it is a variable's storage. Inject into the op that reads it")
+        return [
+            injector.applied(log, slot, v) if isinstance(v, np.ndarray | np.generic) else v
+            for slot, v in enumerate(values)
+        ]
 
     def _numpy_origin(self, values: Sequence[Any]) -> list[Operand]:
         """The NumPy op that made a fed array, so that causes can be followed out of the graph."""

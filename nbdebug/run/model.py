@@ -296,6 +296,26 @@ class Peak:
     tensors: list[tuple[Tensor, int]] = field(default_factory=list)  # and bytes; largest first
 
 
+@dataclass(slots=True, eq=False)
+class Placement:
+    """Where a tensor's array lay in a block of memory, which other arrays may share."""
+
+    tensor: Tensor
+    memory: int  # the block's number
+    extent: int  # its size in bytes
+    offset: int
+    strides: tuple[int, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Checkpoint:
+    """The arrays that were alive when a step that `-t` watched began."""
+
+    execution_id: int  # the step's first
+    placements: list[Placement]
+    memories: list[tuple[int, Array]]  # each block's number and bytes
+
+
 @dataclass(frozen=True, slots=True)
 class SessionCall:
     """The latest watched `Session.run` call."""

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from nbdebug.run.recorder import Recorder
 
 
+_name_of = type.__dict__["__name__"].__get__
+
+
 class Result(Enum):
     """How an execution's outputs came about."""
 
@@ -36,6 +39,11 @@ def observe(
     """Fill in an output's layout, norm and facts, and its value if that is small."""
     log, small_bytes = output.log, recorder.retention.small_bytes
     seen = look(value, log.output_dtypes[output.slot] if log.output_dtypes else None)
+    kind = type(value)
+    is_usual = value.ndim if kind is np.ndarray else issubclass(kind, np.generic)
+    if not (is_usual or log.output_dtypes):
+        # A snapshot does not tell a masked array, a 0-d one or a Python number from the usual.
+        log.node.attributes["value_type"] = _name_of(kind)
     viewed = _viewed_buffer(recorder.arrays, value) if result is Result.COMPUTED else None
     # Until something is written to it, np.empty holds nothing of the program's.
     if result is Result.UNINITIALIZED or (viewed and viewed.uninitialized and not viewed.write):

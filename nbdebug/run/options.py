@@ -10,6 +10,7 @@ from typing import Any
 
 from nbdebug.run.errors import InputError, compile_regex, unknown
 from nbdebug.run.filters import resolve_filter
+from nbdebug.run.injection import Injection, injections_from
 from nbdebug.run.selection import Watch
 
 DEFAULT_BUDGET = "256MB"
@@ -45,6 +46,7 @@ class RecordOptions:
     profile: bool = False
     prompt: bool = False
     include: tuple[str, ...] = ()
+    inject: tuple[Injection, ...] = ()
     watches: tuple[Watch, ...] = ()
     budget: int | str = DEFAULT_BUDGET
     trace_memory: bool = False
@@ -73,7 +75,9 @@ class RecordOptions:
             if name not in names:
                 raise unknown("option", name, names)
         include = keywords.pop("include", None) or ()
-        return cls(include=(include,) if isinstance(include, str) else tuple(include), **keywords)
+        packages = (include,) if isinstance(include, str) else tuple(include)
+        inject = injections_from(keywords.pop("inject", None) or ())
+        return cls(include=packages, inject=inject, **keywords)
 
     @property
     def flags(self) -> Watch:

@@ -14,6 +14,7 @@ from nbdebug.run.arrays import MOST_ARRAYS, LiveArrays
 from nbdebug.run.control import Control
 from nbdebug.run.debug_ops import DebugOp
 from nbdebug.run.events import EventLog
+from nbdebug.run.injector import Injector
 from nbdebug.run.live import (
     Facts,
     LoopLog,
@@ -30,6 +31,7 @@ from nbdebug.run.model import Array, Failure, Layout, Node, SessionCall, Unseen
 from nbdebug.run.names import UniqueNames
 from nbdebug.run.observing import Result, observe
 from nbdebug.run.options import RecordOptions, parse_size
+from nbdebug.run.placements import Placements
 from nbdebug.run.retention import WINDOW, Retention
 from nbdebug.run.source import Source
 from nbdebug.run.tallies import Tallies
@@ -52,6 +54,8 @@ class Recorder:
         self.outside, self.window = self.retention.outside, self.retention.window
         self.arrays = LiveArrays()
         self.events = EventLog(self.arrays, self.retention)
+        self.placements = Placements(self.arrays, self.retention)
+        self.injector = Injector(self, options.inject) if options.inject else None
         self.names = UniqueNames()
         self.logs: dict[str, NodeLog] = {}
         self.aliases: dict[str, tuple[NodeLog, int]] = {}
@@ -93,6 +97,7 @@ class Recorder:
             self.tracer.close()
         self.arrays.close()
         self.retention.close()
+        self.placements.close()
         self.events.events.clear()
         self.graphs.clear()
         self.variables.clear()
@@ -115,6 +120,8 @@ class Recorder:
             if self.control.counts_steps and self.control.begin_step(where.step):
                 where.keeping = where.step.whole = where.step.pinned = True
                 self.control.first_id = self.latest_id + 1
+                if self.control.watching and log is not self.session_loop:
+                    self.placements.checkpoint(where, self.latest_id + 1)
                 self.unsteady()
         if self.on_tick is not None:
             self.on_tick()
@@ -172,7 +179,8 @@ class Recorder:
             recheck = self._retain(record, seen, overwritten if target is None else [target])
             tally = self._tallies.count(record)
             log.steady = None
-            if tally and len(values) == len(outputs) == 1 and not extra_ops:
+            is_special = extra_ops or (self.injector and self.injector.aimed_at(log.node.name))
+            if tally and len(values) == len(outputs) == 1 and not is_special:
                 state = record, tally, values[0], seen[0], bool(reused), result, recheck
                 log.steady = steady.steady_state(self, *state)
             if not execution_id & steady.HOUSEKEEPING:

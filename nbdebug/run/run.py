@@ -7,15 +7,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from nbdebug.run import listing, lookup
+from nbdebug.run import equality, listing, lookup
+from nbdebug.run.errors import InputError
 from nbdebug.run.model import (
     Array,
+    Checkpoint,
     Event,
     Execution,
     Failure,
     Loop,
     Node,
     Peak,
+    Placement,
     SessionCall,
     Stop,
     Tensor,
@@ -46,12 +49,32 @@ class Run:
     failure: Failure | None = None
     session_call: SessionCall | None = None
     peak: Peak = field(default_factory=Peak)
+    placements: list[Placement] = field(default_factory=list)  # of feeds and views that no op made
+    checkpoint: Checkpoint | None = None
     mode: Literal["debug", "profile", "off"] = "debug"  # bare, `-p`, `-n`
     selective: bool = False  # watches or regex flags chose the tensors
     wall_nanos: int = 0  # the recorder's own time included
     outside_nanos: int = 0  # thread 0's time outside array ops and the recorder
     kept_bytes: int = 0
     budget_bytes: int = 0
+    # From a dump directory: each file's time and size, by execution id, slot and debug op.
+    dump_files: dict[tuple[int, int, str], tuple[int, int]] = field(default_factory=dict)
+
+    __hash__ = object.__hash__  # views are cached by the Run itself, not by its content
+
+    def __eq__(self, other: object) -> bool:
+        """Whether two Runs hold the same evidence, as a Run and its saved copy do."""
+        if not isinstance(other, Run):
+            return NotImplemented
+        return equality.same(self, other)
+
+    def __contains__(self, name: str) -> bool:
+        """Whether `run[name]` has a value to give."""
+        try:
+            lookup.value_of(self, name)
+        except InputError:
+            return False
+        return True
 
     def __getitem__(self, name: str) -> Array:
         return lookup.value_of(self, name)
@@ -78,9 +101,9 @@ class Run:
         `loop` is the line of the loop that `step` counts, if it is not the busiest one.
         """
         rows = listing.in_step(self, step, loop)
-        rows = listing.matching(rows, node_name_filter, op_type_filter, tensor_dtype_filter)
-        rows = listing.passing(rows, tensor_filter, filter_exclude_node_names)
-        return listing.ordered(rows, sort_by, reverse)
+        rows = listing.matching(self, rows, node_name_filter, op_type_filter, tensor_dtype_filter)
+        rows = listing.passing(self, rows, tensor_filter, filter_exclude_node_names)
+        return listing.ordered(self, rows, sort_by, reverse)
 
     def execution(self, execution_id: int) -> Execution | None:
         at = bisect_left(self.executions, execution_id, key=lambda execution: execution.id)

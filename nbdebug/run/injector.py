@@ -1,0 +1,101 @@
+"""Carries out a recording's injections: the one way in which a recording changes the program."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from nbdebug.run import active
+from nbdebug.run.control import StopRun
+from nbdebug.run.errors import InputError, suggest
+from nbdebug.run.injection import Injection, fitted, same_bits
+from nbdebug.run.live import NodeLog
+
+if TYPE_CHECKING:
+    from nbdebug.run.recorder import Recorder
+
+
+class Injector:
+    def __init__(self, recorder: Recorder, injections: Sequence[Injection]) -> None:
+        self.namespace: dict[str, Any] | None = None
+        self.error: InputError | None = None
+        self._recorder = recorder
+        self._injections = injections
+        # A bare name is a top-level one, unless the last run shows that it stands for a longer one.
+        last = active.last_run()
+        known = [*last.nodes, *last.aliases] if last else []
+        self._by_ending = {
+            injection
+            for injection in injections
+            if injection.node not in known
+            and ("/" in injection.node or any(n.endswith(f"/{injection.node}") for n in known))
+        }
+        self._matched: dict[Injection, str] = {}
+        self._counts: Counter[Injection] = Counter()
+
+    def aimed_at(self, name: str) -> list[Injection]:
+        return [injection for injection in self._injections if self._matches(injection, name)]
+
+    def may_aim_at(self, label: str) -> bool:
+        """Whether a target of this name is worth looking at; repeats of a name get a suffix."""
+        return any(
+            injection.node.rpartition("/")[2].startswith(label) for injection in self._injections
+        )
+
+    def applied(self, log: NodeLog, slot: int, value: Any, name: str = "") -> Any:
+        """What the output about to be recorded is to be; `value` itself if it stays as it is."""
+        name, new = name or log.node.name, value
+        for injection in self.aimed_at(name):
+            is_due = injection.index in (None, log.count)
+            if is_due and (injection.slot == slot or name != log.node.name):
+                new = self._replacement(injection, f"{name}:{injection.slot}", new)
+                self._counts[injection] += 1
+        return value if new is value or same_bits(new, value) else new
+
+    def refuse(self, log: NodeLog, reason: str) -> None:
+        if self.aimed_at(log.node.name):
+            self._fail(InputError(f"Cannot inject into {log.node.name}: {reason}."))
+
+    def notes(self) -> list[str]:
+        return [self._note(injection) for injection in self._injections]
+
+    def _matches(self, injection: Injection, name: str) -> bool:
+        if injection in self._matched:
+            return self._matched[injection] == name
+        if name == injection.node or (
+            injection in self._by_ending and name.endswith(f"/{injection.node}")
+        ):
+            self._matched[injection] = name
+        return injection in self._matched
+
+    def _replacement(self, injection: Injection, label: str, value: Any) -> Any:
+        thread = self._recorder.thread()
+        was_busy, thread.busy = thread.busy, True
+        try:
+            return fitted(value, injection.evaluate(value, self.namespace), label)
+        except InputError as error:
+            self._fail(error)
+        finally:
+            thread.busy = was_busy
+
+    def _fail(self, error: InputError) -> NoReturn:
+        """End the program. Taps would take an ordinary exception for a fault of their own."""
+        self.error = error
+        self._recorder.stopped = True
+        self._recorder.stop_recording()
+        raise StopRun
+
+    def _note(self, injection: Injection) -> str:
+        recorder, count = self._recorder, self._counts[injection]
+        if (name := self._matched.get(injection)) is None:
+            hint = suggest(injection.node, [*recorder.logs, *recorder.aliases])
+            return f"--inject changed nothing: no op is named {injection.node!r}. {hint}"
+        label = f"{name}:{injection.slot}" + (
+            "" if injection.index is None else f"[{injection.index}]"
+        )
+        if count:
+            return f"--inject replaced {label}" + (f" {count:,} times." if count > 1 else ".")
+        log = recorder.logs.get(name)
+        ran = f" {name} ran {log.count:,} times." if log else ""
+        return f"--inject changed nothing: there was no {label}.{ran}"
