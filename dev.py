@@ -1,0 +1,65 @@
+"""Set up a virtual environment in .venv, if need be, and run a task in it.
+
+    python dev.py lab            open the quick start in JupyterLab
+    python dev.py test [ARGS]    run the tests and the notebooks; ARGS go to pytest
+    python dev.py lint           run ruff, mypy and import-linter
+"""
+
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+ENVIRONMENT = ROOT / ".venv"
+PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+
+# For each task, the extra that it needs and its commands. Arguments go to the last of them.
+TASKS = {
+    "lab": (
+        "lab,onnx",
+        [
+            "jupyter lab notebooks/01-quick-start.ipynb --ip=127.0.0.1 --LabApp.news_url=None"
+            " --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"
+        ],
+    ),
+    "test": ("test", ["pytest --numprocesses=auto --maxprocesses=4"]),
+    "lint": ("test,lint", ["ruff check .", "ruff format --check .", "mypy", "lint-imports"]),
+}
+
+
+def run(program: str, *arguments: str) -> None:
+    path = os.pathsep.join([str(PROGRAMS), os.environ.get("PATH", "")])
+    command = [str(PROGRAMS / program), *arguments]
+    if status := subprocess.call(command, cwd=ROOT, env=os.environ | {"PATH": path}):
+        sys.exit(status)
+
+
+def install(extras: str) -> None:
+    stamp, project = ENVIRONMENT / f"installed-{extras}", ROOT / "pyproject.toml"
+    if stamp.exists() and stamp.stat().st_mtime >= project.stat().st_mtime:
+        return
+    if not PROGRAMS.exists():
+        venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
+    print(f"Installing nbdebug[{extras}] in {ENVIRONMENT}", flush=True)
+    flags = ["--quiet", "--no-compile", "--disable-pip-version-check"]
+    run("python", "-m", "pip", "install", *flags, "--editable", f".[{extras}]")
+    stamp.touch()
+
+
+def main(task: str = "", *arguments: str) -> None:
+    if task not in TASKS:
+        sys.exit(__doc__)
+    extras, (*earlier, last) = TASKS[task]
+    install(extras)
+    for command in earlier:
+        run(*command.split())
+    run(*last.split(), *arguments)
+
+
+if __name__ == "__main__":
+    try:
+        main(*sys.argv[1:])
+    except KeyboardInterrupt:
+        sys.exit(130)
