@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from nbdebug.display.show import prepare
 from nbdebug.magics.graphrun import GraphRun
+from nbdebug.magics.tfdbg import DebuggerMagics
 from nbdebug.magics.tfprof import ProfilerMagics
 
-_CLASSES = (GraphRun, ProfilerMagics)
+_CLASSES = (GraphRun, DebuggerMagics, ProfilerMagics)
 
 
 def load(shell: InteractiveShell) -> None:
     unload(shell)
+    prepare()
     for magics_class in _CLASSES:
         shell.register_magics(magics := magics_class(shell))
         if isinstance(magics, GraphRun):

@@ -12,12 +12,14 @@ from nbdebug.run.errors import InputError, suggest
 _QUOTES = {"'": "'", '"': '"', "‘": "’", "“": "”", "’": "’", "”": "”"}
 _DASHES = {"—": "--", "–": "-", "−": "-"}  # what editors and web pages make of hyphens
 _NUMBER = re.compile(r"-\.?\d")
+_OPEN_CONDITION = re.compile(r"(?:-f|--till_filter_pass|--tensor_filter)=\w+([<>=!]*)")
 
 
 class Word(str):
     """A word of a command line, which remembers whether any of it was in quotes."""
 
     quoted = False
+    start = end = 0  # its place in the line
 
 
 def split_words(line: str) -> list[Word]:
@@ -38,11 +40,14 @@ def split_words(line: str) -> list[Word]:
 
 
 def _read_word(line: str, at: int) -> tuple[Word, int]:
-    text, depth, quoted = "", 0, False
+    text, depth, quoted, start = "", 0, False, at
     while at < len(line) and (depth or not line[at].isspace()):
         character = line[at]
         if character in _QUOTES and not depth and (not text or text.endswith("=")):
             end = line.find(_QUOTES[character], at + 1)
+            if end < 0:  # an editor may curl only one of a pair
+                family = "'‘’" if character in "'‘’" else '"“”'
+                end = next((i for i in range(at + 1, len(line)) if line[i] in family), -1)
             if end < 0:
                 raise InputError(f"The quote in {line[at:].strip()} is not closed.")
             text, at, quoted = text + line[at + 1 : end], end + 1, True
@@ -52,8 +57,14 @@ def _read_word(line: str, at: int) -> tuple[Word, int]:
             depth = depth + 1 if opens else max(depth - (character in "])"), 0)
         text, at = text + character, at + 1
     word = Word(text)
-    word.quoted = quoted
+    word.quoted, word.start, word.end = quoted, start, at
     return word, at
+
+
+def _continues_condition(argument: str, word: str) -> bool:
+    """Whether a word is the rest of a filter typed with spaces, as in `-f max > 1e3`."""
+    match = _OPEN_CONDITION.fullmatch(argument)
+    return match is not None and bool(match[1] or word[:1] in ("<", ">", "=", "!"))
 
 
 class HelpRequested(Exception):
@@ -70,9 +81,12 @@ class Parser(argparse.ArgumentParser):
     def flags(self) -> list[str]:
         return list(self._option_string_actions)
 
+    @property
+    def value_flags(self) -> dict[str, argparse.Action]:
+        return {flag: act for flag, act in self._option_string_actions.items() if act.nargs != 0}
+
     def takes_value(self, flag: str) -> bool:
-        action = self._option_string_actions.get(self.spelling(flag))
-        return action is not None and action.nargs != 0 and "=" not in flag
+        return self.spelling(flag) in self.value_flags and "=" not in flag
 
     def parse(self, words: Sequence[str]) -> argparse.Namespace:
         arguments: list[str] = []
@@ -83,6 +97,8 @@ class Parser(argparse.ArgumentParser):
                 and self.spelling(word) not in self.flags
             ):
                 arguments[-1] += f"={word}"  # so that a value may start with a dash
+            elif arguments and _continues_condition(arguments[-1], word):
+                arguments[-1] += word
             elif self._is_flag(word):
                 arguments.append(self._checked(word))
             else:

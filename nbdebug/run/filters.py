@@ -119,6 +119,8 @@ def registered_filters() -> dict[str, TensorFilter]:
 
 def resolve_filter(text: str) -> TensorFilter:
     """The filter with this name, or the condition that the text spells."""
+    if not isinstance(text, str):
+        raise InputError("A filter is given by its name. Register it with add_tensor_filter.")
     if text in _registered:
         return _registered[text]
     match = _CONDITION.fullmatch(text)
@@ -141,6 +143,15 @@ def resolve_filter(text: str) -> TensorFilter:
 def health_field(tensor_filter: TensorFilter) -> str | None:
     """The count in a Health that decides this filter, if one does."""
     return next((field for known, field in _HEALTH_FIELDS if known is tensor_filter), None)
+
+
+def can_test(tensor_filter: TensorFilter, tensor: Tensor) -> bool:
+    """Whether the Run kept what this filter needs."""
+    return (
+        tensor.value is not None
+        or (health_field(tensor_filter) is not None and tensor.health is not None)
+        or (isinstance(tensor_filter, Condition) and tensor.summary is not None)
+    )
 
 
 def passes(tensor_filter: TensorFilter, tensor: Tensor) -> bool:

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable
+import re
+from collections.abc import Iterable
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from nbdebug.run import filters
 from nbdebug.run.errors import InputError, compile_regex, unknown
-from nbdebug.run.model import Loop, Tensor
+from nbdebug.run.model import Array, Loop, Tensor
+from nbdebug.run.names import IDENTITY
 
 if TYPE_CHECKING:
     from nbdebug.run.run import Run
 
-SORT_KEYS: dict[str, Callable[[Tensor], Any]] = {
-    "timestamp": attrgetter("execution_id"),  # a counter, since clocks tie
-    "dump_size": attrgetter("layout.nbytes"),
-    "op_type": attrgetter("op_type"),
-    "tensor_name": attrgetter("name"),
+SORT_KEYS = {
+    "timestamp": "nanos",
+    "dump_size": "size",
+    "op_type": "tensor.op_type",
+    "tensor_name": "tensor.name",
 }
 
 
@@ -65,49 +67,103 @@ def find_loop(run: Run, line: int | None) -> Loop | None:
     return by_line[line]
 
 
-def in_step(run: Run, step: int | Literal["all"] | None, line: int | None) -> list[Tensor]:
-    rows = [tensor for tensor in run.all_tensors if tensor.debug_ops]
-    if step is None and run.stop is not None and run.stop.passes:
-        return [tensor for tensor in rows if tensor.passes[:1] == run.stop.passes[:1]]
-    if step is None or step == "all":
+def in_view(run: Run, tensors: Iterable[Tensor]) -> list[Tensor]:
+    """The watched ones among these tensors; after a stop, those of the stopping step."""
+    rows = [tensor for tensor in tensors if tensor.debug_ops]
+    # Under `-t` nothing else was watched, and its step may hold the steps of Session.run calls.
+    if run.stop is None or run.stop.tensor is None or not run.stop.passes:
         return rows
+    return [tensor for tensor in rows if tensor.passes[:1] == run.stop.passes[:1]]
+
+
+def in_step(run: Run, step: int | Literal["all"] | None, line: int | None) -> list[Tensor]:
+    if step is None and line is None:
+        return in_view(run, run.all_tensors)
+    rows = [tensor for tensor in run.all_tensors if tensor.debug_ops]
+    if step is None or step == "all":
+        chosen = None if line is None else find_loop(run, line)
+        return [tensor for tensor in rows if chosen in (None, tensor.loop)]
+    if not hasattr(step, "__index__"):
+        raise InputError(f"A step is a whole number or 'all', not {step!r}.")
     loop = run.stop.loop if run.stop and run.stop.loop and line is None else find_loop(run, line)
     if loop is None:
         raise InputError(f"There is no step {step}: no array op ran in a loop.")
-    if not 0 <= step < loop.passes:
+    if not -loop.passes <= step < loop.passes:
         raise InputError(f"There is no step {step}: `{loop.header}` ran 0 to {loop.passes - 1}.")
-    return [tensor for tensor in rows if tensor.passes[:1] == ((loop, step),)]
+    return [tensor for tensor in rows if tensor.passes[:1] == ((loop, step % loop.passes),)]
+
+
+def nodes_named(run: Run, pattern: re.Pattern[str]) -> set[str]:
+    """The nodes whose name, or one of whose aliases, matches."""
+    aliased = {node for alias, (node, _) in run.aliases.items() if pattern.match(alias)}
+    return aliased | {name for name in run.nodes if pattern.match(name.rpartition(":")[2])}
 
 
 def matching(
-    rows: list[Tensor], node_name: str | None, op_type: str | None, dtype: str | None
+    run: Run, rows: list[Tensor], node_name: str | None, op_type: str | None, dtype: str | None
 ) -> list[Tensor]:
-    for option, text, field in (
-        ("node_name_filter", node_name, attrgetter("node.name")),
-        ("op_type_filter", op_type, attrgetter("op_type")),
-        ("tensor_dtype_filter", dtype, attrgetter("dtype")),
-    ):
-        if pattern := compile_regex(text, option):
-            rows = [tensor for tensor in rows if pattern.match(field(tensor))]
+    if pattern := compile_regex(node_name, "node_name_filter"):
+        names = nodes_named(run, pattern)
+        rows = [tensor for tensor in rows if tensor.node.name in names]
+    if pattern := compile_regex(op_type, "op_type_filter"):
+        rows = [tensor for tensor in rows if pattern.match(tensor.op_type)]
+    if pattern := compile_regex(dtype, "tensor_dtype_filter"):
+        rows = [tensor for tensor in rows if pattern.match(tensor.dtype)]
     return rows
 
 
-def passing(rows: list[Tensor], filter_name: str | None, exclude: str | None) -> list[Tensor]:
-    excluded = compile_regex(exclude, "filter_exclude_node_names")
+def passing(
+    run: Run, rows: list[Tensor], filter_name: str | None, exclude: str | None
+) -> list[Tensor]:
+    pattern = compile_regex(exclude, "filter_exclude_node_names")
     if not filter_name:
-        if excluded:
+        if pattern:
             raise InputError("-fenn (filter_exclude_node_names) needs a filter. Add -f NAME.")
         return rows
     tensor_filter = filters.resolve_filter(filter_name)
+    excluded = nodes_named(run, pattern) if pattern else set()
     return [
         tensor
         for tensor in rows
-        if not (excluded and excluded.match(tensor.node.name))
-        and filters.passes(tensor_filter, tensor)
+        if tensor.node.name not in excluded and filters.passes(tensor_filter, tensor)
     ]
 
 
-def ordered(rows: list[Tensor], sort_by: str, reverse: bool) -> TensorList:
+class Dump(NamedTuple):
+    """What one debug op recorded of one tensor."""
+
+    tensor: Tensor
+    debug_op: str
+    nanos: int  # from the start of the recording
+    size: int  # bytes: of the file in a dump directory, or else of the value
+
+    @property
+    def watch_key(self) -> str:
+        return f"{self.tensor.name}:{self.debug_op}"
+
+    @property
+    def value(self) -> Array | None:
+        tensor = self.tensor
+        return tensor.value if self.debug_op == IDENTITY else tensor.debug_values[self.debug_op]
+
+
+def dump_of(run: Run, tensor: Tensor, debug_op: str) -> Dump:
+    size = (tensor.layout if debug_op == IDENTITY else tensor.debug_values[debug_op]).nbytes
+    file = run.dump_files.get((tensor.execution_id, tensor.slot, debug_op))
+    return Dump(tensor, debug_op, *(file or (tensor.time, size)))
+
+
+def sort_dumps(run: Run, dumps: Iterable[Dump], sort_by: str, reverse: bool) -> list[Dump]:
+    """Ties stay in time order."""
     if sort_by not in SORT_KEYS:
         raise unknown("sort key", sort_by, SORT_KEYS)
-    return TensorList(sorted(rows, key=SORT_KEYS[sort_by], reverse=reverse))
+    # A recording is already in order, by a counter, since clocks tie.
+    timed = sorted(dumps, key=attrgetter("nanos")) if run.dump_files else list(dumps)
+    if sort_by == "timestamp":
+        return timed[::-1] if reverse else timed
+    return sorted(timed, key=attrgetter(SORT_KEYS[sort_by]), reverse=reverse)
+
+
+def ordered(run: Run, rows: list[Tensor], sort_by: str, reverse: bool) -> TensorList:
+    dumps = (dump_of(run, tensor, tensor.debug_ops[0]) for tensor in rows)
+    return TensorList(dump.tensor for dump in sort_dumps(run, dumps, sort_by, reverse))

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from nbdebug.run.errors import ExecutionIndexError, TensorLookupError, nearest, suggest
+from nbdebug.run.errors import ExecutionIndexError, InputError, TensorLookupError, nearest, suggest
+from nbdebug.run.listing import in_view
 from nbdebug.run.model import Array, Node, Tensor
 from nbdebug.run.names import IDENTITY, TensorName, parse_tensor_name, same_device
 
@@ -37,7 +39,7 @@ def why_missing(tensor: Tensor) -> str:
 
 
 def value_of(run: Run, text: str) -> Array:
-    text = _with_slot(text)
+    text = _with_slot(run, text)
     tensor, debug_op = find_tensor(run, text), parse_tensor_name(text).debug_op
     value = tensor.value if debug_op == IDENTITY else tensor.debug_values.get(debug_op)
     if value is not None:
@@ -53,12 +55,12 @@ def value_of(run: Run, text: str) -> Array:
 
 
 def find_tensor(run: Run, text: str) -> Tensor:
-    text = _with_slot(text)
+    text = _with_slot(run, text)
     name = parse_tensor_name(text)
     node, slot = find_output(run, name)
     label = f"{node.name}:{slot}"
     if not node.totals.count:
-        raise TensorLookupError(f"{label} never ran: the fetches did not need it. Fetch it too.")
+        raise TensorLookupError(_why_absent(run, node, label))
     tensors = [tensor for tensor in run.tensors_by_node.get(node.name, ()) if tensor.slot == slot]
     counts = [signature.count for signature in node.signatures if len(signature.outputs) > slot]
     if not tensors and not counts:
@@ -74,53 +76,89 @@ def find_tensor(run: Run, text: str) -> Tensor:
             f"{label} has no execution {index}: it ran {count:,} time{'s' * (count != 1)}, "
             f"so the last is {label}[{count - 1}]."
         )
-    message = _not_kept(f"{label}[{index}]", "profile" if run.mode == "profile" else "thinned")
+    unwatched = run.mode == "off" or not any(tensor.debug_ops for tensor in tensors)
+    skipped = run.stop is not None and run.stop.tensor is None  # the steps before that of `-t`
+    reason = "unwatched" if unwatched or skipped else "thinned"
+    message = _not_kept(f"{label}[{index}]", "profile" if run.mode == "profile" else reason)
     if kept := [tensor.index for tensor in tensors if tensor.value is not None]:
         message += f" The nearest kept is {label}[{min(kept, key=lambda at: abs(at - index))}]."
     raise TensorLookupError(message)
 
 
-def find_output(run: Run, name: TensorName) -> tuple[Node, int]:
-    """The node and slot for a full name, an alias, or the unambiguous end of either."""
+def candidates(run: Run, name: TensorName) -> dict[str, tuple[str, int]]:
+    """The outputs that a name may mean: as a full name, an alias, or the end of either."""
+    if name.device is None and name.node in run.nodes:
+        return {name.node: (name.node, name.slot)}
     outputs = {alias: output for alias, output in run.aliases.items() if name.slot == 0}
     outputs |= {node: (node, name.slot) for node in run.nodes}
-    found = [name.node] if name.node in outputs else []
     if name.device is not None:
         # A dump directory with several devices files repeated names under "device:node".
-        found = [
-            key
-            for key, (node, _) in outputs.items()
+        return {
+            key: (node, slot)
+            for key, (node, slot) in outputs.items()
             if key.rpartition(":")[2] == name.node
             and same_device(run.nodes[node].device, name.device)
-        ]
-    elif not found:
-        found = [key for key in outputs if key.endswith((f"/{name.node}", f":{name.node}"))]
-    if len({outputs[key] for key in found}) == 1:
-        node, slot = outputs[found[0]]
+        }
+    if name.node in outputs:
+        return {name.node: outputs[name.node]}
+    ends = f"/{name.node}", f":{name.node}"
+    return {key: output for key, output in outputs.items() if key.endswith(ends)}
+
+
+def find_output(run: Run, name: TensorName) -> tuple[Node, int]:
+    found = candidates(run, name)
+    if len(set(found.values())) == 1:
+        node, slot = next(iter(found.values()))
         return run.nodes[node], slot
     if found:
-        choices = " or ".join(f"{key}:{name.slot}" for key in found[:4])
+        choices = " or ".join(f"{key}:{name.slot}" for key in list(found)[:4])
         raise TensorLookupError(f"{name.node!r} is ambiguous. Did you mean {choices}?")
     place = f" on {name.device}" if name.device else ""
-    choices_near = [f"{key}:0" for key in nearest(name.node, outputs) or outputs]
+    known = [*run.nodes, *run.aliases]
+    choices_near = [f"{key}:0" for key in nearest(name.node, known) or known]
     raise TensorLookupError(
         f"There is no tensor {name.node}:{name.slot}:{name.debug_op}{place} in this run. "
         + suggest(f"{name.node}:0", choices_near)
     )
 
 
-def _with_slot(text: str) -> str:
+def parse_with_or_without_slot(text: str) -> tuple[TensorName, bool]:
+    """A name as the inspection commands take it, and whether it gave the slot."""
+    with suppress(InputError):
+        name = parse_tensor_name(f"{text}:0")
+        if name.debug_op == IDENTITY:  # "x:1" would otherwise be read as having the op "0"
+            return name, False
+    return parse_tensor_name(text), True
+
+
+def _why_absent(run: Run, node: Node, label: str) -> str:
+    if run.dump_files and node.kind == "feed":
+        return f"{label} has no dump: TensorFlow does not dump fed tensors."
+    if run.dump_files:
+        return f"{label} has no dump: it was unwatched, or never ran. Watch it and run again."
+    if run.failure:
+        return f"{label} never ran: the run failed first, or the fetches did not need it."
+    return (
+        f"{label} never ran: the fetches did not need it, or its branch was not taken. "
+        "Fetch it too."
+    )
+
+
+def _with_slot(run: Run, text: str) -> str:
+    if not isinstance(text, str):
+        raise TensorLookupError(
+            f"A tensor's name is a string such as 'h:0', not {text!r}. run.tensors() lists them."
+        )
     text = text.strip()
+    if text in run.aliases and ":" in text:  # a model file's own name for a tensor
+        return "{}:{}".format(*run.aliases[text])
     match = _WITHOUT_SLOT.fullmatch(text)
     return f"{match[1]}:0{match[2] or ''}" if match else text
 
 
 def _default_index(run: Run, tensors: list[Tensor]) -> int:
-    if run.stop is not None and run.stop.passes:
-        for tensor in tensors:
-            if tensor.passes[:1] == run.stop.passes[:1] and tensor.debug_ops:
-                return tensor.index
-    return 0
+    shown = in_view(run, tensors) if run.stop else []
+    return shown[0].index if shown else 0
 
 
 def _not_kept(label: str, reason: str) -> str:

@@ -1,0 +1,196 @@
+"""`pt` and `pf`: one dump's value, sliced and summarised."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from nbdebug.analysis.inspection.dumps import DumpRow, dumps_of, first_dump_time, row_of
+from nbdebug.analysis.inspection.overview import feed_names
+from nbdebug.analysis.inspection.slices import Range, SliceError, parse_ranges, take_slice, within
+from nbdebug.run import listing, lookup
+from nbdebug.run.errors import ExecutionIndexError, InputError, TensorLookupError, unknown
+from nbdebug.run.listing import Dump
+from nbdebug.run.model import Array, Tensor
+from nbdebug.run.names import IDENTITY
+from nbdebug.run.run import Run
+from nbdebug.run.summary import summarize
+
+_TARGET = re.compile(r"(?:`([^`]*)`|([^\[\]`]+))\s*((?:\[[^\[\]]*\]\s*){0,2})")
+_INDEX = re.compile(r"[0-9]{1,18}")
+
+
+@dataclass
+class Printed:
+    """A value, with what `-s` and `-r` say of it."""
+
+    label: str
+    value: Array | None  # None if it is uninitialised
+    ranges: list[Range] = field(default_factory=list)
+    tensor: Tensor | None = None
+    note: str = ""
+
+    @property
+    def highlighted(self) -> int | None:
+        """How many elements lie in the ranges."""
+        if not self.ranges or self.value is None:
+            return None
+        return int(np.count_nonzero(within(self.value, self.ranges)))
+
+    @property
+    def summary(self) -> dict[str, float]:
+        """Non-zero counts by class, the total, and statistics of the finite elements."""
+        value = self.value
+        if value is None or not value.size or (found := summarize(value)) is None:
+            return {}
+        classes = ("nan", "-inf", "-", "0", "+", "+inf")
+        counts = dict(zip(classes, found[1:7], strict=True))
+        if is_bool := value.dtype.kind == "b":
+            counts = {"False": found.zero, "True": found.positive}
+        figures: dict[str, float] = {key: count for key, count in counts.items() if count}
+        figures["total"] = found.size
+        if not is_bool and found.min is not None:
+            figures |= {key: getattr(found, key) for key in ("min", "max", "mean", "std")}
+        if value.dtype.kind in "iu":  # a float would round a large one
+            figures |= {"min": int(value.min()), "max": int(value.max())}
+        return figures
+
+
+class Choices(NamedTuple):
+    """The dumps of a tensor that has several, by the number that `-n` takes."""
+
+    name: str
+    dumps: dict[int, DumpRow]
+
+
+def print_tensor(
+    run: Run, target: str, *, number: int | None = None, ranges: str | None = None
+) -> Printed | Choices:
+    """The dump that `NAME[slice]` and a number pick, or the choices if they pick several."""
+    limits = parse_ranges(ranges) if ranges else []
+    name, index, brackets = _split(target)
+    if index is not None and number is not None:
+        raise InputError(f"{target} names an execution already. Drop -n.")
+    tensor_name, debug_op = _resolve(run, name)
+    dumps = _numbered(run, tensor_name, debug_op)
+    several = len({dump.tensor for dump in dumps.values()}) > 1
+    if index is None and number is None and several and brackets and _INDEX.fullmatch(brackets[0]):
+        index = int(brackets.pop())
+    if index is not None or not dumps:
+        dump = _look_up(run, tensor_name, debug_op, index)
+    elif number is not None:
+        dump = _pick(run, dumps, number)
+    elif len(dumps) > 1:
+        origin = first_dump_time(run)
+        return Choices(tensor_name, {key: row_of(dump, origin) for key, dump in dumps.items()})
+    else:
+        (dump,) = dumps.values()
+    is_unclear = index is None and number is None
+    return _printed(dump, brackets, limits, is_unclear)
+
+
+def print_feed(run: Run, target: str, *, ranges: str | None = None) -> Printed:
+    """A value that was fed to the last `Session.run` call, or that NumPy code found in place."""
+    limits = parse_ranges(ranges) if ranges else []
+    name, index, brackets = _split(target)
+    feeds, call = feed_names(run), run.session_call
+    if not feeds:
+        raise InputError("This run had no feeds. `lt` lists its tensors.")
+    if f"{name}:0" in feeds and not (call and f"{name}:0" in call.feeds):
+        name += ":0"  # in NumPy code, the key is the variable's name
+    if name not in feeds:
+        raise unknown("feed", name, feeds)
+    if index is None and call and name in call.feeds:
+        fed = [t for t in run.all_tensors if t.name == name and t.step == call.step]
+        index = fed[0].index if fed else None
+    return _printed(_look_up(run, name, None, index), brackets, limits, is_unclear=False)
+
+
+def _split(target: str) -> tuple[str, int | None, list[str]]:
+    """The name, the execution index where one is plainly meant, and the slice if there is one."""
+    match = _TARGET.fullmatch(target.strip())
+    ticked = match and match[1] is not None
+    brackets = re.findall(r"\[(.*?)\]", match[3], re.DOTALL) if match else []
+    name = (match[1] if ticked else match[2]).strip() if match else ""
+    if ticked and name.endswith("]"):
+        name, _, inside = name[:-1].rpartition("[")
+        brackets = [inside, *(brackets or ["..."])]
+    if len(brackets) == 2 and _INDEX.fullmatch(brackets[0]):
+        return name, int(brackets[0]), brackets[1:]
+    if not name or len(brackets) > 1:
+        raise InputError(
+            f"{target!r} is not a tensor and a slice. Write h:0, h:0[1, 2:5], or `h:0[3]`[1, 2:5] "
+            "for a slice of execution 3."
+        )
+    return name, None, brackets
+
+
+def _resolve(run: Run, text: str) -> tuple[str, str | None]:
+    """A tensor's own name, and the debug op if the text gives one."""
+    if text in run.aliases and text not in run.nodes:
+        return "{}:{}".format(*run.aliases[text]), None
+    name, has_slot = lookup.parse_with_or_without_slot(text)
+    node, slot = lookup.find_output(run, name)
+    if not has_slot and node.name.rpartition(":")[2].endswith(name.node):
+        slots = sorted(
+            {t.slot for t in listing.in_view(run, run.tensors_by_node.get(node.name, ()))}
+        )
+        if len(slots) > 1:
+            choices = " or ".join(f"{node.name}:{slot}" for slot in slots[:4])
+            raise InputError(f"{node.name} has dumps from {len(slots)} slots. Name {choices}.")
+        slot = slots[0] if slots else slot
+    return f"{node.name}:{slot}", name.debug_op if text.endswith(f":{name.debug_op}") else None
+
+
+def _numbered(run: Run, name: str, debug_op: str | None) -> dict[int, Dump]:
+    tensors = run.tensors_by_node.get(name.rpartition(":")[0], ())
+    shown = listing.in_view(run, (tensor for tensor in tensors if tensor.name == name))
+    dumps = [dump for dump in dumps_of(run, shown) if debug_op in (None, dump.debug_op)]
+    if any(dump.debug_op != IDENTITY for dump in dumps):
+        return dict(enumerate(dumps))
+    # A thinned run keeps the numbers that a whole one would have.
+    return {dump.tensor.index - dumps[0].tensor.index: dump for dump in dumps}
+
+
+def _pick(run: Run, dumps: dict[int, Dump], number: int) -> Dump:
+    if number in dumps:
+        return dumps[number]
+    first = dumps[0].tensor
+    if 0 <= number < max(dumps):
+        return _look_up(run, first.name, IDENTITY, first.index + number)
+    numbers = f"dumps #0 to #{max(dumps)}" if len(dumps) > 1 else "one dump, #0"
+    hint = f" For execution {number}, write `{first.name}[{number}]`." if first.index else ""
+    raise ExecutionIndexError(f"{first.name} has {numbers}, and no #{number}.{hint}")
+
+
+def _look_up(run: Run, name: str, debug_op: str | None, index: int | None) -> Dump:
+    suffix = "" if index is None else f"[{index}]"
+    tensor = run.tensor(name + suffix)
+    if debug_op is None:
+        debug_op = IDENTITY if IDENTITY in tensor.debug_ops else [*tensor.debug_ops, IDENTITY][0]
+    if debug_op != IDENTITY:
+        run[f"{name}:{debug_op}{suffix}"]  # says why, if there is no such dump
+    return listing.dump_of(run, tensor, debug_op)
+
+
+def _printed(dump: Dump, brackets: list[str], ranges: list[Range], is_unclear: bool) -> Printed:
+    tensor, value = dump.tensor, dump.value
+    repeats = tensor.node.totals.count > 1
+    label = dump.watch_key + (f"[{tensor.index}]" if repeats else "")
+    if value is None:
+        if tensor.missing != "uninitialized":
+            raise TensorLookupError(lookup.why_missing(tensor))
+        return Printed(label, None, tensor=tensor)
+    note = ""
+    if brackets and brackets != ["..."]:
+        text = brackets[0]
+        if is_unclear and repeats and _INDEX.fullmatch(text):
+            note = f"[{text}] is a slice. For execution {text}, write `{tensor.name}[{text}]`."
+        try:
+            value, label = take_slice(value, text), f"{label}, slice [{text}]"
+        except SliceError as error:
+            raise SliceError(f"{error} {note}".rstrip()) from None
+    return Printed(label, value, ranges, tensor, note)

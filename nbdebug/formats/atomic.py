@@ -1,0 +1,44 @@
+"""Writing a file so that a failure or an interrupt leaves the older one whole."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from nbdebug.run.errors import InputError
+
+
+class WriteError(InputError, OSError):
+    """A file could not be written."""
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Yields a new file beside `path`, which takes its place once it is complete."""
+    name = os.path.expanduser(os.fspath(path))
+    target = os.path.realpath(name)
+    folder = os.path.dirname(target)
+    if not os.path.basename(name) or (os.path.exists(target) and not os.path.isfile(target)):
+        raise WriteError(f"Cannot write {name!r}: it is a folder or a device. Name a file.")
+    if not os.path.isdir(folder):
+        raise WriteError(f"Cannot write {name}: there is no folder {folder}.")
+    if os.path.exists(target) and not os.access(target, os.W_OK):
+        raise WriteError(f"Cannot write {name}: it is read-only.")
+    partial = os.path.join(folder, f".nbdebug-{secrets.token_hex(6)}.part")
+    try:
+        with open(partial, "xb") as file:
+            with suppress(OSError):
+                shutil.copymode(target, partial)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, target)
+    except OSError as error:
+        raise WriteError(f"Cannot write {name}: {error.strerror or error}.") from None
+    finally:
+        with suppress(OSError):
+            os.remove(partial)

@@ -1,0 +1,75 @@
+"""Whether two Runs hold the same evidence. Their parts otherwise compare by identity."""
+
+from __future__ import annotations
+
+from dataclasses import fields, is_dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from nbdebug.run.model import Array, Tensor
+
+_SIMPLE = (int, str, bool, bytes, type(None))
+
+
+@cache
+def data_fields(kind: type) -> tuple[str, ...]:
+    """The fields that are evidence. One with `compare=False` is neither compared nor saved."""
+    if is_dataclass(kind):
+        return tuple(field.name for field in fields(kind) if field.compare and field.init)
+    return tuple(getattr(kind, "_fields", ()))
+
+
+def same(first: Any, second: Any) -> bool:
+    """Deep equality, in which a NaN equals a NaN."""
+    pending = [(first, second)]
+    seen: set[tuple[int, int]] = set()
+    while pending:
+        one, other = pending.pop()
+        kind = type(one)
+        if one is other:
+            continue
+        if kind is not type(other):
+            return False
+        if kind in _SIMPLE:
+            if one != other:
+                return False
+        elif (key := (id(one), id(other))) not in seen:
+            seen.add(key)
+            if (pairs := _parts(one, other)) is None:
+                return False
+            pending += pairs
+    return True
+
+
+def _parts(one: Any, other: Any) -> list[tuple[Any, Any]] | None:
+    """The pairs that remain to be compared, or None if the two already differ."""
+    if isinstance(one, tuple | list):
+        return list(zip(one, other, strict=True)) if len(one) == len(other) else None
+    if isinstance(one, dict):
+        return [(one[key], other[key]) for key in one] if one.keys() == other.keys() else None
+    if isinstance(one, np.ndarray | np.generic | float | complex):
+        return [] if _same_array(np.asarray(one), np.asarray(other)) else None
+    if not is_dataclass(one):
+        return [] if one == other else None
+    # A summary is worked out from the value when first asked for, so it may be in only one.
+    is_lazy = isinstance(one, Tensor) and one.value is not None
+    skipped = (
+        "stored_summary" if is_lazy and None in (one.stored_summary, other.stored_summary) else ""
+    )
+    names = (name for name in data_fields(type(one)) if name != skipped)
+    return [(getattr(one, name), getattr(other, name)) for name in names]
+
+
+def _same_array(one: Array, other: Array) -> bool:
+    if one.dtype != other.dtype or one.shape != other.shape:
+        return False
+    if one.dtype.names:
+        return all(_same_array(one[name], other[name]) for name in one.dtype.names)
+    if one.dtype.hasobject:
+        return same(one.tolist(), other.tolist())
+    # Equal long doubles may differ in their padding.
+    return one.tobytes() == other.tobytes() or (
+        one.dtype.char in "gG" and np.array_equal(one, other, equal_nan=True)
+    )
