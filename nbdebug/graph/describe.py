@@ -51,6 +51,7 @@ def _node(op: Operation, prefix: str, origin: Origin) -> Node:
         control_inputs=tuple(prefix + control.name for control in op.control_inputs),
         attributes=attributes,
         trainable=op.trainable,
+        callee=op.callee,
     )
 
 

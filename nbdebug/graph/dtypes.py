@@ -145,6 +145,8 @@ def to_array(value: Any, dtype: DType) -> Array:
     target = dtype.dtype
     if array.dtype == target:
         return array
+    if target.kind == "O" and array.dtype.kind in "UT":
+        return array.astype(object)
     if target.kind == "S":
         return _to_bytes(array)
     if array.dtype.kind == "O":

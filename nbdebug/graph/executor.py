@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from nbdebug.graph.errors import OpError
 from nbdebug.graph.failures import kernel_failed
-from nbdebug.graph.graph import Kernel
+from nbdebug.graph.graph import Kernel, Operation
 from nbdebug.graph.interpreter import Interpreter, body_results, check_arguments
+from nbdebug.graph.kernels import OPS
+from nbdebug.graph.kernels.optimizers import descend_over_gradient
 from nbdebug.graph.plan import Plan, Step
 
+_BUILT_IN = dict(OPS)  # before any user replaces a kernel
 _UNARY, _BINARY, _ONE_OUTPUT, _GENERAL = range(4)
 # Form, kernel, first two input slots, output slot, slots to free, and the step itself.
 _Instruction = tuple[int, Kernel, int, int, int, tuple[int, ...], Step]
@@ -69,6 +73,7 @@ def _invoke(step: Step, label: str, arguments: Sequence[Any]) -> list[Any]:
 
 def _compile(plan: Plan) -> _Program:
     program = _Program([None] * plan.slot_count, [])
+    readers = Counter(slot for step in plan.steps for slot in step.inputs)
     for step in plan.steps:
         assert isinstance(step, Step)  # a plan with loops has branches
         if step.op.type == "Const" and step.op.kernel is None:
@@ -79,6 +84,20 @@ def _compile(plan: Plan) -> _Program:
             form = _GENERAL
         first, second, *_ = (*step.inputs, 0, 0)
         output = step.outputs[0] if step.outputs else 0
-        instruction = (form, unwatched_kernel(step), first, second, output, step.frees, step)
-        program.instructions.append(instruction)
+        kernel = descend_over_gradient if _owns_gradient(step, readers) else unwatched_kernel(step)
+        program.instructions.append((form, kernel, first, second, output, step.frees, step))
     return program
+
+
+def _owns_gradient(step: Step, readers: Counter[int]) -> bool:
+    """Whether an update alone sees a new matrix product, and so may write the weights over it."""
+    if not _is_built_in(step.op, "ApplyGradientDescent"):
+        return False
+    slot = step.inputs[2]
+    return (
+        slot in step.frees and readers[slot] == 1 and _is_built_in(step.op.inputs[2].op, "MatMul")
+    )
+
+
+def _is_built_in(op: Operation, op_type: str) -> bool:
+    return op.type == op_type and op.kernel is None and OPS[op_type] is _BUILT_IN[op_type]

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from nbdebug.graph.errors import OpError
-from nbdebug.graph.graph import Operation, Tensor
+from nbdebug.graph.graph import Graph, Operation, Tensor
 from nbdebug.graph.state import Storage
+
+_INPUTS_SHOWN = 8
 
 
 def made_at(op: Operation) -> str:
@@ -23,6 +25,15 @@ def made_at(op: Operation) -> str:
 def declared(tensor: Tensor) -> str:
     shape = "of any shape" if tensor.shape is None else str(tuple(tensor.shape))
     return f"{tensor.dtype or 'any dtype'} {shape}"
+
+
+def inputs_of(graph: Graph) -> str:
+    """A last sentence for a message, or nothing if the graph has no placeholders."""
+    ops = graph.operations.values()
+    inputs = graph.inputs or [op.outputs[0] for op in ops if op.kind == "feed"]
+    listed = ", ".join(f"{one.op.name}: {declared(one)}" for one in inputs[:_INPUTS_SHOWN])
+    more = f" and {len(inputs) - _INPUTS_SHOWN:,} more" if len(inputs) > _INPUTS_SHOWN else ""
+    return f" The graph takes {listed}{more}." if inputs else ""
 
 
 def _actual(value: Any) -> str:

@@ -114,6 +114,7 @@ class Operation:
     created_at: RawStack | Origin
     outputs: tuple[Tensor, ...] = ()
     trainable: bool = False
+    callee: str = ""  # whose op it is, if not TensorFlow's, as in "onnx.Sum"
     refusal: str = ""  # why it cannot run, if whoever made it knows that it cannot
     context: Any = None  # the branch or loop that the builder made it in
     open_ended: bool = False  # its type had no kernel when loaded, so it may have more outputs

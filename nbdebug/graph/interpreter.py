@@ -63,6 +63,10 @@ class Interpreter:
                 self.carry(source, target)
             if all(values[target] is DEAD for _, target in loop.carried):
                 return
+            self.reenter(loop.invariants)
+
+    def reenter(self, invariants: Sequence[Step]) -> None:
+        """Their values stay in place, but TensorFlow shows each of them once a pass."""
 
     def carry(self, source: int, target: int) -> None:
         self.values[target] = self.values[source]

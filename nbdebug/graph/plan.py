@@ -35,6 +35,7 @@ class Loop:
     body: list[Step | Loop]
     inputs: tuple[int, ...]
     first_pass_only: tuple[int, ...]  # the start values
+    invariants: tuple[Step, ...]  # the Enter nodes whose value every pass gets
     carried: tuple[tuple[int, int], ...]  # from a NextIteration's slot to the one Merge reads
     outputs: tuple[int, ...]
     frees: tuple[int, ...] = ()
@@ -107,10 +108,10 @@ class _Compiler:
         return self.slots.setdefault(key, len(self.slots) + 1)
 
     def compile(self, frame: scheduling.Frame, keep: set[int]) -> list[Step | Loop]:
-        steps = [
-            self._step(unit) if isinstance(unit, Operation) else self._loop(unit)
-            for unit in frame.units
-        ]
+        made: dict[scheduling.Unit, Any] = {}
+        for unit in frame.units:
+            made[unit] = self._step(unit) if isinstance(unit, Operation) else self._loop(unit, made)
+        steps = list(made.values())
         self._free_after_last_use(steps, keep)
         return steps
 
@@ -131,7 +132,7 @@ class _Compiler:
             step.done = self.slot(op) if op in self._marked else DISCARD
         return step
 
-    def _loop(self, frame: scheduling.Frame) -> Loop:
+    def _loop(self, frame: scheduling.Frame, earlier: dict[scheduling.Unit, Any]) -> Loop:
         ops = [unit for unit in frame.units if isinstance(unit, Operation)]
         starts = [op for op in frame.enters if not op.attrs.get("is_constant")]
         exits = [slot for op in ops if op.type in scheduling.EXITS for slot in self._written(op)]
@@ -144,6 +145,7 @@ class _Compiler:
             self.compile(frame, keep={*exits, *(source for source, _ in carried)}),
             inputs=tuple(slot for op in frame.enters for slot in self._written(op)),
             first_pass_only=tuple(slot for op in starts for slot in self._written(op)),
+            invariants=tuple(earlier[op] for op in frame.enters if op not in starts),
             carried=carried,
             outputs=tuple(exits),
         )

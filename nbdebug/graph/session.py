@@ -18,6 +18,7 @@ from nbdebug.graph.interpreter import run_kernel
 from nbdebug.graph.plan import Plan, make_plan, make_step
 from nbdebug.graph.reporting import ReportingInterpreter
 from nbdebug.graph.state import DEAD, State, Storage
+from nbdebug.run.errors import TensorLookupError
 from nbdebug.run.graph_calls import begin_call
 
 _MOST_PLANS = 128
@@ -60,18 +61,19 @@ class Session:
             raise GraphError(f"feed_dict maps tensors to values; got {type(feed_dict).__name__}.")
         feeds = {}
         for key, value in (feed_dict or {}).items():
-            find = (
-                self.graph.get_tensor_by_name
-                if isinstance(key, str)
-                else self.graph.as_graph_element
-            )
-            tensor = find(key)
+            tensor = self._named(key) if isinstance(key, str) else self.graph.as_graph_element(key)
             if not isinstance(tensor, Tensor):
                 raise GraphError(f"{tensor.name} is an operation. Feed one of its outputs.")
             if tensor in feeds:
                 raise GraphError(f"{tensor.name} is fed twice, under different keys.")
             feeds[tensor] = convert_feed(tensor, value)
         return feeds
+
+    def _named(self, feed_key: str) -> Tensor:
+        try:
+            return self.graph.get_tensor_by_name(feed_key)
+        except TensorLookupError as error:
+            raise TensorLookupError(f"{error}{failures.inputs_of(self.graph)}") from None
 
     def _execute(
         self,

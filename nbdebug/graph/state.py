@@ -49,6 +49,7 @@ def dereference(value: Any) -> Any:
 class State:
     variables: dict[str, Storage] = field(default_factory=dict)
     generators: dict[str, np.random.Generator] = field(default_factory=dict)  # by node name
+    positions: dict[str, int] = field(default_factory=dict)  # in each seeded node's Philox stream
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,12 @@ class NodeState:
         if name not in variables:
             variables[name] = Storage(name, dtype, shape)
         return variables[name]
+
+    def advance(self, distance: int) -> int:
+        """Move on in this node's Philox stream, and return the position before."""
+        position = self.session.positions.get(self.name, 0)
+        self.session.positions[self.name] = position + distance
+        return position
 
     def generator(self, seed: int, seed2: int) -> np.random.Generator:
         """This node's own stream. Two zeros mean no seed."""

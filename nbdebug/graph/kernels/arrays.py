@@ -92,7 +92,10 @@ def reshape(x: Array, dims: Array) -> Value:
 
 @kernel("ExpandDims")
 def expand_dims(x: Array, axis: Array) -> Value:
-    return np.expand_dims(x, scalar(axis))
+    at = scalar(axis)
+    if not -x.ndim - 1 <= at <= x.ndim:
+        raise ValueError(f"axis {at} is out of range for {x.ndim} dimensions")
+    return x[(slice(None),) * (at % (x.ndim + 1)) + (None,)]
 
 
 @kernel("Squeeze")

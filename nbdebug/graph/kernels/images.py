@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
+from typing import Literal
 
 import numpy as np
 
-from nbdebug.graph.kernels.common import Value, ints, like, scalar, widened
+from nbdebug.graph.kernels.common import Value, check_indices, ints, like, scalar, widened
 from nbdebug.graph.registry import kernel
 from nbdebug.run.model import Array
 
@@ -35,9 +37,12 @@ def _nearest(old: int, new: int, align_corners: bool, half_pixel: bool) -> Taps:
 
 
 def _linear(old: int, new: int, align_corners: bool, half_pixel: bool) -> Taps:
-    sources = _sources(old, new, align_corners, half_pixel)
+    return _between(_sources(old, new, align_corners, half_pixel), old - 1)
+
+
+def _between(sources: Array, last: int) -> Taps:
     fraction = sources - np.floor(sources)
-    positions = np.clip([np.floor(sources), np.ceil(sources)], 0, old - 1)
+    positions = np.clip([np.floor(sources), np.ceil(sources)], 0, last)
     return positions.astype(np.intp), np.stack([1 - fraction, fraction])
 
 
@@ -45,8 +50,7 @@ def _cubic(old: int, new: int, align_corners: bool, half_pixel: bool) -> Taps:
     sources = _sources(old, new, align_corners, half_pixel)
     offsets = np.arange(-1, 3)[:, None]
     fraction = np.rint((sources - np.floor(sources)) * _CUBIC_TABLE_SIZE) / _CUBIC_TABLE_SIZE
-    t, a = np.abs(offsets - fraction), -0.5 if half_pixel else -0.75
-    weights = np.where(t <= 1, ((a + 2) * t - a - 3) * t * t + 1, a * (((t - 5) * t + 8) * t - 4))
+    weights = _keys_cubic(np.abs(offsets - fraction), -0.5 if half_pixel else -0.75)
     positions = np.floor(sources).astype(np.intp) + offsets
     if half_pixel:
         weights = np.where((positions >= 0) & (positions < old), weights, 0)
@@ -66,11 +70,15 @@ def _along(axis: int, weights: Array) -> Array:
     return weights.reshape((-1,) + (1,) * (3 - axis))
 
 
+def _sample(x: Array, axis: int, taps: Taps) -> Value:
+    pairs = zip(*taps, strict=True)
+    return np.sum([x.take(at, axis) * _along(axis, weights) for at, weights in pairs], 0)
+
+
 def _resize(sampler: Sampler, x: Array, size: Array, align: bool, half_pixel: bool) -> Array:
     x = x.astype(np.float32, copy=False)
     for axis, new in zip((1, 2), ints(size), strict=True):
-        taps = zip(*sampler(x.shape[axis], new, align, half_pixel), strict=True)
-        x = np.sum([x.take(at, axis) * _along(axis, weights) for at, weights in taps], 0)
+        x = _sample(x, axis, sampler(x.shape[axis], new, align, half_pixel))
     return x
 
 
@@ -110,6 +118,44 @@ def resize_area(x: Array, size: Array, *, align_corners: bool = False) -> Value:
     return _resize(_area, x, size, align_corners, False)
 
 
+def _lanczos(radius: int, t: Array) -> Value:
+    return np.sinc(t) * np.sinc(t / radius)
+
+
+def _keys_cubic(t: Array, a: float = -0.5) -> Value:
+    return np.where(t <= 1, ((a + 2) * t - a - 3) * t * t + 1, a * (((t - 5) * t + 8) * t - 4))
+
+
+# Each filter's radius, and its weight at a distance within that.
+_FILTERS: dict[str, tuple[float, Callable[[Array], Value]]] = {
+    "lanczos3": (3, partial(_lanczos, 3)),
+    "lanczos5": (5, partial(_lanczos, 5)),
+    "keyscubic": (2, _keys_cubic),
+    "triangle": (1, partial(np.subtract, 1)),
+}
+
+
+@kernel("ScaleAndTranslate", "resized_images:float32")
+def scale_and_translate(
+    x: Array,
+    size: Array,
+    scales: Array,
+    shifts: Array,
+    *,
+    kernel_type: Literal["lanczos3", "lanczos5", "keyscubic", "triangle"] = "lanczos3",
+    antialias: bool = True,
+) -> Value:
+    radius, weigh = _FILTERS[kernel_type]
+    for axis, new, scale, shift in zip((1, 2), ints(size), scales, shifts, strict=True):
+        old, centres = x.shape[axis], (np.arange(new)[:, None] + 0.5 - shift) / scale
+        t = np.abs(np.arange(old) + 0.5 - centres) * (min(scale, 1) if antialias else 1)
+        weights = np.where((t < radius) & (centres >= 0) & (centres <= old), weigh(t), 0)
+        totals = weights.sum(1, keepdims=True)
+        weights = (weights / np.where(totals == 0, 1, totals)).astype(np.float32)
+        x = np.moveaxis(np.tensordot(weights, x.astype(np.float32), (1, axis)), 0, axis)
+    return x
+
+
 @kernel("ResizeNearestNeighbor", "resized_images:T")
 def resize_nearest(
     x: Array, size: Array, *, align_corners: bool = False, half_pixel_centers: bool = False
@@ -126,10 +172,29 @@ def resize_nearest_grad(
     return like(_resize_grad(_nearest, grad, ints(size), align_corners, half_pixel_centers), grad)
 
 
-@kernel("AdjustContrastv2")
-def adjust_contrast(x: Array, factor: Array) -> Value:
-    mean = widened(x).sum((-3, -2), keepdims=True) / (x.shape[-3] * x.shape[-2])
-    return like((x - mean) * factor + mean, x)
+@kernel("CropAndResize", "crops:float32")
+def crop_and_resize(
+    x: Array,
+    boxes: Array,
+    owners: Array,
+    size: Array,
+    *,
+    method: Literal["bilinear", "nearest"] = "bilinear",
+    extrapolation_value: float = 0,
+) -> Value:
+    check_indices(owners, len(x), "box index")
+    crops = np.empty((len(boxes), *ints(size), x.shape[-1]), np.float32)
+    for at, (box, owner) in enumerate(zip(boxes, owners, strict=True)):
+        crop, outside = x[owner][None].astype(np.float32), np.False_
+        for axis, new, start, end in zip((1, 2), ints(size), box[:2], box[2:], strict=True):
+            last = x.shape[axis] - 1
+            steps = np.arange(new, dtype=np.float32) * ((end - start) * last / max(new - 1, 1))
+            sources = (start if new > 1 else (start + end) / 2) * last + steps
+            outside = outside | _along(axis, (sources < 0) | (sources > last))
+            sources = sources if method == "bilinear" else np.floor(sources + 0.5)
+            crop = _sample(crop, axis, _between(sources, last))
+        crops[at] = np.where(outside, extrapolation_value, crop[0])
+    return crops
 
 
 @kernel("NonMaxSuppressionV2 NonMaxSuppressionV3", "selected_indices:int32")

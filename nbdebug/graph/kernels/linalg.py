@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from nbdebug.graph.dtypes import DType
-from nbdebug.graph.kernels.common import Value, like, scalar, widened
+from nbdebug.graph.kernels.common import Value, check_indices, like, scalar, widened
 from nbdebug.graph.registry import kernel
 from nbdebug.run.model import Array
 
@@ -38,6 +38,27 @@ def matmul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool =
 @kernel("BatchMatMul BatchMatMulV2", hints="grad_x grad_y")
 def batch_matmul(x: Array, y: Array, *, adj_x: bool = False, adj_y: bool = False) -> Value:
     return _product(_adjoint(x, adj_x), _adjoint(y, adj_y))
+
+
+@kernel("SparseTensorDenseMatMul", "product:T")
+def sparse_dense_matmul(
+    indices: Array,
+    values: Array,
+    shape: Array,
+    b: Array,
+    *,
+    adjoint_a: bool = False,
+    adjoint_b: bool = False,
+) -> Value:
+    order, b = -1 if adjoint_a else 1, _adjoint(b, adjoint_b)
+    (rows, columns), (height, width) = indices.T[::order], shape[::order]
+    if width != len(b):
+        raise ValueError(f"inner dimensions differ: {width} and {len(b)}")
+    check_indices(rows, height)
+    check_indices(columns, width)
+    result = np.zeros((height, b.shape[1]), b.dtype)
+    np.add.at(result, rows, (values.conj() if adjoint_a else values)[:, None] * b[columns])
+    return result
 
 
 @kernel("Einsum")
@@ -148,6 +169,11 @@ def singular_values(x: Array, *, compute_uv: Literal[False]) -> Value:
     """The vectors are refused: their signs are arbitrary, so they would not be TensorFlow's."""
     unused = np.zeros((), x.dtype)
     return like(np.linalg.svd(widened(x), compute_uv=False), x), unused, unused
+
+
+@kernel("SelfAdjointEigV2", "e:T v:T")
+def eigenvalues(x: Array, *, compute_v: Literal[False]) -> Value:
+    return like(np.linalg.eigvalsh(widened(x)), x), np.zeros((), x.dtype)
 
 
 @kernel("Lu", "lu:T p:output_idx_type=int32")

@@ -38,11 +38,11 @@ def _pooling(op_types: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def _lowest(x: Array) -> Value:
+def lowest(x: Array) -> Value:
     return np.iinfo(x.dtype.name).min if x.dtype.kind in "iu" else -np.inf
 
 
-def _fold(ufunc: np.ufunc, windows: Windows, padded: Array) -> Array:
+def fold(ufunc: np.ufunc, windows: Windows, padded: Array) -> Array:
     first, *others = (padded[met] for _, met in windows.taps())
     result = first.copy()
     for other in others:
@@ -54,7 +54,7 @@ def _fold(ufunc: np.ufunc, windows: Windows, padded: Array) -> Array:
 def max_pool(layout: Layout, window: Sequence[int], x: Array) -> Value:
     x = layout.inward(x)
     windows = layout.windows(x.shape, window)
-    return _fold(np.maximum, windows, windows.padded(x, _lowest(x)))
+    return fold(np.maximum, windows, windows.padded(x, lowest(x)))
 
 
 @kernel("MaxPoolV2")
@@ -67,9 +67,9 @@ def max_pool_v2(
 
 def _winners(windows: Windows, x: Array) -> Array:
     """For each window, the flat position in `x` of its first largest element."""
-    padded = windows.padded(x, _lowest(x))
+    padded = windows.padded(x, lowest(x))
     positions = windows.padded(np.arange(x.size).reshape(x.shape), -1)
-    largest = _fold(np.maximum, windows, padded)
+    largest = fold(np.maximum, windows, padded)
     winners = np.full(largest.shape, -1)
     for _, met in windows.taps():
         is_largest = (padded[met] == largest) | (padded[met] != padded[met])
@@ -105,14 +105,14 @@ def _covered(windows: Windows, like_values: Array) -> Array:
     """How many real elements each window holds, since padding does not count in an average."""
     present = windows.blank(like_values.dtype)[:1, ..., :1]
     windows.interior(present)[...] = 1
-    return _fold(np.add, windows, present)
+    return fold(np.add, windows, present)
 
 
 @_pooling("AvgPool AvgPool3D")
 def avg_pool(layout: Layout, window: Sequence[int], x: Array) -> Value:
     x = layout.inward(x)
     windows = layout.windows(x.shape, window)
-    return _fold(np.add, windows, windows.padded(x)) / _covered(windows, x)
+    return fold(np.add, windows, windows.padded(x)) / _covered(windows, x)
 
 
 @_pooling("AvgPoolGrad AvgPool3DGrad")

@@ -1,56 +1,98 @@
-"""Random ops. A seed makes them repeatable, but the numbers are NumPy's, not TensorFlow's."""
+"""Random ops. With a seed, uniform and normal draws are the numbers that TensorFlow draws."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from nbdebug.graph.dtypes import DType
+from nbdebug.graph.kernels import philox
 from nbdebug.graph.kernels.common import Value, ints, scalar
 from nbdebug.graph.registry import kernel
 from nbdebug.graph.state import NodeState
 from nbdebug.run.model import Array
 
-INT64 = DType("int64")
-_Draw = Callable[[np.random.Generator, tuple[int, ...], DType], Array]
+FLOAT32, INT64 = DType("float32"), DType("int64")
+_Draw = Callable[[philox.Stream, int, np.dtype[Any]], Array]
+_PHILOX, _ANY_ALGORITHM = 1, 3
+_SCRAMBLING_KEY = 0x02461E29_3EC8F720
 
 
-def _uniform(generator: np.random.Generator, shape: tuple[int, ...], dtype: DType) -> Array:
-    if dtype.name == "float16":  # rounding a wider draw could give 1.0
-        return np.asarray(generator.integers(0, 1024, shape) / 1024, np.float16)
-    return np.asarray(generator.random(shape, dtype.dtype))
+def _node_stream(node: NodeState, count: int, seed: int, seed2: int) -> philox.Stream:
+    if seed or seed2:
+        start = node.advance(count * philox.BLOCKS_PER_ELEMENT)
+        return partial(philox.blocks, seed, seed2, start)
+
+    def unseeded(numbers: Array) -> Array:  # several times faster
+        return node.generator(0, 0).integers(2**32, size=(len(numbers), 4), dtype=np.uint32)
+
+    return unseeded
 
 
-def _normal(generator: np.random.Generator, shape: tuple[int, ...], dtype: DType) -> Array:
-    return np.asarray(generator.standard_normal(shape), dtype.dtype)
+def _keyed_stream(key: Array, counter: Array, algorithm: Value = _PHILOX) -> philox.Stream:
+    if algorithm not in (_PHILOX, _ANY_ALGORITHM):
+        raise NotImplementedError("the only supported algorithm is Philox")
+    low, high = ints(counter)[:2]
+    return partial(philox.blocks, scalar(key), high, low)
 
 
-def _truncated(generator: np.random.Generator, shape: tuple[int, ...], dtype: DType) -> Array:
-    values = _normal(generator, shape, dtype)
-    while (outside := np.abs(values) > 2).any():
-        values[outside] = generator.standard_normal(np.count_nonzero(outside))
-    return values
+@kernel("StatelessRandomGetKeyCounter", "key:uint64 counter:uint64")
+def key_and_counter(seed: Array) -> Value:
+    low, high = ints(seed)
+    key, counter = philox.blocks(_SCRAMBLING_KEY, high, low, np.arange(1))[0].view("<u8")
+    return np.array([key]), np.array([0, counter], np.uint64)
 
 
-def _register(name: str, draw: _Draw) -> None:
+@kernel("StatelessRandomGetAlg", "alg:int32")
+def default_algorithm() -> Value:
+    return np.int32(_PHILOX)
+
+
+def _register(name: str, stateless_name: str, draw: _Draw) -> None:
+    def shaped(stream: philox.Stream, shape: Array, dtype: DType) -> Value:
+        return draw(stream, math.prod(ints(shape)), dtype.dtype).reshape(ints(shape))
+
     @kernel(name, "output:dtype", stateful=True)
-    def from_stream(
+    def from_node(
         shape: Array, *, node: NodeState, dtype: DType, seed: int = 0, seed2: int = 0
     ) -> Value:
-        return draw(node.generator(seed, seed2), ints(shape), dtype)
+        return shaped(_node_stream(node, math.prod(ints(shape)), seed, seed2), shape, dtype)
+
+    @kernel(stateless_name, "output:dtype=float32")
+    def from_seed(shape: Array, seed: Array, *, dtype: DType = FLOAT32) -> Value:
+        return shaped(_keyed_stream(*key_and_counter(seed)), shape, dtype)
+
+    @kernel(f"{stateless_name}V2", "output:dtype=float32")
+    def from_key(
+        shape: Array, key: Array, counter: Array, algorithm: Array, *, dtype: DType = FLOAT32
+    ) -> Value:
+        return shaped(_keyed_stream(key, counter, algorithm), shape, dtype)
 
 
-_register("RandomUniform", _uniform)
-_register("RandomStandardNormal", _normal)
-_register("TruncatedNormal", _truncated)
+_register("RandomUniform", "StatelessRandomUniform", philox.uniform)
+_register("RandomStandardNormal", "StatelessRandomNormal", philox.normal)
+_register("TruncatedNormal", "StatelessTruncatedNormal", philox.truncated_normal)
 
 
 @kernel("RandomUniformInt", "output:Tout", stateful=True)
 def random_uniform_int(
     shape: Array, low: Array, high: Array, *, node: NodeState, seed: int = 0, seed2: int = 0
 ) -> Value:
-    return node.generator(seed, seed2).integers(scalar(low), scalar(high), ints(shape), low.dtype)
+    count = math.prod(ints(shape))
+    stream = _node_stream(node, count, seed, seed2)
+    return philox.integers(stream, count, low, high).reshape(ints(shape))
+
+
+@kernel("StatelessRandomUniformIntV2", "output:dtype")
+def keyed_uniform_int(
+    shape: Array, key: Array, counter: Array, algorithm: Array, low: Array, high: Array
+) -> Value:
+    stream = _keyed_stream(key, counter, algorithm)
+    return philox.integers(stream, math.prod(ints(shape)), low, high).reshape(ints(shape))
 
 
 @kernel("RandomShuffle", stateful=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -224,6 +224,22 @@ def bincount(x: Array, size: Array, weights: Array) -> Value:
     count = scalar(size)
     totals = np.bincount(x.ravel(), weights.ravel() if weights.size else None, count)
     return like(totals[:count], weights)
+
+
+@kernel("DenseBincount")
+def dense_bincount(x: Array, size: Array, weights: Array, *, binary_output: bool = False) -> Value:
+    rows = np.atleast_2d(x)
+    weight_rows = weights.reshape(len(rows), rows.shape[1] if weights.size else 0)
+    counts = np.zeros((len(rows), scalar(size)), weights.dtype)
+    for at, (row, row_weights) in enumerate(zip(rows, weight_rows, strict=True)):
+        counts[at] = bincount(row, size, row_weights[:0] if binary_output else row_weights)
+    counts = np.minimum(counts, 1) if binary_output else counts
+    return counts if x.ndim == 2 else counts[0]
+
+
+@kernel("Bucketize", "output:int32")
+def bucketize(x: Array, *, boundaries: Sequence[float]) -> Value:
+    return np.searchsorted(np.array(boundaries, np.float32), x, "right").astype(np.int32)
 
 
 @kernel("HistogramFixedWidth", "out:dtype=int32")

@@ -182,6 +182,59 @@ def optimizers():
             yield table.read_value() + 0
 
 
+def sparse_optimizers():
+    for resource in (False, True):
+        for optimizer in (
+            v1.train.MomentumOptimizer(0.1, 0.9, use_nesterov=True),
+            v1.train.AdagradOptimizer(0.1),
+            v1.train.AdadeltaOptimizer(0.5),
+            v1.train.RMSPropOptimizer(0.1, momentum=0.5),
+            v1.train.RMSPropOptimizer(0.1, momentum=0.5, centered=True),
+            v1.train.FtrlOptimizer(0.1, l1_regularization_strength=0.2),
+        ):
+            table, w = (v1.Variable(floats(4, 2), use_resource=resource) for _ in range(2))
+            rows = tf.IndexedSlices(floats(3, 2), tf.constant([3, 1, 3]))
+            step = optimizer.apply_gradients([(rows, table), (floats(4, 2), w)])
+            with tf.control_dependencies([step]):
+                yield table.read_value() + 0, w.read_value() + 0
+    w, total = (v1.Variable(floats(4, 2, low=0.1), use_resource=False) for _ in range(2))
+    yield raw.SparseApplyAdagrad(var=w, accum=total, lr=0.1, grad=floats(3, 2), indices=[1, 0, 1]) + 0
+    yield v1.scatter_mul(v1.Variable(floats(3), use_resource=False), [2, 2], floats(2)) + 0
+
+
+def random():
+    for dtype in (tf.float16, tf.float32, tf.float64):
+        for draw in (raw.RandomUniform, raw.RandomStandardNormal, raw.TruncatedNormal):
+            yield draw(shape=[7, 9], dtype=dtype, seed=-5, seed2=2**40 + 1)
+    for draw in (raw.StatelessRandomUniform, raw.StatelessRandomNormal, raw.StatelessTruncatedNormal):
+        yield draw(shape=[5], seed=[1, -2])
+    for draw in ("uniform", "normal", "truncated_normal"):
+        yield getattr(tf.random, f"stateless_{draw}")([5], [3, 4])
+    for dtype in (tf.int32, tf.int64):
+        yield tf.random.uniform([5], -3, 90, dtype, seed=1)
+        yield tf.random.stateless_uniform([5], [1, 2], -3, 90, dtype)
+    yield tf.map_fn(lambda x: x + tf.random.normal([3], seed=4), tf.zeros([4, 3]), parallel_iterations=1)
+
+
+def preprocessing():
+    x, image, ids = floats(3, 8), floats(2, 5, 6, 3, low=0), tf.constant([[0, 2, 2], [1, 7, 0]])
+    yield raw.Bucketize(input=x, boundaries=[-0.5, 0.0, 0.7])
+    yield tf.math.bincount(ids, floats(2, 3), maxlength=4, axis=-1)
+    yield tf.math.bincount(ids, binary_output=True), tf.math.bincount(ids, axis=-1)
+    yield tf.signal.irfft(tf.signal.rfft(x, [6])), tf.signal.irfft2d(tf.signal.rfft2d(x))
+    yield tf.signal.rfft(x), (z := tf.signal.fft3d(tf.complex(image, image**2))), tf.signal.ifft(z)
+    yield tf.image.rgb_to_hsv(image), tf.image.hsv_to_rgb(image)
+    yield tf.image.adjust_hue(image, -0.3), tf.image.adjust_saturation(image, 1.5)
+    for method, size in (("bilinear", [3, 4]), ("nearest", [1, 3])):
+        boxes = [[0.1, 0.9, 0.8, 0.2], [-0.2, 0.1, 0.7, 1.3]]
+        yield tf.image.crop_and_resize(image, boxes, [1, 0], size, method, 0.5)
+    for method in ("lanczos3", "lanczos5", "bicubic", "bilinear"):
+        yield tf.image.resize(image, [8, 3], method, antialias=method != "lanczos5")
+    sparse = tf.SparseTensor([[0, 1], [2, 0], [2, 1]], floats(3), [3, 2])
+    yield tf.sparse.sparse_dense_matmul(sparse, x, adjoint_a=True)
+    yield tf.linalg.eigvalsh(tf.matmul(x, x, transpose_b=True))
+
+
 def loops():
     x, w = floats(4, 2, 3), floats(3, 3)
 
@@ -261,5 +314,5 @@ if __name__ == "__main__":
     record_keras(keras_image, rng.normal(size=(2, 8, 8, 3)).astype(np.float32))
     for family in (elementwise, reductions, arrays, matrices, images, optimizers, fused_cells):
         record_ops(family)
-    record_ops(loops)
-    record_ops(frame_loops)
+    for family in (loops, frame_loops, sparse_optimizers, random, preprocessing):
+        record_ops(family)
