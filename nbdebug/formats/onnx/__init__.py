@@ -1,0 +1,26 @@
+"""ONNX models as ordinary Graphs. The `onnx` package loads only when a model does."""
+
+from __future__ import annotations
+
+import importlib
+
+from nbdebug.graph.errors import GraphError
+from nbdebug.graph.graph import Graph
+
+
+def load_onnx(path: str) -> Graph:
+    try:
+        importlib.import_module("onnx")
+    except ImportError as error:
+        raise GraphError(
+            f"Cannot load {path}: ONNX models need the onnx package ({error}). Install it with "
+            "`pip install onnx`, or with `pip install '.[onnx]'` in nbdebug's folder."
+        ) from None
+    from nbdebug.formats.onnx.read import read_file
+
+    try:
+        return read_file(path)
+    except GraphError as error:
+        reason = str(error)
+        end = "" if reason.endswith((".", "?")) else "."
+        raise GraphError(f"Cannot load {path}: {reason}{end}") from None
