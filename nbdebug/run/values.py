@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import mmap
+import weakref
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from nbdebug.run.live import Uninitialized
 from nbdebug.run.model import Array, Layout
 
 _MOST_MAPPED_BYTES = 1 << 20  # reading more of a memory map would pull it in from the disk
+_permanent: set[int] = set()  # the ids of live arrays from `permanent`
 
 
 class Seen(NamedTuple):
@@ -66,12 +68,28 @@ def _mask_of(value: Any, array: Array) -> Array | None:
     return np.asarray(mask) if mask.shape == array.shape else None
 
 
+def permanent(array: Array) -> Array:
+    """A model's weight, in memory that nothing can write to. It is its own snapshot, at no cost."""
+    if array.dtype.hasobject or not array.size:
+        return array
+    owner = array
+    while isinstance(owner.base, np.ndarray):
+        owner = owner.base
+    if type(owner.base) is not bytes:
+        array = np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape)
+    _permanent.add(id(array))
+    weakref.finalize(array, _permanent.discard, id(array))
+    return array
+
+
 def snapshot_bytes(array: Array) -> int:
-    return without_repeats(array).nbytes
+    return 0 if id(array) in _permanent else without_repeats(array).nbytes
 
 
 def snapshot(array: Array) -> Array:
     """A copy in the same memory order. A broadcast view stays one."""
+    if id(array) in _permanent:
+        return array
     distinct = without_repeats(array)
     copy = distinct.copy("K")
     return copy if distinct is array else np.broadcast_to(copy, array.shape)

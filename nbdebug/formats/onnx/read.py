@@ -22,7 +22,7 @@ from nbdebug.graph.schedule import needed_operations
 from nbdebug.run.errors import suggest
 from nbdebug.run.model import Array
 
-OUTPUT_NAMES = "_output_names"  # the attribute that holds the file's name for each output
+_OUTPUT_NAMES = "_output_names"  # the recorder makes aliases of these
 _LARGEST_FILE_BYTES = 2**31  # protobuf's own limit
 _LARGEST_SHAPE_TENSOR = 64  # elements; type inference has no use for the values of larger ones
 _DEEPEST_BODIES = 40
@@ -167,7 +167,7 @@ class _GraphReader:
             op_type,
             output_dtypes=[dtype for dtype, _ in types],
             output_shapes=[shape for _, shape in types],
-            attrs={OUTPUT_NAMES: list(outputs)},
+            attrs={} if self._depth else {_OUTPUT_NAMES: list(outputs)},
             kind=kind,
         )
         for value, tensor in zip(outputs, op.outputs, strict=True):

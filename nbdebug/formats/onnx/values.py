@@ -12,6 +12,7 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 from nbdebug.graph.dtypes import DType, frozen
 from nbdebug.graph.errors import GraphError
 from nbdebug.run.model import Array
+from nbdebug.run.values import permanent
 
 _MOST_DENSE_ELEMENTS = 2**30
 
@@ -69,7 +70,8 @@ class ValueReader:
             if any(size < 0 for size in proto.dims):
                 raise ValueError(f"its shape is {list(proto.dims)}")
             is_external = proto.data_location == TensorProto.EXTERNAL
-            return frozen(self._external(proto) if is_external else numpy_helper.to_array(proto))
+            array = self._external(proto) if is_external else numpy_helper.to_array(proto)
+            return permanent(frozen(array))
         except GraphError:
             raise
         except (KeyError, TypeError, ValueError) as error:

@@ -16,7 +16,7 @@ from nbdebug.run.model import Array
 
 
 def _log_softmax(x: Array) -> Value:
-    """The largest term is left out of the sum, so that a log probability near 0 keeps its digits."""
+    """The largest term is left out of the sum, so a log probability near 0 keeps its digits."""
     if not x.size:
         return x
     largest = x.argmax(-1, keepdims=True)
