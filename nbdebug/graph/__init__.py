@@ -1,5 +1,7 @@
 """Build graphs as in TensorFlow 1, and run them on NumPy: `import nbdebug.graph as ng`."""
 
+import sys as _sys
+
 from nbdebug.graph.autodiff.backprop import gradients, register_gradient
 from nbdebug.graph.dtypes import DType, as_dtype
 from nbdebug.graph.errors import GraphError, OpError, UnsupportedError
@@ -13,6 +15,7 @@ from nbdebug.graph.ops.arrays import (
     eye,
     fill,
     identity,
+    linspace,
     one_hot,
     ones,
     ones_like,
@@ -102,12 +105,21 @@ from nbdebug.graph.ops.elementwise import (
     where,
 )
 from nbdebug.graph.ops.functions import function
-from nbdebug.graph.ops.indexing import gather, gather_nd, slice, unsorted_segment_sum
+from nbdebug.graph.ops.indexing import (
+    boolean_mask,
+    gather,
+    gather_nd,
+    sequence_mask,
+    slice,
+    unsorted_segment_sum,
+)
 from nbdebug.graph.ops.nn import (
     avg_pool,
     batch_normalization,
     bias_add,
+    conv1d,
     conv2d,
+    conv2d_transpose,
     depthwise_conv2d,
     dropout,
     elu,
@@ -141,6 +153,7 @@ from nbdebug.graph.ops.reductions import (
     argmax,
     argmin,
     clip_by_global_norm,
+    clip_by_norm,
     cumsum,
     einsum,
     matmul,
@@ -153,6 +166,19 @@ from nbdebug.graph.ops.reductions import (
     reduce_min,
     reduce_prod,
     reduce_sum,
+    tensordot,
+)
+from nbdebug.graph.ops.sharing import (
+    AUTO_REUSE,
+    constant_initializer,
+    get_variable,
+    glorot_uniform_initializer,
+    ones_initializer,
+    random_normal_initializer,
+    random_uniform_initializer,
+    truncated_normal_initializer,
+    variable_scope,
+    zeros_initializer,
 )
 from nbdebug.graph.ops.train import AdamOptimizer, GradientDescentOptimizer, MomentumOptimizer
 from nbdebug.graph.ops.variables import (
@@ -166,8 +192,10 @@ from nbdebug.graph.ops.variables import (
     variables_initializer,
 )
 from nbdebug.graph.registry import register_kernel
-from nbdebug.graph.session import Session
+from nbdebug.graph.session import InteractiveSession, Session
+from nbdebug.graph.spellings import look_up as _look_up
 
+newaxis = None
 bool = DType("bool")
 complex64 = DType("complex64")
 complex128 = DType("complex128")
@@ -185,12 +213,14 @@ uint32 = DType("uint32")
 uint64 = DType("uint64")
 
 __all__ = [
+    "AUTO_REUSE",
     "AdamOptimizer",
     "Assert",
     "DType",
     "GradientDescentOptimizer",
     "Graph",
     "GraphError",
+    "InteractiveSession",
     "MomentumOptimizer",
     "OpError",
     "Operation",
@@ -216,19 +246,24 @@ __all__ = [
     "batch_normalization",
     "bias_add",
     "bool",
+    "boolean_mask",
     "broadcast_to",
     "cast",
     "ceil",
     "check_numerics",
     "clip_by_global_norm",
+    "clip_by_norm",
     "clip_by_value",
     "complex64",
     "complex128",
     "concat",
     "cond",
     "constant",
+    "constant_initializer",
     "control_dependencies",
+    "conv1d",
     "conv2d",
+    "conv2d_transpose",
     "convert_to_tensor",
     "cos",
     "cosh",
@@ -258,8 +293,10 @@ __all__ = [
     "gather_nd",
     "gelu",
     "get_default_graph",
+    "get_variable",
     "global_variables",
     "global_variables_initializer",
+    "glorot_uniform_initializer",
     "gradients",
     "greater",
     "greater_equal",
@@ -278,6 +315,7 @@ __all__ = [
     "leaky_relu",
     "less",
     "less_equal",
+    "linspace",
     "log",
     "log1p",
     "log_softmax",
@@ -293,19 +331,23 @@ __all__ = [
     "multiply",
     "name_scope",
     "negative",
+    "newaxis",
     "nn",
     "no_op",
     "norm",
     "not_equal",
     "one_hot",
     "ones",
+    "ones_initializer",
     "ones_like",
     "pad",
     "placeholder",
     "placeholder_with_default",
     "pow",
     "random_normal",
+    "random_normal_initializer",
     "random_uniform",
+    "random_uniform_initializer",
     "range",
     "rank",
     "reciprocal",
@@ -327,6 +369,7 @@ __all__ = [
     "round",
     "rsqrt",
     "selu",
+    "sequence_mask",
     "set_random_seed",
     "shape",
     "sigmoid",
@@ -352,21 +395,29 @@ __all__ = [
     "subtract",
     "tan",
     "tanh",
+    "tensordot",
     "tile",
     "top_k",
     "train",
     "trainable_variables",
     "transpose",
     "truncated_normal",
+    "truncated_normal_initializer",
     "uint8",
     "uint16",
     "uint32",
     "uint64",
     "unsorted_segment_sum",
     "unstack",
+    "variable_scope",
     "variables_initializer",
     "where",
     "while_loop",
     "zeros",
+    "zeros_initializer",
     "zeros_like",
 ]
+
+
+def __getattr__(name: str) -> object:
+    return _look_up(_sys.modules[__name__], name)

@@ -20,6 +20,7 @@ class _Stacks(threading.local):
     def __init__(self) -> None:
         self.graphs: list[Graph] = []
         self.sessions: list[Session] = []
+        self.interactive: Session | None = None
 
 
 stacks = _Stacks()
@@ -35,6 +36,7 @@ def pushed(stack: list[Item], item: Item) -> Iterator[None]:
 
 
 def require_session() -> Session:
-    if not stacks.sessions:
+    session = stacks.sessions[-1] if stacks.sessions else stacks.interactive
+    if session is None:
         raise GraphError("There is no default session. Use `with ng.Session():` or pass session=.")
-    return stacks.sessions[-1]
+    return session

@@ -111,6 +111,10 @@ class Shape(tuple[int | None, ...]):
 
     __slots__ = ()
 
+    @property
+    def ndims(self) -> int:
+        return len(self)
+
     def as_list(self) -> list[int | None]:
         return list(self)
 

@@ -26,6 +26,7 @@ Invoke: TypeAlias = Callable[[str, Sequence[Any]], list[Any]]
 Kind: TypeAlias = Literal["op", "feed", "constant", "variable"]
 
 MOST_OUTPUTS = 100_000
+LARGEST_CONSTANT_BYTES = 2**31
 _KINDS: dict[str, Kind] = {
     "Placeholder": "feed",
     "PlaceholderV2": "feed",
@@ -158,6 +159,7 @@ class Graph:
         self.seed: int | None = None
         self.scopes = Scopes(self.operations)
         self.variables: list[Any] = []  # the builder's Variable objects
+        self.shared_variables: dict[str, Any] = {}  # those of get_variable, by name
 
     def add_operation(
         self,
@@ -252,6 +254,15 @@ class Graph:
 
     def name_scope(self, name: str | None) -> AbstractContextManager[str]:
         return self.scopes.name_scope(name)
+
+    def device(self, name: str | None) -> AbstractContextManager[None]:
+        return self.scopes.changed(device=name or "")
+
+    def control_dependencies(self, items: Iterable[Any] | None) -> AbstractContextManager[None]:
+        outer = () if items is None else self.scopes.controls
+        elements = map(self.as_graph_element, items or ())
+        added = (one.op if isinstance(one, Tensor) else one for one in elements)
+        return self.scopes.changed(controls=tuple(dict.fromkeys((*outer, *added))))
 
     def describe_nodes(self) -> list[Node]:
         """Fresh records for a Run: every node, with those of the bodies that it calls."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from nbdebug.graph.errors import GraphError
@@ -27,10 +28,20 @@ class Context(Protocol):
         """The inputs and control inputs as a node inside must have them."""
 
 
+@dataclass
+class VariableScope:
+    name: str = ""
+    reuse: bool | str = False
+
+    def reuse_variables(self) -> None:
+        self.reuse = True
+
+
 class Scopes:
     def __init__(self, taken: Container[str]) -> None:
         self.prefix = ""  # ends in "/" unless it is empty
         self.device = ""
+        self.variables = VariableScope()
         self.controls: tuple[Operation, ...] = ()
         self.context: Context | None = None
         # In a function's body: outer tensors, and the arguments that stand for them.

@@ -10,6 +10,7 @@ import numpy as np
 
 from nbdebug.graph import defaults, failures, nests
 from nbdebug.graph.binding import check_supported
+from nbdebug.graph.call_start import CallStart
 from nbdebug.graph.dtypes import shape_fits, to_array
 from nbdebug.graph.errors import GraphError, OpError
 from nbdebug.graph.executor import execute, unwatched_kernel
@@ -89,6 +90,7 @@ class Session:
         if call is None:
             with np.errstate(all="ignore"):
                 return execute(plan, feeds)
+        call.keep_start(lambda: CallStart(self.graph, self._state, targets, supplied))
         with call, np.errstate(all="ignore"):
             return ReportingInterpreter(plan, feeds, call).run()
 
@@ -128,6 +130,19 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self._blocks.pop().close()
         self.close()
+
+
+class InteractiveSession(Session):
+    """The default session, for `tensor.eval()` and `op.run()`, until it is closed."""
+
+    def __init__(self, graph: Graph | None = None) -> None:
+        super().__init__(graph)
+        defaults.stacks.interactive = self
+
+    def close(self) -> None:
+        super().close()
+        if defaults.stacks.interactive is self:
+            defaults.stacks.interactive = None
 
 
 def convert_feed(tensor: Tensor, value: Any) -> Any:

@@ -7,8 +7,8 @@ from tests.graph.support import evaluate
 
 SMOOTH = (
     "abs acos asin atan ceil cos cosh elu erf exp expm1 floor gelu identity l2_loss l2_normalize "
-    "layer_norm leaky_relu log1p log_softmax negative norm reciprocal relu relu6 round selu sigmoid "
-    "sign sin sinh softmax softplus softsign square tan tanh transpose"
+    "layer_norm leaky_relu log1p log_softmax negative norm reciprocal relu relu6 round selu "
+    "sigmoid sign sin sinh softmax softplus softsign square tan tanh transpose"
 )
 BINARY = "add subtract multiply divide div_no_nan maximum minimum mod squared_difference"
 REDUCTIONS = "reduce_sum reduce_mean reduce_max reduce_min reduce_prod reduce_logsumexp"
@@ -80,7 +80,9 @@ CASES = [
     case("cumsum", lambda x: ng.cumsum(x, 1, exclusive=True, reverse=True), (2, 3)),
     case("vectors", lambda x, y: x @ y @ x, (3,), (3, 3), needs_rank=True),
     case("einsum", lambda x, y: ng.einsum("bij,kjm->bik", x, y), (2, 3, 4), (2, 4, 2)),
-    case("einsum-dots", lambda x, y: ng.einsum("...j,...j", x, y), (2, 3, 4), (3, 4), needs_rank=True),
+    case(
+        "einsum-dots", lambda x, y: ng.einsum("...j,...j", x, y), (2, 3, 4), (3, 4), needs_rank=True
+    ),
     case("reshape", lambda x: ng.squeeze(ng.expand_dims(ng.reshape(x, [3, -1]), 0), 0), (2, 3)),
     case("permute", lambda x: ng.reverse(ng.transpose(x, [2, 0, 1]), 1), (2, 3, 2)),
     case("broadcast", lambda x, y: ng.broadcast_to(x, [2, 3, 2]) * ng.fill([2], y), (3, 1), ()),
@@ -110,6 +112,11 @@ CASES = [
     case("depthwise", lambda x, w: ng.depthwise_conv2d(x, w, 2), IMAGE, (2, 3, 2, 2)),
     case("max_pool", lambda x: ng.max_pool(x, 3, 2, "SAME"), IMAGE),
     case("avg_pool", lambda x: ng.avg_pool(x, 3, 2, "SAME"), IMAGE),
+    case("conv1d", lambda x, w: ng.conv1d(x, w, 2), (2, 5, 2), (3, 2, 3)),
+    case("deconv", lambda x, w: ng.conv2d_transpose(x, w, [2, 8, 9, 3], 2), IMAGE, (3, 3, 3, 2)),
+    case("tensordot", lambda x, y: ng.tensordot(x, y, 1), (2, 3), (3, 4), needs_rank=True),
+    case("clip_by_norm", lambda x: ng.clip_by_norm(x, 0.7, 1), (4, 2)),
+    case("boolean_mask", lambda x: ng.boolean_mask(x, x > 0), (4, 2)),
     case("cond", nested_cond, (3,), (3,)),
     case("cond-other-way", lambda x, y: nested_cond(-x, -y), (3,), (3,)),
     case("function", called, (3,), (3,)),
@@ -137,7 +144,9 @@ def worst_error(function, shapes, known):
 @pytest.mark.parametrize("known", ["shape", "rank", "nothing"])
 @pytest.mark.parametrize(("function", "shapes", "needs_rank"), CASES)
 def test_agrees_with_finite_differences(function, shapes, needs_rank, known):
-    assert worst_error(function, shapes, "rank" if needs_rank and known != "shape" else known) < 1e-6
+    assert (
+        worst_error(function, shapes, "rank" if needs_rank and known != "shape" else known) < 1e-6
+    )
 
 
 def test_the_check_notices_a_wrong_rule(monkeypatch):

@@ -20,12 +20,24 @@ def adam(w, state, step):
     return w - 0.1 * state["m"] / (1 - 0.9**step) / np.sqrt(state["v"] / (1 - 0.999**step))
 
 
+def adagrad(w, state, step):
+    state["total"] = state.get("total", 0.1) + (2 * w) ** 2
+    return w - 0.1 * 2 * w / np.sqrt(state["total"])
+
+
+def rms_prop(w, state, step):
+    state["square"] = 0.9 * state.get("square", 1) + 0.1 * (2 * w) ** 2
+    return w - 0.1 * 2 * w / np.sqrt(state["square"])
+
+
 @pytest.mark.parametrize(
     ("optimizer", "rule"),
     [
         (ng.train.GradientDescentOptimizer, descent),
         (ng.train.MomentumOptimizer, momentum),
         (ng.train.AdamOptimizer, adam),
+        (ng.train.AdagradOptimizer, adagrad),
+        (ng.train.RMSPropOptimizer, rms_prop),
     ],
 )
 def test_optimizers_follow_their_formulas(optimizer, rule):
@@ -41,6 +53,18 @@ def test_optimizers_follow_their_formulas(optimizer, rule):
     assert session.run(w) == pytest.approx(expected, rel=1e-5)
     assert session.run(count) == 5
     assert ng.trainable_variables() == [w]
+
+
+def test_a_rate_decays_with_the_global_step():
+    step = ng.train.get_or_create_global_step()
+    rate = ng.train.exponential_decay(0.8, step, 2, 0.5, staircase=True)
+    train = ng.GradientDescentOptimizer(rate).minimize(ng.Variable(0.0) * 1, step)
+    session = ng.Session()
+    session.run(ng.global_variables_initializer())
+    assert [session.run([rate, train])[0] for _ in range(5)] == pytest.approx(
+        [0.8, 0.8, 0.4, 0.4, 0.2]
+    )
+    assert ng.train.get_or_create_global_step() is step
 
 
 def test_a_loss_without_variables_is_refused():

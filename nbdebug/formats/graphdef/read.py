@@ -13,7 +13,7 @@ from nbdebug.formats.graphdef.schema import TRAINABLE, VIEW_ONLY, FunctionDef
 from nbdebug.graph.binding import is_stateful
 from nbdebug.graph.dtypes import DType, Shape, ShapeAttribute, as_dtype
 from nbdebug.graph.errors import GraphError
-from nbdebug.graph.graph import Graph, Operation, Tensor, Unreadable
+from nbdebug.graph.graph import LARGEST_CONSTANT_BYTES, Graph, Operation, Tensor, Unreadable
 from nbdebug.graph.kernels import OPS
 from nbdebug.graph.schedule import needed_operations
 from nbdebug.run.errors import suggest
@@ -46,7 +46,7 @@ class _Reader:
         self.functions: dict[str, Graph] = {}
         self._path = path
         self._reading: list[str] = []
-        self._spare_bytes = tensors.LARGEST_CONSTANT_BYTES
+        self._spare_bytes = LARGEST_CONSTANT_BYTES
         self._is_legacy = 0 < graph_def.versions.producer < _SCALAR_PLACEHOLDERS_SINCE
 
     def add_nodes(self, graph: Graph, nodes: Iterable[Any]) -> None:
@@ -60,6 +60,7 @@ class _Reader:
             )
         for op in needed_operations(graph.operations.values()):  # which refuses a cycle
             _inherit_dtypes(op)
+            op.refusal = op.refusal or _dtype_conflict(op)
 
     def _add_node(self, graph: Graph, node: Any) -> Operation:
         if not node.name or not node.op:
@@ -186,6 +187,21 @@ def _inherit_dtypes(op: Operation) -> None:
             tensor.dtype = dtype
 
 
+def _dtype_conflict(op: Operation) -> str:
+    """Kernels go by the dtypes of their values, so an attribute that says otherwise is refused."""
+    value = op.attrs.get("value")
+    if op.type == "Const" and isinstance(value, np.ndarray):
+        key, found = "dtype", {as_dtype(value.dtype).name}
+    else:
+        key, found = "T", {str(tensor.dtype and tensor.dtype.base_dtype) for tensor in op.inputs}
+    stated = op.attrs.get(key)
+    if op.type not in OPS or not isinstance(stated, DType) or not stated.is_supported:
+        return ""
+    if not found or not found.isdisjoint({"None", stated.base_dtype.name}):
+        return ""
+    return f"attribute {key}={stated} (it is given {' and '.join(sorted(found))})"
+
+
 def _declared_shape(attrs: Mapping[str, Any]) -> Shape | None:
     shape = attrs.get("shape")
     return shape.dims if isinstance(shape, ShapeAttribute) else None
@@ -193,9 +209,9 @@ def _declared_shape(attrs: Mapping[str, Any]) -> Shape | None:
 
 def _output_shapes(op_type: str, attrs: Mapping[str, Any], count: int) -> list[Any] | None:
     if op_type == "Const" and isinstance(attrs.get("value"), np.ndarray):
-        return [attrs["value"].shape]
+        return [attrs["value"].shape] * count
     if op_type.startswith("Placeholder") or op_type == "VariableV2":
-        return [_declared_shape(attrs)]
+        return [_declared_shape(attrs)] * count
     noted = attrs.get("_output_shapes")
     if isinstance(noted, list) and len(noted) == count:
         return [shape.dims if isinstance(shape, ShapeAttribute) else None for shape in noted]

@@ -10,9 +10,10 @@ import numpy as np
 from nbdebug.formats.graphdef.schema import DTYPE_NAMES, DTYPE_NUMBERS
 from nbdebug.graph.dtypes import DType, Shape, as_dtype, as_shape, frozen
 from nbdebug.graph.errors import GraphError
+from nbdebug.graph.graph import LARGEST_CONSTANT_BYTES
 from nbdebug.run.model import Array
 
-LARGEST_CONSTANT_BYTES = 2**31
+_MOST_DIMENSIONS = 64
 _LISTS = {
     "float16": "half_val",
     "float32": "float_val",
@@ -50,12 +51,17 @@ def read_tensor(proto: Any, most_bytes: int = LARGEST_CONSTANT_BYTES) -> Array:
     shape = tuple(dim.size for dim in proto.tensor_shape.dim)
     if min(shape, default=0) < 0:
         raise GraphError(f"its shape {shape} is not fully known")
+    if len(shape) > _MOST_DIMENSIONS:
+        raise GraphError(f"its shape has {len(shape)} dimensions; NumPy allows {_MOST_DIMENSIONS}")
     count = math.prod(shape)
     values = _stored_values(proto, dtype, count)
     if len(values) > count:
         raise GraphError(f"it has {len(values):,} values for the shape {shape}")
     if len(values) == count:
-        return frozen(values.reshape(shape))
+        try:
+            return frozen(values.reshape(shape))
+        except ValueError:  # empty, but with other sizes that overflow
+            raise GraphError(f"its shape {shape} is too large") from None
     nbytes = count * values.itemsize
     if nbytes > most_bytes:
         raise GraphError(
@@ -76,7 +82,11 @@ def _stored_values(proto: Any, dtype: DType, count: int) -> Array:
         if len(content) != count * numpy_dtype.itemsize:
             raise GraphError(f"it has {len(content):,} bytes for {count:,} {dtype} values")
         return np.frombuffer(content, numpy_dtype.newbyteorder("<")).astype(numpy_dtype, copy=False)
-    listed = list(getattr(proto, _LISTS.get(dtype.name, "int_val")))
+    field = _LISTS.get(dtype.name, "int_val")
+    listed = list(getattr(proto, field))
+    for other in () if listed else ("int_val", *_LISTS.values()):
+        if getattr(proto, other):
+            raise GraphError(f"{dtype} values belong in {field}, not in {other}")
     if dtype.name == "float16":
         return np.array(listed, np.int64).astype(np.uint16).view(np.float16)
     if numpy_dtype.kind == "c":

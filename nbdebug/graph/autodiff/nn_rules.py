@@ -74,6 +74,13 @@ def convolution(op: Operation, grad: Tensor) -> Any:
     )
 
 
+@register_gradient("Conv2DBackpropInput")
+def transposed_convolution(op: Operation, grad: Tensor) -> Any:
+    (_, weights, x), attrs = op.inputs, _same_attributes(op)
+    for_weights = emit("Conv2DBackpropFilter", [grad, arrays.shape(weights), x], **attrs)
+    return None, for_weights, emit("Conv2D", [grad, weights], **attrs)
+
+
 @register_gradient("MaxPool")
 def max_pool(op: Operation, grad: Tensor) -> Any:
     return emit("MaxPoolGrad", [op.inputs[0], op.outputs[0], grad], **_same_attributes(op))

@@ -14,6 +14,7 @@ from nbdebug.graph.graph import Tensor
 from nbdebug.graph.ops.core import (
     Name,
     TensorLike,
+    cannot_build,
     constant,
     convert_alike,
     convert_to_tensor,
@@ -24,6 +25,7 @@ from nbdebug.graph.ops.core import (
     op_scope,
     unary,
 )
+from nbdebug.graph.spellings import also_takes
 
 
 def with_indices(
@@ -122,6 +124,14 @@ def range(
         return create_op("Range", inputs, scope, Tidx=dtype_of(inputs[0])).outputs[0]
 
 
+def linspace(start: TensorLike, stop: TensorLike, num: TensorLike, name: Name = None) -> Tensor:
+    with op_scope(name, "LinSpace", start, stop, num) as scope:
+        ends, count = convert_alike([start, stop], ("start", "stop")), index_tensor(num, "num")
+        if not dtype_of(ends[0]).is_floating:
+            raise cannot_build("LinSpace", "it takes floats, such as 0.0 and 1.0", ends)
+        return emit("LinSpace", [*ends, count], scope, Tidx=dtype_of(count))
+
+
 def one_hot(
     indices: TensorLike,
     depth: TensorLike,
@@ -147,10 +157,12 @@ def broadcast_to(input: TensorLike, shape: TensorLike, name: Name = None) -> Ten
     return with_indices("BroadcastTo", input, {"shape": shape}, "Tidx", name)
 
 
+@also_takes(dim="axis")
 def expand_dims(input: TensorLike, axis: TensorLike, name: Name = None) -> Tensor:
     return with_indices("ExpandDims", input, {"dim": axis}, "Tdim", name)
 
 
+@also_takes(squeeze_dims="axis")
 def squeeze(input: TensorLike, axis: Any = None, name: Name = None) -> Tensor:
     axes = [] if axis is None else np.ravel(axis).tolist()
     return unary("Squeeze", input, name, squeeze_dims=axes)
@@ -199,8 +211,8 @@ def band_part(
 
 
 def _convert_list(values: Sequence[TensorLike]) -> list[Tensor]:
-    if not isinstance(values, list | tuple) or not values:
-        raise GraphError("Expected a list with at least one tensor.")
+    if not isinstance(values, list | tuple):
+        raise GraphError(f"Expected a list of tensors, and then the axis, not {values!r}.")
     return convert_alike(values, [f"values_{at}" for at, _ in enumerate(values)])
 
 

@@ -178,6 +178,7 @@ def while_loop(
     body: Callable[..., Any],
     loop_vars: Sequence[Any],
     shape_invariants: Sequence[Any] | None = None,
+    parallel_iterations: int = 1,
     *,
     maximum_iterations: TensorLike = None,
     name: Name = None,
@@ -186,6 +187,7 @@ def while_loop(
 
     A variable whose shape changes needs an entry in `shape_invariants`, with None for those sizes.
     The result has the form of `loop_vars`, but a single variable is returned as it is.
+    Passes run one at a time, which every value of `parallel_iterations` allows.
     """
     if not isinstance(loop_vars, list | tuple) or not loop_vars:
         raise GraphError("loop_vars must be a list with the start value of each loop variable.")

@@ -12,7 +12,7 @@ from nbdebug.graph import nests
 from nbdebug.graph.dtypes import DType, ShapeAttribute, as_dtype, as_shape, frozen, to_array
 from nbdebug.graph.errors import GraphError
 from nbdebug.graph.failures import declared
-from nbdebug.graph.graph import Graph, Operation, Tensor, get_default_graph
+from nbdebug.graph.graph import LARGEST_CONSTANT_BYTES, Graph, Operation, Tensor, get_default_graph
 from nbdebug.graph.kernels import OPS
 from nbdebug.graph.operators import Operand
 from nbdebug.graph.ops.shapes import infer_shapes
@@ -134,11 +134,18 @@ def _as_array(value: Any, dtype: DType | None) -> Array:
     return to_array(array, found)
 
 
+def _check_size(nbytes: float) -> None:
+    if nbytes > LARGEST_CONSTANT_BYTES:
+        limit = LARGEST_CONSTANT_BYTES // 2**30
+        raise ValueError(f"it would take {nbytes / 2**30:,.1f} GiB, and the limit is {limit} GiB")
+
+
 def constant(value: Any, dtype: Any = None, shape: Any = None, name: Name = "Const") -> Tensor:
     """A fixed value. Python's floats become float32 and its ints int32; arrays keep their dtype."""
     try:
         array = _as_array(value, None if dtype is None else as_dtype(dtype).base_dtype)
         if shape is not None:
+            _check_size(np.prod(shape, dtype=float) * array.itemsize)
             array = np.full(shape, array.reshape(())) if array.size == 1 else array.reshape(shape)
     except (TypeError, ValueError, OverflowError) as error:
         reason = str(error).rstrip(".")
@@ -172,6 +179,8 @@ def convert_alike(
     values: Sequence[TensorLike], names: Iterable[str], dtype: Any = None
 ) -> list[Tensor]:
     """Convert to one dtype: that of the first tensor among them, or else of the first array."""
+    if not len(values):
+        raise GraphError("Expected a list with at least one tensor.")
     if dtype is None:
         leaves: list[Any] = nests.flatten(list(values))
         typed: list[Any] = [leaf for leaf in leaves if isinstance(leaf, Operand)] or [
@@ -238,21 +247,13 @@ def name_scope(name: Name) -> AbstractContextManager[str]:
 
 def device(name: str | None) -> AbstractContextManager[None]:
     """Label the nodes made in the block with a device. They all run on the CPU."""
-    return get_default_graph().scopes.changed(device=name or "")
-
-
-def operation_of(graph: Graph, item: Any) -> Operation:
-    element = graph.as_graph_element(item)
-    return element.op if isinstance(element, Tensor) else element
+    return get_default_graph().device(name)
 
 
 def control_dependencies(control_inputs: Iterable[Any] | None) -> AbstractContextManager[None]:
     """Make the nodes made in the block wait for these. None clears the outer blocks' too."""
-    items = list(control_inputs or ())
-    graph = graph_of(*items)
-    outer = () if control_inputs is None else graph.scopes.controls
-    added = (operation_of(graph, item) for item in items)
-    return graph.scopes.changed(controls=tuple(dict.fromkeys((*outer, *added))))
+    items = None if control_inputs is None else list(control_inputs)
+    return graph_of(items).control_dependencies(items)
 
 
 def no_op(name: Name = None) -> Operation:

@@ -147,12 +147,18 @@ def clip_by_value(
 def where(
     condition: TensorLike, x: TensorLike = None, y: TensorLike = None, name: Name = None
 ) -> Tensor:
-    """Choose from x and y, broadcasting as NumPy does. Without them, the true elements' indices."""
+    """Choose from x and y, which broadcast. Without them, the true elements' indices.
+
+    As in TensorFlow 1, a vector of conditions chooses rows when x and y have one, higher rank.
+    """
     with op_scope(name, "Where" if x is None else "Select", condition, x, y) as scope:
         chooser = convert_to_tensor(condition, BOOL, "condition")
         if x is None and y is None:
             return emit("Where", [chooser], scope)
         arms = convert_alike([x, y], "te")
+        ranks = [len(tensor.shape or ()) for tensor in (chooser, *arms)]
+        if ranks[0] == 1 < ranks[1] == ranks[2]:
+            chooser = chooser[(slice(None), *[None] * (ranks[1] - 1))]
         return emit("SelectV2", [chooser, *arms], scope, T=dtype_of(arms[0]))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from nbdebug.graph.errors import GraphError
 from nbdebug.graph.graph import Tensor
 from nbdebug.graph.operators import Operand
+from nbdebug.graph.ops import arrays
 from nbdebug.graph.ops.arrays import with_indices
 from nbdebug.graph.ops.core import (
     INT32,
@@ -22,7 +23,7 @@ from nbdebug.graph.ops.core import (
     index_tensor,
     op_scope,
 )
-from nbdebug.graph.ops.elementwise import cast
+from nbdebug.graph.ops.elementwise import cast, where
 
 
 def subscript(x: TensorLike, index: Any) -> Tensor:
@@ -66,7 +67,7 @@ def _bound(value: Any, default: int) -> Any:
             return cast(tensor, INT32)
     raise GraphError(
         f"A tensor's index takes integers, slices, None and ..., not {value!r}. "
-        "Use ng.gather for a list of positions, or ng.where for a mask."
+        "Use ng.gather for a list of positions, or ng.boolean_mask for a mask."
     )
 
 
@@ -87,6 +88,22 @@ def gather_nd(params: TensorLike, indices: TensorLike, name: Name = None) -> Ten
         table, chosen = convert_to_tensor(params, name="params"), index_tensor(indices, "indices")
         attrs = {"Tparams": dtype_of(table), "Tindices": dtype_of(chosen)}
         return create_op("GatherNd", [table, chosen], scope, **attrs).outputs[0]
+
+
+def boolean_mask(tensor: TensorLike, mask: TensorLike, name: Name = None) -> Tensor:
+    """`tensor[mask]` as in NumPy, for a mask of the leading dimensions."""
+    with op_scope(name, "boolean_mask", tensor, mask) as scope:
+        return gather_nd(tensor, where(mask), scope)
+
+
+def sequence_mask(
+    lengths: TensorLike, maxlen: TensorLike, dtype: Any = "bool", name: Name = None
+) -> Tensor:
+    """For each length, a row of `maxlen` whose first so many elements are true."""
+    with op_scope(name, "SequenceMask", lengths, maxlen) as scope:
+        ends = cast(index_tensor(lengths, "lengths"), INT32)
+        positions = arrays.range(cast(index_tensor(maxlen, "maxlen"), INT32))
+        return cast(positions < ends[..., None], dtype, scope)
 
 
 def unsorted_segment_sum(

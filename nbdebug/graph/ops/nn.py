@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -26,12 +27,15 @@ from nbdebug.graph.ops.elementwise import sigmoid, tanh, unary_op
 from nbdebug.graph.ops.indexing import gather
 from nbdebug.graph.ops.random import random_uniform
 from nbdebug.graph.ops.reductions import reduce_mean, reduce_sum
+from nbdebug.graph.spellings import also_takes, look_up
 
 __all__ = [
     "avg_pool",
     "batch_normalization",
     "bias_add",
+    "conv1d",
     "conv2d",
+    "conv2d_transpose",
     "depthwise_conv2d",
     "dropout",
     "elu",
@@ -97,10 +101,12 @@ def _on_last_axis(op_type: str, logits: TensorLike, axis: int, name: Name) -> Te
         )
 
 
+@also_takes(dim="axis")
 def softmax(logits: TensorLike, axis: int = -1, name: Name = None) -> Tensor:
     return _on_last_axis("Softmax", logits, axis, name)
 
 
+@also_takes(dim="axis")
 def log_softmax(logits: TensorLike, axis: int = -1, name: Name = None) -> Tensor:
     return _on_last_axis("LogSoftmax", logits, axis, name)
 
@@ -205,6 +211,7 @@ def _convolve(
         return emit(op_type, operands, scope, padding=padding.upper(), **attrs)
 
 
+@also_takes(filters="filter")
 def conv2d(
     input: TensorLike,
     filter: TensorLike,
@@ -216,6 +223,42 @@ def conv2d(
 ) -> Tensor:
     """The filter's shape is rows, columns, input channels, output channels."""
     return _convolve("Conv2D", [input, filter], strides, padding, dilations, name)
+
+
+@also_takes(input="value")
+def conv1d(
+    value: TensorLike,
+    filters: TensorLike,
+    stride: int = 1,
+    padding: str = "SAME",
+    *,
+    name: Name = None,
+) -> Tensor:
+    """Over batch, positions, channels. The filter is width, input channels, output channels."""
+    with op_scope(name, "conv1d", value, filters) as scope:
+        x, weights = convert_alike([value, filters], ("value", "filters"))
+        rows = conv2d(
+            arrays.expand_dims(x, 1), arrays.expand_dims(weights, 0), (1, stride), padding
+        )
+        return arrays.squeeze(rows, [1], scope)
+
+
+@also_takes(input="value", filters="filter")
+def conv2d_transpose(
+    value: TensorLike,
+    filter: TensorLike,
+    output_shape: TensorLike,
+    strides: Sizes = 1,
+    padding: str = "SAME",
+    *,
+    name: Name = None,
+) -> Tensor:
+    """The filter's shape is rows, columns, output channels, input channels."""
+    with op_scope(name, "conv2d_transpose", value, filter) as scope:
+        x, weights = convert_alike([value, filter], ("value", "filter"))
+        inputs = [index_tensor(output_shape, "output_shape"), weights, x]
+        attrs = {"T": dtype_of(x), "strides": _four(strides, "strides"), "padding": padding.upper()}
+        return emit("Conv2DBackpropInput", inputs, scope, **attrs)
 
 
 def depthwise_conv2d(
@@ -237,18 +280,21 @@ def _pool(
     return unary(op_type, x, name, padding=padding.upper(), **attrs)
 
 
+@also_takes(input="value")
 def max_pool(
     value: TensorLike, ksize: Sizes, strides: Sizes, padding: str = "VALID", *, name: Name = None
 ) -> Tensor:
     return _pool("MaxPool", value, ksize, strides, padding, name)
 
 
+@also_takes(input="value")
 def avg_pool(
     value: TensorLike, ksize: Sizes, strides: Sizes, padding: str = "VALID", *, name: Name = None
 ) -> Tensor:
     return _pool("AvgPool", value, ksize, strides, padding, name)
 
 
+@also_takes(keep_dims="keepdims")
 def moments(
     x: TensorLike, axes: Any, *, keepdims: bool = False, name: Name = None
 ) -> tuple[Tensor, Tensor]:
@@ -291,6 +337,7 @@ def layer_norm(
         return batch_normalization(x, mean, variance, offset, scale, epsilon, scope)
 
 
+@also_takes(dim="axis")
 def l2_normalize(
     x: TensorLike, axis: Any = None, epsilon: float = 1e-12, name: Name = None
 ) -> Tensor:
@@ -308,3 +355,7 @@ def top_k(input: TensorLike, k: TensorLike = 1, *, name: Name = None) -> TopK:
     with op_scope(name, "TopKV2", input) as scope:
         inputs = [convert_to_tensor(input, name="input"), index_tensor(k, "k")]
         return TopK(*emit("TopKV2", inputs, scope).op.outputs)
+
+
+def __getattr__(name: str) -> object:
+    return look_up(sys.modules[__name__], name)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from string import ascii_lowercase, ascii_uppercase
 from typing import Any, Protocol
+
+import numpy as np
 
 from nbdebug.graph.dtypes import as_dtype
 from nbdebug.graph.errors import GraphError
@@ -13,6 +16,7 @@ from nbdebug.graph.ops import arrays, elementwise
 from nbdebug.graph.ops.core import (
     Name,
     TensorLike,
+    cannot_build,
     convert_alike,
     convert_to_tensor,
     create_op,
@@ -21,6 +25,7 @@ from nbdebug.graph.ops.core import (
     index_tensor,
     op_scope,
 )
+from nbdebug.graph.spellings import also_takes
 
 
 class Reduction(Protocol):
@@ -29,7 +34,11 @@ class Reduction(Protocol):
     ) -> Tensor: ...
 
 
+_older_keywords = also_takes(reduction_indices="axis", keep_dims="keepdims")
+
+
 def _reduction(op_type: str) -> Reduction:
+    @_older_keywords
     def function(
         input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: Name = None
     ) -> Tensor:
@@ -56,6 +65,7 @@ reduce_prod = _reduction("Prod")
 reduce_sum = _reduction("Sum")
 
 
+@_older_keywords
 def reduce_logsumexp(
     input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: Name = None
 ) -> Tensor:
@@ -67,12 +77,23 @@ def reduce_logsumexp(
         return elementwise.add(elementwise.log(total), offset, scope)
 
 
+@_older_keywords
 def norm(
     tensor: TensorLike, *, axis: Any = None, keepdims: bool = False, name: Name = None
 ) -> Tensor:
     """The Euclidean norm."""
     with op_scope(name, "norm", tensor) as scope:
         return elementwise.sqrt(reduce_sum(elementwise.square(tensor), axis, keepdims), scope)
+
+
+def clip_by_norm(
+    t: TensorLike, clip_norm: TensorLike, axes: Any = None, name: Name = None
+) -> Tensor:
+    """Scale the tensor so that its norm, over some axes or all, is at most `clip_norm`."""
+    with op_scope(name, "clip_by_norm", t) as scope:
+        x, limit = convert_alike([t, clip_norm], ("t", "clip_norm"))
+        squares = elementwise.maximum(reduce_sum(x * x, axes, True), limit * limit)
+        return elementwise.divide(x * limit, elementwise.sqrt(squares), scope)
 
 
 def clip_by_global_norm(
@@ -93,12 +114,14 @@ def _along_axis(op_type: str, x: TensorLike, axis: TensorLike, name: Name, **att
         return emit(op_type, inputs, scope, Tidx=dtype_of(inputs[1]), **attrs)
 
 
+@also_takes(dimension="axis")
 def argmax(
     input: TensorLike, axis: Any = 0, name: Name = None, output_type: Any = "int64"
 ) -> Tensor:
     return _along_axis("ArgMax", input, axis or 0, name, output_type=as_dtype(output_type))
 
 
+@also_takes(dimension="axis")
 def argmin(
     input: TensorLike, axis: Any = 0, name: Name = None, output_type: Any = "int64"
 ) -> Tensor:
@@ -145,3 +168,20 @@ def einsum(equation: str, *inputs: TensorLike, name: Name = None) -> Tensor:
         equation += "->" + "..." * ("..." in equation) + "".join(once)
     with op_scope(name, "einsum", inputs) as scope:
         return emit("Einsum", convert_alike(inputs, "ab"), scope, equation=equation, N=len(inputs))
+
+
+def tensordot(a: TensorLike, b: TensorLike, axes: Any, name: Name = None) -> Tensor:
+    """As NumPy's: `axes` is how many to contract, or the axes of `a` and those of `b`."""
+    with op_scope(name, "Tensordot", a, b) as scope:
+        a, b = convert_alike([a, b], "ab")
+        if a.shape is None or b.shape is None:
+            raise GraphError("tensordot needs the rank of both tensors. Give them with set_shape.")
+        left, right = list(ascii_lowercase[: len(a.shape)]), list(ascii_uppercase[: len(b.shape)])
+        pairs = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
+        try:
+            for one, other in zip(*map(np.ravel, pairs), strict=True):
+                right[other] = left[one]
+        except (IndexError, ValueError):
+            raise cannot_build("tensordot", f"the axes {axes} do not fit", [a, b]) from None
+        kept = [label for label in left + right if (label in left) != (label in right)]
+        return einsum("".join([*left, ",", *right, "->", *kept]), a, b, name=scope)

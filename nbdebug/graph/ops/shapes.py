@@ -126,7 +126,8 @@ def _rule(op_types: str) -> Callable[[Rule], Rule]:
     "RefEnter RefSwitch Relu Relu6 Relu6Grad ReluGrad ReverseV2 Round Rsqrt RsqrtGrad Selu "
     "SeluGrad Sigmoid SigmoidGrad Sign Sin Sinh Softmax Softplus SoftplusGrad Softsign "
     "SoftsignGrad Sqrt SqrtGrad Square StopGradient Switch Tan Tanh TanhGrad ZerosLike "
-    "ApplyAdam ApplyGradientDescent ApplyMomentum ScatterAdd ScatterUpdate"
+    "ApplyAdagrad ApplyAdam ApplyGradientDescent ApplyMomentum ApplyRMSProp "
+    "ScatterAdd ScatterUpdate"
 )
 def _like_first(inputs: Sequence[Tensor], attrs: Attrs) -> Any:
     return _dims(inputs[0])
@@ -187,6 +188,11 @@ def _range(inputs: Sequence[Tensor], attrs: Attrs) -> Any:
     bounds = [(static_ints(tensor) or [None])[0] for tensor in inputs]
     whole = [bound for bound in bounds if isinstance(bound, int)]
     return (len(range(*whole)) if len(whole) == 3 else None,)
+
+
+@_rule("LinSpace")
+def _lin_space(inputs: Sequence[Tensor], attrs: Attrs) -> Any:
+    return _some_ints(inputs[2])
 
 
 @_rule("MatMul BatchMatMulV2")
@@ -346,6 +352,11 @@ def _strided_slice(inputs: Sequence[Tensor], attrs: Attrs) -> Any:
 @_rule("GatherV2")
 def _gather(inputs: Sequence[Tensor], attrs: Attrs) -> Any:
     return _replaced(_dims(inputs[0]), _ints(inputs[2])[0], *_dims(inputs[1]))
+
+
+@_rule("Where")
+def _where(inputs: Sequence[Tensor], attrs: Attrs) -> Any:
+    return (None, len(_dims(inputs[0])))
 
 
 @_rule("GatherNd")

@@ -14,6 +14,7 @@ from nbdebug.graph.ops import arrays
 from nbdebug.graph.ops.core import (
     Name,
     TensorLike,
+    constant,
     control_dependencies,
     convert_to_tensor,
     emit,
@@ -21,10 +22,20 @@ from nbdebug.graph.ops.core import (
     group,
     op_scope,
 )
-from nbdebug.graph.ops.elementwise import cast
+from nbdebug.graph.ops.elementwise import cast, floor, multiply
+from nbdebug.graph.ops.sharing import AUTO_REUSE, get_variable, variable_scope
 from nbdebug.graph.ops.variables import Variable
+from nbdebug.graph.scopes import VariableScope
 
-__all__ = ["AdamOptimizer", "GradientDescentOptimizer", "MomentumOptimizer"]
+__all__ = [
+    "AdagradOptimizer",
+    "AdamOptimizer",
+    "GradientDescentOptimizer",
+    "MomentumOptimizer",
+    "RMSPropOptimizer",
+    "exponential_decay",
+    "get_or_create_global_step",
+]
 
 
 class Optimizer(ABC):
@@ -86,18 +97,20 @@ class Optimizer(ABC):
     def _finish(self, variables: list[Variable]) -> list[Tensor]:
         return []
 
-    def _slot(self, variable: Variable, role: str, start: TensorLike = None) -> Variable:
-        """State that goes with a variable: zeros of its shape, or a scalar that starts as given."""
+    def _slot(
+        self, variable: Variable, role: str, start: TensorLike = 0, *, is_scalar: bool = False
+    ) -> Variable:
+        """State that goes with a variable, of its shape unless it is a scalar."""
         if (variable, role) not in self._slots:
 
             def initial_value() -> TensorLike:
-                if start is not None:
+                if is_scalar:
                     return _setting(start, variable, "initial_value")
                 if variable.shape is None or None in variable.shape:
-                    return arrays.zeros_like(variable.initial_value)
-                return arrays.zeros(list(variable.shape), variable.dtype)
+                    return arrays.zeros_like(variable.initial_value) + start
+                return constant(start, variable.dtype, variable.shape, "initial_value")
 
-            name = f"{variable.op.name}/{self.name if start is None else role}"
+            name = f"{variable.op.name}/{role if is_scalar else self.name}"
             with variable.graph.name_scope(None):
                 self._slots[variable, role] = Variable(initial_value, trainable=False, name=name)
         return self._slots[variable, role]
@@ -159,7 +172,8 @@ class AdamOptimizer(Optimizer):
         self.epsilon = epsilon
 
     def _powers(self, variable: Variable) -> list[Variable]:
-        return [self._slot(variable, f"{key}_power", beta) for key, beta in self.betas.items()]
+        betas = self.betas.items()
+        return [self._slot(variable, f"{key}_power", beta, is_scalar=True) for key, beta in betas]
 
     def _update(self, variable: Variable, grad: Tensor, gate: Operation) -> Tensor:
         moments = [self._slot(variable, role).ref for role in ("mean", "square")]
@@ -174,3 +188,60 @@ class AdamOptimizer(Optimizer):
             for variable in variables
             for power, beta in zip(self._powers(variable), self.betas.values(), strict=True)
         ]
+
+
+class AdagradOptimizer(Optimizer):
+    def __init__(
+        self,
+        learning_rate: TensorLike,
+        initial_accumulator_value: float = 0.1,
+        *,
+        name: str = "Adagrad",
+    ) -> None:
+        super().__init__(learning_rate, name)
+        self.initial_accumulator_value = initial_accumulator_value
+
+    def _update(self, variable: Variable, grad: Tensor, gate: Operation) -> Tensor:
+        total = self._slot(variable, "total", self.initial_accumulator_value)
+        rate = _setting(self.learning_rate, variable, "learning_rate")
+        return _apply("ApplyAdagrad", [variable.ref, total.ref, rate, grad], gate)
+
+
+class RMSPropOptimizer(Optimizer):
+    def __init__(
+        self,
+        learning_rate: TensorLike,
+        decay: TensorLike = 0.9,
+        momentum: TensorLike = 0.0,
+        epsilon: TensorLike = 1e-10,
+        *,
+        name: str = "RMSProp",
+    ) -> None:
+        super().__init__(learning_rate, name)
+        self.settings = {"decay": decay, "momentum": momentum, "epsilon": epsilon}
+
+    def _update(self, variable: Variable, grad: Tensor, gate: Operation) -> Tensor:
+        slots = [self._slot(variable, "square", 1).ref, self._slot(variable, "velocity").ref]
+        settings = {"learning_rate": self.learning_rate, **self.settings}
+        scalars = [_setting(value, variable, name) for name, value in settings.items()]
+        return _apply("ApplyRMSProp", [variable.ref, *slots, *scalars, grad], gate)
+
+
+def get_or_create_global_step() -> Variable:
+    with variable_scope(VariableScope(), reuse=AUTO_REUSE):
+        return get_variable("global_step", (), "int64", trainable=False)
+
+
+def exponential_decay(
+    learning_rate: TensorLike,
+    global_step: TensorLike,
+    decay_steps: TensorLike,
+    decay_rate: TensorLike,
+    staircase: bool = False,
+    name: Name = None,
+) -> Tensor:
+    """`learning_rate * decay_rate ** (global_step / decay_steps)`."""
+    with op_scope(name, "ExponentialDecay", global_step) as scope:
+        rate = convert_to_tensor(learning_rate, name="learning_rate")
+        periods = cast(global_step, rate.dtype) / cast(decay_steps, rate.dtype)
+        return multiply(rate, decay_rate ** (floor(periods) if staircase else periods), scope)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from nbdebug.graph.dtypes import DType, Shape, ShapeAttribute
 from nbdebug.graph.errors import GraphError
 from nbdebug.graph.graph import Graph, Operation, Tensor, get_default_graph
 from nbdebug.graph.operators import Operand
+from nbdebug.graph.ops.control_flow import cond
 from nbdebug.graph.ops.core import (
     Name,
     TensorLike,
@@ -49,7 +51,7 @@ class Variable(Operand):
             self.ref = create_op("VariableV2", [], scope, **attrs).outputs[0]
             self.initializer = assign(self.ref, initial).op
             self._snapshot = emit("Identity", [self.ref], "read")
-        self.op.trainable = trainable
+        self.op.trainable = bool(trainable)
         graph.variables.append(self)
 
     @property
@@ -88,6 +90,17 @@ class Variable(Operand):
         """A new read, which sees the updates that were built before it."""
         with self.graph.as_default():
             return emit("Identity", [self.ref], "read")
+
+    def initialized_value(self) -> Tensor:
+        """For another variable's initial value: it is right whichever is initialised first."""
+        with op_scope(None, "initialized_value", self):
+            test = create_op("IsVariableInitialized", [self.ref], dtype=dtype_of(self.ref))
+            value: Tensor = cond(test.outputs[0], self.read_value, lambda: self.initial_value)
+        return value
+
+    def load(self, value: Any, session: Session | None = None) -> None:
+        """Set the variable to an array, without adding a node."""
+        self.initializer.run({self.initial_value: value}, session)
 
     def assign(self, value: TensorLike, name: Name = None) -> Tensor:
         return assign(self, value, name=name)
@@ -129,8 +142,9 @@ def global_variables() -> list[Variable]:
     return list(get_default_graph().variables)
 
 
-def trainable_variables() -> list[Variable]:
-    return [variable for variable in global_variables() if variable.trainable]
+def trainable_variables(scope: str = "") -> list[Variable]:
+    """All of them, or those whose names begin with a match of the regex `scope`."""
+    return [one for one in global_variables() if one.trainable and re.match(scope, one.name)]
 
 
 def variables_initializer(var_list: Iterable[Variable], name: str = "init") -> Operation:

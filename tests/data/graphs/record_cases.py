@@ -198,7 +198,8 @@ def sparse_optimizers():
             with tf.control_dependencies([step]):
                 yield table.read_value() + 0, w.read_value() + 0
     w, total = (v1.Variable(floats(4, 2, low=0.1), use_resource=False) for _ in range(2))
-    yield raw.SparseApplyAdagrad(var=w, accum=total, lr=0.1, grad=floats(3, 2), indices=[1, 0, 1]) + 0
+    repeated = {"grad": floats(3, 2), "indices": [1, 0, 1]}
+    yield raw.SparseApplyAdagrad(var=w, accum=total, lr=0.1, **repeated) + 0
     yield v1.scatter_mul(v1.Variable(floats(3), use_resource=False), [2, 2], floats(2)) + 0
 
 
@@ -206,14 +207,15 @@ def random():
     for dtype in (tf.float16, tf.float32, tf.float64):
         for draw in (raw.RandomUniform, raw.RandomStandardNormal, raw.TruncatedNormal):
             yield draw(shape=[7, 9], dtype=dtype, seed=-5, seed2=2**40 + 1)
-    for draw in (raw.StatelessRandomUniform, raw.StatelessRandomNormal, raw.StatelessTruncatedNormal):
-        yield draw(shape=[5], seed=[1, -2])
+    for draw in ("RandomUniform", "RandomNormal", "TruncatedNormal"):
+        yield getattr(raw, f"Stateless{draw}")(shape=[5], seed=[1, -2])
     for draw in ("uniform", "normal", "truncated_normal"):
         yield getattr(tf.random, f"stateless_{draw}")([5], [3, 4])
     for dtype in (tf.int32, tf.int64):
         yield tf.random.uniform([5], -3, 90, dtype, seed=1)
         yield tf.random.stateless_uniform([5], [1, 2], -3, 90, dtype)
-    yield tf.map_fn(lambda x: x + tf.random.normal([3], seed=4), tf.zeros([4, 3]), parallel_iterations=1)
+    rows = tf.zeros([4, 3])
+    yield tf.map_fn(lambda x: x + tf.random.normal([3], seed=4), rows, parallel_iterations=1)
 
 
 def preprocessing():
