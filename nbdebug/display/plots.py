@@ -106,7 +106,7 @@ def plot_timeline(
     run: Any,
     names: str | Sequence[str],
     *,
-    statistic: str = "norm",
+    statistic: str = "auto",
     log_scale: bool | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -133,7 +133,7 @@ def plot_timeline(
     if bad := [line.first_bad for line in series if line.first_bad is not None]:
         label = f"first NaN or inf: {axis} {min(bad)}"
         ax.axvline(min(bad), color=COLOURS["nan"], linestyle=":", label=label)
-    ax.set(xlabel=axis, ylabel=statistic)
+    ax.set(xlabel=axis, ylabel=" or ".join(dict.fromkeys(line.measure for line in series)))
     ax.legend()
     return ax
 

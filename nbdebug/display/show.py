@@ -43,6 +43,15 @@ def show(result: object, *, tab: str | None = None) -> None:
     present((render or _render_array)(result, tab))
 
 
+def prepare() -> None:
+    """In a kernel, load and pack the panel now, so that the first recording does not pay for it."""
+    if kernel_shell() is not None:
+        from nbdebug.display.live.bundle import script_for
+        from nbdebug.display.live.panel import Panel
+
+        script_for(Panel._entry, Panel._styles)
+
+
 def _render_run(run: Run, tab: str | None) -> Rendering:
     return _render_overview(Overview(run), tab)
 

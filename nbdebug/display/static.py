@@ -74,7 +74,7 @@ def overview_html(overview: Overview, tab: str | None = None) -> str:
     verdict = verdict_html(overview.banner)
     if overview.opens_on_profile(tab):
         return verdict + report_html(overview.report())
-    rows = [row_of(tensor) for tensor in overview.top]
+    rows = overview.top_rows
     if not rows or overview.opening_tensor is None:
         return verdict or paragraph("No tensors.")
     notes = "".join(map(paragraph, table_footnotes(overview, rows)))

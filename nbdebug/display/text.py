@@ -150,7 +150,7 @@ def _columns(text: str) -> int:
 
 
 def _table_lines(overview: Overview) -> list[str]:
-    rows = [row_of(tensor) for tensor in overview.top]
+    rows = overview.top_rows
     if not rows:
         return [] if overview.judged and overview.run.mode != "off" else ["No tensors."]
     table = formatting.text_table([HEADINGS, *map(cells_of, rows)], NUMERIC_COLUMNS)

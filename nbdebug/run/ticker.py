@@ -2,16 +2,36 @@
 
 from __future__ import annotations
 
+import math
 import time
+from collections import defaultdict
 from collections.abc import Callable
 
-from nbdebug.run.live import NodeLog
+from nbdebug.run.live import NodeLog, Output
 from nbdebug.run.progress import Progress
 from nbdebug.run.recorder import Recorder
 
 _FIRST_SECONDS = 1.0
 _EVERY_SECONDS = 0.1
 _MOST_CURVES = 6
+_MOST_POINTS = 200
+
+
+class _Curve:
+    """An evenly thinned history that always ends with the latest point."""
+
+    def __init__(self) -> None:
+        self.points: list[tuple[int, float]] = []
+        self._gap = 1
+
+    def add(self, index: int, value: float) -> None:
+        points = self.points
+        if len(points) > 1 and points[-1][0] - points[-2][0] < self._gap:
+            points.pop()
+        elif len(points) >= _MOST_POINTS:
+            del points[1::2]
+            self._gap = (index - points[0][0]) // len(points)
+        points.append((index, value))
 
 
 class Ticker:
@@ -19,13 +39,18 @@ class Ticker:
         self._recorder, self._report = recorder, report
         self._started = time.monotonic()
         self._due = self._started + _FIRST_SECONDS
+        self._curves: dict[NodeLog, _Curve] = defaultdict(_Curve)
+        self._followed_id = -1
 
     def __call__(self) -> None:
         now, recorder = time.monotonic(), self._recorder
+        if recorder.control.selection.narrows:
+            self._follow()
         if now < self._due or recorder.thread() is not recorder.main_thread:
             return
         self._due = now + _EVERY_SECONDS
         where = recorder.latest_step
+        logs = [log for log, curve in list(self._curves.items()) if len(curve.points) > 1]
         self._report(
             Progress(
                 where.log.loop.header or None,
@@ -33,19 +58,34 @@ class Ticker:
                 where.length,
                 now - self._started,
                 recorder.latest_id + 1,
-                self._curves() if recorder.control.selection.narrows else {},
+                {
+                    _plainest_name(log): list(self._curves[log].points)
+                    for log in sorted(logs, key=_depth)[:_MOST_CURVES]
+                },
             )
         )
 
-    def _curves(self) -> dict[str, list[tuple[int, float]]]:
-        logs = [log for log in list(self._recorder.logs.values()) if any(log.watches.values())]
-        logs = sorted((log for log in logs if log.count > 1 and log.trend), key=_depth)
-        return {f"{log.node.name}:0": _curve(log) for log in logs[:_MOST_CURVES]}
+    def _follow(self) -> None:
+        """The recorder ticks after each execution of a watched node, so none is missed."""
+        window = self._recorder.window
+        outputs = window[-1].outputs if window else ()
+        if outputs and outputs[0].facts.debug_ops and outputs[0].id > self._followed_id:
+            output = outputs[0]
+            self._followed_id = output.id
+            if (height := _height(output)) is not None:
+                self._curves[output.log].add(output.index, height)
+
+
+def _height(output: Output) -> float | None:
+    value, layout = output.value, output.layout
+    if value is not None and value.size == 1 and value.dtype.kind in "biuf":
+        return float(value.item())
+    return math.nan if layout.has_nan else math.inf if layout.has_inf else output.norm
+
+
+def _plainest_name(log: NodeLog) -> str:
+    return min((log.node.name, *log.aliases), key=lambda name: name.count("/"))
 
 
 def _depth(log: NodeLog) -> int:
-    return min(name.count("/") for name in (log.node.name, *log.aliases))
-
-
-def _curve(log: NodeLog) -> list[tuple[int, float]]:
-    return [(index if step is None else step, norm) for index, step, norm in log.trend]
+    return _plainest_name(log).count("/")

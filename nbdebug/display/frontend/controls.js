@@ -72,9 +72,12 @@ export function menu(label, choices, chosen, choose) {
  * @param {(text: string) => unknown} enter
  * @param {import("./dom.js").Attributes} [attributes] */
 export function field(label, value, enter, attributes = {}) {
-  const onchange = (/** @type {any} */ event) => enter(event.target.value);
+  const onchange = () => input.value !== value && enter((value = input.value));
   const common = { "aria-label": label, "data-key": label, spellcheck: "false", autocomplete: "off" };
-  return /** @type {HTMLInputElement} */ (h("input.field", { ...common, value, onchange, ...attributes }));
+  // JupyterLab cancels Enter, so the browser's own change event does not follow it.
+  const events = { onchange, onkeydown: keys({ Enter: onchange }) };
+  const input = /** @type {HTMLInputElement} */ (h("input.field", { ...common, ...events, value, ...attributes }));
+  return input;
 }
 
 /** A filter that reports as the user types.
@@ -87,10 +90,13 @@ export function search(placeholder, type) {
 
 /**
  * @param {string} label
- * @param {string} text */
-export function copyButton(label, text) {
-  const button = action(label, () => copy(text, button).then(confirm), text);
-  function confirm() {
+ * @param {() => string | Promise<string>} source gives the text, or nothing if there is none */
+export function copyButton(label, source) {
+  const button = action(label, onclick);
+  async function onclick() {
+    const text = await source();
+    if (!text) return;
+    await copy(text, button);
     put(button, "Copied");
     setTimeout(() => put(button, label), 1200);
   }

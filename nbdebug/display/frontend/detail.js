@@ -5,7 +5,7 @@ import { heatMap } from "./heatmap.js";
 import { distribution } from "./histogram.js";
 
 /**
- * @typedef {Record<"name" | "label" | "layout" | "where" | "code", string>
+ * @typedef {Record<"name" | "label" | "layout" | "where", string> & {hasCode: boolean}
  *   & Record<"statistics" | "inputs", [string, string, string][]>} Detail
  */
 
@@ -14,19 +14,19 @@ export default function detail(link) {
   /** @param {[string, string, string]} input */
   const chip = ([name, label, tone]) =>
     h(`button.chip.${tone}`, { title: name, onclick: () => link.set({ selected: name }) }, label);
+  const code = () => link.ask("write_code").then(() => (link.get("_notice") ? "" : link.get("_code")));
   /** @param {Detail} tensor */
   function draw(tensor) {
-    const slicing = link.get("slicing");
     return [
       h(
         ".section",
         {},
         h("span.clip", { title: `${tensor.name}\n${tensor.layout}` }, h("b.title", {}, tensor.label), h("span.muted", {}, tensor.layout)),
-        tensor.code && copyButton("Copy as code", tensor.code + (slicing && `[${slicing}]`)),
+        tensor.hasCode && copyButton("Copy as code", code),
       ),
       h(".origin", {}, h("span", {}, tensor.where, tensor.inputs.length > 0 && " · from"), tensor.inputs.map(chip)),
       statistics(tensor.statistics),
     ];
   }
-  return h(".detail.padded", {}, bound(link, ".facts", "detail", draw, ["slicing"]), distribution(link), heatMap(link));
+  return h(".detail.padded", {}, bound(link, ".facts", "detail", draw), distribution(link), heatMap(link));
 }

@@ -68,6 +68,15 @@ export function grouped(count) {
   return count.toLocaleString("en-US");
 }
 
+/** Keep a CSS variable at the length of the longest text so far, so that a column only ever grows.
+ * @param {HTMLElement} element
+ * @param {string} variable
+ * @param {string[]} texts */
+export function widen(element, variable, texts) {
+  const longest = Math.max(Number(element.style.getPropertyValue(variable)), ...texts.map((text) => text.length));
+  element.style.setProperty(variable, String(longest));
+}
+
 /** Scroll a box, and not the notebook, until a stretch of it shows.
  * @param {Element} box
  * @param {number} top

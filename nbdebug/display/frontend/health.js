@@ -4,21 +4,21 @@ import { grouped, h } from "./dom.js";
 const PARTS = ["negative", "zero", "positive", "inf", "nan"];
 const NAMES = ["negative", "zero", "positive", "±inf", "NaN"];
 
-/**
- * @param {number[]} bars
- * @param {number} negativeBars */
-export function sparkline(bars, negativeBars) {
+/** @param {{bars: number[], negative_bars: number, parts: number[]}} row */
+export function sparkline({ bars, negative_bars, parts }) {
+  const isAllZero = !parts[0] && !parts[2];
   const tallest = Math.max(...bars);
   const columns = bars.map((count, at) => {
-    const tone = count ? (at < negativeBars ? "negative" : "positive") : "zero";
+    const tone = count && !isAllZero ? (at < negative_bars ? "negative" : "positive") : "zero";
     return h(`i.${tone}`, { style: `height:${count ? 2 + (16 * count) / tallest : 1}px` });
   });
   return h("span.sparkline", {}, columns);
 }
 
-/** @param {number[]} parts counts, in the order of PARTS */
-export function healthBar(parts) {
-  const title = parts.flatMap((count, at) => (count ? [`${grouped(count)} ${NAMES[at]}`] : [])).join(", ");
+/** @param {{parts: number[], is_estimate: boolean}} row whose counts are in the order of PARTS */
+export function healthBar({ parts, is_estimate }) {
+  const amount = (/** @type {number} */ at) => (is_estimate && at < 3 ? `about ${compact(parts[at])}` : grouped(parts[at]));
+  const title = parts.flatMap((count, at) => (count ? [`${amount(at)} ${NAMES[at]}`] : [])).join(", ");
   const pieces = parts.map((count, at) => count > 0 && h(`i.${PARTS[at]}`, { style: `flex:${count}` }));
   return h("span.health", { title, role: "img", "aria-label": title }, pieces);
 }
@@ -28,7 +28,13 @@ export function healthBar(parts) {
  * @param {string} tone
  * @param {boolean} [isOrigin] */
 export function badge(text, tone, isOrigin) {
-  return text && h(`span.badge.${tone}${isOrigin ? ".filled" : ""}`, { title: text }, text.replace(/, .*/, " +"));
+  const short = text.replace(/, .*/, " +").replace(/\d+(,\d+)+/, (count) => compact(Number(count.replaceAll(",", ""))));
+  return text && h(`span.badge.${tone}${isOrigin ? ".filled" : ""}`, { title: text }, short);
+}
+
+/** @param {number} count */
+function compact(count) {
+  return count.toLocaleString("en-US", { notation: "compact" });
 }
 
 export function legend() {

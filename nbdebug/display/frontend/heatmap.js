@@ -31,7 +31,7 @@ export function heatMap(link) {
     }
     read(cursorAt);
     return [
-      sectionHeading(["Elements ", elements.transposed && h("span.muted", {}, "transposed")], scale(elements)),
+      sectionHeading("Elements", scale(elements)),
       (shape.length > 2 || block > 1 || link.get("slicing")) && slicer(link, elements),
       problem && message(problem, true),
       grid(link, elements, cursorAt, read),
@@ -91,7 +91,7 @@ function slicer(link, { slicing, fixed, shape }) {
  * @param {Elements} elements
  * @param {number} cursorAt
  * @param {(at: number) => void} read */
-function grid(link, { levels, texts, columns, offsets, block, row_labels, column_labels }, cursorAt, read) {
+function grid(link, { levels, texts, columns, offsets, block, row_labels, column_labels, transposed }, cursorAt, read) {
   const isLabelled = columns <= MOST_LABELLED.columns && levels.length <= MOST_LABELLED.cells;
   const cells = levels.map((level, at) => {
     const style = typeof level === "number" && `background:${colour(isLabelled ? level / 2 : level)}`;
@@ -109,7 +109,7 @@ function grid(link, { levels, texts, columns, offsets, block, row_labels, column
       tabindex: 0,
       "data-key": "cells",
       "aria-label": "Elements",
-      style: `grid-template:repeat(${rows},${Math.max(Math.min(Math.floor(120 / rows), 22), 6)}px)/repeat(${columns},minmax(0,1fr))`,
+      style: `grid-template:repeat(${rows},${Math.max(Math.min(Math.floor(120 / rows), 22), 5)}px)/repeat(${columns},minmax(0,1fr))`,
       onpointerover: (event) => under(event) >= 0 && read(under(event)),
       onpointerleave: () => read(cursorAt),
       onclick: (event) => choose(under(event)),
@@ -118,5 +118,7 @@ function grid(link, { levels, texts, columns, offsets, block, row_labels, column
     cells,
   );
   const ends = (/** @type {string[]} */ labels) => [...new Set(labels)].map((label) => h("span", {}, label));
-  return h(".plane", {}, h(".row-ends", {}, ends(row_labels)), sheet, h(".column-ends", {}, ends(column_labels)));
+  const [first, last] = ends(column_labels);
+  const across = h(".column-ends", {}, first, transposed && h("span", {}, "transposed"), last);
+  return h(".plane", {}, h(".row-ends", {}, ends(row_labels)), sheet, across);
 }

@@ -46,6 +46,21 @@ export class Link {
     this.model.save_changes();
   }
 
+  /** Ask for an action, and wait until the kernel has done it.
+   * @param {string} action
+   * @returns {Promise<void>} */
+  ask(action) {
+    this.act(action);
+    return new Promise((resolve) => {
+      const check = () => {
+        if (this.unanswered().length) return;
+        this.model.off("change:_answered", check);
+        resolve();
+      };
+      this.model.on("change:_answered", check);
+    });
+  }
+
   /** @returns {[number, string, unknown][]} */
   unanswered() {
     return this.get("_requests").filter((/** @type {[number]} */ [n]) => n > this.get("_answered"));

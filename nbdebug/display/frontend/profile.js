@@ -9,7 +9,7 @@ import { gridLine } from "./histogram.js";
  *   & {level: number, share: number, cells: string[]}} Line
  * @typedef {{key: string | null, label: string, size: string, level: number, left: number,
  *   width: number}} Bar
- * @typedef {Record<"label" | "op" | "slowest" | "sample", string> & {hasSource: boolean,
+ * @typedef {Record<"label" | "op" | "slowest" | "sample", string> & {hasSource: boolean, isOwn: boolean,
  *   statistics: [string, string, string][], calls: [number, number, string][],
  *   operands: [string, string, string, boolean][]}} Detail
  * @typedef {{measure: string, columns: [string, string][], lines: Line[], selected: string,
@@ -28,7 +28,7 @@ const BAR_HEIGHT = 25;
 export default function profile(link) {
   const drawer = bound(link, ".drawer", "profile_options", (options) => optionFields(link, options));
   drawer.hidden = true;
-  const commandLine = (/** @type {Options} */ { line }) => [h("code.clip", {}, line), copyButton("Copy", line)];
+  const commandLine = (/** @type {Options} */ { line }) => [h("code.clip", {}, line), copyButton("Copy", () => line)];
   return pane({
     tools: link.view("profile_options")?.fixed ? [] : tools(link, drawer),
     above: [drawer, quiet(link, ".icicle", (data) => icicle(link, data))],
@@ -82,12 +82,13 @@ function icicle(link, { icicle, selected, above }) {
   const bars = icicle.map(({ key, label, size, level, left, width }) => {
     const attributes = {
       title: `${label} ${size}`,
+      "aria-label": `${label} ${size}`,
       style: `left:${percent(left)};width:calc(${percent(width)} - 2px);top:${level * BAR_HEIGHT}px`,
       disabled: key === null,
       "aria-pressed": key === selected,
       onclick: () => link.act("zoom_row", level ? key : (above ?? "")),
     };
-    return h("button", attributes, !level && above !== null && "‹ ", label, h("span", {}, size));
+    return h("button", attributes, h("span.clip", {}, !level && above !== null && "‹ ", label, h("span", {}, size)));
   });
   const levels = Math.max(0, ...icicle.map((bar) => bar.level + 1));
   return h("", { style: `height:${levels * BAR_HEIGHT}px` }, bars);
@@ -173,14 +174,14 @@ function treeLine(link, { key, name, code, state, level, share, cells }, selecte
 /**
  * @param {Link} link
  * @param {Detail} detail */
-function rowDetail(link, { label, op, hasSource, statistics: figures, calls, slowest, sample, operands }) {
+function rowDetail(link, { label, op, hasSource, isOwn, statistics: figures, calls, slowest, sample, operands }) {
   const showSource = hasSource && link.get("tab") && action("Show source", () => link.act("show_source"));
   const bars = calls.map(([call, share, time]) => h("span.bar", { title: `call ${call}: ${time}` }, h("i.positive", { style: `height:${percent(share)}` })));
   const tick = (/** @type {string} */ text, /** @type {string} */ edge) => h("span.x-tick", { style: `${edge}:0` }, text);
   return [
     h(".section", {}, h("span.clip", { title: label }, h("b.title", {}, label), h("span.muted", {}, op)), showSource),
     statistics(figures),
-    calls.length > 0 && sectionHeading("Time per call", h("span.muted", {}, sample)),
+    calls.length > 0 && sectionHeading(isOwn ? "Own time per call" : "Time per call", h("span.muted", {}, sample)),
     calls.length > 0 &&
       h(".chart.calls", {}, gridLine(1, slowest), h(".bars", {}, bars, tick(`call ${calls[0][0]}`, "left"), tick(String(calls.at(-1)?.[0]), "right"))),
     operands.length > 0 && sectionHeading("Operands"),

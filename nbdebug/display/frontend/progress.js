@@ -36,11 +36,19 @@ function draw({ title, loop, facts, share, curves }) {
  * @param {HTMLElement} root
  * @param {Link} link */
 export function place(root, link) {
+  link.watch(["cell"], () => moveToCell(root, link));
+}
+
+/**
+ * @param {HTMLElement} root
+ * @param {Link} link */
+function moveToCell(root, link) {
   const cells = [...(link.model.widget_manager?.context?.model?.cells ?? [])];
   const index = cells.findIndex((cell) => cell.id === link.get("cell"));
   const running = [...document.querySelectorAll(`.jp-CodeCell[data-windowed-list-index="${index}"]`)].filter((cell) =>
     cell.querySelector(".jp-InputPrompt")?.textContent?.includes("*"),
   );
-  root.classList.add(running.length === 1 ? "nbd-in-cell" : "nbd-floating");
+  root.classList.toggle("nbd-in-cell", running.length === 1);
+  root.classList.toggle("nbd-floating", running.length !== 1);
   (running.length === 1 ? running[0] : document.body).append(root);
 }

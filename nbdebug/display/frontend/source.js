@@ -1,6 +1,6 @@
 // The user's code, with what each line made beside it. Every subexpression can be selected.
 import { action, bound, menu, message, pane } from "./controls.js";
-import { h, percent, reveal, whenShown } from "./dom.js";
+import { h, percent, reveal, whenShown, widen } from "./dom.js";
 import { badge, healthBar, legend } from "./health.js";
 import { stepper } from "./steps.js";
 
@@ -8,7 +8,7 @@ import { stepper } from "./steps.js";
 /**
  * @typedef {[start: number, end: number, tensor: string, tone: string]} Span
  * @typedef {{number: number, text: string, spans?: Span[], time?: string, heat?: number,
- *   result?: {name: string, shape: string, parts: number[], bad: string, tone: string}}} Line
+ *   result?: {name: string, shape: string, parts: number[], is_estimate: boolean, bad: string, tone: string}}} Line
  * @typedef {{files: [string, string][], file: string, lines: Line[], page: number, pages: number,
  *   note?: string}} Source
  */
@@ -31,7 +31,12 @@ export function source(link, side) {
     const line = listing.querySelector("[aria-selected]");
     if (line instanceof HTMLElement) reveal(listing, line.offsetTop, line.offsetHeight);
   }
-  link.watch(["_source"], follow);
+  link.watch(["_source"], () => {
+    /** @type {Line[]} */
+    const lines = link.view("source")?.lines ?? [];
+    widen(listing, "--nbd-shape-letters", lines.map((line) => line.result?.shape ?? ""));
+    follow();
+  });
   whenShown(listing, follow);
   return pane({
     tools: [bound(link, "span.controls", "source", (data) => files(link, data)), stepper(link)],
@@ -65,9 +70,9 @@ function sourceLine(link, { number, text, spans = [], result, time, heat = 0 }) 
     ".source-line",
     { "aria-selected": isSelected, onclick },
     h("span.number", {}, number),
-    h("span.code", {}, nested(link, [...text], 0, Infinity, spans)),
+    h("span.code", { style: `--nbd-indent:${Math.min(text.search(/\S|$/), 16) + 2}ch` }, nested(link, [...text], 0, Infinity, spans)),
     h("span.shape-cell", {}, result?.shape),
-    h("span.health-cell", {}, result && (badge(result.bad, result.tone) || healthBar(result.parts))),
+    h("span.health-cell", {}, result && (badge(result.bad, result.tone) || healthBar(result))),
     h("span.time", { style: `--nbd-share:${percent(heat)}` }, time),
   );
 }

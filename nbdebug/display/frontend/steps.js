@@ -4,7 +4,7 @@ import { grouped, h, put } from "./dom.js";
 
 /**
  * @typedef {object} Steps
- * @property {[number, boolean][]} ticks a step, and whether it has a NaN or inf
+ * @property {[number, string][]} ticks a step, and "nan" or "inf" if it has any
  * @property {number} passes
  * @property {number} recorded
  * @property {number} loop
@@ -51,7 +51,7 @@ export function stepper(link, offersAll = false) {
     if (!steps || !ticks.length) return;
     strip.setAttribute("aria-valuenow", step ?? "");
     strip.title = `${grouped(steps.recorded)} of ${grouped(steps.passes)} steps have records`;
-    put(strip, ticks.map(([at, isBad]) => h(`i.${isBad ? "nan" : "zero"}.${at === step ? "current" : ""}`)));
+    put(strip, ticks.map(([at, tone]) => h(`i.${tone || "zero"}.${at === step ? "current" : ""}`)));
     const chooseLoop = (/** @type {string} */ id) => link.act("choose_loop", Number(id));
     const style = `width:${Math.max(String(steps.passes).length, 2) + 2}ch`;
     put(

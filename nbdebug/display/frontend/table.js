@@ -1,6 +1,6 @@
 // The tensor table. It scrolls as if it held every row, and asks the kernel for those in sight.
 import { action, bound, keys, message, pane, search, segments } from "./controls.js";
-import { grouped, h, put, reveal, whenShown } from "./dom.js";
+import { grouped, h, put, reveal, whenShown, widen } from "./dom.js";
 import { badge, healthBar, legend, sparkline } from "./health.js";
 import { stepper } from "./steps.js";
 
@@ -8,7 +8,7 @@ import { stepper } from "./steps.js";
 /**
  * @typedef {Record<"name" | "label" | "op" | "expression" | "shape" | "dtype" | "min" | "max" | "bad"
  *   | "tone" | "missing", string> & {bars: number[], negative_bars: number, parts: number[],
- *   step: number | null}} Row
+ *   step: number | null, is_assigned: boolean, is_estimate: boolean}} Row
  * @typedef {{scope: string, when: string, folded: boolean}} Heading
  * @typedef {{query: string, start: number, lines: ({order: number, row: Row} | Heading)[],
  *   length: number, follow: number | null, count: number, total: number, bad: number,
@@ -33,7 +33,9 @@ const LARGEST_FIRST = ["shape", "max", "health"];
  * @param {Link} link
  * @param {HTMLElement} [side] */
 export default function table(link, side) {
-  const body = viewport(link);
+  const frame = h(".table", { role: "grid", "aria-label": "Tensors" });
+  const body = viewport(link, frame);
+  frame.append(header(link), body);
   const filter = search("Filter: name, op:exp, max>1e3", (text) => link.set({ filter: text }));
   filter.input.addEventListener("keydown", keys({ ArrowDown: () => (body.focus(), link.act("move", 0)) }));
   link.watch(["filter"], () => {
@@ -41,7 +43,7 @@ export default function table(link, side) {
   });
   return pane({
     tools: [filter.element, healthChoice(link), stepper(link, true)],
-    main: h(".table", { role: "grid", "aria-label": "Tensors" }, header(link), body),
+    main: frame,
     side,
     footer: [legend(), counts(link)],
   });
@@ -50,10 +52,10 @@ export default function table(link, side) {
 /** @param {Link} link */
 function healthChoice(link) {
   const element = h("");
-  let bad = 0;
+  let [bad, tone] = [0, ""];
   link.watch(["_table", "only_bad"], () => {
-    bad = link.view("table")?.bad ?? bad;
-    const label = ["Non-finite ", h(bad ? "b.nan" : "span", {}, grouped(bad))];
+    ({ bad = bad, tone = tone } = link.view("table") ?? {});
+    const label = ["Non-finite ", h(bad ? `b.${tone}` : "span", {}, grouped(bad))];
     const choose = (/** @type {boolean} */ only_bad) => link.set({ only_bad });
     put(element, segments([[false, "All"], [true, label]], link.get("only_bad"), choose));
   });
@@ -80,14 +82,16 @@ function header(link) {
       return h("button", attributes, label, key === sorted && (reverse ? " ↓" : " ↑"));
     }
     const cell = (/** @type {string[]} */ column) =>
-      h(`span.${column[0]}-cell`, { role: "columnheader" }, button(column), column[0] === "name" && [" = ", button(["op", "op"])]);
+      h(`span.${column[0]}-cell`, { role: "columnheader" }, button(column), column[0] === "name" && [" · ", button(["op", "Op"])]);
     put(element, COLUMNS.map(cell));
   });
   return element;
 }
 
-/** @param {Link} link */
-function viewport(link) {
+/**
+ * @param {Link} link
+ * @param {HTMLElement} frame */
+function viewport(link, frame) {
   const act = (/** @type {string} */ name, /** @type {number} */ distance) => () => link.act(name, distance);
   const onkeydown = keys({
     ArrowDown: act("move", 1),
@@ -122,6 +126,10 @@ function viewport(link) {
     const query = shown?.query;
     shown = link.view("table");
     sheet.style.cssText = shown?.length ? `height:${shown.length * LINE}px;padding-top:${shown.start * LINE}px` : "";
+    const rows = shown?.lines?.flatMap((line) => ("row" in line ? [line.row] : [])) ?? [];
+    widen(frame, "--nbd-shape-letters", rows.map((row) => row.shape));
+    widen(frame, "--nbd-dtype-letters", rows.map((row) => row.dtype));
+    widen(frame, "--nbd-number-letters", rows.flatMap((row) => [row.min, row.max]));
     put(sheet, shown && lines(link, shown, element));
     if (query !== shown?.query) element.scrollTop = 0;
     follow();
@@ -138,8 +146,8 @@ function lines(link, table, box) {
   if (table.error) return message(table.error, true);
   if (!table.total) return message("No tensor was kept: none was watched, or the run only took times.");
   if (!table.length) {
-    const widen = link.get("step") !== null && action("Search all steps", () => link.act("toggle_all_steps"));
-    return message([widen ? "No tensor matches in this step. " : "No tensor matches.", widen]);
+    const elsewhere = link.get("step") !== null && action("Search all steps", () => link.act("toggle_all_steps"));
+    return message([elsewhere ? "No tensor matches in this step. " : "No tensor matches.", elsewhere]);
   }
   return table.lines.map((line) =>
     "row" in line ? row(link, line.order, line.row, table) : heading(link, line, box),
@@ -171,19 +179,19 @@ function heading(link, { scope, when, folded }, box) {
  * @param {Table} table */
 function row(link, order, row, table) {
   const showsStep = row.step !== null && link.get("step") === null && link.get("sort_by") !== "order";
-  const detail = `${showsStep ? ` step ${row.step}` : ""} = ${row.expression || row.op}`;
+  const detail = `${showsStep ? ` step ${row.step}` : ""}${row.is_assigned ? " =" : ""} ${row.expression || row.op}`;
   const values = row.missing
     ? h("span.muted", { title: row.missing }, "not kept")
-    : sparkline(row.bars, row.negative_bars);
+    : sparkline(row);
   const cells = [
     order,
-    [h("b", {}, row.label), row.expression !== row.label && h("span.muted", {}, detail)],
+    [h("b", {}, row.label), (showsStep || (row.expression || row.op) !== row.label) && h("span.muted", {}, detail)],
     row.shape,
     row.dtype,
     values,
     row.min,
     row.max,
-    [healthBar(row.parts), badge(row.bad, row.tone, table.origins.includes(row.name))],
+    [healthBar(row), badge(row.bad, row.tone, table.origins.includes(row.name))],
   ];
   const attributes = {
     role: "row",

@@ -6,7 +6,7 @@ import { gridLine } from "./histogram.js";
 
 /** @typedef {import("./link.js").Link} Link */
 /**
- * @typedef {{name: string, label: string,
+ * @typedef {{name: string, label: string, measure: string,
  *   points: [step: number, height: number | null, text: string, tone: string][]}} Series
  * @typedef {{steps: number[], columns: number[][], tones: string[]}} Bands
  * @typedef {{axis: string, statistics: string[], first: number, last: number, log: boolean,
@@ -32,7 +32,7 @@ function tools(link, { statistics, log, choices }) {
   return [
     field("Add a tensor", "", add, { placeholder: "Add a tensor by name", list, style: "width:16em" }),
     h("datalist", { id: list }, choices.map((value) => h("option", { value }))),
-    menu("Statistic", statistics.map((name) => [name, name]), link.get("statistic"), (statistic) => link.set({ statistic })),
+    menu("Statistic", statistics.map((name) => [name, name === "auto" ? "value or norm" : name]), link.get("statistic"), (statistic) => link.set({ statistic })),
     toggle("log scale", log, () => link.set({ log_scale: !log })),
   ];
 }
@@ -104,7 +104,7 @@ function roundSteps(first, last) {
  * @param {Series} line
  * @param {number} at
  * @param {number} step */
-function reading(link, { name, label, points }, at, step) {
+function reading(link, { name, label, measure, points }, at, step) {
   const [, , text, tone] = points.find((point) => point[0] === step) ?? [];
   /** @type {string[]} */
   const plotted = link.get("plotted");
@@ -114,7 +114,8 @@ function reading(link, { name, label, points }, at, step) {
     {},
     h("span.sample", {}, plot(curve([[0, 0.5], [1, 0.5]], at))),
     h("code", {}, label),
-    h("b", {}, text || "–"),
+    h("span.muted", {}, measure),
+    (text || !tone) && h("b", {}, text || "–"),
     tone && h(`b.${tone}`, {}, tone === "nan" ? "NaN" : tone),
     at > 0 && h("button.action", { onclick: remove, "aria-label": `Remove ${label}` }, "×"),
   );

@@ -66,7 +66,7 @@ def _curve(name: str, points: list[tuple[int, float]]) -> dict[str, Any]:
     scale = Scale.fitting([value for _, value in finite], None)
     start, length = points[0][0], (points[-1][0] - points[0][0]) or 1
     return {
-        "name": name.removesuffix(":0"),
+        "name": name,
         "latest": formatting.number(points[-1][1], 4),
         "bad": not math.isfinite(points[-1][1]),
         "log": scale.is_log,

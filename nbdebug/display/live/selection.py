@@ -10,7 +10,7 @@ import traitlets
 
 from nbdebug.display.live.base import LiveWidget, view
 from nbdebug.display.live.bundle import FRONTEND
-from nbdebug.display.views.catalog import OUTSIDE, Catalog, full_name
+from nbdebug.display.views.catalog import OUTSIDE, Catalog
 from nbdebug.display.views.overview import Overview
 from nbdebug.display.views.rows import opening_step
 from nbdebug.display.views.subjects import as_run
@@ -92,11 +92,11 @@ class RunWidget(LiveWidget):
 
     def _select(self, tensor: Tensor | None) -> None:
         if tensor is not None:
-            self.selected = full_name(tensor)
+            self.selected = self._catalog.name_of(tensor)
 
     @traitlets.validate("selected")
     def _with_full_name(self, proposal: Any) -> str:
-        return proposal.value and full_name(self._catalog.find(proposal.value))
+        return proposal.value and self._catalog.name_of(self._catalog.find(proposal.value))
 
     @traitlets.validate("step")
     def _on_a_recorded_step(self, proposal: Any) -> int | None:

@@ -10,8 +10,8 @@ from nbdebug.display.live.base import view
 from nbdebug.display.live.bundle import FRONTEND
 from nbdebug.display.live.selection import RunWidget
 from nbdebug.display.views import table
-from nbdebug.display.views.catalog import Positions
-from nbdebug.display.views.detail import detail_of, first_bad, heat_map_of
+from nbdebug.display.views.catalog import TONES, Positions
+from nbdebug.display.views.detail import code_for, detail_of, first_bad, heat_map_of
 from nbdebug.display.views.distribution import Distribution, distribution_of
 from nbdebug.display.views.elements import next_bad, plane_around, unravel
 from nbdebug.display.views.query import matching
@@ -84,6 +84,7 @@ class TensorTable(RunWidget):
             "count": listing.count,
             "total": len(catalog.tensors),
             "bad": int(catalog.bad[self._in_step()].sum()),
+            "tone": TONES[catalog.badness[self._in_step()].max(initial=0)],
             "origins": [card.tensor for card in self._overview.verdict.cards],
         }
 
@@ -111,6 +112,7 @@ class TensorViewer(Histogram):
 
     slicing = traitlets.Unicode(help="The plane to draw, such as `0, :, 10:20`.").tag(sync=True)
     cursor: Any = traitlets.Tuple(default_value=None, allow_none=True, help="An element's index.")
+    _code = traitlets.Unicode().tag(sync=True)
 
     @traitlets.observe("selected")
     def _start_afresh(self, change: Any) -> None:
@@ -143,16 +145,28 @@ class TensorViewer(Histogram):
             raise InputError("The selected tensor has no value.")
         return self.tensor.value
 
+    def _cursor(self) -> tuple[int, ...] | None:
+        return self.cursor or (first_bad(self.tensor) if self.tensor else None)
+
     def _plane(self) -> Plane:
         try:
-            return parse_slicing(self.slicing, self._value().shape)
+            return parse_slicing(self.slicing, self._value().shape, self._cursor())
         except InputError:
-            return parse_slicing("", self._value().shape)
+            return parse_slicing("", self._value().shape, self._cursor())
 
     def _look_at(self, position: tuple[int, ...]) -> None:
         value = self._value()
         self.slicing = slicing_text(plane_around(value, self._plane(), position), value.shape)
         self.cursor = position
+
+    def _do_write_code(self, _: None) -> None:
+        """Done on request, because later cells change which names reach the Run."""
+        self._code = ""
+        if self.tensor:
+            self._code = code_for(self.run, self.tensor) + (self.slicing and f"[{self._indices()}]")
+
+    def _indices(self) -> str:
+        return slicing_text(self._plane(), self._value().shape) or "()"
 
     def _do_point_at(self, offset: int) -> None:
         self.cursor = unravel(offset, self._value().shape)
@@ -161,6 +175,5 @@ class TensorViewer(Histogram):
         self._look_at(unravel(offset, self._value().shape))
 
     def _do_next_bad(self, kind: str) -> None:
-        after = self.cursor or (first_bad(self.tensor) if self.tensor else None)
-        if (position := next_bad(self._value(), after, nan=kind == "nan")) is not None:
+        if (position := next_bad(self._value(), self._cursor(), nan=kind == "nan")) is not None:
             self._look_at(position)

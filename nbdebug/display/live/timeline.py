@@ -22,7 +22,7 @@ class Timeline(RunWidget):
     _styles = (*RunWidget._styles, FRONTEND / "timeline.css")
 
     plotted: Any = traitlets.List(traitlets.Unicode(), help="More tensors, by name.").tag(sync=True)
-    statistic = traitlets.Enum(timeline.STATISTICS, "norm").tag(sync=True)
+    statistic = traitlets.Enum(timeline.STATISTICS, "auto").tag(sync=True)
     log_scale = traitlets.Bool(None, allow_none=True, help="None chooses.").tag(sync=True)
 
     @traitlets.validate("plotted")

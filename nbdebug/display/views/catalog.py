@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cached_property
-from itertools import count
+from functools import cache, cached_property
+from itertools import count, groupby
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nbdebug.display.views.glance import glance_at
 from nbdebug.run.model import Layout, Loop, Node, Tensor
 from nbdebug.run.run import Run
+from nbdebug.run.summary import Summary
 
 Positions: TypeAlias = NDArray[np.intp]  # into Catalog.tensors
 OUTSIDE = -1  # the loop and the step of a tensor that no loop made
+TONES = ("", "inf", "nan")  # from healthy to worst
 
 
 def full_name(tensor: Tensor) -> str:
@@ -45,6 +49,8 @@ class Catalog:
         self.tensors = [tensor for tensor in run.all_tensors if tensor.debug_ops]
         # By name: the figures, and which of them are known so far. See views.statistics.
         self.statistics: dict[str, tuple[NDArray[np.float64], NDArray[np.bool_]]] = {}
+        self.glance: Callable[[Tensor], Summary | None] = cache(glance_at)
+        self._named: dict[str, Tensor] = {}
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -56,15 +62,22 @@ class Catalog:
         return np.array([ids[tensor.node] for tensor in self.tensors], np.intp)
 
     @cached_property
-    def loop_ids(self) -> Positions:
+    def _stretches(self) -> Positions:
+        """Three rows, with the loop, step and length of each stretch of tensors from one pass."""
         ids = {loop: at for at, loop in enumerate(self.run.loops)}
-        loops = [ids.get(t.passes[0].loop, OUTSIDE) if t.passes else OUTSIDE for t in self.tensors]
-        return np.array(loops, np.intp)
+        figures: list[int] = []
+        for passes, same in groupby(map(attrgetter("passes"), self.tensors)):
+            loop, step = passes[0] if passes else (None, OUTSIDE)
+            figures += ids.get(loop, OUTSIDE) if loop else OUTSIDE, step, len(list(same))
+        return np.array(figures, np.intp).reshape(-1, 3).T
+
+    @cached_property
+    def loop_ids(self) -> Positions:
+        return np.repeat(self._stretches[0], self._stretches[2])
 
     @cached_property
     def steps(self) -> Positions:
-        steps = [t.passes[0].number if t.passes else OUTSIDE for t in self.tensors]
-        return np.array(steps, np.intp)
+        return np.repeat(self._stretches[1], self._stretches[2])
 
     @cached_property
     def layouts(self) -> tuple[list[Layout], Positions]:
@@ -79,14 +92,20 @@ class Catalog:
         return np.array([function(layout) for layout in layouts])[layout_ids]
 
     @cached_property
+    def badness(self) -> NDArray[np.uint8]:
+        """Each tensor's place in TONES."""
+        layouts = map(attrgetter("layout"), self.tensors)
+        return np.frombuffer(bytes([2 if at.has_nan else at.has_inf for at in layouts]), np.uint8)
+
+    @cached_property
     def bad(self) -> NDArray[np.bool_]:
-        return self.by_layout(lambda layout: layout.has_nan or layout.has_inf).astype(np.bool_)
+        return self.badness > 0
 
     @cached_property
     def recorded_steps(self) -> dict[int, Positions]:
         """The steps with a listed tensor, for each loop that has any, by its place in run.loops."""
-        loops = np.unique(self.loop_ids).tolist()
-        return {at: np.unique(self.steps[self.loop_ids == at]) for at in loops if at != OUTSIDE}
+        loops, steps, _ = self._stretches
+        return {at: np.unique(steps[loops == at]) for at in sorted(set(loops.tolist()) - {OUTSIDE})}
 
     def loop_id(self, loop: Loop | None) -> int:
         return self.run.loops.index(loop) if loop in self.run.loops else OUTSIDE
@@ -115,8 +134,15 @@ class Catalog:
             wanted[at] = step if at == loop_id else self.last_step(at)
         return np.flatnonzero(self.steps == wanted[self.loop_ids])
 
+    def name_of(self, tensor: Tensor) -> str:
+        """The full name, which `find` then knows without a search."""
+        self._named[name := full_name(tensor)] = tensor
+        return name
+
     def find(self, name: str) -> Tensor:
         """The tensor for a debug tensor name. A full one needs no search through the nodes."""
+        if name in self._named:
+            return self._named[name]
         output, _, index = name.removesuffix("]").rpartition("[")
         for tensor in self.run.tensors_by_node.get(output.rpartition(":")[0], ()):
             if str(tensor.index) == index and tensor.name == output:

@@ -11,9 +11,11 @@ from nbdebug.display.views.elements import elements_of
 from nbdebug.display.views.excerpt import place
 from nbdebug.display.views.rows import short_name, tone_of
 from nbdebug.display.views.slicing import parse_slicing
+from nbdebug.display.views.statistics import statistic_of
+from nbdebug.run.active import last_run
 from nbdebug.run.errors import InputError
 from nbdebug.run.lookup import why_missing
-from nbdebug.run.model import Tensor
+from nbdebug.run.model import Execution, Tensor
 from nbdebug.run.run import Run
 
 _MOST_INPUTS = 6
@@ -22,7 +24,6 @@ _MOST_INPUTS = 6
 def detail_of(run: Run, tensor: Tensor) -> dict[str, Any]:
     span = tensor.node.span
     execution = run.execution(tensor.execution_id)
-    inputs = list(dict.fromkeys(execution.inputs))[:_MOST_INPUTS] if execution else []
     step = "" if tensor.step is None else f"step {tensor.step}"
     where = [tensor.op_type, place(run.sources, span.file, span.line) if span else "", step]
     return {
@@ -32,12 +33,29 @@ def detail_of(run: Run, tensor: Tensor) -> dict[str, Any]:
         "where": " · ".join(filter(None, where)),
         # The histogram's axis has the extremes.
         "statistics": [item for item in statistics_of(tensor) if item[0] not in ("Min", "Max")],
-        "inputs": [
-            (full_name(source), short_name(source, scope_of(run, source.node)), tone_of(source))
-            for source in inputs
-        ],
-        "code": _code_for(run, tensor) if tensor.value is not None and run.wall_nanos else "",
+        "inputs": _inputs(run, execution) if execution else [],
+        "hasCode": tensor.value is not None and bool(run.executions),
     }
+
+
+def _inputs(run: Run, execution: Execution) -> list[tuple[str, str, str]]:
+    """Name, label and tone. The label is the argument as the user wrote it, where that is known."""
+    texts = execution.node.attributes.get("arguments", ()) if execution.node.callee else ()
+    written = {
+        argument: text
+        for argument, text in zip(execution.arguments, texts, strict=False)
+        if isinstance(argument, Tensor)
+    }
+    return [
+        (
+            full_name(source),
+            formatting.one_line(
+                written.get(source) or short_name(source, scope_of(run, source.node)), 28
+            ),
+            tone_of(source),
+        )
+        for source in list(dict.fromkeys(execution.inputs))[:_MOST_INPUTS]
+    ]
 
 
 def statistics_of(tensor: Tensor) -> list[tuple[str, str, str]]:
@@ -46,8 +64,8 @@ def statistics_of(tensor: Tensor) -> list[tuple[str, str, str]]:
     counts = [("NaN", health.nan), ("inf", health.inf)] if health else []
     figures = [(name, f"{n:,} of {tensor.size:,}", name.lower()) for name, n in counts if n]
     if summary is None:
-        norm = [] if tensor.norm is None else [("Norm", formatting.number(tensor.norm), "")]
-        return [*figures, ("Size", f"{tensor.size:,}", ""), *norm]
+        norm = formatting.number(statistic_of(tensor, "norm"))
+        return [*figures, ("Size", f"{tensor.size:,}", ""), *([("Norm", norm, "")] if norm else [])]
     figures.append(("Zero", f"{summary.zero:,}", ""))
     if summary.min is not None:
         named = {"Min": summary.min, "Max": summary.max, "Mean": summary.mean, "Std": summary.std}
@@ -55,11 +73,19 @@ def statistics_of(tensor: Tensor) -> list[tuple[str, str, str]]:
     return figures
 
 
-def _code_for(run: Run, tensor: Tensor) -> str:
-    """An expression for the value, through the user's own name for the Run if it has one."""
-    variables = list(vars(sys.modules["__main__"]).items())
-    names = [name for name, value in variables if value is run and not name.startswith("_")]
-    return f"{names[0] if names else 'nbdebug.last_run()'}[{full_name(tensor)!r}]"
+def code_for(run: Run, tensor: Tensor) -> str:
+    """Code that gives the value now, through the user's own name for the Run if it has one."""
+    variables = dict(vars(sys.modules["__main__"]))
+    names = [name for name, value in variables.items() if value is run and not name.startswith("_")]
+    if not names and run is not last_run():
+        raise InputError(
+            "No code reaches this run: it is not the last, and no variable holds it. "
+            "Record it with %%graphrun -o run."
+        )
+    latest = (
+        "nbdebug.last_run()" if "nbdebug" in variables else "import nbdebug; nbdebug.last_run()"
+    )
+    return f"{names[0] if names else latest}[{full_name(tensor)!r}]"
 
 
 def first_bad(tensor: Tensor) -> tuple[int, ...] | None:

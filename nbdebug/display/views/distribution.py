@@ -60,7 +60,7 @@ def distribution_of(tensor: Tensor, log_bins: bool = False) -> Distribution:
     return Distribution(tuple(bars), tuple(ticks), bad, note)
 
 
-def between(low: float, high: float, share: float) -> float:
+def _between(low: float, high: float, share: float) -> float:
     """A point on the way from low to high, even where high - low would overflow."""
     return min(max(low * (1 - share) + high * share, low), high)
 
@@ -91,7 +91,7 @@ def _linear_bars(counts: tuple[int, ...], low: float, high: float) -> tuple[list
     if low == high:
         label = formatting.number(low, 6)
         return [Bar(label, sum(counts), _sign(low))], [Tick(0.5, label)]
-    edges = [between(low, high, at / len(counts)) for at in range(len(counts) + 1)]
+    edges = [_between(low, high, at / len(counts)) for at in range(len(counts) + 1)]
     labels = formatting.distinct_numbers(edges)
     bars = [
         Bar(f"{labels[at]} to {labels[at + 1]}", count, _sign(edges[at] / 2 + edges[at + 1] / 2))

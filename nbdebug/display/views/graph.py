@@ -10,7 +10,7 @@ from typing import Any
 from nbdebug.display import formatting
 from nbdebug.display.views.catalog import Catalog
 from nbdebug.display.views.layout import OUTER, Edge, Layout, Point, Size, lay_out
-from nbdebug.display.views.rows import tone_of
+from nbdebug.display.views.rows import is_unnamed, tone_of
 from nbdebug.display.views.scopes import Part, ScopeTree
 from nbdebug.run.model import Node, Tensor
 
@@ -47,7 +47,7 @@ def graph_view(
         {
             "key": part.key,
             "kind": "open" if part in drawing.opened else part.node.kind if part.node else "closed",
-            "label": formatting.shorten(part.label, _LONGEST_LABEL),
+            "label": _label(part),
             "caption": _caption(part),
             "box": [round(n) for n in (*corner, *drawing.sizes[part])],
             "tone": tones.get(part, ""),
@@ -71,6 +71,11 @@ def graph_view(
         "selected": chosen.key if chosen else "",
         "omitted": max(len(edges) - _MOST_EDGES, 0),
     }
+
+
+def _label(part: Part) -> str:
+    expression = part.node.expression if part.node and is_unnamed(part.node) else ""
+    return formatting.one_line(expression or part.label, _LONGEST_LABEL)
 
 
 def _caption(part: Part) -> str:
@@ -166,7 +171,7 @@ class _Drawing:
         return self._shown[leaf]
 
     def _measure(self, part: Part) -> Size:
-        label = min(len(part.label), _LONGEST_LABEL) + (2 if part.parts else 0)
+        label = len(_label(part)) + (2 if part.parts else 0)
         width = max(label * _CHARACTER, (len(_caption(part)) + 6) * _CHARACTER * 0.8) + 20
         self.sizes[part] = (width, _BOX_HEIGHT)
         if part in self.opened:

@@ -8,7 +8,7 @@ from functools import cached_property
 from nbdebug.display import formatting
 from nbdebug.display.views.catalog import Catalog
 from nbdebug.display.views.profile_detail import headline
-from nbdebug.display.views.rows import top_tensors
+from nbdebug.display.views.rows import Row, row_of, top_tensors
 from nbdebug.display.views.scopes import ScopeTree
 from nbdebug.display.views.verdict import Verdict, find, focus_of, run_verdict
 from nbdebug.profiler.build import build_report
@@ -51,10 +51,16 @@ class Overview:
         return top_tensors(self.catalog, self.focus, _TOP_ROWS)
 
     @cached_property
+    def top_rows(self) -> list[Row]:
+        return [row_of(tensor, glance=self.catalog.glance) for tensor in self.top]
+
+    @cached_property
     def opening_tensor(self) -> Tensor | None:
         """The subject of the verdict; else the latest tensor with something to draw."""
         candidates = self.top[::-1] if self.judged else self.top
-        arrays = (tensor for tensor in candidates if tensor.size > 1 and tensor.summary)
+        arrays = (
+            tensor for tensor in candidates if tensor.size > 1 and self.catalog.glance(tensor)
+        )
         return self.focus or next(arrays, candidates[0] if candidates else None)
 
     @cached_property

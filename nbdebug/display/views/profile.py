@@ -130,7 +130,12 @@ class ProfileTree:
 
     def cells(self, row: Row) -> list[str]:
         figures = self.figures(row)
-        return [COLUMNS[name].format(figure(figures, name)) for name in self.columns()]
+        found = (figure(figures, name) for name in self.columns())
+        return [
+            # Where no op ran, as outside array ops, 0 bytes would be a claim that nobody measured.
+            COLUMNS[name].format(amount if amount or figures.runs else None)
+            for name, amount in zip(self.columns(), found, strict=True)
+        ]
 
     def opening(self) -> dict[str, int]:
         """How many children each row shows at first: the largest rows open while there is room."""

@@ -30,7 +30,7 @@ def row_detail(tree: ProfileTree, row: Row) -> dict[str, Any]:
         statistics.append(("Median", formatting.duration(median(e.nanos for e in calls))))
         statistics.append(("Slowest", formatting.duration(max(e.nanos for e in calls))))
     statistics += [
-        ("Calls", COLUMNS["occurrence"].format(figures.runs)),
+        ("Ops run" if row.children else "Calls", COLUMNS["occurrence"].format(figures.runs)),
         ("Allocated", formatting.byte_size(figures.bytes or None)),
         ("FLOPs", formatting.large_count(figures.float_ops or None)),
         ("GFLOP/s", formatting.number(figures.gflops_per_second)),
@@ -47,6 +47,7 @@ def row_detail(tree: ProfileTree, row: Row) -> dict[str, Any]:
             (call.index, round(call.nanos / slowest, 3), formatting.duration(call.nanos))
             for call in sample
         ],
+        "isOwn": bool(row.children),
         "slowest": formatting.duration(slowest),
         "sample": f"{len(calls):,} calls were kept" if is_sample else "",
         "operands": _operands(node) if node else [],

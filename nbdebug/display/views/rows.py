@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from nbdebug.display import formatting
 from nbdebug.display.views.catalog import Catalog, full_name, is_bad
+from nbdebug.display.views.glance import glance_at, is_estimate
 from nbdebug.run.lookup import why_missing
-from nbdebug.run.model import Tensor
+from nbdebug.run.model import Node, Tensor
 from nbdebug.run.summary import Summary
 
 _SPARK_BINS = 12
 _NEIGHBOURS = 100
+_STORE = re.compile(r"operator\.(setitem|i(?!nv|ndex|s))")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +26,7 @@ class Row:
     label: str
     op: str
     expression: str
+    is_assigned: bool  # the label is the variable that the expression's value was given to
     step: int | None
     shape: str
     dtype: str
@@ -30,6 +35,7 @@ class Row:
     bars: tuple[int, ...]  # a coarse histogram
     negative_bars: int  # how many of them lie below zero
     parts: tuple[int, ...]  # counts of negative, zero, positive, inf and NaN elements
+    is_estimate: bool  # the bars and the first three parts come from a sample
     bad: str  # "2 NaN"
     tone: str
     missing: str  # why it has no statistics
@@ -47,14 +53,23 @@ def short_name(tensor: Tensor, scope: str = "") -> str:
     return name.removeprefix(f"{scope}/") if scope else name
 
 
-def row_of(tensor: Tensor, scope: str = "") -> Row:
-    summary = tensor.summary
+def is_unnamed(node: Node) -> bool:
+    """Whether the name is only the op type, as in `softmax/e/Sub_1`."""
+    return node.name.rpartition("/")[2].rstrip("0123456789_") == node.op_type.rstrip("0123456789_")
+
+
+def row_of(
+    tensor: Tensor, scope: str = "", glance: Callable[[Tensor], Summary | None] = glance_at
+) -> Row:
+    """Pass a catalog's `glance` where the same rows are drawn again and again."""
+    summary, node = glance(tensor), tensor.node
     bars = _coarse(summary.histogram) if summary else ()
     return Row(
         name=full_name(tensor),
         label=formatting.one_line(short_name(tensor, scope), 80),
         op=tensor.op_type,
         expression=formatting.one_line(tensor.node.expression, 60),
+        is_assigned=bool(node.expression) and not (is_unnamed(node) or _STORE.match(node.callee)),
         step=tensor.step,
         shape=formatting.shape(tensor.shape),
         dtype=formatting.shorten(tensor.dtype, 24),
@@ -63,6 +78,7 @@ def row_of(tensor: Tensor, scope: str = "") -> Row:
         bars=bars,
         negative_bars=_negative_bars(summary, len(bars)) if summary else 0,
         parts=parts_of(summary) if summary else (),
+        is_estimate=summary is not None and is_estimate(summary),
         bad=formatting.bad_counts(tensor.health),
         tone=tone_of(tensor),
         missing=why_missing(tensor) if summary is None and tensor.value is None else "",
@@ -108,8 +124,7 @@ def top_tensors(catalog: Catalog, focus: Tensor | None, most: int) -> list[Tenso
 
     def is_minor(position: int) -> bool:
         tensor = catalog.tensors[position]
-        unnamed = tensor.node.name.rpartition("/")[2].startswith(tensor.op_type)
-        return unnamed and not is_bad(tensor) and tensor is not focus
+        return is_unnamed(tensor.node) and not is_bad(tensor) and tensor is not focus
 
     chosen = sorted(nearest.tolist(), key=is_minor)[:most]
     return [catalog.tensors[position] for position in sorted(chosen)]

@@ -16,6 +16,7 @@ _CONTEXT = 3  # lines kept on each side of one that ran, where a file is long
 _WIDEST_LINE = 200
 _MOST_SPANS_OF_A_LINE = 12
 _MOST_CALL_PATHS = 50
+_RESULT_FIELDS = ("name", "shape", "parts", "is_estimate", "bad", "tone")
 
 
 def source_view(
@@ -85,7 +86,7 @@ def _line_results(
         return {}
     tensors = [tensor for _, tensor in found]
     shown = selected if selected in tensors else next(filter(is_bad, tensors), tensors[0])
-    row = row_of(shown or tensors[0])
+    row = row_of(shown or tensors[0], glance=catalog.glance)
     return {
         "spans": [
             (
@@ -96,7 +97,7 @@ def _line_results(
             )
             for span, tensor in found
         ],
-        "result": {key: getattr(row, key) for key in ("name", "shape", "parts", "bad", "tone")},
+        "result": {key: getattr(row, key) for key in _RESULT_FIELDS},
     }
 
 

@@ -46,7 +46,8 @@ def statistic_of(tensor: Tensor, name: str) -> float | None:
     if name in ("nan", "inf", "bad"):
         return getattr(tensor.health, name, None)
     if name == "norm" and tensor.norm is not None:
-        return tensor.norm
+        is_all_bad = tensor.health is not None and 0 < tensor.size == tensor.health.bad
+        return None if is_all_bad else tensor.norm
     summary = tensor.summary
     if summary is None:
         return None

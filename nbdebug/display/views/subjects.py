@@ -54,7 +54,12 @@ def _tensor_of(name: str, subject: Any, number: int) -> Tensor:
         )
     if isinstance(subject, np.ma.MaskedArray) and np.ma.is_masked(subject):
         name, subject = f"{name} (unmasked elements)", subject.compressed()
-    value = np.array(subject)  # a copy: the display must not change when the array does
+    try:
+        value = np.array(subject)  # a copy: the display must not change when the array does
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"Cannot show this {type(subject).__name__} as an array: {error}"
+        ) from None
     value.flags.writeable = False
     health, norm = check(value)
     layout = Layout(value.shape, str(value.dtype), value.nbytes, health.nan > 0, health.inf > 0)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbdebug.display import formatting
-from nbdebug.display.views.catalog import OUTSIDE, Catalog, Positions, scope_of
+from nbdebug.display.views.catalog import OUTSIDE, TONES, Catalog, Positions, scope_of
 from nbdebug.display.views.rows import row_of
 from nbdebug.display.views.statistics import column
 from nbdebug.run.model import Array, Tensor
@@ -109,7 +109,7 @@ class Listing:
         tensor = self.catalog.tensors[position]
         scope = self._scopes[self._scope_ids[at]] if self._scopes else ""
         if not self.is_heading[at]:
-            return {"order": position, "row": row_of(tensor, scope)}
+            return {"order": position, "row": row_of(tensor, scope, self.catalog.glance)}
         when = "outside loops" if self.catalog.recorded_steps else ""
         if tensor.loop:
             when = f"{formatting.one_line(tensor.loop.header, 40)} · step {tensor.step}"
@@ -121,12 +121,14 @@ def steps_view(catalog: Catalog, loop_id: int, step: int | None) -> dict[str, An
     if loop_id == OUTSIDE:
         return {"ticks": []}
     steps = catalog.recorded_steps[loop_id]
-    bad = np.unique(catalog.steps[catalog.bad & (catalog.loop_ids == loop_id)])
+    badness = np.where(catalog.loop_ids == loop_id, catalog.badness, 0)
+    bad, with_nan = (np.unique(catalog.steps[badness >= level]) for level in (1, 2))
     sample = steps[np.linspace(0, len(steps) - 1, min(len(steps), _MOST_TICKS)).astype(int)]
-    shown = np.unique([*sample, *bad[:1], *([] if step is None else [step])])
+    shown = np.unique([*sample, *bad[:1], *with_nan[:1], *([] if step is None else [step])])
+    levels = np.isin(shown, bad).astype(int) + np.isin(shown, with_nan)
     loops = catalog.run.loops
     return {
-        "ticks": list(zip(shown.tolist(), np.isin(shown, bad).tolist(), strict=True)),
+        "ticks": [(at, TONES[level]) for at, level in zip(shown.tolist(), levels, strict=True)],
         "passes": loops[loop_id].passes,
         "recorded": len(steps),
         "loop": loop_id,

@@ -11,7 +11,6 @@ import numpy as np
 
 from nbdebug.display import formatting
 from nbdebug.display.views.catalog import Catalog, is_bad
-from nbdebug.display.views.distribution import between
 from nbdebug.display.views.rows import short_name, tone_of
 from nbdebug.display.views.statistics import WITHOUT_VALUE, statistic_of
 from nbdebug.run.errors import unknown
@@ -23,7 +22,8 @@ _MOST_POINTS = 120
 _MOST_COLUMNS = 60
 _BANDS = 20
 _Item = TypeVar("_Item")
-STATISTICS = ("norm", "mean", "std", "min", "max", "absmax", "range", "zero", "nan", "inf")
+# "auto" is the value of a tensor with one element, and the norm of any other.
+STATISTICS = ("auto", "norm", "mean", "std", "min", "max", "absmax", "range", "zero", "nan", "inf")
 
 
 class Point(NamedTuple):
@@ -36,6 +36,7 @@ class Point(NamedTuple):
 class Series:
     name: str
     label: str
+    measure: str
     points: list[Point]
     first_bad: int | None
 
@@ -78,12 +79,16 @@ def thinned(items: Sequence[_Item], most: int) -> list[_Item]:
 def series_of(catalog: Catalog, tensor: Tensor, statistic: str, axis: str) -> Series:
     if statistic not in STATISTICS:
         raise unknown("statistic", statistic, STATISTICS)
+    if statistic == "auto":
+        statistic = "mean" if tensor.size == 1 else "norm"
     history = _history(catalog, tensor, axis)
     first_bad = min((at for at, other in history.items() if is_bad(other)), default=None)
     trend: dict[int, float] = {}
     if statistic == "norm" and not tensor.slot:
         for point in reversed(tensor.node.trend):
-            if (at := point.step if axis == "step" else point.execution_index) is not None:
+            at = point.step if axis == "step" else point.execution_index
+            # A trend gives 0 for a tensor with no finite element, too.
+            if at is not None and (point.norm or not tensor.node.totals.bad):
                 trend[at] = point.norm
     elif statistic not in WITHOUT_VALUE:
         history = {at: t for at, t in history.items() if _has_statistics(t) or at == first_bad}
@@ -94,7 +99,8 @@ def series_of(catalog: Catalog, tensor: Tensor, statistic: str, axis: str) -> Se
         value = statistic_of(kept, statistic) if kept else trend[at]
         is_finite = value is not None and math.isfinite(value)
         points.append(Point(at, value if is_finite else None, tone_of(kept) if kept else ""))
-    return Series(tensor.name, short_name(tensor), points, first_bad)
+    measure = "value" if statistic == "mean" and tensor.size == 1 else statistic
+    return Series(tensor.name, short_name(tensor), measure, points, first_bad)
 
 
 def _has_statistics(tensor: Tensor) -> bool:
@@ -158,9 +164,19 @@ class Scale(NamedTuple):
             decades = int(self.high - self.low)
             places = range(0, decades + 1, math.ceil(decades / 4))
             return [(at / decades, _decade(int(self.low) + at)) for at in places]
-        shares = (0.0, 0.5, 1.0)
-        labels = formatting.distinct_numbers([between(self.low, self.high, at) for at in shares])
-        return list(zip(shares, labels, strict=True))
+        values = _round_values(self.low, self.high)
+        places = (self.place(value) or 0.0 for value in values)
+        return list(zip(places, formatting.distinct_numbers(values), strict=True))
+
+
+def _round_values(low: float, high: float) -> list[float]:
+    """Two to five round numbers between the ends; or the ends, where floats are too coarse."""
+    fifth = high / 5 - low / 5
+    if fifth < max(1e-300, 1e-12 * max(-low, high)):
+        return [low, high]
+    unit = 10.0 ** math.floor(math.log10(fifth))
+    gap = unit * next(times for times in (1, 2, 5, 10, 20) if unit * times >= fifth)
+    return [at * gap for at in range(math.ceil(low / gap), math.floor(high / gap) + 1)]
 
 
 def _decade(exponent: int) -> str:
@@ -175,7 +191,7 @@ def timeline_view(
     series = [series_of(catalog, tensor, statistic, axis) for tensor in tensors[:MOST_SERIES]]
     points = [point for line in series for point in line.points]
     scale = Scale.fitting([point.value for point in points if point.value is not None], log)
-    bands = bands_of(catalog, tensors[0], axis)
+    bands = bands_of(catalog, tensors[0], axis) if tensors[0].size > 1 else None
     return {
         "axis": axis,
         "statistics": STATISTICS,
@@ -188,6 +204,7 @@ def timeline_view(
             {
                 "name": line.name,
                 "label": line.label,
+                "measure": line.measure,
                 "points": [
                     (step, scale.place(value), formatting.number(value, 4), tone)
                     for step, value, tone in line.points

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import importlib
-import importlib.util
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from nbdebug.analysis.findings import Finding
+from nbdebug.analysis.verdict import coverage, diagnose
 from nbdebug.display import formatting
 from nbdebug.display.views import cards
 from nbdebug.display.views.cards import Card
@@ -19,18 +18,6 @@ from nbdebug.run.source import Source, read_source
 _MOST_CARDS = 5
 _MOST_FOLDED = 12
 _MOST_UNSEEN = 30
-
-
-def diagnose(run: Run) -> list[Finding]:
-    if not importlib.util.find_spec("nbdebug.analysis.verdict"):
-        return []
-    return list(importlib.import_module("nbdebug.analysis.verdict").diagnose(run))
-
-
-def coverage(run: Run) -> list[str]:
-    if not importlib.util.find_spec("nbdebug.analysis.verdict"):
-        return []
-    return list(importlib.import_module("nbdebug.analysis.verdict").coverage(run))
 
 
 @dataclass(frozen=True, slots=True)

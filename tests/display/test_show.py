@@ -1,0 +1,156 @@
+"""What `show` prints in a terminal and sends from a kernel, and how long it keeps Runs."""
+
+import gc
+import io
+import sys
+import weakref
+from types import SimpleNamespace
+
+import IPython.display
+import numpy as np
+import pytest
+
+import nbdebug
+from nbdebug.display import output, static
+from nbdebug.display.live import holding, tensors
+from nbdebug.display.views import verdict
+from nbdebug.run.errors import InputError
+from tests.display.browser_end import act, change
+from tests.display.runs import long_run
+from tests.support import example, record_source
+
+WIDGET = "application/vnd.jupyter.widget-view+json"
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+@pytest.fixture
+def kernel(monkeypatch):
+    """Stands for a kernel: `.outputs` has what was displayed, in answer to `.request`."""
+    fake = SimpleNamespace(outputs=[], request={})
+    fake.kernel = SimpleNamespace(get_parent=lambda: fake.request)
+    monkeypatch.setattr(IPython, "get_ipython", lambda: fake)
+    monkeypatch.setattr(IPython.display, "display", lambda data, raw: fake.outputs.append(data))
+    monkeypatch.setattr(holding, "_shown", [])
+    return fake
+
+
+def latest_widget():
+    return holding._shown[-1].widget
+
+
+def fail(*arguments):
+    raise ZeroDivisionError("planted")
+
+
+def test_text_has_the_stop_its_expression_and_the_rows(capsys):
+    run, _ = record_source(example("softmax_classifier"), till_filter_pass="has_inf_or_nan")
+    nbdebug.show(run)
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0] == "Stopped by `has_inf_or_nan` at `np.exp(z)`, step 10"
+    at = lines.index("    e = np.exp(z)")
+    assert lines[at + 1] == "        ^^^^^^^^^"
+    row = next(line for line in lines if line.startswith("gradients/softmax/e "))
+    assert row.split()[1:5] == ["10", "Exp", "120×4", "float64"]
+    assert row.endswith("2 inf")
+
+
+def test_text_suits_an_ascii_terminal_and_holds_no_control_codes(monkeypatch):
+    stream = io.TextIOWrapper(io.BytesIO(), encoding="ascii", write_through=True)
+    monkeypatch.setattr(sys, "stdout", stream)
+    nbdebug.show({"\x1b[2Jé": np.ones((2, 3))})
+    printed = stream.buffer.getvalue()
+    assert b"2x3" in printed
+    assert b"\x1b" not in printed
+
+
+def test_a_kernel_gets_static_output_and_then_the_widget(kernel):
+    markup = "<script>alert(1)</script>"
+    run, _ = record_source(f"import numpy as np\nx = np.zeros(len('{markup}')) / 0\ny = x.sum()")
+    nbdebug.show(run)
+    first, second = kernel.outputs
+    assert "&lt;script&gt;" in first["text/html"]
+    assert "<script" not in first["text/html"] + str(latest_widget().get_state())
+    assert markup in first["text/plain"]
+    assert second[WIDGET]["model_id"] == latest_widget().model_id
+
+
+@pytest.mark.parametrize(("module", "name"), [(static, "table"), (holding, "hold")])
+def test_a_display_failure_falls_back_to_text(kernel, monkeypatch, module, name):
+    monkeypatch.delenv("NBDEBUG_STRICT")
+    monkeypatch.setattr(module, name, fail)
+    nbdebug.show(long_run(3, 1))
+    (bundle,) = kernel.outputs
+    assert list(bundle) == ["text/plain"]
+    assert "block_0/layer_0/h2" in bundle["text/plain"]
+    assert "planted" in bundle["text/plain"]
+
+
+def test_a_failing_view_or_verdict_leaves_the_rest_of_the_panel(kernel, monkeypatch):
+    monkeypatch.delenv("NBDEBUG_STRICT")
+    monkeypatch.setattr(verdict, "diagnose", fail)
+    monkeypatch.setattr(tensors, "heat_map_of", fail)
+    nbdebug.show(long_run(3, 1))
+    panel = latest_widget()
+    assert "planted" in panel.view_data("heat_map")["error"]
+    assert panel.view_data("heading")["verdict"]["cards"] == []
+    assert "No verdict" in kernel.outputs[0]["text/plain"]
+    assert panel.view_data("table")["count"] == 3
+
+
+def test_old_panels_release_their_runs_and_say_so(kernel):
+    references, held = [], long_run(2, 1)
+    nbdebug.show(held)
+    for _ in range(holding.MOST_RUNS + 2):
+        nbdebug.show(run := long_run(2, 1))
+        references.append(weakref.ref(run))
+    gc.collect()
+    assert [reference() is None for reference in references[:3]] == [True, True, False]
+    still_open, released = (shown.widget for shown in holding._shown[:2])
+    change(released, filter="h1")
+    assert "released" in released._notice
+    change(still_open, filter="h1")
+    assert still_open.view_data("table")["count"] == 1
+
+
+def test_running_a_cell_again_closes_its_panel_and_frees_its_run(kernel):
+    kernel.request = {"msg_id": 1, "metadata": {"cellId": "a"}}
+    nbdebug.show(long_run(2, 1))
+    first, reference = latest_widget(), weakref.ref(latest_widget().run)
+    nbdebug.show(long_run(2, 1))
+    assert first.comm is not None
+    kernel.request = {"msg_id": 2, "metadata": {"cellId": "a"}}
+    nbdebug.show(long_run(2, 1))
+    gc.collect()
+    assert first.comm is None
+    assert reference() is None
+
+
+def test_copied_code_reaches_this_run_and_no_other(kernel, monkeypatch):
+    run, variables = record_source("import numpy as np\nx = np.arange(24.0).reshape(2, 3, 4)")
+    nbdebug.show(run)
+    panel = latest_widget()
+    act(panel, "write_code", slicing="1")
+    exec(panel._code.replace("nbdebug.last", "found = nbdebug.last"), variables)
+    assert variables["found"].tolist() == variables["x"][1].tolist()
+    record_source("import numpy as np\nx = np.zeros(3)")
+    act(panel, "write_code")
+    assert panel._code == ""
+    assert "-o run" in panel._notice
+    monkeypatch.setattr(sys.modules["__main__"], "earlier", run, raising=False)
+    act(panel, "write_code", slicing="")
+    assert panel._code == "earlier['x:0[0]']"
+
+
+@pytest.mark.parametrize(
+    ("result", "keywords", "message"),
+    [
+        (None, {}, "nothing to show"),
+        ("x", {}, "Cannot show a str"),
+        ([[1], [1, 2]], {}, "Cannot show"),
+        (np.ones(2), {"tab": "sorce"}, "Did you mean source"),
+    ],
+)
+def test_what_cannot_be_shown_says_why(result, keywords, message):
+    assert output.kernel_shell() is None
+    with pytest.raises(InputError, match=message):
+        nbdebug.show(result, **keywords)
