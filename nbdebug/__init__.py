@@ -5,13 +5,18 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from nbdebug.run import hooks
+
 if TYPE_CHECKING:
+    from nbdebug.analysis.evaluate import evaluate as evaluate
     from nbdebug.display.show import show as show
     from nbdebug.formats.dump_graph import dump_function_def as dump_function_def
     from nbdebug.formats.dump_graph import dump_graph as dump_graph
     from nbdebug.formats.dump_graph import dump_graph_def as dump_graph_def
     from nbdebug.formats.load_graph import load_graph as load_graph
     from nbdebug.formats.profile_outputs import profile as profile
+    from nbdebug.formats.saved_runs import load_run as load_run
+    from nbdebug.formats.saved_runs import save_run as save_run
     from nbdebug.recording import record as record
     from nbdebug.run.active import last_run as last_run
     from nbdebug.run.filters import add_tensor_filter as add_tensor_filter
@@ -60,6 +65,14 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'nbdebug' has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(f"nbdebug.{_MODULES[name]}"), name)
     return value
+
+
+def _on_use(module: str, name: str) -> Any:
+    return lambda *given: getattr(importlib.import_module(f"nbdebug.{module}"), name)(*given)
+
+
+hooks.make_prompt = _on_use("magics.prompt", "CommandPrompt")
+hooks.make_dump_writer = _on_use("formats.dump_dirs.write", "DumpWriter")
 
 
 def __dir__() -> list[str]:

@@ -13,9 +13,9 @@ from types import ModuleType
 
 from nbdebug.capture.compiler import compile_quietly
 from nbdebug.display.text import printable, run_text
-from nbdebug.magics.flags import add_recording_flags, options_from
+from nbdebug.magics.flags import add_recording_flags, options_from, unquiet_notes
 from nbdebug.magics.words import HelpRequested, Parser
-from nbdebug.recording import Recording
+from nbdebug.recording import Recording, prepare_recording
 from nbdebug.run.errors import InputError, nearest
 from nbdebug.run.options import RecordOptions
 from nbdebug.run.source import PACKAGE_DIR, Source
@@ -40,23 +40,30 @@ def main(words: Sequence[str]) -> int:
             raise InputError("Give a script to run: python -m nbdebug [flags] script.py [args]")
         content = _read(words[at])
         _pose_as_script(module, words[at:])
-        recording = Recording(options_from(arguments, RecordOptions()), vars(module))
+        recording = prepare_recording(options_from(arguments, RecordOptions()), vars(module))
     except HelpRequested as help_text:
         print(help_text)
         return 0
     except InputError as error:
         print(printable(f"nbdebug: {error}"), file=sys.stderr)
         return 2
+    if recording is None:
+        return 0
     try:
         _run(content, module, recording)
     except SystemExit:
         raise
     except BaseException as error:
+        if recording.is_injection_error(error):
+            print(printable(f"nbdebug: {error}"), file=sys.stderr)
+            return 2
         _print_traceback(error)
         return 130 if isinstance(error, KeyboardInterrupt) else 1
     finally:
         if hasattr(recording, "run") and not (arguments.quiet or recording.is_plain):
             print(printable(run_text(recording.run)))
+        elif hasattr(recording, "run") and (notes := unquiet_notes(recording.run)):
+            print(printable(notes))
     return 0
 
 

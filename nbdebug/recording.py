@@ -9,7 +9,7 @@ from types import CodeType, TracebackType
 from typing import Any
 
 from nbdebug.capture.capture import Capture
-from nbdebug.run import active
+from nbdebug.run import active, hooks
 from nbdebug.run.assemble import assemble
 from nbdebug.run.errors import InputError, is_strict
 from nbdebug.run.failures import trim_traceback
@@ -40,12 +40,17 @@ class Recording:
         self.recorder.prompt = prompt
         self.capture = Capture(self.recorder)
         self._namespace = namespace
+        self.on_end: Callable[[Run], None] | None = None
         if self.recorder.injector:
             self.recorder.injector.namespace = namespace
         # `-n` alone has nothing to count or watch, so the program runs as it is.
         self.is_plain = options.no_debug and not (
             options.times or options.prompt or options.profile or options.inject
         )
+
+    def is_injection_error(self, error: BaseException) -> bool:
+        """Whether an exception is `--inject`'s refusal of a value, and so not the program's."""
+        return self.recorder.injector is not None and error is self.recorder.injector.error
 
     def report_progress(self, report: Callable[[Progress], None]) -> None:
         self.recorder.on_tick = Ticker(self.recorder, report)
@@ -94,6 +99,8 @@ class Recording:
         self._report_fault()
         if recorder.injector and recorder.injector.error:
             raise recorder.injector.error from None
+        if self.on_end is not None:
+            self.on_end(self.run)
         return is_stop
 
     def _finish(self, ended: int) -> None:
@@ -127,6 +134,25 @@ class Recording:
             warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
+def prepare_recording(
+    options: RecordOptions,
+    namespace: dict[str, Any] | None = None,
+    variables: dict[str, Any] | None = None,
+) -> Recording | None:
+    """A Recording, with the prompt that `--prompt` asks for. None if the user left at once.
+
+    `variables` are those that the prompt's `eval` sees, if they are not `namespace`.
+    """
+    if not options.prompt or active.recorder is not None:
+        return Recording(options, namespace)
+    prompt = hooks.make_prompt(options, variables or namespace)
+    if (first := prompt.before_start()) is None:
+        return None
+    recording = Recording(first, namespace, prompt)
+    recording.on_end = prompt.after_end
+    return recording
+
+
 def record(fn: Callable[[], Any], **options: Any) -> Run:
     """Call `fn()` and return its Run. The options are the long flags of `%%graphrun`.
 
@@ -136,9 +162,13 @@ def record(fn: Callable[[], Any], **options: Any) -> Run:
         raise InputError(
             f"record takes a function, not a {type(fn).__name__}. Write record(lambda: f(x))."
         )
-    with Recording(RecordOptions.from_keywords(**options)) as recording:
+    variables = getattr(fn, "__globals__", None)
+    recording = prepare_recording(RecordOptions.from_keywords(**options), None, variables)
+    if recording is None:
+        return Run()
+    with recording:
         if injector := recording.recorder.injector:
-            injector.namespace = getattr(fn, "__globals__", None)
+            injector.namespace = variables
         if not recording.is_plain:
             recording.capture.begin_with(fn)
         fn()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
+from nbdebug.magics.flags import add_run_flags
 from nbdebug.magics.words import Parser
 from nbdebug.run.listing import SORT_KEYS
 
@@ -35,6 +36,8 @@ def _tree_parser(name: str, description: str) -> Parser:
     _switch(parser, "-t", "--op_type", "show op types")
     return parser
 
+
+RUN = add_run_flags(Parser("run", "Go on: for one watched step, or as the flags say."))
 
 LT = Parser("lt", "List the dumped tensors; after a stop, those of the stopping step.")
 LT.add_argument("-f", "--tensor_filter", metavar="FILTER", help="only those that pass; see lf")
@@ -80,6 +83,7 @@ LS.add_argument("-p", "--path_filter", metavar="RE", help="only these paths")
 LS.add_argument("-n", "--node_name_filter", metavar="RE", help="count only these nodes")
 
 RI = Parser("ri", "Show the run's number, fetches, feeds and filters.")
+VERDICT = Parser("verdict", "Print what was found, and why.")
 LF = Parser("lf", "List the tensor filters.")
 LP = Parser(
     "lp",

@@ -15,7 +15,7 @@ import numpy as np
 
 import nbdebug
 from nbdebug.display.formatting import text_table
-from nbdebug.display.text import printable
+from nbdebug.display.text import printable, run_text
 from nbdebug.formats.atomic import replacing
 from nbdebug.formats.dump_graph import dump_graph
 from nbdebug.magics import command_flags as flags
@@ -60,6 +60,11 @@ def _compare(request: Request) -> None:
         plug_in("compare").compare_command(run, request.words, request.namespace)
     finally:
         active.set_last_run(run)  # loading or running the other side must not replace it
+
+
+def _verdict(request: Request) -> str:
+    flags.VERDICT.parse(request.words)
+    return run_text(request.run)
 
 
 def _dump(request: Request) -> str:
@@ -110,6 +115,8 @@ def _help(request: Request) -> str | None:
     name = flags.HELP.parse(request.words).command
     if name is None:
         return help_text(request.at_prompt)
+    if name in ("run", "r"):
+        return flags.RUN.format_help().rstrip()
     command = find_command(name)
     return command.handler(Request("--help", split_words("--help"), request.namespace))
 
@@ -127,6 +134,7 @@ COMMANDS = (
     Command(("ls", "list_source"), inspecting.list_source, flags.LS),
     Command(("lf", "list_filters"), inspecting.list_filters, flags.LF),
     Command(("lp", "list_profile"), inspecting.list_profile, flags.LP),
+    Command(("verdict",), _verdict, flags.VERDICT),
     Command(("invoke_stepper", "s"), _invoke_stepper, None, "Go through one step, op by op."),
     Command(("compare",), _compare, None, "Find where this run and another first differ."),
     Command(("dump",), _dump, flags.DUMP),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from IPython.core.interactiveshell import InteractiveShell
 
 from nbdebug.display.show import prepare
+from nbdebug.magics.completion import matcher
 from nbdebug.magics.graphrun import GraphRun
 from nbdebug.magics.tfdbg import DebuggerMagics
 from nbdebug.magics.tfprof import ProfilerMagics
@@ -14,6 +15,7 @@ _CLASSES = (GraphRun, DebuggerMagics, ProfilerMagics)
 
 def load(shell: InteractiveShell) -> None:
     unload(shell)
+    shell.Completer.custom_matchers.append(matcher)
     prepare()
     for magics_class in _CLASSES:
         shell.register_magics(magics := magics_class(shell))
@@ -24,6 +26,8 @@ def load(shell: InteractiveShell) -> None:
 def unload(shell: InteractiveShell) -> None:
     manager = shell.magics_manager
     assert manager is not None
+    if matcher in shell.Completer.custom_matchers:
+        shell.Completer.custom_matchers.remove(matcher)
     for magics_class in _CLASSES:
         if (magics := manager.registry.pop(magics_class.__name__, None)) is None:
             continue

@@ -7,17 +7,19 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
 from traitlets import Int, List, TraitError, Unicode, Union, validate
 
 from nbdebug.display.progress import progress_reporter
 from nbdebug.display.show import show
+from nbdebug.display.text import printable
 from nbdebug.magics.cells import CellHook, run_body
-from nbdebug.magics.flags import add_recording_flags, options_from
+from nbdebug.magics.flags import add_recording_flags, options_from, unquiet_notes
 from nbdebug.magics.usage import one_line_errors
 from nbdebug.magics.words import HelpRequested, Parser, split_words
-from nbdebug.recording import Recording
+from nbdebug.recording import Recording, prepare_recording
 from nbdebug.run.errors import InputError
 from nbdebug.run.names import IDENTITY
 from nbdebug.run.options import DEFAULT_BUDGET, RecordOptions, parse_size
@@ -110,19 +112,28 @@ class GraphRun(Magics):
             base = RecordOptions(
                 include=tuple(self.include), watches=tuple(self.watches), budget=self.budget
             )
-            recording = Recording(options_from(arguments, base), self._shell.user_ns)
+            recording = prepare_recording(options_from(arguments, base), self._shell.user_ns)
+        if recording is None:
+            yield None
+            return
         shows = not (arguments.quiet or recording.is_plain)
         try:
             with ExitStack() as stack:
-                if shows and (reporter := progress_reporter()):
+                if shows and not arguments.prompt and (reporter := progress_reporter()):
                     recording.report_progress(stack.enter_context(reporter))
                 yield stack.enter_context(recording)
+        except InputError as error:
+            if not recording.is_injection_error(error):
+                raise
+            raise UsageError(str(error)) from None
         finally:
             if (run := getattr(recording, "run", None)) is not None:
                 if name is not None:
                     self._shell.user_ns[name] = run
                 if shows:
                     show(run)
+                elif notes := unquiet_notes(run):
+                    print(printable(notes))
 
 
 GraphRun.graphrun.__doc__ = GRAPHRUN.format_help()

@@ -56,11 +56,14 @@ class Control:
 
     def begin_step(self, step: Step) -> bool:
         """Whether this is the step that `-t` asked for."""
-        if not self.counts_steps or self.target is not None or (self.arrived and self.filter):
+        if not self.counts_steps or (self.arrived and self.filter) or step.number is None:
             return False
         if step.number == 0:
             self._first_numbers.pop(step.log, None)
-        if step.number != self._first_numbers.get(step.log, 0) + self._skip:
+        if step.number != self._first_numbers.setdefault(step.log, step.number) + self._skip:
+            return False
+        # A loop that only makes Session.run calls gives way to them.
+        if self.target is not None and (self.target.log.loop.executions or step.log.loop.span):
             return False
         self.arrived = True
         self.target = None if self.filter else step
@@ -70,7 +73,7 @@ class Control:
         if where.step is not self.target:
             return
         self.target = None
-        if had_ops:
+        if had_ops and where.step.log.loop.executions:
             self.halt = Halt(None, where)
         else:  # a loop without arrays is not the one that the user means
             self.arrived = not self._skip
@@ -88,7 +91,7 @@ class Control:
         node = output.log.node
         if self.filter is None or self.halt or not output.facts.debug_ops or seen.array is None:
             return
-        if self._excluded and self._excluded.match(node.name):
+        if self._excluded and any(map(self._excluded.match, (node.name, *output.log.aliases))):
             return
         if self.health_field:
             passed = getattr(output.facts.health, self.health_field, 0)

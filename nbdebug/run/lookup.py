@@ -25,6 +25,7 @@ WHY_MISSING = {
     "objects": "it holds Python objects, which a copy would keep alive",
     "uninitialized": "it is uninitialised",
     "handle": "it is a handle, not an array",
+    "unreadable": "NumPy has no such dtype",
     "other_op": f"its watch has no {IDENTITY}. Add --debug_op {IDENTITY}",
 }
 
@@ -63,14 +64,18 @@ def find_tensor(run: Run, text: str) -> Tensor:
         raise TensorLookupError(_why_absent(run, node, label))
     tensors = [tensor for tensor in run.tensors_by_node.get(node.name, ()) if tensor.slot == slot]
     counts = [signature.count for signature in node.signatures if len(signature.outputs) > slot]
-    if not tensors and not counts:
+    if not tensors and (not counts or node.op_type.endswith("Switch") or run.dump_files):
         slots = sorted({tensor.name for tensor in run.tensors_by_node.get(node.name, ())})
         raise TensorLookupError(f"{node.name} gave no output {slot}. {suggest(label, slots)}")
     index = name.exec_index if text.endswith("]") else _default_index(run, tensors)
     for tensor in tensors:
         if tensor.index == index:
             return tensor
-    count = max([sum(counts), *(tensor.index + 1 for tensor in tensors)])
+    # A Switch fills one slot at a time, so its executions say nothing of one slot's count.
+    is_whole = len({t.execution_id for t in run.tensors_by_node.get(node.name, ())}) == sum(
+        signature.count for signature in node.signatures
+    )
+    count = max([0 if is_whole else sum(counts), *(tensor.index + 1 for tensor in tensors)])
     if index >= count:
         raise ExecutionIndexError(
             f"{label} has no execution {index}: it ran {count:,} time{'s' * (count != 1)}, "

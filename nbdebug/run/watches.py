@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -31,6 +33,7 @@ class DebugTensorWatch:
 class DebugOptions:
     debug_tensor_watch_opts: list[DebugTensorWatch] = field(default_factory=list)
     global_step: int = -1
+    unmatched: list[str] = field(default_factory=list)  # a note for each empty selection
 
 
 @dataclass(slots=True)
@@ -50,7 +53,12 @@ def add_debug_tensor_watch(
     global_step: int | None = None,
 ) -> None:
     """Watch one tensor. With no URL its dumps are kept in the Run alone."""
-    options = run_options.debug_options
+    options = _debug_options(run_options)
+    if not isinstance(node_name, str) or re.fullmatch(r"[^:]+:\d+", node_name):
+        raise InputError(
+            f"node_name is a node's name without a slot, such as 'h', not {node_name!r}. "
+            "Give the slot as output_slot."
+        )
     ops, urls = _as_list(debug_ops), _as_list(debug_urls)
     options.debug_tensor_watch_opts.append(
         DebugTensorWatch(node_name, output_slot, ops, urls, tolerate_debug_op_creation_failures)
@@ -129,11 +137,37 @@ def _watch_all(
         raise InputError(f"debug_ops is empty. Leave it out for {IDENTITY}.")
     if debug_urls is not None and not urls:
         raise InputError("debug_urls is empty. Give file://DIR, or leave it out to write no files.")
-    for node in graph.describe_nodes():
-        for slot, dtype in enumerate(node.attributes["output_dtypes"]):
-            if rule.matches([node.name], node.op_type, dtype) != rule.exclude:
-                add_debug_tensor_watch(run_options, node.name, slot, ops, urls, *rest)
+    if not hasattr(graph, "describe_nodes"):
+        raise InputError(f"Expected a Graph, such as session.graph, not {type(graph).__name__}.")
+    options, (tolerate, global_step) = _debug_options(run_options), rest
+    selected = [
+        DebugTensorWatch(node.name, slot, list(ops), list(urls), tolerate)
+        for node in graph.describe_nodes()
+        for slot, dtype in enumerate(node.attributes["output_dtypes"])
+        if rule.matches([node.name, *_file_name(node, slot)], node.op_type, dtype) != rule.exclude
+    ]
+    options.debug_tensor_watch_opts += selected
+    if not selected:
+        options.unmatched.append(
+            f"The watch `{rule}` selected no tensor (regexes match from the start)."
+        )
+    if global_step is not None:
+        options.global_step = global_step
+
+
+def _file_name(node: Node, slot: int) -> list[str]:
+    """The name that a model file gives an output, if it gives one."""
+    return [name for name in node.attributes.get("_output_names", ())[slot : slot + 1] if name]
+
+
+def _debug_options(run_options: RunOptions) -> DebugOptions:
+    if not isinstance(run_options, RunOptions):
+        given = type(run_options).__name__
+        raise InputError(f"The first argument must be a nbdebug.RunOptions(), not {given}.")
+    return run_options.debug_options
 
 
 def _as_list(given: Any) -> list[str]:
-    return [] if not given else [given] if isinstance(given, str) else list(given)
+    if isinstance(given, str | os.PathLike):
+        return [os.fspath(given)] if given else []
+    return list(map(str, given or ()))

@@ -1,0 +1,1 @@
+"""The dump directories of TensorFlow's debugger, which `file://` debug URLs name."""

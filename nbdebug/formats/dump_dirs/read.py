@@ -1,0 +1,175 @@
+"""A dump directory as a Run. Its dumps are replayed to a recorder, so that the checks see them."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from nbdebug.formats.dump_dirs.files import Contents, Dumped, list_contents, read_dump
+from nbdebug.formats.dump_dirs.graphs import original_nodes
+from nbdebug.formats.dump_dirs.layout import TensorFile
+from nbdebug.run.assemble import assemble
+from nbdebug.run.debug_ops import NUMERIC_SUMMARY
+from nbdebug.run.graph_calls import GraphCall, Uninitialized
+from nbdebug.run.model import Node, Peak, SessionCall, Tensor
+from nbdebug.run.names import IDENTITY
+from nbdebug.run.options import RecordOptions
+from nbdebug.run.recorder import Recorder
+from nbdebug.run.run import Run
+
+UNKNOWN = "unknown"  # an op type with no graph file, or a dtype with no value
+_SWITCHES = ("Switch", "RefSwitch", "_SwitchN")
+_MERGES = ("Merge", "RefMerge")
+_SUMMARY_DIMENSIONS = 14  # where a DebugNumericSummary's shape begins
+
+_Dump = tuple[TensorFile, Dumped]
+
+
+@dataclass
+class _Execution:
+    node: Node
+    step: int
+    time: int
+    slots: dict[int, dict[str, _Dump]] = field(default_factory=dict)  # by slot and debug op
+
+
+def read_dump_dir(root: str, limit: int) -> Run:
+    contents = list_contents(root, limit)
+    dumps = [(file, read_dump(file)) for file in contents.tensors]
+    nodes = _nodes(contents, dumps)
+    run = _Replay(list(nodes.values()), contents, _executions(nodes, contents, dumps)).run()
+    if not dumps:
+        run.notes = ["The directory holds no tensor's dump."]
+    elif not contents.graphs:
+        run.notes = ["The directory has no graph file, so op types and edges are unknown."]
+    return run
+
+
+def _nodes(contents: Contents, dumps: list[_Dump]) -> dict[tuple[str, str], Node]:
+    """By device and name. A name that is on several devices is filed as "device:name"."""
+    nodes = original_nodes(contents.graphs)
+    for file, dumped in dumps:
+        node = nodes.setdefault(
+            (file.device, dumped.node), Node(dumped.node, UNKNOWN, device=file.device)
+        )
+        dtypes = node.attributes["output_dtypes"] = list(node.attributes.get("output_dtypes", ()))
+        dtypes += [None] * (min(file.slot, 1 << 16) + 1 - len(dtypes))
+        if dtypes[file.slot] is None and file.debug_op == IDENTITY:
+            dtypes[file.slot] = dumped.layout.dtype
+    repeated = {name for name, count in Counter(name for _, name in nodes).items() if count > 1}
+    for (device, name), node in nodes.items():
+
+        def filed(other: str, device: str = device) -> str:
+            return f"{device}:{other}" if other.partition(":")[0] in repeated else other
+
+        node.name, node.inputs = filed(name), tuple(map(filed, node.inputs))
+        node.control_inputs = tuple(map(filed, node.control_inputs))
+        dtypes = [dtype or UNKNOWN for dtype in node.attributes.get("output_dtypes", ())]
+        node.attributes = {**node.attributes, "output_dtypes": dtypes}
+    return nodes
+
+
+def _executions(
+    nodes: dict[tuple[str, str], Node], contents: Contents, dumps: list[_Dump]
+) -> list[_Execution]:
+    """Within a call, the k-th dump of each of a node's watch keys is from its k-th execution."""
+    starts = [time for time, _ in contents.calls]
+    groups: dict[Any, dict[tuple[int, str], list[_Dump]]] = defaultdict(lambda: defaultdict(list))
+    for file, dumped in dumps:
+        node, step = nodes[file.device, dumped.node], max(bisect_right(starts, file.time) - 1, 0)
+        side = file.slot if node.op_type in _SWITCHES else None
+        groups[node, step, side][file.slot, file.debug_op].append((file, dumped))
+    executions = []
+    for (node, step, _), by_key in groups.items():
+        times = [file.time for file, _ in max(by_key.values(), key=len)]
+        own = [_Execution(node, step, time) for time in times]
+        for (slot, debug_op), series in by_key.items():
+            at = -1
+            for number, dump in enumerate(series):
+                # An op that was muted at times has fewer dumps, which only their times can place.
+                by_time = max(bisect_right(times, dump[0].time) - 1, at + 1)
+                at = min(by_time, len(own) - len(series) + number)
+                own[at].slots.setdefault(slot, {})[debug_op] = dump
+                own[at].time = min(own[at].time, dump[0].time)
+        executions += own
+    return sorted(executions, key=lambda execution: execution.time)
+
+
+class _Replay:
+    def __init__(self, nodes: list[Node], contents: Contents, executions: list[_Execution]) -> None:
+        self._nodes, self._executions = nodes, executions
+        self._calls = [call for _, call in contents.calls] or [SessionCall(0, (), ())]
+        self._origin = executions[0].time if executions else 0
+        self._now = 0
+        self._dumps: dict[tuple[int, int], dict[str, _Dump]] = {}  # by execution id and slot
+
+    def describe_nodes(self) -> Sequence[Node]:
+        return self._nodes
+
+    def run(self) -> Run:
+        recorder = Recorder(RecordOptions(budget=1 << 50, clock=lambda: self._now))
+        by_step = defaultdict(list)
+        for execution in self._executions:
+            by_step[execution.step].append(execution)
+        try:
+            for step, session_call in enumerate(self._calls):
+                latest: dict[str, tuple[Any, Any]] = {}
+                with GraphCall(recorder, self, session_call, []) as call:
+                    for execution in by_step[step]:
+                        self._report(call, execution, latest)
+            run = assemble(recorder)
+        finally:
+            recorder.release()
+        for tensor in run.all_tensors:
+            self._complete(run, tensor)
+        run.peak, run.budget_bytes, run.outside_nanos, run.selective = Peak(), 0, 0, True
+        return run
+
+    def _report(
+        self, call: GraphCall, execution: _Execution, latest: dict[str, tuple[Any, Any]]
+    ) -> None:
+        node, self._now = execution.node, self._nanos(execution.time)
+        inputs = [latest.get(name, (None, None)) for name in node.inputs]
+        if node.op_type in _MERGES:
+            inputs = sorted((pair for pair in inputs if pair[0]), key=lambda p: p[0].id)[-1:]
+        values = [
+            _value(execution.slots[slot]) if slot in execution.slots else None
+            for slot in range(len(node.attributes["output_dtypes"]))
+        ]
+        tokens, operands = [pair[0] for pair in inputs], [pair[1] for pair in inputs]
+        for slot, made in enumerate(call.report(node.name, tokens, operands, values, self._now)):
+            if made is not None:
+                latest[f"{node.name}:{slot}"] = made, values[slot]
+                self._dumps[made.id, slot] = execution.slots[slot]
+
+    def _complete(self, run: Run, tensor: Tensor) -> None:
+        """Add what the recorder could not be told: the files, and the other debug ops' values."""
+        dumps = self._dumps[tensor.execution_id, tensor.slot]
+        tensor.debug_values = {
+            op: dumped.value
+            for op, (_, dumped) in dumps.items()
+            if op != IDENTITY and dumped.value is not None
+        }
+        tensor.debug_ops = tuple(op for op in dumps if op == IDENTITY or op in tensor.debug_values)
+        tensor.time = self._nanos(min(file.time for file, _ in dumps.values()))
+        tensor.missing = (
+            dumps[IDENTITY][1].missing or tensor.missing if IDENTITY in dumps else "other_op"
+        )
+        for op, (file, _) in dumps.items():
+            run.dump_files[tensor.execution_id, tensor.slot, op] = self._nanos(file.time), file.size
+
+    def _nanos(self, time: int) -> int:
+        return (time - self._origin) * 1000
+
+
+def _value(dumps: dict[str, _Dump]) -> Any:
+    """The tensor's value, or a stand-in with as much of its shape as the dumps give."""
+    if IDENTITY in dumps:
+        dumped = dumps[IDENTITY][1]
+        return Uninitialized(dumped.layout.shape, None) if dumped.value is None else dumped.value
+    summary = dumps[NUMERIC_SUMMARY][1].value if NUMERIC_SUMMARY in dumps else None
+    sizes = () if summary is None else summary.ravel()[_SUMMARY_DIMENSIONS:].tolist()
+    return Uninitialized(tuple(int(size) for size in sizes if 0 <= size < 2**63), None)

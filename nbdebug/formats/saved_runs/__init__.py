@@ -1,0 +1,71 @@
+"""Saving a Run to one file, and opening such a file or a dump directory."""
+
+from __future__ import annotations
+
+import os
+import weakref
+
+from nbdebug.formats.atomic import replacing
+from nbdebug.formats.saved_runs.archive import read_archive, write_archive
+from nbdebug.run import active
+from nbdebug.run.errors import InputError, nearest
+from nbdebug.run.options import parse_size
+from nbdebug.run.run import Run
+
+DEFAULT_LIMIT = "2GB"
+
+_latest_loaded: weakref.ref[Run] | None = None
+
+
+def save_run(run: Run, path: str | os.PathLike[str]) -> None:
+    """Write a Run to one file of JSON and .npy. An older file stays whole until the new one is."""
+    if not isinstance(run, Run):
+        given = "None: nothing was recorded" if run is None else type(run).__name__
+        raise InputError(f"save_run takes a Run and then a path, not {given}.")
+    with replacing(_as_path(path)) as file:
+        write_archive(run, file)
+
+
+def load_run(path: str | os.PathLike[str], *, limit: int | str = DEFAULT_LIMIT) -> Run:
+    """Open a saved Run or a tfdbg dump directory. Nothing in it is executed.
+
+    One that unpacks to more than `limit` bytes is refused. The result becomes the last run, which
+    the magics work on, unless that would displace a recording.
+    """
+    global _latest_loaded
+    name, most = os.path.expanduser(_as_path(path).removeprefix("file://")), parse_size(limit)
+    try:
+        run = _read(name, most)
+    except InputError as error:
+        reason = str(error)
+        raise InputError(f"Cannot load {name}: {reason}{'.' * (reason[-1] not in '.?')}") from None
+    except OSError as error:
+        raise InputError(f"Cannot load {name}: {error.strerror}.{_near(name)}") from None
+    replaceable = None if _latest_loaded is None else _latest_loaded()
+    if active.recorder is None and (active.last_run() is None or active.last_run() is replaceable):
+        active.set_last_run(run)
+        _latest_loaded = weakref.ref(run)
+    return run
+
+
+def _read(path: str, limit: int) -> Run:
+    if os.path.isdir(path):
+        from nbdebug.formats.dump_dirs.read import read_dump_dir  # protobuf loads only when used
+
+        return read_dump_dir(path, limit)
+    with open(path, "rb") as file:
+        return read_archive(file, limit)
+
+
+def _as_path(path: object) -> str:
+    if not isinstance(path, str | os.PathLike) or "\0" in (name := os.fsdecode(path)):
+        raise InputError(f"Expected a file's path, not {path!r}.")
+    return name
+
+
+def _near(path: str) -> str:
+    folder, name = os.path.split(path.rstrip(os.sep))
+    if os.path.exists(path) or not os.access(folder or ".", os.R_OK):
+        return ""
+    near = nearest(name, os.listdir(folder or "."), 1) if os.path.isdir(folder or ".") else []
+    return f" Did you mean {os.path.join(folder, near[0])}?" if near else ""
