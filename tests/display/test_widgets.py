@@ -108,6 +108,20 @@ def test_the_timeline_draws_a_scalar_as_it_is_and_no_figure_for_nan():
     assert timeline.tensor.value == variables["losses"][2]
 
 
+def test_one_expression_over_several_arrays_is_followed_array_by_array():
+    run, _ = record_source(
+        "import numpy as np\n"
+        "for step in range(3):\n"
+        "    for size, level in ((4, 1), (9, 10), (9, 100)):\n"
+        "        a = np.full(size, level * (step + 1.0))\n"
+    )
+    panel = widgets.Panel(run, tab="timeline", selected="a:0[5]")
+    points = panel.view_data("timeline")["series"][0]["points"]
+    assert [text for _, _, text, _ in points] == ["300", "600", "900"]
+    panel.step = 0
+    assert panel.tensor.value.tolist() == [100] * 9
+
+
 def test_axis_ticks_lie_where_their_labels_say():
     rng = np.random.default_rng(0)
     for _ in range(500):

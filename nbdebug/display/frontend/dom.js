@@ -88,13 +88,13 @@ export function reveal(box, top, height) {
   else if (below > 0) box.scrollTop += below;
 }
 
-/** Call when an element gets a size: outputs are drawn before they are on the page.
+/** Call when an element gets a new height: outputs are drawn before they are on the page.
  * @param {Element} element
  * @param {() => void} callback */
 export function whenShown(element, callback) {
-  let wasShown = false;
+  let height = 0;
   new ResizeObserver(() => {
-    if (element.clientHeight && !wasShown) callback();
-    wasShown = element.clientHeight > 0;
+    if (element.clientHeight && element.clientHeight !== height) callback();
+    height = element.clientHeight;
   }).observe(element);
 }

@@ -4,12 +4,13 @@ import { grouped, h } from "./dom.js";
 const PARTS = ["negative", "zero", "positive", "inf", "nan"];
 const NAMES = ["negative", "zero", "positive", "±inf", "NaN"];
 
-/** @param {{bars: number[], negative_bars: number, parts: number[]}} row */
-export function sparkline({ bars, negative_bars, parts }) {
-  const isAllZero = !parts[0] && !parts[2];
+/**
+ * @param {number[]} bars
+ * @param {number} negativeBars */
+export function sparkline(bars, negativeBars, isAllZero = false) {
   const tallest = Math.max(...bars);
   const columns = bars.map((count, at) => {
-    const tone = count && !isAllZero ? (at < negative_bars ? "negative" : "positive") : "zero";
+    const tone = count && !isAllZero ? (at < negativeBars ? "negative" : "positive") : "zero";
     return h(`i.${tone}`, { style: `height:${count ? 2 + (16 * count) / tallest : 1}px` });
   });
   return h("span.sparkline", {}, columns);

@@ -33,7 +33,7 @@ export default function profile(link) {
     tools: link.view("profile_options")?.fixed ? [] : tools(link, drawer),
     above: [drawer, quiet(link, ".icicle", (data) => icicle(link, data))],
     main: tree(link),
-    side: quiet(link, ".padded.row-detail", (data) => [rowDetail(link, data.detail), data.notes.map((note) => message(note))].flat()),
+    side: quiet(link, ".padded.row-detail", (data) => [...rowDetail(link, data.detail), notes(data)]),
     footer: ["Click a bar to zoom · ↑ ↓ select · → expand", bound(link, "span.controls.command", "profile_options", commandLine)],
   });
 }
@@ -73,6 +73,13 @@ function optionFields(link, { options }) {
   return options.map(([flag, value, title]) =>
     h("label", { title }, h("span.clip", {}, flag), field(flag, value, (text) => link.act("set_option", [flag, text]))),
   );
+}
+
+/** Most of them are about memory.
+ * @param {Profile} data */
+function notes({ notes, measure }) {
+  const summary = h("summary", {}, "About these figures");
+  return notes.length > 0 && h("details.notes", { open: measure.endsWith("bytes") }, summary, notes.map((note) => h("p", {}, note)));
 }
 
 /** The top bar zooms back out.
@@ -186,7 +193,7 @@ function rowDetail(link, { label, op, hasSource, isOwn, statistics: figures, cal
       h(".chart.calls", {}, gridLine(1, slowest), h(".bars", {}, bars, tick(`call ${calls[0][0]}`, "left"), tick(String(calls.at(-1)?.[0]), "right"))),
     operands.length > 0 && sectionHeading("Operands"),
     ...operands.map(([role, shape, dtype, isConverted]) =>
-      h(".operand", {}, h("b", {}, role), h("span", {}, shape), h(isConverted ? "span.badge.inf.filled" : "span", { title: isConverted && "Converted on every call" }, dtype)),
+      h(".operand", {}, h("b.clip", { title: role }, role), h("span", {}, shape), h(isConverted ? "span.badge.inf.filled" : "span", { title: isConverted && "Converted on every call" }, dtype)),
     ),
   ];
 }

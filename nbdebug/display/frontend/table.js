@@ -182,7 +182,7 @@ function row(link, order, row, table) {
   const detail = `${showsStep ? ` step ${row.step}` : ""}${row.is_assigned ? " =" : ""} ${row.expression || row.op}`;
   const values = row.missing
     ? h("span.muted", { title: row.missing }, "not kept")
-    : sparkline(row);
+    : sparkline(row.bars, row.negative_bars, row.min === "0" && row.max === "0");
   const cells = [
     order,
     [h("b", {}, row.label), (showsStep || (row.expression || row.op) !== row.label) && h("span.muted", {}, detail)],

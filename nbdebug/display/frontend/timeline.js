@@ -9,7 +9,7 @@ import { gridLine } from "./histogram.js";
  * @typedef {{name: string, label: string, measure: string,
  *   points: [step: number, height: number | null, text: string, tone: string][]}} Series
  * @typedef {{steps: number[], columns: number[][], tones: string[]}} Bands
- * @typedef {{axis: string, statistics: string[], first: number, last: number, log: boolean,
+ * @typedef {{axis: string, sparse: string, statistics: string[], first: number, last: number, log: boolean,
  *   ticks: [number, string][], firstBad: number | null, series: Series[], bands: Bands | null,
  *   bandTicks: [number, string][], choices: string[], at: number[]}} Timeline
  */
@@ -84,7 +84,7 @@ function charts(link, data) {
       stepTicks(),
     ),
     first === last && message("This tensor was made once. Add or select one from inside a loop."),
-    bands && sectionHeading(["Distribution of ", h("code", {}, series[0].label)], h("span.muted", {}, "stronger where more elements lie")),
+    bands && sectionHeading(["Distribution of ", h("code", {}, series[0].label)], h("span.muted", {}, data.sparse || "stronger where more elements lie")),
     bands && h(".chart.bands", pointing, bandColumns(bands, across), data.bandTicks.map(([share, label]) => gridLine(share, label)), stepTicks()),
   ];
 }

@@ -28,7 +28,6 @@ _VIEWS_OF_TAB = {
     "profile": ("_profile", "_profile_options"),
 }
 _SHEETS = ("base", "verdict", "tensors", "source", "graph", "timeline", "profile")
-_MOST_PLOTTED_CAUSES = 3
 
 
 class Panel(TensorTable, TensorViewer, Timeline, ProfileTree):
@@ -47,8 +46,7 @@ class Panel(TensorTable, TensorViewer, Timeline, ProfileTree):
         if self.run.mode == "profile":
             self.tab = "profile"
             self.selected = ""
-        causes = [node.name for node in self._overview.chain[:-1]]
-        self.plotted = causes[:_MOST_PLOTTED_CAUSES]
+        self.plotted = [node.name for node in self._overview.worth_plotting]
 
     def _is_visible(self, view_name: str) -> bool:
         return view_name == "_heading" or view_name in _VIEWS_OF_TAB[str(self.tab)]

@@ -118,8 +118,7 @@ class RunWidget(LiveWidget):
         if tensor is None or self.step in (None, tensor.step):
             return
         if tensor.loop and catalog.loop_id(tensor.loop) == self._loop:
-            there = catalog.in_step(tensor.node, tensor.slot, self.step)
-            self._select(there if there and there.step == self.step else None)
+            self._select(catalog.counterpart(tensor, self.step))
 
     @view("_loop", "step")
     def _steps(self) -> dict[str, Any]:

@@ -52,7 +52,8 @@ class Timeline(RunWidget):
         axis, at = place
         tensor = self.tensor
         if tensor and axis == "step":
-            self._select(self._catalog.in_step(tensor.node, tensor.slot, at))
+            there = self._catalog.counterpart(tensor, at)
+            self._select(there or self._catalog.in_step(tensor.node, tensor.slot, at))
         elif tensor:
             others = self._catalog.of_node(tensor.node, tensor.slot)
             self._select(min(others, key=lambda other: abs(other.index - at)))

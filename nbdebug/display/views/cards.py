@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from nbdebug.analysis.findings import Finding
 from nbdebug.display import formatting
-from nbdebug.display.views.catalog import full_name
+from nbdebug.display.views.catalog import full_name, is_captured
 from nbdebug.display.views.excerpt import Excerpt, Pointer, excerpts, place, whole_line
 from nbdebug.display.views.rows import tone_of
 from nbdebug.run.model import Failure, LoopPass, Stop, Tensor
@@ -147,8 +147,8 @@ def stop_card(stop: Stop, sources: Mapping[str, Source]) -> Card:
         cause = f"by `{stop.filter_name}`" if stop.filter_name else "as `-t` asked"
         return Card("info", f"Stopped {cause}", (left,), where=_passes(stop.passes))
     tone = "fault" if tone_of(tensor) else "info"
-    span, name = tensor.node.span, full_name(tensor)
-    expression = formatting.one_line(tensor.node.expression, 40) or tensor.node.name
+    node, span, name = tensor.node, tensor.node.span, full_name(tensor)
+    expression = formatting.one_line(node.expression, 40) if is_captured(node) else node.name
     step = "" if stop.step is None else f", step {stop.step}"
     where = [place(sources, span.file, span.line) if span else "", _passes(stop.passes)]
     note = formatting.bad_counts(tensor.health)

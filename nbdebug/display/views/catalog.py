@@ -27,10 +27,15 @@ def full_name(tensor: Tensor) -> str:
     return f"{tensor.name}[{tensor.index}]"
 
 
+def is_captured(node: Node) -> bool:
+    """Whether it is an op of NumPy code. A graph node's expression is only what built it."""
+    return bool(node.callee) and not node.callee.startswith("onnx.")
+
+
 def scope_of(run: Run, node: Node) -> str:
     """The function or name scope of a node. `softmax/e/Sub` is part of `e`, in `softmax`."""
     scope = node.name.rpartition("/")[0]
-    if node.callee and node.stack:  # NumPy code has a scope for each call
+    if is_captured(node) and node.stack:  # NumPy code has a scope for each call
         scope = "/".join(scope.split("/")[: len(node.stack) - 1])
     while scope in run.nodes or scope in run.aliases:
         scope = scope.rpartition("/")[0]
@@ -39,6 +44,11 @@ def scope_of(run: Run, node: Node) -> str:
 
 def is_bad(tensor: Tensor) -> bool:
     return tensor.health is not None and tensor.health.bad > 0
+
+
+def likeness(tensor: Tensor, other: Tensor) -> tuple[bool, bool, bool]:
+    """How well another execution of its node stands for a tensor: `params[k]` is many arrays."""
+    return other.shape == tensor.shape, is_bad(other), other.passes[1:] == tensor.passes[1:]
 
 
 class Catalog:
@@ -162,6 +172,12 @@ class Catalog:
     def of_node(self, node: Node, slot: int) -> list[Tensor]:
         """Every recorded execution of one output, watched or not."""
         return [t for t in self.run.tensors_by_node.get(node.name, ()) if t.slot == slot]
+
+    def counterpart(self, tensor: Tensor, step: int | None) -> Tensor | None:
+        """What a tensor was in another step of its loop, if that step has a record of it."""
+        others = self.of_node(tensor.node, tensor.slot)
+        there = [other for other in others if other.step == step and other.loop is tensor.loop]
+        return max(there, key=lambda other: likeness(tensor, other), default=None)
 
     def in_step(self, node: Node, slot: int, step: int | None) -> Tensor | None:
         """The execution that stands for an output in a step: a bad one, else the nearest."""

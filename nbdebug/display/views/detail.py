@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from nbdebug.display import formatting
-from nbdebug.display.views.catalog import full_name, scope_of
+from nbdebug.display.views.catalog import full_name, is_captured, scope_of
 from nbdebug.display.views.elements import elements_of
 from nbdebug.display.views.excerpt import place
 from nbdebug.display.views.rows import short_name, tone_of
@@ -40,7 +40,7 @@ def detail_of(run: Run, tensor: Tensor) -> dict[str, Any]:
 
 def _inputs(run: Run, execution: Execution) -> list[tuple[str, str, str]]:
     """Name, label and tone. The label is the argument as the user wrote it, where that is known."""
-    texts = execution.node.attributes.get("arguments", ()) if execution.node.callee else ()
+    texts = execution.node.attributes.get("arguments", ()) if is_captured(execution.node) else ()
     written = {
         argument: text
         for argument, text in zip(execution.arguments, texts, strict=False)

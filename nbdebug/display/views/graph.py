@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from nbdebug.display import formatting
-from nbdebug.display.views.catalog import Catalog
+from nbdebug.display.views.catalog import Catalog, is_captured
 from nbdebug.display.views.layout import OUTER, Edge, Layout, Point, Size, lay_out
 from nbdebug.display.views.rows import is_unnamed, tone_of
 from nbdebug.display.views.scopes import Part, ScopeTree
@@ -74,7 +74,8 @@ def graph_view(
 
 
 def _label(part: Part) -> str:
-    expression = part.node.expression if part.node and is_unnamed(part.node) else ""
+    node = part.node
+    expression = node.expression if node and is_captured(node) and is_unnamed(node) else ""
     return formatting.one_line(expression or part.label, _LONGEST_LABEL)
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from nbdebug.display import formatting
 from nbdebug.display.views.catalog import Catalog
 from nbdebug.display.views.profile_detail import headline
-from nbdebug.display.views.rows import Row, row_of, top_tensors
+from nbdebug.display.views.rows import Row, is_unnamed, opening_step, row_of, top_tensors
 from nbdebug.display.views.scopes import ScopeTree
 from nbdebug.display.views.verdict import Verdict, find, focus_of, run_verdict
 from nbdebug.profiler.build import build_report
@@ -19,6 +19,8 @@ from nbdebug.run.run import Run
 
 TABS = ("tensors", "source", "graph", "timeline", "profile")
 _TOP_ROWS = 16
+_MOST_PLOTTED = 3
+_MOST_SEARCHED = 500
 
 
 class Overview:
@@ -68,6 +70,20 @@ class Overview:
         """The nodes from the first cause to the symptom."""
         links = next((card.chain for card in self.verdict.cards if card.chain), ())
         return [tensor.node for link in links if (tensor := find(self.run, link.tensor))]
+
+    @property
+    def worth_plotting(self) -> list[Node]:
+        """The verdict's causes; else a number that the loop names, such as its loss."""
+        if self.chain or not self.judged:
+            return self.chain[:-1][:_MOST_PLOTTED]
+        catalog = self.catalog
+        positions = catalog.around_step(*opening_step(catalog, self.focus))[-_MOST_SEARCHED:]
+        numbers = [
+            tensor.node
+            for tensor in (catalog.tensors[at] for at in positions.tolist())
+            if tensor.passes and not tensor.shape and tensor.dtype.startswith("float")
+        ]
+        return [node for node in numbers if node.kind == "op" and not is_unnamed(node)][-1:]
 
     @property
     def tabs(self) -> tuple[str, ...]:

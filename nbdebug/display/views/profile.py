@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from nbdebug.display import formatting
+from nbdebug.display.views.rows import formula
 from nbdebug.profiler.model import Figures, Row
 from nbdebug.profiler.options import FIGURES, Options
 from nbdebug.profiler.report import Report
@@ -120,7 +121,7 @@ class ProfileTree:
         node, name = node_of(row), row.name
         if self.view == "scope":
             name = name.removeprefix(f"{self.parents[row].name}/")
-        code = "" if self.view == "op" or not node else node.expression or node.op_type
+        code = "" if self.view == "op" or not node else formula(node) or node.op_type
         return formatting.shorten(name, 60), formatting.one_line(code, 60)
 
     def columns(self) -> list[str]:

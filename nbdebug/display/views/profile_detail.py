@@ -8,10 +8,11 @@ from typing import Any
 
 from nbdebug.display import formatting
 from nbdebug.display.views.cards import Card
+from nbdebug.display.views.catalog import is_captured
 from nbdebug.display.views.excerpt import Pointer, excerpts, place
 from nbdebug.display.views.profile import COLUMNS, ProfileTree, figure, node_of
 from nbdebug.profiler.model import Row
-from nbdebug.run.model import Node
+from nbdebug.run.model import Layout, Node
 from nbdebug.run.run import Run
 
 _MOST_CALLS = 50
@@ -60,16 +61,20 @@ def _operands(node: Node) -> list[tuple[str, str, str, bool]]:
     if signature is None:
         return []
     result = signature.outputs[0].dtype if signature.outputs else ""
-    roles = [("in", signature.inputs[:_MOST_OPERANDS]), ("out", signature.outputs[:2])]
+    texts = node.attributes.get("arguments", ()) if is_captured(node) else node.inputs
+    arguments = zip(texts, signature.arguments, strict=False)
+    named = [(text, argument) for text, argument in arguments if isinstance(argument, Layout)]
+    if len(named) != len(signature.inputs):
+        named = [("input", layout) for layout in signature.inputs]
+    roles = [*named[:_MOST_OPERANDS], *(("→ result", layout) for layout in signature.outputs[:2])]
     return [
         (
-            role,
+            formatting.one_line(role, 40),
             formatting.shape(layout.shape),
             formatting.shorten(layout.dtype, 20),
             layout.dtype != result and layout.dtype[:5] == result[:5] == "float",
         )
-        for role, layouts in roles
-        for layout in layouts
+        for role, layout in roles
     ]
 
 
@@ -80,7 +85,7 @@ def headline(run: Run) -> Card | None:
     if not in_ops:
         return None
     top, whole = nodes[0], in_ops + run.outside_nanos
-    label = formatting.one_line(top.expression, 40) or top.name
+    label = formatting.one_line(top.expression if is_captured(top) else top.name, 40)
     calls = formatting.plural(top.totals.count, "call")
     split = f"Array ops took {formatting.duration(in_ops)}"
     if run.outside_nanos:

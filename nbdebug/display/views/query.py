@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from nbdebug.display import formatting
 from nbdebug.display.views.catalog import Catalog, Positions
+from nbdebug.display.views.rows import formula
 from nbdebug.display.views.statistics import column
 from nbdebug.run import filters
 from nbdebug.run.errors import InputError, compile_regex, unknown
@@ -43,7 +44,7 @@ def _mask(catalog: Catalog, positions: Positions, term: str) -> Mask:
     word = re.sub(r":\d*(\[\d*\]?)?$", "", term).casefold()
     aliased = {node for alias, (node, _) in catalog.run.aliases.items() if word in alias.casefold()}
     hits = (
-        word in node.name.casefold() or word in node.expression.casefold() or node.name in aliased
+        word in node.name.casefold() or word in formula(node).casefold() or node.name in aliased
         for node in catalog.nodes
     )
     return _of_nodes(catalog, positions, hits)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from nbdebug.display import formatting
-from nbdebug.display.views.catalog import Catalog, full_name, is_bad
+from nbdebug.display.views.catalog import Catalog, full_name, is_bad, is_captured
 from nbdebug.display.views.glance import glance_at, is_estimate
 from nbdebug.run.lookup import why_missing
 from nbdebug.run.model import Node, Tensor
@@ -17,7 +16,6 @@ from nbdebug.run.summary import Summary
 
 _SPARK_BINS = 12
 _NEIGHBOURS = 100
-_STORE = re.compile(r"operator\.(setitem|i(?!nv|ndex|s))")
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,18 +56,27 @@ def is_unnamed(node: Node) -> bool:
     return node.name.rpartition("/")[2].rstrip("0123456789_") == node.op_type.rstrip("0123456789_")
 
 
+def formula(node: Node) -> str:
+    """What the node computes: the user's expression, or a graph's op applied to its inputs."""
+    if is_captured(node):
+        return node.expression
+    inputs = (name.removesuffix(":0").rpartition("/")[2] for name in node.inputs)
+    return f"{node.op_type}({', '.join(inputs)})" if node.inputs else ""
+
+
 def row_of(
     tensor: Tensor, scope: str = "", glance: Callable[[Tensor], Summary | None] = glance_at
 ) -> Row:
     """Pass a catalog's `glance` where the same rows are drawn again and again."""
     summary, node = glance(tensor), tensor.node
+    is_store = is_captured(node) and node.op_type.startswith(("Assign", "SetItem"))
     bars = _coarse(summary.histogram) if summary else ()
     return Row(
         name=full_name(tensor),
         label=formatting.one_line(short_name(tensor, scope), 80),
         op=tensor.op_type,
-        expression=formatting.one_line(tensor.node.expression, 60),
-        is_assigned=bool(node.expression) and not (is_unnamed(node) or _STORE.match(node.callee)),
+        expression=formatting.one_line(formula(node), 60),
+        is_assigned=bool(formula(node)) and not (is_unnamed(node) or is_store),
         step=tensor.step,
         shape=formatting.shape(tensor.shape),
         dtype=formatting.shorten(tensor.dtype, 24),

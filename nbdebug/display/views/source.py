@@ -49,7 +49,10 @@ def source_view(
     step = selected.step if step is None and selected else step
     lines = []
     for number in numbers[page * PAGE : (page + 1) * PAGE]:
-        line = {"number": number, "text": source.line(number)[:_WIDEST_LINE]}
+        text = source.line(number)[:_WIDEST_LINE]
+        if number == 1 and text.startswith("# %%graphrun"):  # a comment, so that the cell compiles
+            text = text.removeprefix("# ")
+        line = {"number": number, "text": text}
         if number in by_line:
             line |= _line_results(catalog, by_line[number], selected, step)
             line |= {"time": formatting.duration(nanos[number] or None)}

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from nbdebug.display import formatting
-from nbdebug.display.views.catalog import Catalog, is_bad
+from nbdebug.display.views.catalog import Catalog, is_bad, likeness
 from nbdebug.display.views.rows import short_name, tone_of
 from nbdebug.display.views.statistics import WITHOUT_VALUE, statistic_of
 from nbdebug.run.errors import unknown
@@ -58,14 +58,21 @@ def axis_of(catalog: Catalog, tensors: Sequence[Tensor]) -> str:
     return "step" if any(steps) else "execution"
 
 
+def _repeats_within_steps(tensor: Tensor) -> bool:
+    return tensor.node.totals.count > max(tensor.node.totals.steps, 1) and tensor.loop is not None
+
+
 def _history(catalog: Catalog, tensor: Tensor, axis: str) -> dict[int, Tensor]:
-    """One execution for each step: the first, unless a later one is bad."""
+    """For each step, the execution that is most like this one."""
     history: dict[int, Tensor] = {}
+    is_shared = axis == "step" and _repeats_within_steps(tensor)
     for other in catalog.of_node(tensor.node, tensor.slot):
         at = other.step if axis == "step" else other.index
         if at is None or (axis == "step" and tensor.loop and other.loop is not tensor.loop):
             continue
-        if at not in history or (is_bad(other) and not is_bad(history[at])):
+        if is_shared and other.shape != tensor.shape:
+            continue
+        if at not in history or likeness(tensor, other) > likeness(tensor, history[at]):
             history[at] = other
     return history
 
@@ -84,7 +91,9 @@ def series_of(catalog: Catalog, tensor: Tensor, statistic: str, axis: str) -> Se
     history = _history(catalog, tensor, axis)
     first_bad = min((at for at, other in history.items() if is_bad(other)), default=None)
     trend: dict[int, float] = {}
-    if statistic == "norm" and not tensor.slot:
+    # A trend does not say which of a step's executions it measured.
+    is_mixed = _repeats_within_steps(tensor) and len(tensor.node.signatures) > 1
+    if statistic == "norm" and not tensor.slot and not is_mixed:
         for point in reversed(tensor.node.trend):
             at = point.step if axis == "step" else point.execution_index
             # A trend gives 0 for a tensor with no finite element, too.
@@ -192,7 +201,12 @@ def timeline_view(
     points = [point for line in series for point in line.points]
     scale = Scale.fitting([point.value for point in points if point.value is not None], log)
     bands = bands_of(catalog, tensors[0], axis) if tensors[0].size > 1 else None
+    totals = tensors[0].node.totals
+    made = totals.steps if axis == "step" else totals.count
+    kept = len(bands.steps) if bands else made
+    sparse = f"{kept} of {made:,} {axis}s have values; %watch keeps more"
     return {
+        "sparse": sparse if kept < min(made, _MOST_COLUMNS) else "",
         "axis": axis,
         "statistics": STATISTICS,
         "first": min((point.step for point in points), default=0),
