@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from nbdebug.run.watches import watch_graph as watch_graph
     from nbdebug.run.watches import watch_graph_with_blacklists as watch_graph_with_blacklists
     from nbdebug.run.watches import watch_graph_with_denylists as watch_graph_with_denylists
+    from nbdebug.stepper.stepper import Stepper as Stepper
 
 __version__ = "0.1.0"
 

@@ -11,6 +11,7 @@ import numpy as np
 from nbdebug.analysis.findings import Finding
 from nbdebug.display import static, text
 from nbdebug.display.output import Rendering, kernel_shell, present
+from nbdebug.display.stepper.render import render_stepper
 from nbdebug.display.views.overview import TABS, Overview
 from nbdebug.display.views.subjects import as_run, as_tensor
 from nbdebug.display.views.verdict import findings_verdict
@@ -19,6 +20,7 @@ from nbdebug.run.errors import InputError, unknown
 from nbdebug.run.listing import TensorList
 from nbdebug.run.model import Tensor
 from nbdebug.run.run import Run
+from nbdebug.stepper.stepper import Stepper
 
 _MOST_SAVED_ROWS = 200
 _TEXT_COLUMNS = {"device", "op_types", "input_shapes", "tensor_value"}
@@ -120,6 +122,7 @@ RENDERERS: dict[type, Callable[[Any, str | None], Rendering]] = {
     Run: _render_run,
     Report: _render_report,
     Finding: _render_finding,
+    Stepper: lambda stepper, tab: render_stepper(stepper),
     TensorList: _render_tensors,
     Tensor: _render_array,
     list: _render_list,

@@ -1,0 +1,49 @@
+// The tensors that an injection changes, before and after.
+import { bound, message } from "./controls.js";
+import { h, sentence } from "./dom.js";
+import { badge, sparkline } from "./health.js";
+
+/** @typedef {import("./link.js").Link} Link */
+/**
+ * @typedef {Record<"shape" | "min" | "max" | "bad" | "tone", string> & {bars: number[], negative_bars: number}} Summary
+ * @typedef {{name: string, label: string, is_tensor: boolean, is_override: boolean,
+ *   before: Summary | null, after: Summary | null, largest: string}} Change
+ * @typedef {Record<"headline" | "tone" | "problem" | "left_out", string> & {rows: Change[]}} Changes
+ */
+
+/** @param {Link} link */
+export function changes(link) {
+  /** @param {Changes} data */
+  function draw({ headline, tone, problem, rows, left_out }) {
+    const columns = [h("span.name-cell", {}, "Tensor"), h("span.state", {}, "Before"), h("span.state", {}, "After"), h("span.largest", {}, "Max change")];
+    return [
+      h(`.outcome.${tone}`, {}, h("b", {}, headline), problem && h("p", {}, sentence(problem))),
+      rows.length > 0 && [h(".line.header", {}, columns), h(".viewport", {}, rows.map((row) => changeLine(link, row)))],
+      left_out && message(sentence(left_out)),
+    ];
+  }
+  return bound(link, ".changes", "changes", draw);
+}
+
+/**
+ * @param {Link} link
+ * @param {Change} change */
+function changeLine(link, { name, label, is_tensor, is_override, before, after, largest }) {
+  const state = (/** @type {Summary | null} */ value) =>
+    h("span.state", {}, value ? [sparkline(value.bars, value.negative_bars), extent(value)] : h("span.muted", {}, "not computed"));
+  return h(
+    ".line",
+    { "data-tensor": name, onclick: () => is_tensor && link.set({ selected: name }) },
+    h("span.name-cell", { title: name }, h("b", {}, label), is_override && " injected"),
+    state(before),
+    state(after),
+    h("span.largest", {}, largest),
+  );
+}
+
+/** A value's range or, if it has any, its count of NaN and inf.
+ * @param {Summary | null} value */
+export function extent(value) {
+  const range = value && (value.min === value.max ? value.min : `${value.min} to ${value.max}`);
+  return h("span.extent", { title: range }, value && (badge(value.bad, value.tone) || range));
+}

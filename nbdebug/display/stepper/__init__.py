@@ -1,0 +1,1 @@
+"""The stepper on screen: its view model, its text and static HTML, and its widget."""
