@@ -72,7 +72,7 @@ def observing():
             seen["exception"] = type(error), _ADDRESS.sub("", str(error)), places
     seen["output"] = _ADDRESS.sub("", printed.getvalue())
     seen["warnings"] = [(w.category, str(w.message), w.filename, w.lineno) for w in caught]
-    seen["random"] = np.random.get_state()[1].tobytes(), np.random.get_state()[2]
+    seen["random"] = np.random.random()
 
 
 def observe(text, runner, earlier=None, file=None, **options):
@@ -84,10 +84,17 @@ def observe(text, runner, earlier=None, file=None, **options):
     return seen | {"variables": variables(namespace)}
 
 
+def differences(plain, recorded, path=""):
+    if not (isinstance(plain, dict) and isinstance(recorded, dict)):
+        return f"{path}: plain {plain!r:.600}, recorded {recorded!r:.600}"
+    unequal = [key for key in plain | recorded if plain.get(key) != recorded.get(key)]
+    return "\n".join(differences(plain.get(k), recorded.get(k), f"{path} {k}") for k in unequal)
+
+
 def assert_transparent(text, earlier=None, **options):
     """Run a program plain and recorded, and require the same of both. Returns what was seen."""
     file, earlier = register(text), earlier and (earlier, register(earlier))
     plain = observe(text, run_source, earlier, file)
     recorded = observe(text, record_source, earlier, file, **options)
-    assert recorded == plain
+    assert recorded == plain, differences(plain, recorded)
     return plain

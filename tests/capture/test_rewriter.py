@@ -1,0 +1,67 @@
+"""Generated programs do the same things in the same order, plain or recorded."""
+
+import ast
+import gc
+import warnings
+
+import numpy as np
+import pytest
+
+from nbdebug.capture import expressions
+from tests.capture import spies
+from tests.capture.generated import program
+from tests.support import record_source, register, run_source
+from tests.transparency import observing
+
+SEEDS = range(60)
+
+
+def quiet_program(seed):
+    with warnings.catch_warnings(action="ignore"):
+        return program(seed)
+
+
+def behaviour(runner, earlier, cell, files):
+    log = spies.Log()
+    namespace = {"__name__": "__main__", "np": np, "log": log, "Spy": spies.Spy}
+    namespace["drive"] = spies.drive
+    gc.disable()  # so that spies in cycles are freed at no time, rather than at any
+    try:
+        with observing() as seen:
+            run_source(earlier, namespace, files[0])
+            runner(cell, namespace, files[1])
+        return seen | {"log": list(log.lines), "names": list(namespace)}
+    finally:
+        gc.enable()
+
+
+def both_ways(seed):
+    earlier, cell = quiet_program(seed)
+    files = register(earlier), register(cell)
+    return [behaviour(runner, earlier, cell, files) for runner in (run_source, record_source)]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_generated_program_behaves_the_same(seed):
+    plain, recorded = both_ways(seed)
+    assert recorded == plain
+
+
+def test_the_programs_use_every_kind_of_statement_and_expression():
+    trees = [ast.parse(text) for seed in SEEDS for text in quiet_program(seed)]
+    used = {type(node) for tree in trees for node in ast.walk(tree)}
+    kinds = {*ast.stmt.__subclasses__(), *ast.expr.__subclasses__()}
+    assert {kind.__name__ for kind in kinds - used} == set()
+
+
+def test_a_rewriter_that_evaluates_an_operand_twice_is_caught(monkeypatch):
+    honest = expressions.Expressions.operand
+
+    def twice(self, site, number, node, use):
+        tapped, tap = honest(self, site, number, node, use)
+        if isinstance(node, ast.BinOp):
+            tapped = self.emit.joined(node, ast.And(), [node, tapped])
+        return tapped, tap
+
+    monkeypatch.setattr(expressions.Expressions, "operand", twice)
+    assert any(plain != recorded for plain, recorded in map(both_ways, SEEDS))
