@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from nbdebug.run import hooks
 
 if TYPE_CHECKING:
+    from nbdebug.analysis.compare import compare as compare
     from nbdebug.analysis.evaluate import evaluate as evaluate
     from nbdebug.display.show import show as show
     from nbdebug.formats.dump_graph import dump_function_def as dump_function_def
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from nbdebug.run.watches import watch_graph as watch_graph
     from nbdebug.run.watches import watch_graph_with_blacklists as watch_graph_with_blacklists
     from nbdebug.run.watches import watch_graph_with_denylists as watch_graph_with_denylists
+    from nbdebug.stepper.precision import check_precision as check_precision
     from nbdebug.stepper.stepper import Stepper as Stepper
 
 __version__ = "0.1.0"
@@ -39,6 +41,7 @@ _MODULES = {
     "Stepper": "stepper.stepper",
     "add_debug_tensor_watch": "run.watches",
     "add_tensor_filter": "run.filters",
+    "check_precision": "stepper.precision",
     "compare": "analysis.compare",
     "diagnose": "analysis.verdict",
     "dump_function_def": "formats.dump_graph",

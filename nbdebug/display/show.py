@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from nbdebug.analysis.compare.result import Comparison
 from nbdebug.analysis.findings import Finding
 from nbdebug.display import static, text
+from nbdebug.display.comparison import render_comparison
 from nbdebug.display.output import Rendering, kernel_shell, present
 from nbdebug.display.stepper.render import render_stepper
 from nbdebug.display.views.overview import TABS, Overview
@@ -121,6 +123,7 @@ def _render_finding(finding: Finding, tab: str | None) -> Rendering:
 RENDERERS: dict[type, Callable[[Any, str | None], Rendering]] = {
     Run: _render_run,
     Report: _render_report,
+    Comparison: render_comparison,
     Finding: _render_finding,
     Stepper: lambda stepper, tab: render_stepper(stepper),
     TensorList: _render_tensors,

@@ -57,6 +57,11 @@ def findings_text(findings: Sequence[Finding]) -> str:
     return _joined(_verdict_blocks(verdict, unfold=True)) or "No findings."
 
 
+def verdict_text(verdict: Verdict, *blocks: Sequence[str]) -> str:
+    """A verdict, and then some blocks of lines."""
+    return _joined([*_verdict_blocks(verdict), *blocks])
+
+
 def tensor_text(tensor: Tensor) -> str:
     row = row_of(tensor)
     figures = [f"{label.lower()} {text}" for label, text, tone in statistics_of(tensor) if not tone]

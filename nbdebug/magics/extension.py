@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from IPython.core.interactiveshell import InteractiveShell
 
-from nbdebug.display.show import prepare
+from nbdebug.analysis.compare.result import Comparison
+from nbdebug.display.show import prepare, show
 from nbdebug.magics.completion import matcher
 from nbdebug.magics.graphrun import GraphRun
 from nbdebug.magics.tfdbg import DebuggerMagics
@@ -16,6 +19,7 @@ _CLASSES = (GraphRun, DebuggerMagics, ProfilerMagics)
 def load(shell: InteractiveShell) -> None:
     unload(shell)
     shell.Completer.custom_matchers.append(matcher)
+    _displays(shell).for_type(Comparison, show)
     prepare()
     for magics_class in _CLASSES:
         shell.register_magics(magics := magics_class(shell))
@@ -26,6 +30,7 @@ def load(shell: InteractiveShell) -> None:
 def unload(shell: InteractiveShell) -> None:
     manager = shell.magics_manager
     assert manager is not None
+    _displays(shell).pop(Comparison, None)
     if matcher in shell.Completer.custom_matchers:
         shell.Completer.custom_matchers.remove(matcher)
     for magics_class in _CLASSES:
@@ -37,3 +42,8 @@ def unload(shell: InteractiveShell) -> None:
             for name in table:
                 manager.magics[kind].pop(name, None)
         shell.configurables.remove(magics)
+
+
+def _displays(shell: Any) -> Any:
+    """The table of types that show themselves when they are a cell's value."""
+    return shell.display_formatter.ipython_display_formatter

@@ -1,0 +1,56 @@
+"""The row for one pair of tensors, from their values or from what is left of them."""
+
+from __future__ import annotations
+
+import math
+
+from nbdebug.analysis.compare.measure import Gap, default_tolerance, measure
+from nbdebug.analysis.compare.result import Difference, Status
+from nbdebug.run.lookup import WHY_MISSING
+from nbdebug.run.model import Tensor
+
+_NORM_SLACK = 10  # a norm is itself a long sum, in the tensor's own precision
+
+
+def judge(a: Tensor, b: Tensor, tolerance: float | None) -> Difference:
+    if a.shape != b.shape:
+        return row_for(a, b, None, tolerance)
+    if a.value is not None and b.value is not None:
+        return row_for(a, b, measure(a.value, b.value), tolerance)
+    allowed = default_tolerance(a.dtype, b.dtype) if tolerance is None else tolerance
+    if evidence := _evidence_without_values(a, b, allowed):
+        return Difference(a, b, "differs", reason=f"{evidence}; the values were not kept")
+    return not_kept(a, b, a.missing if a.value is None else b.missing)
+
+
+def row_for(a: Tensor, b: Tensor, gap: Gap | None, tolerance: float | None) -> Difference:
+    """`gap` is None if the shapes differ."""
+    if gap is None:
+        return Difference(a, b, "differs", math.inf, reason=f"shape {a.shape} → {b.shape}")
+    allowed = default_tolerance(a.dtype, b.dtype) if tolerance is None else tolerance
+    is_retyped = a.dtype.removesuffix("_ref") != b.dtype.removesuffix("_ref")
+    status: Status = "close" if gap.differing or is_retyped else "same"
+    if gap.differing and (gap.error > allowed or not allowed):
+        status = "differs"
+    return Difference(a, b, status, *gap, f"dtype {a.dtype} → {b.dtype}" if is_retyped else "")
+
+
+def not_kept(a: Tensor | None, b: Tensor | None, missing: str) -> Difference:
+    return Difference(a, b, "not_kept", reason=WHY_MISSING[missing or "thinned"])
+
+
+def _evidence_without_values(a: Tensor, b: Tensor, allowed: float) -> str:
+    """What proves that two tensors differ. Equal statistics prove nothing."""
+    if a.health and b.health and a.health[:3] != b.health[:3]:
+        return f"{a.health.bad:,} → {b.health.bad:,} NaN or Inf"
+    if a.norm is not None and b.norm is not None:
+        slack = _NORM_SLACK * default_tolerance(a.dtype, b.dtype)
+        if abs(a.norm - b.norm) > slack * a.norm + allowed * a.norm * math.sqrt(a.size):
+            return f"norm {a.norm:.6g} → {b.norm:.6g}"
+    if (first := a.summary) and (second := b.summary) and first.histogram and second.histogram:
+        scale = max(abs(first.min or 0), abs(first.max or 0))
+        for name in ("min", "max", "mean"):
+            before, after = getattr(first, name), getattr(second, name)
+            if abs(before - after) > max(allowed, 1e-12) * scale:
+                return f"{name} {before:.6g} → {after:.6g}"
+    return ""

@@ -1,0 +1,87 @@
+"""Check ONNX support against onnx's node tests, and whole networks against onnxruntime.
+
+    python -m scripts.check_onnx [--only nodes|networks] [--minilm MODEL.onnx]
+
+MODEL.onnx is onnx/model.onnx from Xenova/all-MiniLM-L6-v2 on Hugging Face. With it, `compare` and
+`check_precision` are tried on a real model too. The exit status is 1 if any check falls short.
+"""
+
+import argparse
+import sys
+
+import numpy as np
+import onnx
+
+import nbdebug
+import nbdebug.graph as ng
+from nbdebug.formats.onnx.read import read_model
+from tests.formats.onnx import models
+from tests.formats.onnx.node_cases import failure_of, node_cases
+
+FEWEST_PASSING = 2190 / 2228
+TOLERANCE = 1e-4
+CHANGED_NODE = "/encoder/layer.3/intermediate/dense/MatMul"
+
+
+def check_nodes():
+    cases = node_cases()
+    failures = {case.name: reason for case in cases if (reason := failure_of(case))}
+    for name, reason in failures.items():
+        print(f"  {name}: {reason}")
+    passing = len(cases) - len(failures)
+    print(f"Node tests: {passing:,} of {len(cases):,} pass (onnx {onnx.__version__})")
+    return passing / len(cases) >= FEWEST_PASSING
+
+
+def check_network(name, model, feeds):
+    errors = models.errors_against_runtime(model, feeds)
+    worst = max(errors, key=errors.get)
+    print(f"{name}: {len(errors):,} tensors, largest error {errors[worst]:.1e} at {worst}")
+    return errors[worst] <= TOLERANCE
+
+
+def recorded(model, feeds):
+    session = ng.Session(read_model(model))
+    return nbdebug.record(lambda: session.run(None, feeds))
+
+
+def check_changed_weight(model, feeds):
+    before = recorded(model, feeds)
+    changed = onnx.ModelProto()
+    changed.CopyFrom(model)
+    name = next(node for node in model.graph.node if node.name == CHANGED_NODE).input[1]
+    weight = next(tensor for tensor in changed.graph.initializer if tensor.name == name)
+    values = onnx.numpy_helper.to_array(weight).copy()
+    values[5, 7] += np.float32(0.01)
+    weight.raw_data = values.tobytes()
+    comparison = nbdebug.compare(before, recorded(changed, feeds))
+    first = comparison.first_divergence
+    print(f"One element of {name} changed: {first.name}, read by {first.readers}")
+    return first.a is before.tensor(name) and first.readers == (CHANGED_NODE[1:],)
+
+
+def check_mask_constant(model, feeds):
+    report = nbdebug.check_precision(read_model(model), None, feeds)
+    first = report.problems[0]
+    print(f"float16: {first.node}: {first.message} Keep in float32: {', '.join(report.keep)}")
+    return first.kind == "overflow" and "-3.4e+38" in first.message
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", choices=["nodes", "networks"])
+    parser.add_argument("--minilm", metavar="MODEL.onnx")
+    arguments = parser.parse_args()
+    passed = [check_nodes()] if arguments.only != "networks" else []
+    if arguments.only != "nodes":
+        for name in models.LIGHT_NETWORKS:
+            passed.append(check_network(name, *models.light_network(name)))
+    if arguments.minilm:
+        minilm = onnx.load(arguments.minilm), models.sentence_feeds(1, 128)
+        passed.append(check_network("MiniLM", *minilm))
+        passed += [check_changed_weight(*minilm), check_mask_constant(*minilm)]
+    return 0 if all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
