@@ -185,7 +185,7 @@ def crop_and_resize(
     check_indices(owners, len(x), "box index")
     crops = np.empty((len(boxes), *ints(size), x.shape[-1]), np.float32)
     for at, (box, owner) in enumerate(zip(boxes, owners, strict=True)):
-        crop, outside = x[owner][None].astype(np.float32), np.False_
+        crop, outside = x[owner][None].astype(np.float32), np.zeros(1, bool)
         for axis, new, start, end in zip((1, 2), ints(size), box[:2], box[2:], strict=True):
             last = x.shape[axis] - 1
             steps = np.arange(new, dtype=np.float32) * ((end - start) * last / max(new - 1, 1))

@@ -236,7 +236,10 @@ def apply_op(
     if op_type not in OPS:
         raise unknown("op type", op_type, OPS)
     with op_scope(name, op_type, inputs) as scope:
-        op = create_op(op_type, [convert_to_tensor(one) for one in inputs], scope, **attrs)
+        tensors = [convert_to_tensor(one) for one in inputs]
+        if tensors and "T" in OPS[op_type].attributes and not OPS[op_type].takes_any_attribute:
+            attrs.setdefault("T", dtype_of(tensors[0]))  # TensorFlow needs it in a dump
+        op = create_op(op_type, tensors, scope, **attrs)
     return op.outputs[0] if len(op.outputs) == 1 else list(op.outputs) or op
 
 

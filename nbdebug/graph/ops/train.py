@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from nbdebug.graph.ops.core import (
     emit,
     graph_of,
     group,
+    name_scope,
     op_scope,
 )
 from nbdebug.graph.ops.elementwise import cast, floor, multiply
@@ -42,7 +44,7 @@ class Optimizer(ABC):
     def __init__(self, learning_rate: TensorLike, name: str) -> None:
         self.learning_rate = learning_rate
         self.name = name
-        self._slots: dict[tuple[Variable, str], Variable] = {}
+        self._slots: dict[Hashable, Variable] = {}
 
     def minimize(
         self,
@@ -97,23 +99,21 @@ class Optimizer(ABC):
     def _finish(self, variables: list[Variable]) -> list[Tensor]:
         return []
 
-    def _slot(
-        self, variable: Variable, role: str, start: TensorLike = 0, *, is_scalar: bool = False
-    ) -> Variable:
-        """State that goes with a variable, of its shape unless it is a scalar."""
-        if (variable, role) not in self._slots:
+    def _slot(self, variable: Variable, role: str, start: float = 0) -> Variable:
+        """State that goes with a variable, and has its shape."""
 
-            def initial_value() -> TensorLike:
-                if is_scalar:
-                    return _setting(start, variable, "initial_value")
-                if variable.shape is None or None in variable.shape:
-                    return arrays.zeros_like(variable.initial_value) + start
-                return constant(start, variable.dtype, variable.shape, "initial_value")
+        def initial_value() -> Tensor:
+            if variable.shape is None or None in variable.shape:
+                return arrays.zeros_like(variable.initial_value) + start
+            return constant(start, variable.dtype, variable.shape, "initial_value")
 
-            name = f"{variable.op.name}/{role if is_scalar else self.name}"
-            with variable.graph.name_scope(None):
-                self._slots[variable, role] = Variable(initial_value, trainable=False, name=name)
-        return self._slots[variable, role]
+        return self._kept((variable, role), f"{variable.op.name}/{self.name}", initial_value)
+
+    def _kept(self, key: Hashable, name: str, initial_value: Callable[[], Tensor]) -> Variable:
+        if key not in self._slots:
+            with name_scope(None):
+                self._slots[key] = Variable(initial_value, trainable=False, name=name)
+        return self._slots[key]
 
 
 def _setting(value: TensorLike, variable: Variable, name: str) -> Tensor:
@@ -172,8 +172,15 @@ class AdamOptimizer(Optimizer):
         self.epsilon = epsilon
 
     def _powers(self, variable: Variable) -> list[Variable]:
-        betas = self.betas.items()
-        return [self._slot(variable, f"{key}_power", beta, is_scalar=True) for key, beta in betas]
+        """One pair for all the variables of a dtype."""
+        return [
+            self._kept(
+                (variable.graph, variable.dtype, key),
+                f"{key}_power",
+                partial(_setting, beta, variable, "initial_value"),
+            )
+            for key, beta in self.betas.items()
+        ]
 
     def _update(self, variable: Variable, grad: Tensor, gate: Operation) -> Tensor:
         moments = [self._slot(variable, role).ref for role in ("mean", "square")]
@@ -185,7 +192,7 @@ class AdamOptimizer(Optimizer):
     def _finish(self, variables: list[Variable]) -> list[Tensor]:
         return [
             power.assign(power * _setting(beta, variable, "beta"))
-            for variable in variables
+            for variable in {one.dtype: one for one in variables}.values()
             for power, beta in zip(self._powers(variable), self.betas.values(), strict=True)
         ]
 
