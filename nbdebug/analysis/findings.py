@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 from nbdebug.run.source import Span
 
 Severity: TypeAlias = Literal["fault", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("fault", "warning", "note")  # worst first
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

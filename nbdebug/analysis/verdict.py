@@ -2,40 +2,57 @@
 
 from __future__ import annotations
 
-from nbdebug.analysis.findings import Finding
+from nbdebug.analysis.faults import value_findings
+from nbdebug.analysis.faults.words import counted
+from nbdebug.analysis.findings import SEVERITIES, Finding
 from nbdebug.analysis.speed import speed_findings
+from nbdebug.run.errors import InputError
 from nbdebug.run.run import Run
+
+_MOST_NAMED = 4
 
 
 def diagnose(run: Run) -> list[Finding]:
-    """Everything that the Run shows to be wrong, worst first."""
-    return [*_first_nan(run), *speed_findings(run)]
+    """Everything that a Run shows to be wrong: faults, then warnings, then notes."""
+    if not isinstance(run, Run):
+        raise InputError(
+            f"diagnose takes a Run, not a {type(run).__name__}. "
+            "Record one with %%graphrun or nbdebug.record, then pass nbdebug.last_run()."
+        )
+    findings = [*value_findings(run), *speed_findings(run)]
+    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
 
 
 def coverage(run: Run) -> list[str]:
     """Sentences on what was checked and what could not be seen."""
-    return [f"Checked {run.execution_count:,} operations for NaN."]
+    if run.mode != "debug":
+        return ["No values were checked: `-p` and `-n` leave them alone."]
+    checked = (
+        f"Checked {counted(run.execution_count, 'operation')} for NaN and Inf, accidental "
+        "broadcasting, integer wrap-around and truncation, float promotion, changed aliases, "
+        "dead units, and values that vanish or explode."
+    )
+    if not any(tensor.health for tensor in run.all_tensors):
+        checked = f"None of the {counted(run.execution_count, 'operation')} had its values checked."
+    return [checked, *_blind_spots(run)]
 
 
-def _first_nan(run: Run) -> list[Finding]:
-    for event in run.events:
-        for tensor in event.execution.outputs:
-            if tensor.health and tensor.health.nan:
-                span = tensor.node.span
-                finding = Finding(
-                    severity="fault",
-                    kind="nan",
-                    title="First NaN",
-                    message=f"`{tensor.node.expression or tensor.node.name}` gave NaN.",
-                    tensor=f"{tensor.name}[{tensor.index}]",
-                    file=span and span.file,
-                    line=span and span.line,
-                    span=span,
-                    expression=tensor.node.expression,
-                    loop=tensor.loop and tensor.loop.header,
-                    step=tensor.step,
-                    count=tensor.health.nan,
-                    first_index=tensor.health.first_nan,
-                )
-                return [finding]
-    return []
+def _blind_spots(run: Run) -> list[str]:
+    sentences = []
+    libraries = [unseen.name for unseen in run.unseen if unseen.kind == "library"]
+    if libraries:
+        sentences.append(f"Calls into {_listed(libraries)} were checked only by their results.")
+    if others := [unseen.name for unseen in run.unseen if unseen.kind != "library"]:
+        sentences.append(f"Not seen: {_listed(others)}.")
+    unread = [t.node.name for t in run.all_tensors if t.missing in ("mapped", "objects")]
+    if unread:
+        names = _listed(list(dict.fromkeys(unread)))
+        sentences.append(f"Not read, being memory-mapped or of Python objects: {names}.")
+    if run.stop or run.failure:
+        sentences.append("The program ended early, and what did not run was not checked.")
+    return sentences
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(f"`{name}`" for name in names[:_MOST_NAMED]) + more

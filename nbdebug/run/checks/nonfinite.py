@@ -93,12 +93,17 @@ class Contact:
             return kinds_in(operand.layout)
         return [kind for kind in KINDS if count_of(found, kind)]
 
+    def _carriers(self, kind: str) -> list[Output | Stale]:
+        """The operands that a recorded op is known to have given such a value."""
+        flagged = [operand for operand in self._sources if kind in kinds_in(operand.layout)]
+        return [operand for operand in flagged if kind in self._reads(operand)]
+
     def _makes(self, kind: str) -> bool:
         if kind in self._written:
             return True
         if self._op in ops.MOVES:  # picking one element must not cost a scan of its array
             return not any(kind in kinds_in(operand.layout) for operand in self._sources)
-        carriers = [operand for operand in self._sources if kind in self._reads(operand)]
+        carriers = self._carriers(kind)
         if not carriers or self._op not in ops.ELEMENTWISE:
             return not carriers
         output, explained = self._record.outputs[0], 0
@@ -150,7 +155,7 @@ class Contact:
 
     def _fresh(self, kind: str) -> Array | None:
         """The bad elements that no operand brought, where operands brought some."""
-        carriers = [operand for operand in self._sources if kind in self._reads(operand)]
+        carriers = self._carriers(kind)
         if not carriers or self._op not in ops.ELEMENTWISE or self._result is None:
             return None
         fresh = mask_of(self._result, kind)

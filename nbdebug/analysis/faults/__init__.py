@@ -1,0 +1,90 @@
+"""Findings about values. The rules read data flow and NumPy's semantics, never what a name says."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from nbdebug.analysis.faults.aliasing import changed_aliases
+from nbdebug.analysis.faults.broadcasting import accidental_broadcasts
+from nbdebug.analysis.faults.dead_units import dead_layers
+from nbdebug.analysis.faults.exceptions import failing_op
+from nbdebug.analysis.faults.integers import truncated_floats, wrapped_integers
+from nbdebug.analysis.faults.lineage import Lineage
+from nbdebug.analysis.faults.magnitudes import runaway_values
+from nbdebug.analysis.faults.nonfinite import bad_values
+from nbdebug.analysis.faults.promotion import widened_floats
+from nbdebug.analysis.findings import Finding
+from nbdebug.run.model import Node
+from nbdebug.run.run import Run
+
+# In the order in which findings of equal severity are listed.
+_RULES = (
+    failing_op,
+    bad_values,
+    accidental_broadcasts,
+    wrapped_integers,
+    truncated_floats,
+    changed_aliases,
+    dead_layers,
+    runaway_values,
+    widened_floats,
+)
+_SYMPTOMS = ("exception", "nan", "inf")
+_TRENDS = ("exploding", "vanishing")
+
+
+def value_findings(run: Run) -> list[Finding]:
+    lineage = Lineage(run)
+    findings = _one_a_place([finding for rule in _RULES for finding in rule(lineage)])
+    for symptom in [each for each in findings if _is_symptom(each)][::-1]:
+        if any(each is symptom for each in findings):
+            findings = _gather_causes(lineage, symptom, findings)
+    return findings
+
+
+def _one_a_place(findings: list[Finding]) -> list[Finding]:
+    """A function that is called from several places has one fault, not one for each call."""
+    kept: dict[object, Finding] = {}
+    for finding in findings:
+        place = finding.kind, finding.severity, finding.span or finding.evidence["node"]
+        kept.setdefault(place, finding)
+    return list(kept.values())
+
+
+def _is_symptom(finding: Finding) -> bool:
+    return finding.kind in _SYMPTOMS and finding.severity == "fault"
+
+
+def _gather_causes(lineage: Lineage, symptom: Finding, findings: list[Finding]) -> list[Finding]:
+    """Fold the findings that lead to a symptom into its causes."""
+    node = _node_of(lineage, symptom)
+    ancestors = {node, *lineage.upstream(node)}
+    told = {cause.kind for cause in symptom.causes}
+    causes, rest = [], []
+    for finding in findings:
+        source = _node_of(lineage, finding)
+        if finding.kind in _TRENDS and symptom.kind != "exception":
+            # Whatever else the loop computes runs away with it.
+            if source in ancestors or not ancestors.isdisjoint(lineage.upstream(source)):
+                is_new = finding.kind not in told and source in ancestors
+                causes += [finding] if is_new and finding.severity != "note" else []
+                continue
+        is_lesser = finding.kind not in _SYMPTOMS[: 1 if symptom.kind == "exception" else 3]
+        is_wrong = finding.severity != "note" and finding.kind != "promotion"
+        is_earlier = finding.evidence["execution"] <= symptom.evidence["execution"]
+        is_cause = is_lesser and is_wrong and is_earlier and source in ancestors
+        (causes if is_cause else rest).append(finding)
+    leads = [f"Before that: {cause.title}." for cause in causes if cause.kind not in _TRENDS]
+    whole = replace(
+        symptom,
+        message=" ".join([symptom.message, *leads]),
+        remedy=next((c.remedy for c in causes if c.kind not in _TRENDS), "") or symptom.remedy,
+        causes=(*causes, *symptom.causes)
+        if symptom.kind == "exception"
+        else (*symptom.causes, *causes),
+    )
+    return [whole if finding is symptom else finding for finding in rest]
+
+
+def _node_of(lineage: Lineage, finding: Finding) -> Node:
+    return lineage.run.nodes[finding.evidence["node"]]

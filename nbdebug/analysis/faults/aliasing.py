@@ -1,0 +1,160 @@
+"""In-place writes that change an array which the program had put aside."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from nbdebug.analysis.faults import words
+from nbdebug.analysis.faults.lineage import Lineage, finding_at, target_of, tensor_of
+from nbdebug.analysis.faults.second_names import Alias, second_names, writer_of
+from nbdebug.analysis.findings import Finding
+from nbdebug.run.checks import ops
+from nbdebug.run.model import Event, Execution, Node, Rewritten, Tensor, operands_in
+
+_DIFFERENCES = ops.family("Sub allclose isclose array_equal")
+_JOINS = ops.family("array asarray Pack vstack hstack ConcatV2 column_stack Mean")
+_FEWEST_COPIES = 4
+
+
+def changed_aliases(lineage: Lineage) -> Iterator[Finding]:
+    writers = [node for node in lineage.ops if (one := lineage.first(node)) and target_of(one)]
+    if not writers:
+        return
+    views = (_saved_view(lineage, event, writers) for event in lineage.events("changed_view"))
+    found = [
+        *filter(None, views),
+        *second_names(lineage, writers),
+        *_self_differences(lineage),
+        *_repeated_items(lineage),
+    ]
+    told: set[object] = set()
+    for alias in found:
+        keys = {alias.write.node, alias.cause.span}
+        if told.isdisjoint(keys):
+            told.update(filter(None, keys))
+            yield finding_at(
+                alias.write,
+                alias.severity,
+                "aliasing",
+                f"{words.code(alias.write.node)} writes in place, and so {alias.effect}",
+                title=f"An in-place write also changes `{alias.name}`{words.when(alias.write)}",
+                remedy=alias.remedy,
+                causes=(alias.cause,),
+            )
+
+
+def _saved_view(lineage: Lineage, event: Event, writers: list[Node]) -> Alias | None:
+    reader = event.execution
+    operand = list(operands_in(reader.arguments))[event.details["operand"]]
+    assert isinstance(operand, Rewritten)
+    view, writer = operand.tensor, operand.write.node
+    taken = lineage.first(view.node)
+    if taken is None or not taken.inputs or _is_written_through(lineage, view.node, writers):
+        return None
+    is_whole = _is_whole(taken)
+    is_swap = event.details["replaced"] and _is_stored_back(reader, operand)
+    if not (is_whole or is_swap or _outlives_its_pass(view, operand.write, reader)):
+        return None
+    writes = lineage.executions[writer]
+    write = next((each for each in writes if each.id > taken.id), writes[-1])
+    name, line = words.label(reader, operand), lineage.line_of(view.node, writer)
+    if reader.node.op_type == "Identity":
+        name = reader.node.expression
+    message = f"{words.code(view.node)} is a view, not a copy."
+    return Alias(
+        write,
+        name,
+        f"changes `{name}` too, a view of the same memory taken on {line}.",
+        finding_at(taken, "note", "origin", message),
+        "fault" if is_swap or (is_whole and view.passes) else "warning",
+        f"Take a copy: `{words.one_line(view.node.expression)}.copy()`.",
+    )
+
+
+def _is_whole(view: Execution) -> bool:
+    """Whether a view shows the same array the same way, which only a copy has a reason to."""
+    if not view.outputs or view.outputs[0].shape != view.inputs[0].shape:
+        return False
+    if view.node.op_type != "GetItem":
+        return view.node.op_type == "view" and view.outputs[0].dtype == view.inputs[0].dtype
+    key = view.arguments[1]
+    return all(item in (..., slice(None)) for item in (key if type(key) is tuple else (key,)))
+
+
+def _is_stored_back(reader: Execution, operand: Rewritten) -> bool:
+    """The second half of a swap of rows: the view has just been overwritten by the first."""
+    is_value = ops.is_store(reader.node) and reader.arguments[2] is operand
+    target = reader.arguments[0]
+    is_same_array = isinstance(target, Rewritten) and target.write is operand.write
+    return is_value and is_same_array and ops.is_store(operand.write.node)
+
+
+def _outlives_its_pass(view: Tensor, write: Tensor, reader: Execution) -> bool:
+    """Whether a view was taken in one pass of a loop that writes, and read after a later one."""
+    for taken, written in zip(view.passes, write.passes, strict=False):
+        if taken != written:
+            is_later = taken.loop is written.loop
+            return is_later and reader.node.op_type != "Identity" and view.op_type != "View"
+    return False
+
+
+def _is_written_through(lineage: Lineage, view: Node, writers: list[Node]) -> bool:
+    handles = {view, *lineage.downstream(view, ops.SELECTIONS | {"Reshape", "Transpose"})}
+    for writer in writers:
+        first = lineage.first(writer)
+        target = first and target_of(first)
+        if target and (node := tensor_of(target).node) in handles:
+            if node is view or not node.totals.allocated_bytes:
+                return True
+    return False
+
+
+def _self_differences(lineage: Lineage) -> Iterator[Alias]:
+    """`new - old`, where both turn out to be one array that was updated in place."""
+    for node in lineage.of_type(_DIFFERENCES):
+        kept = lineage.executions.get(node, [])
+        if not kept or not all(_reads_one_array_twice(each) for each in kept):
+            continue
+        last = kept[-1]
+        names = [words.label(last, each) for each in last.arguments[:1]]
+        names += map(words.one_line, node.attributes.get("arguments", ())[1:2])
+        writer = writer_of(lineage, last.arguments[0])
+        if writer is not None and len(set(names)) == 2:
+            both = f"`{names[0]}` and `{names[1]}`"
+            yield Alias(
+                lineage.executions[writer][0],
+                names[1],
+                f"changes both {both}. They are one array, so {words.code(node)} on "
+                f"{lineage.line_of(node, writer)} never sees a difference.",
+                finding_at(kept[0], "note", "origin", f"{both} are the same array."),
+                "fault",
+                "Keep the old values with `.copy()`.",
+            )
+
+
+def _reads_one_array_twice(execution: Execution) -> bool:
+    pair = list(operands_in(execution.arguments[:2]))
+    return len(pair) == 2 and tensor_of(pair[0]) is tensor_of(pair[1]) and bool(pair[0] == pair[1])
+
+
+def _repeated_items(lineage: Lineage) -> Iterator[Alias]:
+    """A history in which every entry is the one array that each step updated."""
+    for node in lineage.of_type(_JOINS):
+        for execution in lineage.executions.get(node, [])[-1:]:
+            items = list(operands_in(execution.arguments[:1]))[1:]
+            if len(items) < _FEWEST_COPIES or any(item != items[0] for item in items):
+                continue
+            writer = writer_of(lineage, items[0])
+            if writer is None or writer.totals.count < len(items):
+                continue
+            name = words.label(execution, execution.arguments[0])
+            if name.startswith(("[", "(")):
+                continue  # repeated on the spot, as in `[x] * n`
+            yield Alias(
+                lineage.executions[writer][:2][-1],
+                name,
+                f"changes every entry of `{name}`: they are all the same array.",
+                finding_at(execution, "note", "origin", f"`{name}` holds one array many times."),
+                "fault",
+                "Append a copy each time: `x.copy()`.",
+            )

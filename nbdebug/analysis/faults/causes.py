@@ -1,0 +1,211 @@
+"""The chain of earlier values behind a NaN or an Inf."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbdebug.analysis.faults import reasons, words
+from nbdebug.analysis.faults.elements import INF, ZERO, Spot, Trait, trace
+from nbdebug.analysis.faults.lineage import (
+    Lineage,
+    data_arguments,
+    finding_at,
+    is_operand,
+    tensor_of,
+)
+from nbdebug.analysis.faults.origins import Origin, Way, bad_elements
+from nbdebug.analysis.faults.trends import growth_before
+from nbdebug.analysis.findings import Finding
+from nbdebug.run.checks import ops
+from nbdebug.run.checks.operands import first_index
+from nbdebug.run.model import Execution, Tensor
+
+_STATES = {
+    "inf": "holds the inf",
+    "zero": "is zero",
+    "negative": "is negative",
+    "out_of_range": "is out of range",
+}
+_UNDERFLOWERS = ops.EXPONENTIALS | ops.family("Mul RealDiv Pow Square Prod Cumprod Cast Softmax")
+STAY_IN_LOGS = "Work in logs, or rescale as you go, so that small numbers do not round to zero."
+_SHIFT = "Subtract the maximum before `exp`: `np.exp(x - x.max(axis=-1, keepdims=True))`."
+SMALLER_STEPS = "The iteration diverges: use a smaller step or learning rate, or scale the inputs."
+
+
+class Story(NamedTuple):
+    """The causes of a bad value, nearest first, with the best remedy and a line on its start."""
+
+    causes: tuple[Finding, ...] = ()
+    remedy: str = ""
+    start: str = ""
+
+
+def story_of(origin: Origin, parents: list[Origin]) -> Story:
+    """`parents` are the origins of the infs that reach a NaN's op."""
+    reason, lineage = reasons.reason_for(origin), origin.lineage
+    culprit, trait = reason.culprit, reason.trait
+    if trait is None and origin.way in (Way.OVERFLOW, Way.INVALID):
+        return _growth(origin, reason.remedy)
+    if culprit is None or trait is None or not is_operand(culprit.argument):
+        return Story((), reason.remedy)
+    if trait is reasons.EMPTY:
+        return Story(_emptiness(lineage, tensor_of(culprit.argument)), reason.remedy)
+    chain = trace(lineage, culprit.argument, culprit.at, trait)
+    if trait is INF:
+        return _from_inf(origin, chain, parents)
+    if not chain:  # its value was not kept, but where it came from is known
+        chain = [Spot(tensor_of(culprit.argument), None)]
+    causes = [_stage(spot, trait) for spot in _waypoints(chain)]
+    root = _stage(chain[-1], trait)
+    why, remedy = _why_zero(lineage, chain[-1]) if trait is ZERO else ("", "")
+    root = replace(root, message=words.sentences(root.message, why))
+    start = f"It starts on {lineage.line_of(chain[-1].tensor.node, origin.node)}: {root.message}"
+    return Story((*causes, root), remedy or reason.remedy, start)
+
+
+def as_cause(origin: Origin) -> Finding:
+    return finding_at(
+        origin.tensor,
+        "note",
+        origin.kind,
+        reasons.reason_for(origin).sentence,
+        count=origin.count,
+        first_index=origin.first,
+        operands=reasons.operands(origin),
+    )
+
+
+def _from_inf(nan: Origin, chain: list[Spot], parents: list[Origin]) -> Story:
+    lineage = nan.lineage
+    root = _origin_at(lineage, chain[-1], parents) if chain else None
+    root = root or next(iter(parents), None)
+    if root is None:
+        return Story(tuple(_stage(spot, INF) for spot in chain[:1]))
+    if root.way is Way.WRITTEN:
+        root = _narrowed(root, nan)
+    cause = as_cause(root)
+    deeper = story_of(root, [])
+    stages = [_stage(spot, INF) for spot in _waypoints(chain) if spot.tensor is not root.tensor]
+    start = f"It starts on {lineage.line_of(root.node, nan.node)}: {cause.message}"
+    grew = next((each.message for each in deeper.causes if each.kind == "exploding"), "")
+    remedy = _remedy_for_pair(nan, root) or deeper.remedy
+    if grew and remedy != SMALLER_STEPS:
+        remedy += " The growth also suggests too large a step or learning rate."
+    return Story((*stages, cause, *deeper.causes), remedy, words.sentences(start, grew))
+
+
+def _origin_at(lineage: Lineage, spot: Spot, parents: list[Origin]) -> Origin | None:
+    """The origin where a trace ended, which may be a later execution than the one noted."""
+    for parent in parents:
+        if parent.tensor is spot.tensor:
+            return parent
+    execution = lineage.maker(spot.tensor)
+    noted = next((parent for parent in parents if parent.node is spot.tensor.node), None)
+    if execution is None or noted is None:
+        return None
+    count, first = bad_elements(spot.tensor, "inf")
+    return replace(
+        noted, execution=execution, tensor=spot.tensor, count=count, first=first, arrays=()
+    )
+
+
+def _narrowed(marker: Origin, nan: Origin) -> Origin:
+    """Of a mask's infs, only those that became NaN are a cause."""
+    infs, nans = marker.tensor.value, nan.tensor.value
+    if infs is None or nans is None or infs.shape != nans.shape:
+        return marker
+    both = np.isinf(infs) & np.isnan(nans)
+    if not both.any():
+        return marker
+    return replace(marker, count=int(both.sum()), first=tuple(first_index(both)))
+
+
+def _remedy_for_pair(nan: Origin, inf: Origin) -> str:
+    if inf.op == "Exp" and nan.op == "RealDiv":
+        is_summed = any(ops.operation(t.node) == "Sum" for t in nan.execution.inputs)
+        return _SHIFT if is_summed else "Write the ratio with `exp(-x)`, or use `expit` or `tanh`."
+    if inf.op == "Log" and nan.op == "Mul":
+        return (
+            "Multiplying by zero does not guard a log: clip its operand, "
+            "or use `np.where` or `scipy.special.xlogy`."
+        )
+    if inf.way is Way.WRITTEN and nan.op in ("Sub", "Softmax", "LogSoftmax"):
+        return "Every value here is the inf marker: skip such rows, or use a large finite number."
+    if inf.way is Way.WRITTEN:
+        return "Apply the marker with `np.where` instead of arithmetic, or use a large finite one."
+    return ""
+
+
+def _growth(origin: Origin, remedy: str) -> Story:
+    if origin.op == "Exp" and any(
+        ops.operation(node) == "Sum" for node in origin.lineage.readers(origin.node)
+    ):
+        remedy = _SHIFT
+    found = (growth_before(origin.lineage, tensor) for tensor in origin.execution.inputs)
+    growth = next(filter(None, found), None)
+    if growth is None:
+        return Story((), remedy)
+    is_fed_back = origin.node in origin.lineage.upstream(origin.node) or not origin.node.callee
+    is_divergence = is_fed_back and origin.op not in ops.EXPONENTIALS
+    return Story((growth,), SMALLER_STEPS if is_divergence else remedy, growth.message)
+
+
+def _waypoints(chain: list[Spot]) -> list[Spot]:
+    """A few stages short of the root: the nearest that computed something."""
+    computed = [s for s in chain[:-1] if ops.operation(s.tensor.node) not in ops.MOVES]
+    return list({spot.tensor.node: spot for spot in reversed(computed[:2])}.values())[::-1]
+
+
+def _stage(spot: Spot, trait: Trait) -> Finding:
+    tensor = spot.tensor
+    details: dict[str, Any] = {}
+    if trait is INF:
+        details["count"], details["first_index"] = bad_elements(tensor, "inf")
+    elif tensor.value is not None and (mask := np.asarray(trait.test(tensor.value))).any():
+        details["count"], details["first_index"] = int(mask.sum()), tuple(first_index(mask))
+    message = f"{words.code(tensor.node)} {_STATES[trait.kind]}"
+    if spot.value is not None and trait.kind in ("negative", "out_of_range"):
+        message += f", {words.exactly(spot.value)}"
+    if spot.at:
+        message += f" at {list(spot.at)}"
+    ending = "." if trait is INF or tensor.value is not None else " (its value was not kept)."
+    return finding_at(tensor, "note", trait.kind, message + ending, **details)
+
+
+def _why_zero(lineage: Lineage, spot: Spot) -> tuple[str, str]:
+    """A sentence and a remedy."""
+    execution = lineage.maker(spot.tensor)
+    if execution is None or spot.at is None:
+        return "", ""
+    op = ops.operation(execution.node)
+    if op in ("std", "var", "ptp"):
+        return "The values do not vary.", "Leave constant columns out, or divide them by 1."
+    if op == "Sub":
+        terms = Origin(lineage, execution, spot.tensor, "zero", 1, spot.at).elements
+        equal = next((t.value for t in reversed(terms) if t.value is not None), None)
+        return ("" if equal is None else f"Both terms are exactly {words.exactly(equal)}."), ""
+    if op in _UNDERFLOWERS and "float" in spot.tensor.dtype and _has_no_zero_factor(execution):
+        return f"It underflows {spot.tensor.dtype}.", STAY_IN_LOGS
+    return "", ""
+
+
+def _has_no_zero_factor(execution: Execution) -> bool:
+    """For an op where a trace of zeros ended: whether it ended because there were none."""
+    return all(
+        each.value is not None if isinstance(each, Tensor) else not is_operand(each) and each != 0
+        for each in data_arguments(execution)
+    )
+
+
+def _emptiness(lineage: Lineage, tensor: Tensor) -> tuple[Finding, ...]:
+    def empty_input(execution: Execution, _: Tensor) -> Tensor | None:
+        return next((each for each in execution.inputs[:1] if not each.size), None)
+
+    chain = lineage.back(tensor, empty_input)
+    return tuple(
+        finding_at(each, "note", "empty", f"{words.code(each.node)} is empty: shape {each.shape}.")
+        for each in dict.fromkeys([chain[0], chain[-1]])
+    )

@@ -1,0 +1,233 @@
+"""Following one element back through ops, views and stores, while it stays inf or zero."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from nbdebug.analysis.faults.lineage import (
+    Lineage,
+    Operand,
+    data_arguments,
+    is_operand,
+    keyword,
+    target_of,
+    tensor_of,
+)
+from nbdebug.run.checks import ops
+from nbdebug.run.checks.operands import first_index
+from nbdebug.run.model import Argument, Array, Execution, Rewritten, Tensor, operands_in
+
+Index: TypeAlias = tuple[int, ...]
+Region: TypeAlias = tuple[int | slice, ...]
+_MOST_HOPS = 20_000
+_MOST_MAPPED = 1 << 22  # elements of an array whose positions are worked out
+
+
+class Spot(NamedTuple):
+    tensor: Tensor
+    at: Index | None
+
+    @property
+    def value(self) -> Any:
+        array = self.tensor.value
+        return None if array is None or self.at is None else array[self.at]
+
+
+class Trait(NamedTuple):
+    """Something true of an element, and the ops whose result has it because an operand does."""
+
+    kind: str
+    test: Callable[[Array], Any]
+    carried_by: frozenset[str] | None  # None: every op
+
+
+def _is_zero(array: Array) -> Any:
+    return array == 0
+
+
+INF = Trait("inf", np.isinf, None)
+ZERO = Trait(
+    "zero",
+    _is_zero,
+    ops.MOVES
+    | ops.family("Mul RealDiv Sqrt Abs Neg Square Pow Cast Sum Mean Max Prod MatMul norm sum"),
+)
+
+
+def copied(kind: str, test: Callable[[Array], Any]) -> Trait:
+    """A trait that only passes on where the element itself does."""
+    return Trait(kind, test, ops.MOVES)
+
+
+def is_elementwise(execution: Execution) -> bool:
+    node = execution.node
+    is_ufunc = node.callee.startswith(("scipy.special.", "ufunc.")) and node.op_type.islower()
+    if ops.operation(node) not in ops.ELEMENTWISE and not is_ufunc:
+        return False
+    shape = execution.outputs[0].shape if execution.outputs else None
+    shapes = [tensor_of(operand).shape for operand in operands_in(data_arguments(execution))]
+    try:
+        return bool(shapes) and np.broadcast_shapes(*shapes) == shape
+    except ValueError:
+        return False
+
+
+def broadcast_index(index: Index, shape: tuple[int, ...]) -> Index:
+    tail = index[len(index) - len(shape) :]
+    return tuple(at if size > 1 else 0 for at, size in zip(tail, shape, strict=True))
+
+
+def trace(lineage: Lineage, operand: Operand, region: Region | None, trait: Trait) -> list[Spot]:
+    """The tensors that held such an element on its way to `operand`, nearest first."""
+    chain: list[Spot] = []
+    spot = _locate(lineage, operand, region, trait)
+    while spot is not None and len(chain) < _MOST_HOPS:
+        chain.append(spot)
+        spot = next(_sources(lineage, spot, trait), None)
+    return chain
+
+
+def _sources(lineage: Lineage, spot: Spot, trait: Trait) -> Iterator[Spot]:
+    execution = lineage.maker(spot.tensor)
+    if execution is None:
+        return
+    op = ops.operation(execution.node)
+    if trait.carried_by is not None and op not in trait.carried_by:
+        return
+    operands = list(operands_in(data_arguments(execution)))
+    if trait is not INF and op not in ("Mul", "MatMul", "ConcatV2", "Pack", "Assign"):
+        operands = operands[:1]  # the rest are axes, indices, divisors and exponents
+    for operand in operands:
+        region = _region(execution, operand, spot.at)
+        # A sum is zero because of its terms only if they all are.
+        is_total = trait is ZERO and op not in ops.MOVES | ops.ELEMENTWISE | {"Prod"}
+        if is_total and not _is_all_zero(tensor_of(operand), operand, region):
+            continue
+        if found := _locate(lineage, operand, region, trait):
+            yield found
+
+
+def _is_all_zero(tensor: Tensor, operand: Operand, region: Region | None) -> bool:
+    if isinstance(operand, Rewritten):
+        return True  # its snapshot is stale; the search of its writes decides
+    if tensor.value is None:
+        return tensor.norm == 0
+    return not np.any(tensor.value[region or ...])
+
+
+def _region(execution: Execution, operand: Operand, index: Index | None) -> Region | None:
+    """The elements of an operand that make one element of the result, if that is known."""
+    if index is None:
+        return None
+    op, source, result = ops.operation(execution.node), tensor_of(operand), execution.outputs[0]
+    if len(index) != len(result.shape) or not source.size:
+        return None
+    if is_elementwise(execution) or (op == "SetItem" and len(source.shape) <= len(index)):
+        return broadcast_index(index, source.shape)
+    if op in ops.RESHAPES and source.size == result.size:
+        flat = np.ravel_multi_index(index, result.shape) if index else 0
+        return _unravel(int(flat), source.shape)
+    if execution.node.op_type == "GetItem" and operand is execution.arguments[0]:
+        picked = _pick(_positions(source), execution.arguments[1])
+        if picked is not None and picked.shape == result.shape:
+            return _unravel(int(picked[index]), source.shape)
+    if op in ops.REDUCTIONS and (axes := reduced_axes(execution)) is not None:
+        rest = iter(index)
+        if len(index) == len(source.shape):
+            return tuple(slice(None) if n in axes else at for n, at in enumerate(index))
+        if len(index) + len(axes) == len(source.shape):
+            return tuple(slice(None) if n in axes else next(rest) for n in range(len(source.shape)))
+    return None
+
+
+def reduced_axes(execution: Execution) -> set[int] | None:
+    if not execution.inputs or not (rank := len(execution.inputs[0].shape)):
+        return None
+    axis = _plain(keyword(execution, "axis", 2 if execution.node.op_type == "norm" else 1))
+    axes = np.ravel(range(rank) if axis is None else axis)
+    return {int(each) % rank for each in axes} if axes.dtype.kind in "iu" else None
+
+
+def _locate(lineage: Lineage, operand: Operand, region: Region | None, trait: Trait) -> Spot | None:
+    if isinstance(operand, Rewritten):
+        return _locate_written(lineage, operand, region, trait)
+    if operand.value is None or operand.value.dtype.kind not in "biufc":
+        if trait is INF and operand.health and operand.health.inf:
+            return Spot(operand, operand.health.first_inf)
+        is_known = trait is ZERO and operand.norm == 0
+        return Spot(operand, None) if is_known else None
+    region = region if region is not None else (slice(None),) * operand.value.ndim
+    mask = np.asarray(trait.test(operand.value[region]))
+    if not mask.any():
+        return None
+    inner = iter(first_index(mask))
+    return Spot(operand, tuple(next(inner) if isinstance(at, slice) else at for at in region))
+
+
+def _locate_written(
+    lineage: Lineage, operand: Rewritten, region: Region | None, trait: Trait
+) -> Spot | None:
+    """Search an array's writes, latest first, for the one that put the element there."""
+    array, positions = operand.tensor, _positions(operand.tensor)
+    wanted = None
+    if region is not None and positions is not None and (trait is not INF or not _spans(region)):
+        wanted = int(np.ravel(positions[region])[0])
+    current: Operand | None = operand
+    for _ in range(_MOST_HOPS):
+        if not isinstance(current, Rewritten):
+            break
+        write, execution = current.write, lineage.maker(current.write)
+        current = execution and target_of(execution)
+        part = None
+        if execution and current and wanted is not None and tensor_of(current) is array:
+            part = _pick(positions, _key_of(execution))
+        if part is None or part.shape != write.shape:
+            if found := _locate(lineage, write, None, trait):
+                return found
+        elif (hit := np.asarray(part == wanted)).any():
+            return _locate(lineage, write, tuple(first_index(hit)), trait)
+    return _locate(lineage, array, region, trait) if current is not None else None
+
+
+def position_in_target(write: Execution, index: Index) -> Index:
+    """Where an element of the part that was written lies in the whole array, if that is known."""
+    target = target_of(write)
+    part = None if target is None else _pick(_positions(tensor_of(target)), _key_of(write))
+    if target is None or part is None or part.ndim != len(index):
+        return index
+    return _unravel(int(part[index]), tensor_of(target).shape)
+
+
+def _spans(region: Region) -> bool:
+    return any(isinstance(at, slice) for at in region)
+
+
+def _key_of(write: Execution) -> Argument:
+    if ops.is_store(write.node):
+        return write.arguments[1]
+    return write.arguments[3] if ops.is_update(write.node) and len(write.arguments) == 4 else ...
+
+
+def _positions(tensor: Tensor) -> Array | None:
+    return np.arange(tensor.size).reshape(tensor.shape) if tensor.size <= _MOST_MAPPED else None
+
+
+def _pick(positions: Array | None, key: Argument) -> Array | None:
+    try:
+        return None if positions is None else np.asarray(positions[_plain(key)])
+    except (IndexError, TypeError, ValueError):  # part of the key was not kept
+        return None
+
+
+def _plain(argument: Argument) -> Any:
+    if is_operand(argument):
+        is_known = isinstance(argument, Tensor) and argument.value is not None
+        return argument.value if is_known else "unknown"
+    return type(argument)(map(_plain, argument)) if type(argument) in (tuple, list) else argument
+
+
+def _unravel(flat: int, shape: tuple[int, ...]) -> Index:
+    return tuple(int(at) for at in np.unravel_index(flat, shape))

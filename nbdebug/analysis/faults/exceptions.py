@@ -1,0 +1,120 @@
+"""The op that raised: its operands, where each got its shape, and what was wrong before."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nbdebug.analysis.faults import words
+from nbdebug.analysis.faults.lineage import Lineage, finding_at, tensor_of
+from nbdebug.analysis.faults.shapes import shape_cause
+from nbdebug.analysis.findings import Finding
+from nbdebug.run.checks import ops
+from nbdebug.run.model import Array, Event, Execution, Tensor, operands_in
+
+_MOST_OPERANDS = 4
+_LONGEST_MESSAGE = 300
+_LARGEST_FACTORED = 500  # rows of a matrix whose rank is worked out
+_FACTORISERS = ops.family(
+    "MatrixInverse MatrixSolve Cholesky inv solve cholesky cho_factor solve_triangular"
+)
+
+
+def failing_op(lineage: Lineage) -> Iterator[Finding]:
+    failure, events = lineage.run.failure, lineage.events("exception")
+    if failure is None or not events:
+        return
+    event = events[-1]
+    execution = event.execution
+    operands = list(operands_in(execution.arguments))[:_MOST_OPERANDS]
+    text = " ".join(failure.message.split())
+    text = text if len(text) <= _LONGEST_MESSAGE else text[: _LONGEST_MESSAGE - 1] + "…"
+    insight, remedy = _about_matrix(event) or _about_shapes(execution) or ("", "")
+    causes = {
+        cause.tensor: cause
+        for tensor in execution.inputs[:_MOST_OPERANDS]
+        if tensor.shape
+        for cause in [_empty(tensor) or shape_cause(lineage, tensor)]
+    }
+    yield finding_at(
+        execution,
+        "fault",
+        "exception",
+        words.sentences(text and text.rstrip(". ") + ".", insight, words.inner_passes(execution)),
+        title=f"`{failure.type_name}` from {words.code(execution.node)}{words.when(execution)}",
+        remedy=remedy,
+        operands=tuple(
+            (words.label(execution, operand), _describe(tensor_of(operand))) for operand in operands
+        ),
+        causes=tuple(causes.values()),
+    )
+
+
+def _describe(tensor: Tensor) -> str:
+    if not tensor.shape and tensor.value is not None:
+        return words.exactly(tensor.value[()])
+    health = tensor.health
+    counts = [(health.nan, "NaN"), (health.inf, "inf")] if health else []
+    bad = "".join(f", {count:,} {name}" for count, name in counts if count)
+    return f"{tensor.dtype}, shape {tensor.shape}{bad}"
+
+
+def _empty(tensor: Tensor) -> Finding | None:
+    message = f"{words.code(tensor.node)} is empty: shape {tensor.shape}."
+    return None if tensor.size else finding_at(tensor, "note", "empty", message)
+
+
+def _about_shapes(execution: Execution) -> tuple[str, str] | None:
+    op, shapes = ops.operation(execution.node), [t.shape for t in execution.inputs[:2]]
+    if len(shapes) != 2 or not all(shapes):
+        return None
+    left, right = shapes
+    if op == "MatMul" and execution.node.callee.endswith(("matmul", "dot")):
+        inner = right[-2] if len(right) > 1 else right[0]
+        if left[-1] == inner:
+            return None
+        fits = [
+            side
+            for side, (a, b) in (("right", (left[-1], right[-1])), ("left", (left[0], inner)))
+            if a == b
+        ]
+        remedy = f"The shapes would fit with the {fits[0]} operand transposed." if fits else ""
+        return f"The inner sizes of {left} and {right} differ: {left[-1]} and {inner}.", remedy
+    clashes = [(a, b) for a, b in zip(left[::-1], right[::-1], strict=False) if 1 != a != b != 1]
+    if op not in ops.ELEMENTWISE or not clashes:
+        return None
+    short, long = sorted(shapes, key=len)
+    remedy = ""
+    if len(short) < len(long) and long[: len(short)] == short:
+        remedy = f"To match {short} with the leading axes, use `keepdims=True` or `x[..., None]`."
+    return f"Shapes line up from the right, where {clashes[0][0]} meets {clashes[0][1]}.", remedy
+
+
+def _about_matrix(event: Event) -> tuple[str, str] | None:
+    matrix = next(iter(event.operands), None)
+    if ops.operation(event.execution.node) not in _FACTORISERS or matrix is None:
+        return None
+    if matrix.ndim != 2 or not 0 < matrix.shape[0] == matrix.shape[1] <= _LARGEST_FACTORED:
+        return None
+    if matrix.dtype.kind not in "iuf" or not np.isfinite(matrix).all():
+        return None
+    try:
+        with np.errstate(all="ignore"):
+            return _defect(matrix.astype(np.float64), "cho" in event.execution.node.op_type.lower())
+    except np.linalg.LinAlgError:
+        return None
+
+
+def _defect(matrix: Array, must_be_definite: bool) -> tuple[str, str] | None:
+    if must_be_definite:
+        least = float(np.linalg.eigvalsh(matrix)[0])
+        remedy = "Add a small multiple of the identity, or check how the matrix was built."
+        return f"The matrix's least eigenvalue is {words.roughly(least)}.", remedy
+    rank = int(np.linalg.matrix_rank(matrix))
+    if rank == len(matrix):
+        return None
+    blank = np.flatnonzero(~matrix.any(axis=0))
+    detail = f", and column {blank[0]} is all zeros" if blank.size else ""
+    remedy = "Drop the dependent columns, add a ridge term, or use `np.linalg.lstsq`."
+    return f"The matrix has rank {rank} of {len(matrix)}{detail}.", remedy

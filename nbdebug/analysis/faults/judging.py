@@ -1,0 +1,157 @@
+"""How serious a NaN or an Inf is, given its origin and its fates."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from nbdebug.analysis.faults import words
+from nbdebug.analysis.faults.fates import HARMLESS, End, Fate, Paths, Spread
+from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way
+from nbdebug.analysis.findings import SEVERITIES, Severity
+from nbdebug.run.checks import ops
+from nbdebug.run.checks.nonfinite import count_of
+from nbdebug.run.model import Execution, Node
+
+_MARKS = (Way.WRITTEN, Way.COLLECTED)
+_PHRASES = {
+    Fate.HANDLED: "{code} on {line} deals with it.",
+    Fate.DISCARDED: "{code} on {line} discards it.",
+    Fate.ABSORBED: "{code} on {line} turns it into the right limit.",
+    Fate.BECAME_NAN: "{code} on {line} turns it into NaN.",
+    Fate.SLICED: "{code} on {line} leaves it out.",
+    Fate.TESTED: "{code} on {line} finds it.",
+    Fate.COMPARED: "{code} on {line} compares it without complaint.",
+    Fate.HIDDEN: "{code} on {line} hides it: the result is finite but cannot be trusted.",
+    Fate.SHOWN: "It reaches {code} on {line}.",
+    Fate.KEPT: "It ends up in {code} on {line}.",
+    Fate.FED_BACK: "It stays in {code} on {line} from step to step.",
+}
+
+
+class Judgement(NamedTuple):
+    origin: Origin
+    spread: Spread
+    severity: Severity
+    end: End | None  # the one that decided it
+
+    def outcome(self) -> str:
+        origin, end = self.origin, self.end
+        if end is None or (end.fate is Fate.KEPT and end.execution.node is origin.node):
+            return ""
+        spreader = end.mixer if origin.way not in COMPUTED and self.severity != "note" else None
+        node = (spreader or end.execution).node
+        phrase = "{code} on {line} spreads it." if spreader else _PHRASES[end.fate]
+        return phrase.format(code=words.code(node), line=origin.lineage.line_of(node, origin.node))
+
+
+def judge(paths: Paths, origin: Origin, explained: set[Node], from_marker: bool) -> Judgement:
+    """`explained` has the nodes that another fault spoils; `from_marker` is for a NaN."""
+    spread = paths.spread(origin)
+    judge = _Judge(paths, origin, spread, from_marker)
+    ends = [
+        end for end in spread.ends if origin.way in COMPUTED or end.execution.node not in explained
+    ]
+    # At equal severity, what hides a value says more than where it is kept.
+    ranked = [
+        (SEVERITIES.index(judge.severity(end)), end.fate.value, at) for at, end in enumerate(ends)
+    ]
+    if not ranked:
+        return Judgement(origin, spread, "note", None)
+    rank, _, at = min(ranked)
+    return Judgement(origin, spread, SEVERITIES[rank], ends[at])
+
+
+class _Judge:
+    def __init__(self, paths: Paths, origin: Origin, spread: Spread, from_marker: bool) -> None:
+        self.paths, self.origin, self.spread, self.from_marker = paths, origin, spread, from_marker
+        self.is_handled = bool(spread.having(Fate.HANDLED))
+        self.is_used_well = bool(spread.having(*HARMLESS))
+        self.dropping = {end.execution.node for end in spread.having(*HARMLESS, Fate.SLICED)}
+
+    def severity(self, end: End) -> Severity:
+        origin = self.origin
+        if end.fate in HARMLESS or end.fate is Fate.TESTED:
+            return "note"
+        if end.fate is Fate.COMPARED and self._guards(end.execution.node):
+            return "note"
+        if origin.way is Way.UNINITIALIZED:
+            is_read = end.fate in (Fate.HIDDEN, Fate.COMPARED) or end.mixer
+            return "fault" if is_read else "note"
+        if origin.way in COMPUTED:
+            return self._of_computed(end)
+        if origin.kind == "inf":
+            return self._of_given_inf(end)
+        is_known = self.is_handled or self.spread.having(Fate.TESTED, Fate.DISCARDED)
+        if origin.way in _MARKS or is_known:
+            return self._of_gap(end)
+        return self._of_slice() if end.fate is Fate.SLICED else "fault"
+
+    def _guards(self, comparison: Node) -> bool:
+        """Whether a comparison makes the mask that then drops the value."""
+        return not self.dropping.isdisjoint(self.paths.choosers(comparison))
+
+    def _of_computed(self, end: End) -> Severity:
+        origin, fate = self.origin, end.fate
+        is_pole = origin.way is Way.POLE
+        if fate is Fate.HIDDEN:
+            return "fault"
+        if fate is Fate.SLICED:
+            return "note" if origin.is_expected else self._of_slice()
+        if fate is Fate.COMPARED:
+            # log(0) and an exp that overflows still compare as their true values would.
+            is_ordered = origin.kind == "inf" and origin.op in ops.EXPONENTIALS | {"Log"}
+            is_start = self.from_marker and not origin.execution.index and not origin.tensor.shape
+            is_meant = is_ordered or is_start or origin.is_expected or self.is_handled
+            return "note" if is_meant and (is_start or not end.mixer or is_ordered) else "fault"
+        if fate is Fate.FED_BACK:
+            is_meant = is_pole or (origin.is_expected and not end.mixer) or self._is_rejected()
+            return "note" if is_meant and (self.is_used_well or origin.is_expected) else "fault"
+        if self._is_rejected():
+            return "note"
+        is_meant = self.is_handled or (is_pole and (self.is_used_well or origin.is_expected))
+        return "note" if is_meant and not self._is_total(end) else "fault"
+
+    def _is_total(self, end: End) -> bool:
+        """Whether other elements' results went with it. A maximum of -inf is one path's score."""
+        return bool(end.mixer and ops.operation(end.mixer.node) not in ("Max", "Min"))
+
+    def _is_rejected(self) -> bool:
+        """Whether the program tests for the value, and the op gives good results afterwards."""
+        last = self.origin.lineage.executions[self.origin.node][-1]
+        is_tested = any(
+            ops.operation(end.execution.node).startswith("Is")
+            for end in self.spread.having(Fate.HANDLED)
+        )
+        return is_tested and not any(any(tensor.layout[3:]) for tensor in last.outputs)
+
+    def _of_slice(self) -> Severity:
+        """Taking other elements is no cure if a variable is left holding the bad ones."""
+        if self.is_used_well or self.origin.way not in COMPUTED:
+            return "note"
+        held = {tensor.node for tensor in self.origin.lineage.run.variables.values()}
+        return "note" if held.isdisjoint(self.spread.carriers) else "warning"
+
+    def _of_given_inf(self, end: End) -> Severity:
+        way = self.origin.way
+        if end.fate is Fate.HIDDEN and ops.operation(end.execution.node) == "Cast":
+            return "fault"
+        if way in _MARKS or end.fate in (Fate.COMPARED, Fate.SLICED):
+            return "note"
+        if self._is_total(end):
+            return "fault"
+        return "fault" if way is Way.LOADED and not self.is_used_well else "note"
+
+    def _of_gap(self, end: End) -> Severity:
+        """A NaN that stands for missing data may be kept and compared, but not added up."""
+        if end.fate is Fate.HIDDEN:
+            node = end.execution.node
+            is_sure = ops.operation(node) in ("ArgMax", "ArgMin", "Cast")
+            return "fault" if is_sure else "warning" if end.mixer else "note"
+        if end.fate is Fate.SLICED or not (end.mixer or end.fate is Fate.FED_BACK):
+            return "note"
+        if self._is_all_nan(end.mixer or end.execution):
+            return "fault"
+        return "note" if not end.mixer else "warning" if self.origin.way in _MARKS else "fault"
+
+    def _is_all_nan(self, execution: Execution) -> bool:
+        return any(count_of(tensor.health, "nan") == tensor.size for tensor in execution.outputs)

@@ -1,0 +1,241 @@
+"""Values that explode or vanish while staying finite."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from nbdebug.analysis.faults import words
+from nbdebug.analysis.faults.causes import SMALLER_STEPS, STAY_IN_LOGS
+from nbdebug.analysis.faults.lineage import Lineage, data_arguments, finding_at, tensor_of
+from nbdebug.analysis.faults.trends import Ramp, ramp, widest_span
+from nbdebug.analysis.findings import Finding, Severity
+from nbdebug.run.checks import ops
+from nbdebug.run.checks.operands import first_index
+from nbdebug.run.model import Execution, Node, Tensor, operands_in
+
+_DECADES = 4  # of growth or decay, below which nothing is said
+_LARGE = 1e5  # growth out of rounding noise is not an explosion
+_DECADES_IF_POSITIVE = 15  # populations and interest grow by design
+_FEWEST_LAYERS = 4
+_LONGEST_LAYER = 12  # ops
+_SCALINGS = ops.PRODUCTS | ops.ACTIVATIONS | ops.MOVES | ops.family("Mul RealDiv Select Sum Cast")
+_SCALINGS |= ops.family("SigmoidGrad TanhGrad ReluGrad")
+_RESCALE = "Scale each layer's weights by about `1 / sqrt(fan_in)`, or normalise between layers."
+
+
+def runaway_values(lineage: Lineage) -> Iterator[Finding]:
+    repeated = [node for node in lineage.run.nodes.values() if len(node.trend) > _FEWEST_LAYERS]
+    moving = [node for node in repeated if widest_span(lineage, node) >= 10**_DECADES]
+    cyclic = lineage.on_cycles(repeated) if moving else set()
+    # The node that hands its value to the next pass comes last, and is the one to name.
+    state = [node for node in reversed(moving) if node in cyclic or _is_variable(node)]
+    for rule in (_exploding, _vanishing):
+        covered: set[Node] = set()
+        for node in sorted(state, key=lambda node: ops.operation(node) in ops.MOVES):
+            if node not in covered and (finding := rule(lineage, node)):
+                covered.update(lineage.downstream(node), lineage.upstream(node))
+                yield finding
+    yield from _across_layers(lineage)
+    yield from _underflowing_products(lineage)
+
+
+def _is_variable(node: Node) -> bool:
+    return node.kind == "variable" or node.op_type == "ReadVariableOp"
+
+
+def _exploding(lineage: Lineage, node: Node) -> Finding | None:
+    rise = ramp(lineage, node, 1)
+    if not rise or rise.decades < _DECADES or rise.points[-1].norm < _LARGE:
+        return None
+    if not (rise.is_final and rise.is_geometric()):
+        return None
+    near_peak = _kept_in(lineage, rise)[-4:]
+    path = _cycle(lineage, near_peak[-1]) if near_peak else []
+    is_layers = _is_layers(lineage, path)
+    is_vast = rise.decades >= _DECADES_IF_POSITIVE and any(t.size > 1 for t in near_peak)
+    severity: Severity = "warning" if is_layers or is_vast or _is_signed(near_peak) else "note"
+    return finding_at(
+        rise.start(lineage),
+        severity,
+        "exploding",
+        rise.sentence(),
+        title=f"Values explode in {words.code(node)}",
+        remedy=_RESCALE if is_layers else SMALLER_STEPS if severity == "warning" else "",
+        evidence=rise.evidence(),
+    )
+
+
+def _vanishing(lineage: Lineage, node: Node) -> Finding | None:
+    """Residuals and rates shrink by design. A signal that layers multiply away does not."""
+    fall = ramp(lineage, node, -1)
+    if not fall or fall.decades < _DECADES + 1 or not (fall.is_final and fall.is_geometric()):
+        return None
+    kept = _kept_in(lineage, fall)
+    path = _cycle(lineage, kept[-1]) if kept else []
+    if _is_layers(lineage, path):
+        return finding_at(
+            fall.start(lineage),
+            "warning",
+            "vanishing",
+            fall.sentence(),
+            title=f"Values vanish in {words.code(node)}",
+            remedy=_RESCALE,
+            evidence=fall.evidence(),
+        )
+    if not any(_factor_varies(lineage, execution, carried) for execution, carried in path):
+        return None
+    later = (t for t in lineage.outputs(node) if t.index > fall.points[-1].execution_index)
+    zero = next((t for t in later if t.value is not None and not t.value.any()), None)
+    if zero is None or lineage.outputs(node)[-1].norm:
+        return None
+    return finding_at(
+        zero,
+        "warning",
+        "vanishing",
+        f"{fall.sentence()} It then underflows {zero.dtype}, and stays at zero.",
+        title=f"A running product underflows to zero in {words.code(node)}",
+        remedy=STAY_IN_LOGS,
+        count=zero.size,
+        first_index=(0,) * len(zero.shape),
+        evidence=fall.evidence(),
+    )
+
+
+def _kept_in(lineage: Lineage, stretch: Ramp) -> list[Tensor]:
+    first, last = stretch.points[0].execution_index, stretch.points[-1].execution_index
+    return [tensor for tensor in lineage.outputs(stretch.node) if first < tensor.index <= last]
+
+
+def _is_signed(tensors: list[Tensor]) -> bool:
+    summaries = [summary for tensor in tensors if (summary := tensor.summary)]
+    is_complex = any("complex" in tensor.dtype for tensor in tensors)
+    return is_complex or (any(s.negative for s in summaries) and any(s.positive for s in summaries))
+
+
+def _signal(execution: Execution) -> list[Tensor]:
+    """The operands through which a signal is only scaled, latest first."""
+    op = ops.operation(execution.node)
+    operands = operands_in(data_arguments(execution))
+    tensors = [each if isinstance(each, Tensor) else each.write for each in operands]
+    if op in ("Add", "Sub"):  # only a bias of zeros leaves the signal alone
+        tensors = [tensor for tensor in tensors if tensor.norm]
+        return tensors if len(tensors) == 1 else []
+    return sorted(tensors, key=lambda t: -t.execution_id) if op in _SCALINGS else []
+
+
+def _cycle(lineage: Lineage, tensor: Tensor) -> list[tuple[Execution, Tensor]]:
+    """The ops that scale a node's previous result into this one, each with the operand carried."""
+    paths: list[tuple[Tensor, list[tuple[Execution, Tensor]]]] = [(tensor, [])]
+    seen = set()
+    for current, path in paths:
+        if len(path) < _LONGEST_LAYER and (execution := lineage.maker(current)):
+            for operand in _signal(execution):
+                if operand.node is tensor.node:
+                    return [*path, (execution, operand)]
+                if operand.norm is not None and operand not in seen:
+                    seen.add(operand)
+                    paths.append((operand, [*path, (execution, operand)]))
+    return []
+
+
+def _is_layers(lineage: Lineage, path: list[tuple[Execution, Tensor]]) -> bool:
+    """Whether a cycle is a network's: a signed signal, weights, and something that varies."""
+    products = [step for step in path if ops.operation(step[0].node) in ops.PRODUCTS]
+    if not products or not _is_signed([execution.outputs[0] for execution, _ in products]):
+        return False
+    return any(
+        ops.operation(execution.node) in ops.ACTIVATIONS
+        or _factor_varies(lineage, execution, carried)
+        for execution, carried in path
+    )
+
+
+def _factor_varies(lineage: Lineage, execution: Execution, carried: Tensor) -> bool:
+    if ops.operation(execution.node) not in ops.PRODUCTS | {"Mul"}:
+        return False
+    kept = [each for each in lineage.executions[execution.node][:50] if len(each.inputs) == 2]
+    if len(execution.inputs) != 2 or execution.inputs[0] is execution.inputs[1]:
+        return False
+    side = int(execution.inputs[0] is carried or carried in execution.writes_read[:1])
+    return len({each.inputs[side].norm for each in kept[1:]}) > 1
+
+
+def _across_layers(lineage: Lineage) -> Iterator[Finding]:
+    """Layers that are written out one by one, as in a graph, each a node of its own."""
+    products = lineage.of_type(ops.PRODUCTS)
+    if len(products) < _FEWEST_LAYERS:
+        return
+    outputs = [t for node in products for t in lineage.outputs(node)[:1] if t.norm]
+    chains: dict[tuple[Tensor, int], tuple[Tensor, int]] = {}  # the first layer, and how many
+    for tensor in sorted(outputs, key=lambda t: t.execution_id):
+        before = _previous_layer(lineage, tensor)
+        if before and abs(change := _level(tensor) - _level(before)) >= math.log10(2):
+            direction = 1 if change > 0 else -1
+            first, depth = chains.get((before, direction), (before, 1))
+            chains[tensor, direction] = first, depth + 1
+    for direction, kind, verb in ((1, "exploding", "explode"), (-1, "vanishing", "vanish")):
+        found = [
+            (direction * (_level(last) - _level(first)), depth, first, last)
+            for (last, way), (first, depth) in chains.items()
+            if way == direction and depth >= _FEWEST_LAYERS and direction * _level(last) > 3
+        ]
+        decades, depth, first, last = max(found, key=lambda f: f[0], default=(0, 0, None, None))
+        if first and last and decades >= _DECADES and _is_signed([last]):
+            rate = 10 ** (decades / (depth - 1))
+            sizes = " to ".join(words.roughly(10 ** _level(each)) for each in (first, last))
+            yield finding_at(
+                last,
+                "warning",
+                kind,
+                f"Over {depth} layers, from {words.code(first.node)} to {words.code(last.node)}, "
+                f"the typical value goes from {sizes}: about {words.roughly(rate)}x a layer.",
+                title=f"Values {verb} across layers",
+                remedy=_RESCALE,
+                evidence={"factor": rate, "per": "layer"},
+            )
+
+
+def _level(tensor: Tensor) -> float:
+    """The decimal logarithm of the root mean square."""
+    return math.log10(tensor.norm or 1) - math.log10(tensor.size or 1) / 2
+
+
+def _previous_layer(lineage: Lineage, tensor: Tensor) -> Tensor | None:
+    found = [tensor]
+    for current in found:
+        execution = lineage.maker(current)
+        if execution is None or len(found) > _LONGEST_LAYER:
+            return None
+        is_sum = ops.operation(execution.node) == "Add"
+        for operand in execution.inputs if is_sum else _signal(execution):
+            if ops.operation(operand.node) in ops.PRODUCTS:
+                return operand if operand.norm else None
+            found.append(operand)
+    return None
+
+
+def _underflowing_products(lineage: Lineage) -> Iterator[Finding]:
+    for node in lineage.of_type({"Prod"}):
+        for execution in lineage.executions.get(node, ()):
+            if not execution.outputs or not execution.inputs or execution.outputs[0].norm != 0:
+                continue
+            result, factors = execution.outputs[0], tensor_of(execution.inputs[0]).value
+            if result.value is None or factors is None or not factors.size or not factors.all():
+                continue
+            if (zeros := np.asarray(result.value == 0)).any():
+                yield finding_at(
+                    result,
+                    "warning",
+                    "vanishing",
+                    f"None of its {factors.size:,} factors is zero, but the product is too small "
+                    f"for {result.dtype}.",
+                    title=f"{words.code(node)} underflows to zero",
+                    remedy="Add logarithms instead of multiplying.",
+                    count=int(zeros.sum()),
+                    first_index=tuple(first_index(zeros)),
+                )
+                break

@@ -1,0 +1,156 @@
+"""NaN and Inf findings: one for each fault, however many tensors it spoils."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from nbdebug.analysis.faults import reasons, words
+from nbdebug.analysis.faults.causes import as_cause, story_of
+from nbdebug.analysis.faults.fates import Fate, Paths
+from nbdebug.analysis.faults.judging import Judgement, judge
+from nbdebug.analysis.faults.lineage import Lineage, finding_at
+from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way, contacts, origins_in
+from nbdebug.analysis.findings import SEVERITIES, Finding, Severity
+from nbdebug.run.model import Node
+
+_MOST_NOTES = 20
+# A bad value that left the recorded ops may come back in any of these ways.
+_RETURNS = (Way.STORED, Way.COLLECTED, Way.FED, Way.LOADED, Way.WRITTEN)
+
+
+@dataclass
+class _Fault:
+    members: list[Judgement] = field(default_factory=list)
+    reached: set[Node] = field(default_factory=set)  # every node that its results can affect
+
+
+def bad_values(lineage: Lineage) -> Iterator[Finding]:
+    events = contacts(lineage)
+    if not events:
+        return
+    judgements, parents = _judge_all(
+        Paths(lineage, events), [origin for e in events for origin in origins_in(lineage, e)]
+    )
+    faults: list[_Fault] = []
+    for judgement in judgements:
+        if judgement.severity != "note":
+            _file(lineage, faults, judgement, parents.get(judgement.origin.node, []))
+    findings = [_fault_finding(fault, parents) for fault in faults]
+    yield from sorted(findings, key=lambda finding: finding.kind != "nan")
+    spoiled = {node for fault in faults for node in fault.reached}
+    spoiled.update(
+        p.node for f in faults for m in f.members for p in parents.get(m.origin.node, ())
+    )
+    harmless: dict[object, Judgement] = {}
+    for judgement in judgements:
+        origin = judgement.origin
+        if origin.node not in spoiled and origin.way is not Way.UNINITIALIZED:
+            harmless.setdefault((origin.node.span or origin.node, origin.kind), judgement)
+    yield from map(_note, list(harmless.values())[:_MOST_NOTES])
+
+
+def _judge_all(
+    paths: Paths, origins: list[Origin]
+) -> tuple[list[Judgement], dict[Node, list[Origin]]]:
+    """Judgements in order of time, and for each node the infs that it turned into NaN."""
+    parents: dict[Node, list[Origin]] = {}
+    explained: set[Node] = set()
+    judged: dict[tuple[Node, str], Judgement] = {}
+    # Infs go before the NaNs that they cause, and a mark is not blamed for a fault's harm.
+    for origin in sorted(origins, key=lambda o: (o.kind == "nan", o.way is Way.WRITTEN)):
+        if (origin.node, origin.kind) in judged:
+            continue
+        sources = parents.get(origin.node, [])
+        from_marker = bool(sources) and all(source.way is Way.WRITTEN for source in sources)
+        judgement = judged[origin.node, origin.kind] = judge(paths, origin, explained, from_marker)
+        if judgement.severity != "note" and origin.kind == "nan":
+            explained.update(judgement.spread.carriers)
+        for end in judgement.spread.having(Fate.BECAME_NAN):
+            parents.setdefault(end.execution.node, []).append(origin)
+    return sorted(judged.values(), key=lambda each: each.origin.execution.id), parents
+
+
+def _file(lineage: Lineage, faults: list[_Fault], new: Judgement, parents: list[Origin]) -> None:
+    fault = next(
+        (f for f in faults if any(_belongs(f, each) for each in (new.origin, *parents))), None
+    )
+    if fault is None:
+        faults.append(fault := _Fault())
+    fault.members.append(new)
+    if new.origin.node not in fault.reached:
+        fault.reached.update([new.origin.node, *lineage.downstream(new.origin.node)])
+    fault.reached.update(new.spread.carriers)
+
+
+def _belongs(fault: _Fault, origin: Origin) -> bool:
+    first = fault.members[0]
+    if origin.execution.id < first.origin.execution.id:
+        return False
+    if origin.node in fault.reached and (first.severity == "fault" or origin.way not in COMPUTED):
+        return True
+    if origin.node.span and origin.node.span == first.origin.node.span:
+        return True
+    if origin.way in _RETURNS:
+        is_file = origin.way is Way.LOADED and origin.node.callee.startswith("numpy.")
+        return not is_file and any(m.origin.kind == origin.kind for m in fault.members)
+    # When a loop diverges, one op after another overflows.
+    is_same_loop = origin.execution.loop and origin.execution.loop is first.origin.execution.loop
+    return bool(is_same_loop) and origin.way is first.origin.way is Way.OVERFLOW
+
+
+def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
+    first = fault.members[0]
+    head = next((member for member in fault.members if member.origin.kind == "nan"), first)
+    origin = head.origin
+    story = story_of(origin, parents.get(origin.node, []))
+    causes, earlier = story.causes, ""
+    if head is not first and all(c.evidence["node"] != first.origin.node.name for c in causes):
+        cause = as_cause(first.origin)
+        causes += (cause,)
+        step = "" if cause.step is None else f", step {cause.step}"
+        line = origin.lineage.line_of(first.origin.node, origin.node)
+        earlier = f"The first inf came earlier, on {line}{step}."
+    carriers = {node for member in fault.members for node in member.spread.carriers}
+    spoiled = max(sum(node.totals.bad for node in carriers) - 1, 0)
+    name, formula = words.NAMES[origin.kind], reasons.formula(origin)
+    title = f"{name} arrives in {words.code(origin.node)}"
+    if origin.way in COMPUTED:
+        title = f"First {name}: {f'`{formula}`' if formula else words.code(origin.node)}"
+    elif origin.way is Way.WRITTEN:
+        title = f"A {name} written by {words.code(origin.node)} spoils a result"
+    message = words.sentences(
+        reasons.reason_for(origin).sentence,
+        story.start,
+        earlier,
+        words.inner_passes(origin.execution),
+        head.outcome(),
+    )
+    severity: Severity = min((member.severity for member in fault.members), key=SEVERITIES.index)
+    return finding_at(
+        origin.tensor,
+        severity,
+        origin.kind,
+        message,
+        title=title + words.when(origin.execution),
+        remedy=story.remedy,
+        count=origin.count,
+        first_index=origin.first,
+        operands=reasons.operands(origin),
+        evidence={"later_tensors": spoiled, "arrived": origin.way not in COMPUTED},
+        causes=causes,
+    )
+
+
+def _note(judgement: Judgement) -> Finding:
+    origin = judgement.origin
+    return finding_at(
+        origin.tensor,
+        "note",
+        origin.kind,
+        words.sentences(reasons.reason_for(origin).sentence, judgement.outcome()),
+        title=f"Harmless {words.NAMES[origin.kind]} in {words.code(origin.node)}",
+        count=origin.count,
+        first_index=origin.first,
+        operands=reasons.operands(origin),
+    )

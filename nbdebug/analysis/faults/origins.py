@@ -1,0 +1,196 @@
+"""The places where a NaN or an Inf first appears, and how each came about."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbdebug.analysis.faults.elements import Index, broadcast_index, is_elementwise
+from nbdebug.analysis.faults.lineage import Lineage, data_arguments, is_operand, tensor_of
+from nbdebug.run.checks import ops
+from nbdebug.run.checks.nonfinite import KINDS, count_of, kinds_in
+from nbdebug.run.model import (
+    Argument,
+    Array,
+    Event,
+    Execution,
+    Node,
+    Opaque,
+    Rewritten,
+    Tensor,
+    operands_in,
+)
+
+_POLES = ops.family("RealDiv FloorDiv Reciprocal Rsqrt Log Log1p Atanh Pow")
+_STATE_READERS = ("ReadVariable", "ResourceGather", "TensorArray", "TensorList", "StackPop")
+
+
+class Way(Enum):
+    WRITTEN = auto()  # by the user, as a mask, a start value or a mark for missing data
+    COLLECTED = auto()  # from a Python list, whose items may be marks or results
+    FED = auto()  # the array was there before the recording, or came by unseen means
+    STORED = auto()  # read back from a graph's variable
+    LOADED = auto()  # a call with no array operands gave it
+    UNINITIALIZED = auto()
+    INVALID = auto()  # a NaN that arithmetic made
+    POLE = auto()  # an exact infinity, such as 1/0
+    OVERFLOW = auto()
+
+
+COMPUTED = (Way.INVALID, Way.POLE, Way.OVERFLOW)
+
+
+class Element(NamedTuple):
+    """What one argument contributed to the first bad element of a result."""
+
+    argument: Argument
+    array: Array | None  # as the op read it
+    at: Index | None
+    value: Any  # None if it is not known
+
+
+@dataclass(eq=False)
+class Origin:
+    lineage: Lineage
+    execution: Execution
+    tensor: Tensor
+    kind: str
+    count: int
+    first: Index
+    arrays: tuple[Array | None, ...] = ()  # `execution.inputs` as they were read
+    is_written: bool = False
+    silenced: tuple[str, ...] = ()
+
+    @property
+    def node(self) -> Node:
+        return self.execution.node
+
+    @property
+    def op(self) -> str:
+        return ops.operation(self.node)
+
+    @cached_property
+    def elements(self) -> list[Element]:
+        execution = self.execution
+        read = dict(zip(map(id, operands_in(execution.arguments)), self.arrays, strict=False))
+        by_element = is_elementwise(execution) or self.op == "SetItem"
+        found = []
+        for argument in data_arguments(execution):
+            if isinstance(argument, int | float | complex) and by_element:
+                found.append(Element(argument, None, None, argument))
+            elif is_operand(argument):
+                tensor, array = tensor_of(argument), read.get(id(argument))
+                if array is None and not isinstance(argument, Rewritten):
+                    array = tensor.value
+                fits = by_element and len(tensor.shape) <= len(self.first)
+                at = broadcast_index(self.first, tensor.shape) if fits else None
+                value = None if array is None or at is None else array[at]
+                found.append(Element(argument, array, at, value))
+        return found
+
+    @cached_property
+    def way(self) -> Way:
+        node, arguments = self.node, data_arguments(self.execution)
+        if self.is_written or node.kind == "constant":
+            return Way.WRITTEN
+        if node.kind == "variable" or node.op_type.startswith(_STATE_READERS):
+            return Way.STORED
+        if node.kind == "feed":
+            return Way.FED
+        if any(self._is_blank(operand) for operand in operands_in(arguments)):
+            return Way.UNINITIALIZED
+        if any(argument in (Opaque("list"), Opaque("tuple")) for argument in _opaque(arguments)):
+            return Way.COLLECTED
+        if not self.execution.inputs or node.callee.startswith("pandas."):
+            return Way.LOADED
+        if self.op in ops.MOVES and not self._narrows():
+            return Way.LOADED if _opaque(arguments) else Way.FED
+        if self.kind == "nan":
+            return Way.INVALID
+        return Way.POLE if self._is_pole() else Way.OVERFLOW
+
+    @property
+    def is_expected(self) -> bool:
+        """Whether the program turned NumPy's warning off for it. A graph's kernels always do."""
+        flag = {Way.INVALID: "invalid", Way.POLE: "divide", Way.OVERFLOW: "over"}.get(self.way)
+        return flag in self.silenced and "output_dtypes" not in self.node.attributes
+
+    def _is_blank(self, operand: Argument) -> bool:
+        """Whether the bad value was in memory from `np.empty` that nothing had written."""
+        if tensor_of(operand).missing != "uninitialized":
+            return False
+        arrays = [e.array for e in self.elements if e.argument is operand and e.array is not None]
+        return self.op in ops.MOVES or not all(np.isfinite(array).all() for array in arrays)
+
+    def _narrows(self) -> bool:
+        dtype = self.tensor.dtype
+        return self.kind == "inf" and any(
+            tensor_of(e.argument).dtype != dtype if is_operand(e.argument) else self.op == "SetItem"
+            for e in self.elements
+        )
+
+    def _is_pole(self) -> bool:
+        if ops.library_of(self.node) or self.op == "slogdet":
+            return True  # it is the function's own answer
+        if self.op not in _POLES or not self.elements:
+            return False
+        if self.op in ("Log", "Log1p", "Atanh"):
+            return True
+        divisor = self.elements[0 if self.op == "Pow" else -1]
+        if divisor.value is None:
+            return self.op != "Pow"
+        return bool(divisor.value == 0)
+
+
+def _opaque(arguments: tuple[Argument, ...]) -> list[Opaque]:
+    return [argument for argument in arguments if isinstance(argument, Opaque)]
+
+
+def contacts(lineage: Lineage) -> list[Event]:
+    """The executions that read or gave bad values, in order."""
+    recorded = [event for event in lineage.events("nonfinite") if "reads" in event.details]
+    if recorded or not any(node.totals.bad for node in lineage.run.nodes.values()):
+        return recorded
+    # A dump directory has tensors but no events.
+    inferred = {}
+    for execution in lineage.run.executions:
+        reads = [kinds_in(tensor.layout) for tensor in execution.inputs]
+        gives = [kinds_in(tensor.layout) for tensor in execution.outputs]
+        pattern = execution.node, str(reads), str(gives)
+        if (any(reads) or any(gives)) and pattern not in inferred:
+            inferred[pattern] = _inferred_event(execution, reads)
+    return list(inferred.values())
+
+
+def _inferred_event(execution: Execution, reads: list[list[str]]) -> Event:
+    made, given = {}, set()
+    for tensor in execution.outputs:
+        for kind in kinds_in(tensor.layout):
+            given.add(kind)
+            if not any(kind in kinds for kinds in reads):
+                count, first = bad_elements(tensor, kind)
+                made[kind] = {"slot": tensor.slot, "count": count, "first": first, "written": False}
+    passes = [[kind for kind in kinds if kind in given] for kinds in reads]
+    details = {"reads": reads, "passes": passes, "made": made, "silenced": []}
+    return Event("nonfinite", execution, (), details)
+
+
+def bad_elements(tensor: Tensor, kind: str) -> tuple[int, Index]:
+    health = tensor.health
+    first = health and (health.first_nan if kind == "nan" else health.first_inf)
+    return count_of(health, kind), first or (0,) * len(tensor.shape)
+
+
+def origins_in(lineage: Lineage, event: Event) -> list[Origin]:
+    found = []
+    for kind in KINDS:
+        if made := event.details["made"].get(kind):
+            tensor = next(t for t in event.execution.outputs if t.slot == made["slot"])
+            place = event.execution, tensor, kind, made["count"], tuple(made["first"])
+            silenced = tuple(event.details["silenced"])
+            found.append(Origin(lineage, *place, event.operands, made["written"], silenced))
+    return found

@@ -1,0 +1,101 @@
+"""Single-precision arrays that an operand turns into double precision."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from nbdebug.analysis.faults import words
+from nbdebug.analysis.faults.lineage import (
+    Lineage,
+    data_arguments,
+    finding_at,
+    target_of,
+    tensor_of,
+)
+from nbdebug.analysis.faults.shapes import dtype_cause, gives, typer_of
+from nbdebug.analysis.findings import Finding
+from nbdebug.run.checks import ops
+from nbdebug.run.model import Execution, Layout, Node, operands_in
+
+_NARROW = ("float16", "float32", "complex64")
+_WIDE = ("float64", "complex128")
+_WIDENERS = ops.ARITHMETIC | ops.PRODUCTS | ops.family("Maximum Minimum Select ClipByValue")
+_WIDENERS |= ops.family("ConcatV2 Pack vstack hstack append")
+_FEWEST_WIDENED = 64  # elements
+_WIDE_FLOW = (ops.ELEMENTWISE | ops.PRODUCTS | ops.MOVES | ops.REDUCTIONS) - {"Cast"}
+
+
+def widened_floats(lineage: Lineage) -> Iterator[Finding]:
+    suspects = [
+        execution
+        for node in lineage.of_type(_WIDENERS)
+        if any(_widens(each.inputs, each.outputs) for each in node.signatures)
+        for execution in _first_widening(lineage, node)
+    ]
+    told: set[Node] = set()
+    for execution in sorted(suspects, key=lambda each: each.id):
+        if execution.node in told or (finding := _promotion(lineage, execution)) is None:
+            continue
+        if finding.severity != "note":
+            told.update(lineage.downstream(execution.node))
+        yield finding
+
+
+def _widens(inputs: tuple[Layout, ...], outputs: tuple[Layout, ...]) -> bool:
+    return (
+        any(out.dtype in _WIDE and math.prod(out.shape) >= _FEWEST_WIDENED for out in outputs[:1])
+        and any(each.dtype in _NARROW and math.prod(each.shape) > 1 for each in inputs)
+        and any(each.dtype not in _NARROW for each in inputs)
+    )
+
+
+def _first_widening(lineage: Lineage, node: Node) -> Iterator[Execution]:
+    for execution in lineage.executions.get(node, ()):
+        layouts = [tuple(t.layout for t in side) for side in (execution.inputs, execution.outputs)]
+        if _widens(*layouts):
+            yield execution
+            return
+
+
+def _promotion(lineage: Lineage, execution: Execution) -> Finding | None:
+    node, result = execution.node, execution.outputs[0]
+    narrow = max((t for t in execution.inputs if t.dtype in _NARROW), key=lambda t: t.size)
+    wide = next((t for t in execution.inputs if t.dtype not in (*_NARROW, "bool")), None)
+    if wide is None or target_of(execution) or "dtype" in node.keywords:
+        return None
+    source = typer_of(lineage, wide)
+    is_asked = "dtype" in source.node.keywords or source.op_type in ("Cast", "float64")
+    if is_asked and source.dtype in _WIDE:
+        return None
+    later = [each for each in lineage.downstream(node, _WIDE_FLOW) if each.signatures]
+    is_undone = bool(later) and all(_is_narrowing(each) for each in lineage.readers(node))
+    still_wide = [each for each in later if gives(each, result.dtype)]
+    meets_narrow = any(_widens(s.inputs, s.outputs) for n in still_wide for s in n.signatures)
+    is_surprise = not wide.shape or "int" in wide.dtype
+    is_costly = meets_narrow or node in later or (is_surprise and narrow.size >= result.size)
+    is_costly = is_costly or (wide.size < narrow.size and node.totals.count > 1)
+    what = f"{wide.dtype} array" if wide.shape else f"NumPy {wide.dtype} scalar"
+    after = f" {words.counted(len(still_wide), 'later op')} also give it." if still_wide else ""
+    return finding_at(
+        result,
+        "warning" if is_costly and not is_undone else "note",
+        "promotion",
+        f"{words.code(node)} combines a {narrow.dtype} array with a {what}, so the result is "
+        f"{result.dtype} and takes more memory and time.{after}",
+        title=f"{narrow.dtype} is promoted to {result.dtype}{words.when(execution)}",
+        remedy=f"Convert the other operand to {narrow.dtype}"
+        + (" first." if wide.shape else ", or to a Python number with `float(x)`."),
+        operands=tuple(
+            (
+                words.label(execution, operand),
+                f"{tensor_of(operand).dtype}{tensor_of(operand).shape}",
+            )
+            for operand in operands_in(data_arguments(execution))
+        )[:4],
+        causes=(dtype_cause(source),),
+    )
+
+
+def _is_narrowing(node: Node) -> bool:
+    return not any(gives(node, dtype) for dtype in _WIDE)

@@ -1,0 +1,255 @@
+"""Why one op made a NaN or an Inf, in words, and which operand to follow further back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbdebug.analysis.faults import words
+from nbdebug.analysis.faults.elements import INF, ZERO, Trait, copied
+from nbdebug.analysis.faults.lineage import is_operand, tensor_of
+from nbdebug.analysis.faults.origins import COMPUTED, Element, Origin, Way
+from nbdebug.run.checks import ops
+from nbdebug.run.model import Array, Opaque
+from nbdebug.run.summary import summarize
+
+_SYMBOLS = {
+    "Add": "+",
+    "Sub": "-",
+    "Mul": "*",
+    "RealDiv": "/",
+    "FloorDiv": "//",
+    "FloorMod": "%",
+    "Pow": "**",
+}
+_DIVISIONS = ops.family("RealDiv FloorDiv FloorMod Reciprocal Rsqrt")
+_ROOTS = ops.family("Sqrt Rsqrt Log Pow")
+_DOMAINS = {
+    **dict.fromkeys(("Acos", "Asin", "Atanh", "erfinv"), (-1.0, 1.0)),
+    **dict.fromkeys(("ndtri", "logit", "ppf"), (0.0, 1.0)),
+    "Acosh": (1.0, math.inf),
+    "Log1p": (-1.0, math.inf),
+}
+_ROUNDING = 1e-5  # an excess this small is put down to rounding
+_MOST_OPERANDS = 4
+_GUARD_DIVISION = (
+    "Handle the zero divisor: leave those elements out, or use "
+    "`np.divide(a, b, out=np.zeros_like(a), where=b != 0)`."
+)
+_MISSING_DATA = "Drop or fill the missing values first, or use `np.nanmean` and its like."
+
+EMPTY = Trait("empty", np.isfinite, None)
+
+
+class Reason(NamedTuple):
+    sentence: str
+    remedy: str = ""
+    culprit: Element | None = None
+    trait: Trait | None = None  # what is wrong with the culprit
+
+
+def formula(origin: Origin) -> str:
+    """The op on the operands' values: "inf / inf", "arccos(1.0000000000000002)"; or nothing."""
+    values = [element.value for element in origin.elements]
+    if not values or any(value is None for value in values) or origin.way not in COMPUTED:
+        return ""
+    texts = [words.exactly(value) for value in values]
+    if origin.op in _SYMBOLS and len(texts) == 2:
+        return f" {_SYMBOLS[origin.op]} ".join(texts)
+    is_conversion = origin.op in ("Cast", "SetItem")
+    name = origin.tensor.dtype if is_conversion else words.function_name(origin.node)
+    return f"{name}({', '.join(texts)})"
+
+
+def operands(origin: Origin) -> tuple[tuple[str, str], ...]:
+    shown = [element for element in origin.elements if is_operand(element.argument)]
+    if "output_dtypes" in origin.node.attributes and origin.op in ops.REDUCTIONS:
+        shown = shown[:1]  # the other is the axes
+    return tuple(
+        (words.label(origin.execution, element.argument), _text(element))
+        for element in shown[:_MOST_OPERANDS]
+    )
+
+
+def _text(element: Element) -> str:
+    if element.value is not None:
+        return words.exactly(element.value)
+    tensor = tensor_of(element.argument)
+    text = f"shape {tensor.shape}"
+    summary = None if element.array is None else summarize(element.array)
+    if summary is None:
+        return f"{text}, value not kept"
+    if summary.min is not None and summary.max is not None:
+        text += f", from {words.roughly(summary.min)} to {words.roughly(summary.max)}"
+    infs = summary.pos_inf + summary.neg_inf
+    return f"{text}, with {infs:,} inf" if infs else text
+
+
+def reason_for(origin: Origin) -> Reason:
+    if origin.way not in COMPUTED:
+        return _arrival(origin)
+    rules = _FOR_NAN if origin.kind == "nan" else _FOR_POLE if origin.way is Way.POLE else ()
+    for rule in rules:
+        if reason := rule(origin):
+            return reason
+    if origin.way is Way.OVERFLOW:
+        return _overflow(origin)
+    library = ops.library_of(origin.node)
+    inside = f" It arrived from {library}, whose insides are not recorded." if library else ""
+    return Reason(f"{_call(origin)} gives {words.NAMES[origin.kind]} for these operands.{inside}")
+
+
+def _call(origin: Origin) -> str:
+    return f"`{formula(origin)}`" if formula(origin) else words.code(origin.node)
+
+
+def _arrival(origin: Origin) -> Reason:
+    name, code, node = words.NAMES[origin.kind], words.code(origin.node), origin.node
+    remedy = _MISSING_DATA if origin.kind == "nan" else ""
+    if origin.way is Way.WRITTEN:
+        return Reason(f"{code} writes {name} as a plain value.", remedy)
+    if origin.way is Way.UNINITIALIZED:
+        sentence = f"{code} reads memory from `np.empty` that was never written."
+        return Reason(sentence, "Fill every element first, or start from `np.zeros`.")
+    if origin.way is Way.COLLECTED:
+        return Reason(f"The {name} arrived in a Python list given to {code}.", remedy)
+    if origin.way is Way.LOADED:
+        kinds = [a.type_name for a in origin.execution.arguments if isinstance(a, Opaque)]
+        from_pandas = any(kind.startswith("pandas.") for kind in kinds)
+        source = "pandas" if from_pandas else ops.library_of(node)
+        whence = f"from {source}" if source else "with the data"
+        return Reason(f"The {name} arrived {whence}, in {code}; no recorded op made it.", remedy)
+    if "output_dtypes" in node.attributes:
+        how = "in the value fed to" if origin.way is Way.FED else "in the stored value of"
+        return Reason(f"The {name} arrived {how} {code}; no recorded op made it.", remedy)
+    whence = "from an earlier cell or from code that is not recorded"
+    return Reason(f"The {name} arrived in {code}, {whence}; no recorded op made it.", remedy)
+
+
+def _has(element: Element, test: Callable[[Any], Any]) -> bool:
+    known = element.array if element.value is None else element.value
+    return known is not None and np.asarray(known).dtype.kind in "biufc" and np.any(test(known))
+
+
+def _from_empty(origin: Origin) -> Reason | None:
+    for element in origin.elements:
+        if is_operand(element.argument) and not (tensor := tensor_of(element.argument)).size:
+            name = words.function_name(origin.node)
+            sentence = f"`{name}` of an empty array, shape {tensor.shape}, is NaN."
+            return Reason(sentence, "Skip the empty case, or give it a default.", element, EMPTY)
+    return None
+
+
+def _from_inf(origin: Origin) -> Reason | None:
+    for element in origin.elements:
+        is_unknown = element.value is None and element.array is None
+        if _has(element, np.isinf) or (is_unknown and tensor_of(element.argument).layout.has_inf):
+            if formula(origin):
+                return Reason(f"{_call(origin)} is NaN.", "", element, INF)
+            return Reason(f"{_call(origin)} makes NaN of the inf in its operand.", "", element, INF)
+    return None
+
+
+def _from_unseen_nan(origin: Origin) -> Reason | None:
+    for element in origin.elements:
+        if element.value is not None and _has(element, np.isnan):
+            name = words.label(origin.execution, element.argument)
+            return Reason(f"The NaN arrived in `{name}` by a write that was not recorded.")
+    return None
+
+
+def _from_division(origin: Origin) -> Reason | None:
+    if origin.op not in _DIVISIONS or not origin.elements:
+        return None
+    divisor = origin.elements[-1]
+    if origin.op == "Rsqrt" and origin.kind == "nan":
+        return None
+    name = words.label(origin.execution, divisor.argument)
+    sentence = f"{_call(origin)} is {words.NAMES[origin.kind]}: the divisor `{name}` is zero."
+    return Reason(sentence, _GUARD_DIVISION, divisor, ZERO)
+
+
+def _is_negative(array: Array) -> Any:
+    return np.real(array) < 0
+
+
+def _from_negative(origin: Origin) -> Reason | None:
+    if origin.op not in _ROOTS or not origin.elements:
+        return None
+    element = origin.elements[0]
+    remedy = "Keep the operand from going below zero, or mask those elements."
+    if origin.op != "Log" and element.value is not None and abs(element.value) < _ROUNDING:
+        remedy = "It is below zero only by rounding: clamp it with `np.maximum(x, 0)` first."
+    what = "fractional power" if origin.op == "Pow" else "log" if origin.op == "Log" else "root"
+    sentence = f"{_call(origin)} is NaN: a negative number has no real {what}."
+    return Reason(sentence, remedy, element, copied("negative", _is_negative))
+
+
+def _from_domain(origin: Origin) -> Reason | None:
+    if origin.op not in _DOMAINS or not origin.elements:
+        return None
+    (low, high), element = _DOMAINS[origin.op], origin.elements[0]
+    name, span = words.function_name(origin.node), f"{low:g} to {high:g}"
+
+    def is_outside(array: Array) -> Any:
+        if origin.kind == "inf":
+            return (array == low) | (array == high)
+        return (array < low) | (array > high)
+
+    if origin.kind == "inf":
+        sentence = f"{_call(origin)} is infinite: that is the very end of its range, {span}."
+        remedy = f"Keep the operand of `{name}` strictly inside that range."
+    else:
+        sentence = f"{_call(origin)} is NaN: `{name}` is defined only from {span}."
+        remedy = f"Clip before `{name}`: `np.clip(x, {low:g}, {high:g})`.".replace("inf", "None")
+        if element.value is not None and max(low - element.value, element.value - high) > _ROUNDING:
+            remedy = "That is too far out to be rounding: check the scale, or mask those elements."
+    return Reason(sentence, remedy, element, copied("out_of_range", is_outside))
+
+
+def _from_no_spread(origin: Origin) -> Reason | None:
+    if origin.op in ("std", "var", "cov") and "ddof" in origin.node.keywords:
+        sentence = f"{_call(origin)} divides by the count less `ddof`, which leaves nothing."
+        return Reason(sentence, "Give a default where there is only one value.")
+    if origin.op in ("corrcoef", "zscore", "pearsonr"):
+        sentence = f"{_call(origin)} divides by a standard deviation, and a constant has none."
+        return Reason(sentence, "Leave out the rows or columns that do not vary.")
+    return None
+
+
+def _from_log_of_zero(origin: Origin) -> Reason | None:
+    if origin.op not in ("Log", "Pow") or not origin.elements:
+        return None
+    remedy = "Clip the operand away from zero, or stay in logs throughout."
+    value = "-inf" if origin.op == "Log" else "infinite"
+    return Reason(f"{_call(origin)} is {value}.", remedy, origin.elements[0], ZERO)
+
+
+def _overflow(origin: Origin) -> Reason:
+    dtype = origin.tensor.dtype.removesuffix("_ref")
+    is_known = dtype.startswith(("float", "complex")) and dtype in np.sctypeDict
+    largest = float(np.finfo(dtype).max) if is_known else math.inf
+    if origin.op in ("Exp", "Expm1") and is_known:
+        limit = words.roughly(math.log(largest))
+        sentence = f"`{words.function_name(origin.node)}` overflows {dtype} above {limit}."
+        return Reason(sentence, "Rearrange so that `exp` is only given values at or below zero.")
+    limit = f", whose largest value is {words.roughly(largest)}" if is_known else ""
+    remedy = "Scale the values down, or work in logs."
+    if dtype in ("float16", "float32"):
+        remedy = f"Do this step in {'float32' if dtype == 'float16' else 'float64'}, or scale down."
+    return Reason(f"{_call(origin)} overflows {dtype}{limit}.", remedy)
+
+
+_FOR_NAN = (
+    _from_empty,
+    _from_unseen_nan,
+    _from_inf,
+    _from_division,
+    _from_negative,
+    _from_domain,
+    _from_no_spread,
+)
+_FOR_POLE = (_from_division, _from_log_of_zero, _from_domain)

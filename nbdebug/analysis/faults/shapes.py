@@ -1,0 +1,55 @@
+"""Where a tensor got its shape and its dtype."""
+
+from __future__ import annotations
+
+from nbdebug.analysis.faults import words
+from nbdebug.analysis.faults.lineage import Lineage, data_arguments, finding_at, tensor_of
+from nbdebug.analysis.findings import Finding
+from nbdebug.run.checks import ops
+from nbdebug.run.model import Execution, Node, Tensor, operands_in
+
+_SHAPE_KEEPERS = ops.ELEMENTWISE | ops.RESHAPES | ops.family("Softmax Cumsum Assign sort")
+
+
+def shaper_of(lineage: Lineage, tensor: Tensor) -> Tensor:
+    """The earliest tensor of this shape from which it was handed down unchanged."""
+
+    def same_shape(execution: Execution, current: Tensor) -> Tensor | None:
+        if ops.operation(execution.node) not in _SHAPE_KEEPERS:
+            return None
+        operands = map(tensor_of, operands_in(data_arguments(execution)))
+        return next((each for each in operands if each.shape == current.shape), None)
+
+    return lineage.back(tensor, same_shape)[-1]
+
+
+def typer_of(lineage: Lineage, tensor: Tensor) -> Tensor:
+    """The earliest tensor of this dtype from which it was handed down unchanged."""
+
+    def same_dtype(execution: Execution, current: Tensor) -> Tensor | None:
+        if "dtype" in execution.node.keywords or execution.node.op_type.lower().endswith("like"):
+            return None
+        operands = map(tensor_of, operands_in(data_arguments(execution)))
+        return next((each for each in operands if each.dtype == current.dtype), None)
+
+    return lineage.back(tensor, same_dtype)[-1]
+
+
+def shape_cause(lineage: Lineage, tensor: Tensor) -> Finding:
+    source = shaper_of(lineage, tensor)
+    execution = lineage.maker(source)
+    shapes = [str(each.shape) for each in execution.inputs[:3] if each.shape] if execution else []
+    verb = "arrived with" if source.node.kind == "feed" else "gives"
+    message = f"{words.code(source.node)} {verb} shape {source.shape}"
+    return finding_at(
+        source, "note", "origin", message + (f", from {' and '.join(shapes)}." if shapes else ".")
+    )
+
+
+def dtype_cause(source: Tensor) -> Finding:
+    verb = "arrived as" if source.node.kind == "feed" else "gives"
+    return finding_at(source, "note", "origin", f"{words.code(source.node)} {verb} {source.dtype}.")
+
+
+def gives(node: Node, dtype: str) -> bool:
+    return any(out.dtype == dtype for each in node.signatures[:1] for out in each.outputs)

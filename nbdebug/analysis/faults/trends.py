@@ -1,0 +1,122 @@
+"""Norms that grow or shrink by a steady factor, from step to step or from layer to layer."""
+
+from __future__ import annotations
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+from nbdebug.analysis.faults import words
+from nbdebug.analysis.faults.lineage import Lineage, finding_at
+from nbdebug.analysis.findings import Finding
+from nbdebug.run.model import Node, Tensor, TrendPoint
+
+_RESET = math.log(30)  # a jump back this large is an inner loop starting again
+_FLAT = math.log(1.5)
+_NOTABLE_GROWTH = 10
+
+
+class Ramp(NamedTuple):
+    """A stretch of a node's executions over which its norm kept moving one way."""
+
+    node: Node
+    points: list[TrendPoint]
+    is_final: bool  # the norm did not come back gradually afterwards
+
+    @property
+    def decades(self) -> float:
+        return abs(math.log10(self.points[-1].norm) - math.log10(self.points[0].norm))
+
+    def is_geometric(self) -> bool:
+        """Counters, sums and converging values slow down; a steady factor does not."""
+        first, last = self.points[0], self.points[-1]
+        span = last.execution_index - first.execution_index
+        late = min(
+            self.points[:-1],
+            key=lambda point: abs(last.execution_index - span / 3 - point.execution_index),
+        )
+        share = (last.execution_index - late.execution_index) / span
+        moved = abs(math.log10(last.norm) - math.log10(late.norm))
+        rising = last.norm > first.norm
+        onward = [(b.norm > a.norm) == rising for a, b in pairwise(self.points)]
+        return moved >= 0.5 * share * self.decades and sum(onward) >= 0.6 * len(onward)
+
+    def rate(self) -> tuple[float, str]:
+        """The factor, and what it is per."""
+        first, last = self.points[0], self.points[-1]
+        steps = (last.step or 0) - (first.step or 0)
+        count = steps if steps > 0 else last.execution_index - first.execution_index
+        return 10 ** min(self.decades / count, 300), "step" if steps > 0 else "pass"
+
+    def sentence(self) -> str:
+        first, last = self.points[0], self.points[-1]
+        rate, unit = self.rate()
+        verb = "grows" if last.norm > first.norm else "shrinks"
+        pace = f"{rate:.2g}x" if 1.1 <= rate < 99 else f"{words.roughly(rate)}x"
+        if rate < 1.1:
+            pace = f"{100 * (rate - 1):.2g}%"
+        since = f" from step {first.step}" if unit == "step" else ""
+        return (
+            f"{words.code(self.node)} {verb} about {pace} a {unit}{since}: "
+            f"its norm goes from {words.roughly(first.norm)} to {words.roughly(last.norm)}."
+        )
+
+    def start(self, lineage: Lineage) -> Tensor:
+        """The first kept tensor that has moved."""
+        kept = lineage.outputs(self.node)
+        return next((t for t in kept if t.index > self.points[0].execution_index), kept[-1])
+
+    def evidence(self) -> dict[str, float | str]:
+        rate, unit = self.rate()
+        return {
+            "factor": rate,
+            "per": unit,
+            "from": self.points[0].norm,
+            "to": self.points[-1].norm,
+        }
+
+
+def widest_span(lineage: Lineage, node: Node) -> float:
+    """The ratio of a node's greatest norm to its least: a quick test for any ramp."""
+    norms = [point.norm for point in node.trend]
+    norms += [tensor.norm or 0.0 for tensor in lineage.run.tensors_by_node.get(node.name, ())[-1:]]
+    least = min(filter(None, norms), default=0.0)
+    return max(norms) / least if least else 1.0
+
+
+def ramp(lineage: Lineage, node: Node, direction: int, until: float = math.inf) -> Ramp | None:
+    """The rise (1) or fall (-1) that leads to the node's most extreme norm."""
+    known = {point.execution_index: point for point in node.trend}
+    for tensor in lineage.outputs(node):
+        if tensor.norm is not None:
+            known[tensor.index] = TrendPoint(tensor.index, tensor.step, tensor.norm)
+        if tensor.layout.has_nan or tensor.layout.has_inf:
+            known.pop(tensor.index, None)  # that norm leaves out the largest elements
+    points = [known[at] for at in sorted(known) if at <= until and 0 < known[at].norm < math.inf]
+    levels = [direction * math.log(point.norm) for point in points]
+    if len(points) < 3:
+        return None
+    end = start = max(range(len(levels)), key=levels.__getitem__)
+    for at in range(end - 1, -1, -1):
+        if levels[at] > levels[start] + _RESET:
+            break
+        start = at if levels[at] < levels[start] else start
+    floor = levels[start] + min(_FLAT, (levels[end] - levels[start]) / 100)
+    start = max(at for at in range(start, end + 1) if levels[at] <= floor)
+    if end - start < 2:
+        return None
+    after = levels[end + 1 : end + 2]
+    is_final = levels[-1] > levels[end] - _RESET or after[0] < (levels[start] + levels[end]) / 2
+    return Ramp(node, points[start : end + 1], is_final)
+
+
+def growth_before(lineage: Lineage, tensor: Tensor) -> Finding | None:
+    """As a cause: how an operand grew before it overflowed."""
+    rise = ramp(lineage, tensor.node, 1, until=tensor.index)
+    if rise is None or rise.decades < math.log10(_NOTABLE_GROWTH) or not rise.is_final:
+        return None
+    if not rise.is_geometric():
+        return None
+    return finding_at(
+        rise.start(lineage), "note", "exploding", rise.sentence(), evidence=rise.evidence()
+    )

@@ -1,0 +1,75 @@
+"""The phrases that findings share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from nbdebug.analysis.faults.lineage import is_operand, tensor_of
+from nbdebug.run.model import Argument, Execution, Node
+
+_LONGEST_CODE = 60
+NAMES = {"nan": "NaN", "inf": "inf"}
+
+
+def one_line(text: str) -> str:
+    text = " ".join(text.replace("`", "'").split())
+    return text if len(text) <= _LONGEST_CODE else text[: _LONGEST_CODE - 1] + "…"
+
+
+def code(node: Node) -> str:
+    """A node as the user knows it. One line can build many graph nodes, so those go by name."""
+    is_graph = "output_dtypes" in node.attributes
+    return f"`{one_line(node.name if is_graph else node.expression or node.name)}`"
+
+
+def function_name(node: Node) -> str:
+    return node.callee.rpartition(".")[2] or node.op_type
+
+
+def label(execution: Execution, argument: Argument) -> str:
+    """The source text of one of an execution's arguments, or the name of its tensor."""
+    texts = execution.node.attributes.get("arguments") or ()
+    if len(texts) >= len(execution.arguments):
+        for text, each in zip(texts, execution.arguments, strict=False):
+            if each is argument:
+                return one_line(text)
+    if not is_operand(argument):
+        return "operand"
+    node = tensor_of(argument).node
+    return node.name if node.op_type == "Identity" else code(node).strip("`")
+
+
+def exactly(value: Any) -> str:
+    """A number with every digit that its type holds."""
+    return "NaN" if isinstance(value, float | np.floating) and value != value else str(value)
+
+
+def roughly(value: float) -> str:
+    mantissa, _, exponent = f"{value:.3g}".partition("e")
+    return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def when(execution: Execution) -> str:
+    """ " in `softmax`, step 41", as far as either applies."""
+    node = execution.node
+    if "output_dtypes" in node.attributes:
+        scope = node.name
+    else:
+        scope = node.stack[-1].function.rpartition(".")[2] if node.stack else ""
+    inside = f" in `{scope}`" if scope and not scope.startswith("<") else ""
+    return inside + ("" if execution.step is None else f", step {execution.step}")
+
+
+def inner_passes(execution: Execution) -> str:
+    inner = [f"pass {number} of `{one_line(loop.header)}`" for loop, number in execution.passes[1:]]
+    return f"It is in {', '.join(inner)}." if inner else ""
+
+
+def sentences(*parts: str) -> str:
+    return " ".join(filter(None, parts))
