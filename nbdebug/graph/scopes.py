@@ -32,6 +32,7 @@ class Context(Protocol):
 class VariableScope:
     name: str = ""
     reuse: bool | str = False
+    initializer: Any = None
 
     def reuse_variables(self) -> None:
         self.reuse = True

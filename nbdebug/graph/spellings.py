@@ -7,6 +7,7 @@ from collections.abc import Callable
 from types import ModuleType, SimpleNamespace
 from typing import Any, TypeVar, cast
 
+from nbdebug.graph.errors import GraphError
 from nbdebug.run.errors import nearest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -26,6 +27,11 @@ _OTHER_NAMES = {
     "truediv": "divide",
 }
 _ADVICE = {
+    "Print": "Record the run with %%graphrun to see every tensor.",
+    "Saver": "Fetch the variables to save them, and restore each with variable.load(array).",
+    "TensorShape": "A shape is a list, with None for a size that is not known.",
+    "add_check_numerics_ops": "Use %%graphrun -f has_inf_or_nan.",
+    "xw_plus_b": "Write x @ w + b.",
     "div": "Use ng.divide or ng.floordiv.",
     "import_graph_def": "Use nbdebug.load_graph(path).",
     "layers": "Write a layer with ng.get_variable and ops: ng.relu(x @ w + b).",
@@ -72,5 +78,21 @@ def also_takes(**other_keywords: str) -> Callable[[Function], Function]:
             return function(*arguments, **keywords)
 
         return cast(Function, renamed)
+
+    return decorate
+
+
+def takes_only(**fixed: Any) -> Callable[[Function], Function]:
+    """Let a function take keywords that restate what it does anyway."""
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def checked(*arguments: Any, **keywords: Any) -> Any:
+            for key, value in fixed.items():
+                if (given := keywords.pop(key, value)) != value:
+                    raise GraphError(f"{function.__name__} takes {key}={value!r}, not {given!r}.")
+            return function(*arguments, **keywords)
+
+        return cast(Function, checked)
 
     return decorate

@@ -28,6 +28,7 @@ LIKE_NUMPY = {
     "moments": (lambda x: ng.stack(ng.moments(x, [0])), lambda x: np.stack([x.mean(0), x.var(0)])),
     "argmax": (lambda x: ng.argmax(x, 1), lambda x: x.argmax(1)),
     "top_k": (lambda x: ng.top_k(x, 2).values, lambda x: -np.sort(-x)[:, :2]),
+    "in_top_k": (lambda x: ng.in_top_k(x, [0, 1, 2], 1), lambda x: x.argmax(1) == [0, 1, 2]),
     "transpose": (ng.transpose, np.transpose),
     "reshape": (lambda x: ng.reshape(x, [ng.shape(x)[1], -1]), lambda x: x.reshape(4, 3)),
     "concat": (lambda x: ng.concat([x, X[:1]], 0), lambda x: np.concatenate([x, X[:1]])),
@@ -156,7 +157,8 @@ def test_variables_are_shared_by_name():
 
     w = layer()
     assert layer(reuse=True) is layer(reuse=ng.AUTO_REUSE) is w
-    bias = ng.get_variable("b", 2, initializer=ng.zeros_initializer)
+    with ng.variable_scope("outer", initializer=ng.zeros_initializer), ng.variable_scope("inner"):
+        bias = ng.get_variable("b", 2)
     assert (w.name, ng.trainable_variables("net")) == ("net/w:0", [w])
     assert evaluate(w).var() == pytest.approx(2 / 50, rel=0.25)
     assert evaluate(bias).tolist() == [0, 0]
@@ -188,6 +190,9 @@ def test_tensorflows_other_spellings_are_understood():
     total = ng.math.reduce_sum(x, reduction_indices=[2], keep_dims=True)
     assert ng.squeeze(ng.truediv(x, total), squeeze_dims=[1]).get_shape().as_list() == [2, 3]
     assert ng.nn.softmax_cross_entropy_with_logits_v2 is ng.softmax_cross_entropy_with_logits
+    assert ng.max_pool(x[None], 1, 1, data_format="NHWC").shape == (1, 2, 1, 3)
+    with pytest.raises(ng.GraphError, match="takes data_format='NHWC'"):
+        ng.max_pool(x[None], 1, 1, data_format="NCHW")
     with pytest.raises(TypeError, match="not both"):
         ng.reduce_sum(x, axis=0, reduction_indices=1)
     with pytest.raises(AttributeError, match="Did you mean reduce_mean"):

@@ -27,7 +27,7 @@ from nbdebug.graph.ops.elementwise import sigmoid, tanh, unary_op
 from nbdebug.graph.ops.indexing import gather
 from nbdebug.graph.ops.random import random_uniform
 from nbdebug.graph.ops.reductions import reduce_mean, reduce_sum
-from nbdebug.graph.spellings import also_takes, look_up
+from nbdebug.graph.spellings import also_takes, look_up, takes_only
 
 __all__ = [
     "avg_pool",
@@ -41,6 +41,7 @@ __all__ = [
     "elu",
     "embedding_lookup",
     "gelu",
+    "in_top_k",
     "l2_loss",
     "l2_normalize",
     "layer_norm",
@@ -64,12 +65,14 @@ __all__ = [
 
 Sizes = int | Sequence[int]
 
-elu = unary_op("Elu")
-relu = unary_op("Relu", unary)
-relu6 = unary_op("Relu6", unary)
-selu = unary_op("Selu")
-softplus = unary_op("Softplus")
-softsign = unary_op("Softsign")
+_activation = also_takes(features="x")
+elu = _activation(unary_op("Elu"))
+relu = _activation(unary_op("Relu", unary))
+relu6 = _activation(unary_op("Relu6", unary))
+selu = _activation(unary_op("Selu"))
+softplus = _activation(unary_op("Softplus"))
+softsign = _activation(unary_op("Softsign"))
+_channels_last = takes_only(data_format="NHWC")
 
 
 class TopK(NamedTuple):
@@ -111,6 +114,7 @@ def log_softmax(logits: TensorLike, axis: int = -1, name: Name = None) -> Tensor
     return _on_last_axis("LogSoftmax", logits, axis, name)
 
 
+@_channels_last
 def bias_add(value: TensorLike, bias: TensorLike, name: Name = None) -> Tensor:
     return binary("BiasAdd", value, bias, name)
 
@@ -212,6 +216,7 @@ def _convolve(
 
 
 @also_takes(filters="filter")
+@_channels_last
 def conv2d(
     input: TensorLike,
     filter: TensorLike,
@@ -244,6 +249,7 @@ def conv1d(
 
 
 @also_takes(input="value", filters="filter")
+@_channels_last
 def conv2d_transpose(
     value: TensorLike,
     filter: TensorLike,
@@ -261,6 +267,7 @@ def conv2d_transpose(
         return emit("Conv2DBackpropInput", inputs, scope, **attrs)
 
 
+@_channels_last
 def depthwise_conv2d(
     input: TensorLike,
     filter: TensorLike,
@@ -281,6 +288,7 @@ def _pool(
 
 
 @also_takes(input="value")
+@_channels_last
 def max_pool(
     value: TensorLike, ksize: Sizes, strides: Sizes, padding: str = "VALID", *, name: Name = None
 ) -> Tensor:
@@ -288,6 +296,7 @@ def max_pool(
 
 
 @also_takes(input="value")
+@_channels_last
 def avg_pool(
     value: TensorLike, ksize: Sizes, strides: Sizes, padding: str = "VALID", *, name: Name = None
 ) -> Tensor:
@@ -355,6 +364,14 @@ def top_k(input: TensorLike, k: TensorLike = 1, *, name: Name = None) -> TopK:
     with op_scope(name, "TopKV2", input) as scope:
         inputs = [convert_to_tensor(input, name="input"), index_tensor(k, "k")]
         return TopK(*emit("TopKV2", inputs, scope).op.outputs)
+
+
+def in_top_k(predictions: TensorLike, targets: TensorLike, k: int, name: Name = None) -> Tensor:
+    """For each row, whether the target class has one of the k highest predictions."""
+    with op_scope(name, "in_top_k", predictions, targets) as scope:
+        classes = index_tensor(targets, "targets")
+        scores = elementwise.cast(predictions, "float32")
+        return emit("InTopK", [scores, classes], scope, T=dtype_of(classes), k=k)
 
 
 def __getattr__(name: str) -> object:

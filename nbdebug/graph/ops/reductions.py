@@ -25,7 +25,7 @@ from nbdebug.graph.ops.core import (
     index_tensor,
     op_scope,
 )
-from nbdebug.graph.spellings import also_takes
+from nbdebug.graph.spellings import also_takes, takes_only
 
 
 class Reduction(Protocol):
@@ -78,6 +78,7 @@ def reduce_logsumexp(
 
 
 @_older_keywords
+@takes_only(ord=2)
 def norm(
     tensor: TensorLike, *, axis: Any = None, keepdims: bool = False, name: Name = None
 ) -> Tensor:

@@ -370,6 +370,11 @@ def _one_hot(inputs: Sequence[Tensor], attrs: Attrs) -> Any:
     return _inserted(_dims(inputs[0]), attrs.get("axis", -1), _ints(inputs[1])[0])
 
 
+@_rule("InTopK")
+def _in_top_k(inputs: Sequence[Tensor], attrs: Attrs) -> Any:
+    return _dims(inputs[1])
+
+
 @_rule("TopKV2")
 def _top_k(inputs: Sequence[Tensor], attrs: Attrs) -> Any:
     return _replaced(_dims(inputs[0]), -1, (static_ints(inputs[1]) or [None])[0])

@@ -24,15 +24,16 @@ AUTO_REUSE = "auto"
 
 @contextmanager
 def variable_scope(
-    name_or_scope: str | VariableScope, *, reuse: bool | str | None = None
+    name_or_scope: str | VariableScope, *, reuse: bool | str | None = None, initializer: Any = None
 ) -> Iterator[VariableScope]:
-    """A name scope that `get_variable` sees too. `reuse`, True or AUTO_REUSE, is inherited."""
+    """A name scope that `get_variable` sees too. Inner scopes inherit its settings."""
     graph = get_default_graph()
     outer = graph.scopes.variables
     if isinstance(name_or_scope, VariableScope):
-        scope = replace(name_or_scope, reuse=reuse or name_or_scope.reuse)
+        base = name_or_scope
     else:
-        scope = VariableScope(f"{outer.name}/{name_or_scope}".strip("/"), reuse or outer.reuse)
+        base = replace(outer, name=f"{outer.name}/{name_or_scope}".strip("/"))
+    scope = VariableScope(base.name, reuse or base.reuse, initializer or base.initializer)
     with graph.scopes.changed(variables=scope), graph.name_scope(scope.name.rpartition("/")[2]):
         yield scope
 
@@ -54,6 +55,7 @@ def get_variable(
     if scope.reuse and scope.reuse != AUTO_REUSE:
         advice = suggest(full_name, graph.shared_variables)
         raise GraphError(f"There is no variable {full_name!r} to reuse. {advice}")
+    initializer = scope.initializer if initializer is None else initializer
     if initializer is None or callable(initializer):
         initializer = _drawn_later(full_name, initializer, shape, dtype or "float32")
     with graph.name_scope(None):

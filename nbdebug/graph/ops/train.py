@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
@@ -28,6 +29,7 @@ from nbdebug.graph.ops.elementwise import cast, floor, multiply
 from nbdebug.graph.ops.sharing import AUTO_REUSE, get_variable, variable_scope
 from nbdebug.graph.ops.variables import Variable
 from nbdebug.graph.scopes import VariableScope
+from nbdebug.graph.spellings import look_up
 
 __all__ = [
     "AdagradOptimizer",
@@ -252,3 +254,7 @@ def exponential_decay(
         rate = convert_to_tensor(learning_rate, name="learning_rate")
         periods = cast(global_step, rate.dtype) / cast(decay_steps, rate.dtype)
         return multiply(rate, decay_rate ** (floor(periods) if staircase else periods), scope)
+
+
+def __getattr__(name: str) -> object:
+    return look_up(sys.modules[__name__], name)
