@@ -21,6 +21,9 @@ class CallStart:
         feeds: Mapping[Tensor, Any],
     ) -> None:
         self.graph, self.targets = graph, targets
+        # In a recording: the id of its first execution, and each node's earlier executions.
+        self.first_id = 0
+        self.counts: dict[str, int] = {}
         self.feeds = {
             tensor: value.copy("K") if isinstance(value, np.ndarray) else value
             for tensor, value in feeds.items()

@@ -199,7 +199,7 @@ class Commands:
     def leave(self, request: Request) -> str:
         _EXIT.parse(request.words)
         self._is_open = False
-        if self.status.program.is_copy:
+        if self.status.program.run is not None:
             return "Left the stepper."
         self.stepper.finalize()
         return "Left the stepper, after making its run once, without overrides."

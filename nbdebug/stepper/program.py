@@ -3,43 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from nbdebug.graph.binding import problems_of
 from nbdebug.graph.call_start import CallStart
-from nbdebug.graph.errors import OpError
 from nbdebug.graph.graph import Operation, Tensor
-from nbdebug.graph.plan import Step, make_plan
-from nbdebug.graph.reporting import ReportingInterpreter
 from nbdebug.graph.session import Session
 from nbdebug.graph.state import Storage
-from nbdebug.run.assemble import assemble
 from nbdebug.run.errors import InputError, TensorLookupError, suggest
-from nbdebug.run.failures import describe_failure
-from nbdebug.run.graph_calls import GraphCall
-from nbdebug.run.model import Array, SessionCall
-from nbdebug.run.options import RecordOptions
-from nbdebug.run.recorder import Recorder
+from nbdebug.run.model import Array
 from nbdebug.run.run import Run
 from nbdebug.run.source import Source, read_source
-from nbdebug.stepper import taps
 from nbdebug.stepper.closure import Closure
-from nbdebug.stepper.overrides import Override, Replacer
+from nbdebug.stepper.new_runs import record_call
+from nbdebug.stepper.overrides import Override
+
+if TYPE_CHECKING:
+    from nbdebug.stepper.what_if import WhatIf
 
 
 class Program:
     is_sequential = False
-    is_copy = False  # of a recorded step, so that running it changes nothing of the user's
 
     def __init__(
-        self, session: Session, fetches: Any, start: CallStart, step: int | None = None
+        self,
+        session: Session,
+        fetches: Any,
+        start: CallStart,
+        run: Run | None = None,
+        step: int | None = None,
     ) -> None:
+        """With a `run`, this is a copy of its step, and changes nothing of the user's."""
         self.session, self.fetches, self.start = session, fetches, start
-        self.step = step  # of the Run that it came from
+        self.run, self.step = run, step
         self.closure = Closure(start.targets, start.feeds, self.is_sequential)
-        self.sources: dict[str, Source] = {}
+        self.sources: dict[str, Source] = dict(run.sources) if run else {}
 
     def source(self, file: str) -> Source | None:
         if file not in self.sources and (found := read_source(file)):
@@ -120,30 +117,5 @@ class Program:
         """Make the original call, in one go."""
         return self.session.run(self.fetches, self.start.feeds)
 
-    def record(self, overrides: Mapping[str, Override]) -> Run:
-        """The Run of the whole call with these overrides, made on copies of the variables."""
-        start, recorder = self.start, Recorder(RecordOptions())
-        feeds = dict(start.feeds)
-        for name, override in overrides.items():
-            tensor = self.closure.tensor(name)
-            cannot_run = tensor.op.kind == "feed" or any(problems_of(tensor.op))
-            if tensor in feeds or (cannot_run and not self.closure.is_inner(name)):
-                feeds[tensor] = override.raw
-        state = start.state(start.variables())
-        plan = make_plan(start.targets, list(feeds), state)
-        for step in plan.steps:
-            if isinstance(step, Step) and self.closure.unit_of[step.op].is_simple:
-                taps.stand_in(step, {name: one.raw for name, one in overrides.items()})
-        taps.install(plan.steps, Replacer(overrides))
-        names = (tuple(one.name for one in group) for group in (start.targets, feeds))
-        try:
-            call = GraphCall(recorder, start.graph, SessionCall(0, *names), [])
-            with call, np.errstate(all="ignore"):
-                ReportingInterpreter(plan, list(feeds.values()), call).run()
-        except OpError as error:
-            recorder.failure = describe_failure(error)
-        start.keep_seeds(state)
-        try:
-            return assemble(recorder)
-        finally:
-            recorder.release()
+    def record(self, overrides: Mapping[str, Override], what_if: WhatIf) -> Run:
+        return record_call(self, overrides)

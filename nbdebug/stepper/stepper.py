@@ -23,7 +23,6 @@ from nbdebug.stepper.closure import Unit
 from nbdebug.stepper.machine import Machine
 from nbdebug.stepper.overrides import Override, checked, has_full_shape, refusal
 from nbdebug.stepper.program import Program
-from nbdebug.stepper.recorded import program_of
 from nbdebug.stepper.what_if import Change, WhatIf
 
 
@@ -57,6 +56,8 @@ class Stepper:
 
         `loop` is the line of the loop that `step` counts, if it is not the busiest one.
         """
+        from nbdebug.stepper.recorded import program_of  # lifting loads only when it is used
+
         stepper = cls.__new__(cls)
         stepper._open(program_of(run, step, loop))
         return stepper
@@ -240,7 +241,7 @@ class Stepper:
 
     def to_run(self) -> Run:
         """A new Run of the whole step with the overrides. The stepper stays where it is."""
-        return self._program.record(self._machine.overrides)
+        return self._program.record(self._machine.overrides, self._what_if)
 
     def finalize(self) -> Any:
         """Restore the variables and make the original run, without overrides, exactly once."""

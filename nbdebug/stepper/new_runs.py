@@ -1,0 +1,116 @@
+"""A new Run of a stepper's step with its overrides.
+
+For a step that came from a Run, it has that Run's earlier executions and then the step, under the
+same numbers and indexes, as if the program had been run with the overrides and stopped there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nbdebug.graph.binding import problems_of
+from nbdebug.graph.errors import OpError
+from nbdebug.graph.plan import Step, make_plan
+from nbdebug.graph.reporting import ReportingInterpreter
+from nbdebug.run.assemble import assemble
+from nbdebug.run.failures import describe_failure
+from nbdebug.run.graph_calls import GraphCall, GraphLogs
+from nbdebug.run.model import (
+    LoopPass,
+    Peak,
+    SessionCall,
+    Stop,
+)
+from nbdebug.run.options import RecordOptions
+from nbdebug.run.recorder import Recorder
+from nbdebug.run.run import Run
+from nbdebug.stepper import taps
+from nbdebug.stepper.overrides import Override, Replacer
+from nbdebug.stepper.replay import Replay
+
+if TYPE_CHECKING:
+    from nbdebug.stepper.lifting import Lifted
+    from nbdebug.stepper.program import Program
+
+
+def record_call(program: Program, overrides: Mapping[str, Override]) -> Run:
+    """Make a `Session.run` call again, on copies of the variables."""
+    start, closure = program.start, program.closure
+    feeds = dict(start.feeds)
+    for name, override in overrides.items():
+        tensor = closure.tensor(name)
+        cannot_run = tensor.op.kind == "feed" or any(problems_of(tensor.op))
+        if tensor in feeds or (cannot_run and not closure.is_inner(name)):
+            feeds[tensor] = override.raw
+    state = start.state(start.variables())
+    plan = make_plan(start.targets, list(feeds), state)
+    for step in plan.steps:
+        if isinstance(step, Step) and closure.unit_of[step.op].is_simple:
+            taps.stand_in(step, {name: one.raw for name, one in overrides.items()})
+    taps.install(plan.steps, Replacer(overrides))
+
+    recorder = _recorder_before_call(program)
+    fetched, fed = (tuple(one.name for one in group) for group in (start.targets, feeds))
+    call = GraphCall(recorder, start.graph, SessionCall(0, fetched, fed), [])
+    try:
+        with call, np.errstate(all="ignore"):
+            ReportingInterpreter(plan, list(feeds.values()), call).run()
+    except OpError as error:
+        recorder.failure = describe_failure(error)
+    start.keep_seeds(state)
+    return _finished(recorder, program.step, overrides)
+
+
+def _recorder_before_call(program: Program) -> Recorder:
+    run, start = program.run, program.start
+    if run is None:
+        return Recorder(RecordOptions())
+    replay = Replay(run)
+    recorder, calls = replay.recorder, next(loop for loop in run.loops if loop.span is None)
+    logs = recorder.graphs[id(start.graph)] = GraphLogs(recorder, start.graph)
+    logs.find(next(iter(start.graph.operations)))  # declares all the graph's nodes
+    replay.add_history(start.first_id)
+    recorder.session_loop = replay.loop(calls)
+    recorder.session_loop.begun = program.step or 0
+    for name, count in start.counts.items():
+        logs.find(name).count = count
+    return recorder
+
+
+def record_lifted(
+    run: Run, lifted: Lifted, value_of: Callable[[str], Any], overrides: Collection[str]
+) -> Run:
+    """Report a lifted step's values as the executions that they stand for."""
+    replay, operations = Replay(run), lifted.graph.operations
+    ops = {execution: operations[name] for name, execution in lifted.executions.items()}
+    first, last = min(one.id for one in ops), max(one.id for one in ops)
+    replay.add_history(first)
+    in_step = (LoopPass(lifted.loop, lifted.step or 0),) if lifted.loop else ()
+    for name, tensor in lifted.inputs.items():
+        if f"{name}:0" in overrides or not replay.has(tensor):
+            replay.add_feed(name, tensor, value_of(f"{name}:0"), in_step)
+    for execution in run.executions:
+        if op := ops.get(execution):
+            read = zip(execution.inputs, op.inputs, strict=False)
+            as_read = {tensor: value_of(operand.name) for tensor, operand in read}
+            replay.add(execution, [value_of(output.name) for output in op.outputs], as_read)
+        elif first < execution.id < last and not execution.outputs:
+            replay.add(execution, [], {})
+    return _finished(replay.recorder, lifted.step, overrides)
+
+
+def _finished(recorder: Recorder, step: int | None, overrides: Collection[str]) -> Run:
+    try:
+        run = assemble(recorder)
+    finally:
+        recorder.release()
+    if step is not None:
+        run.peak, run.wall_nanos, run.outside_nanos = Peak(), 0, 0  # they were not measured
+    if step is not None and not run.failure:
+        run.stop = Stop(None, None, run.executions[-1].passes[:1])
+    if overrides:
+        run.notes.append(f"The stepper replaced {', '.join(overrides)}.")
+    return run
