@@ -147,6 +147,6 @@ def _new_axes() -> Axes:
 def _axes_for(tensor: Tensor, ax: Axes | None) -> Axes:
     ax = ax or _new_axes()
     step = "" if tensor.step is None else f", step {tensor.step}"
-    title = f"{short_name(tensor)}  {tensor.dtype} {formatting.shape(tensor.shape)}{step}"
-    ax.set_title(title, parse_math=False)
+    title = f"{short_name(tensor)}\n{tensor.dtype} {formatting.shape(tensor.shape)}{step}"
+    ax.set_title(title, parse_math=False, fontsize="medium")
     return ax

@@ -50,7 +50,6 @@ class Ticker:
             return
         self._due = now + _EVERY_SECONDS
         where = recorder.latest_step
-        logs = [log for log, curve in list(self._curves.items()) if len(curve.points) > 1]
         self._report(
             Progress(
                 where.log.loop.header or None,
@@ -58,12 +57,16 @@ class Ticker:
                 where.length,
                 now - self._started,
                 recorder.latest_id + 1,
-                {
-                    _plainest_name(log): list(self._curves[log].points)
-                    for log in sorted(logs, key=_depth)[:_MOST_CURVES]
-                },
+                {_plainest_name(log): list(self._curves[log].points) for log in self._chosen()},
             )
         )
+
+    def _chosen(self) -> list[NodeLog]:
+        """`%watch loss` also watches parts such as `loss/Mul`, which need no curve."""
+        logs = [log for log, curve in list(self._curves.items()) if len(curve.points) > 1]
+        names = {log.node.name for log in logs}
+        whole = (log for log in logs if log.node.name.rpartition("/")[0] not in names)
+        return sorted(whole, key=_depth)[:_MOST_CURVES]
 
     def _follow(self) -> None:
         """The recorder ticks after each execution of a watched node, so none is missed."""

@@ -37,7 +37,9 @@ def test_every_kind_of_array_displays_quietly(name):
         assert counted == (array.size if array.dtype.kind in "biufc" else 0)
         assert counted or view["note"]
     assert len(panel._heat_map.encode()) < 40_000
-    if array.size:
+    if array.size == 1:
+        assert panel.view_data("detail")["statistics"][0][0] == "Value"
+    elif array.size:
         cells = heat_map["elements"]
         assert len(cells["texts"]) == len(cells["offsets"]) == len(cells["levels"]) > 0
 

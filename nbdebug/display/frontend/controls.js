@@ -122,7 +122,7 @@ async function copy(text, beside) {
  * @param {[string, string, string][]} figures */
 export function statistics(figures) {
   const pairs = figures.map(([label, text, tone]) => {
-    const [count, whole] = text.split(" of ");
+    const [count, whole] = tone ? text.split(" of ") : [text];
     return h("", {}, h("small", {}, label), h("", {}, h(`b.${tone}`, {}, count), whole && ` of ${whole}`));
   });
   return h(".statistics", {}, pairs);

@@ -28,5 +28,5 @@ export default function detail(link) {
       statistics(tensor.statistics),
     ];
   }
-  return h(".detail.padded", {}, bound(link, ".facts", "detail", draw), distribution(link), heatMap(link));
+  return h(".detail.padded", {}, bound(link, ".facts", "detail", draw), distribution(link, 2), heatMap(link));
 }

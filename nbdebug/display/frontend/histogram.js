@@ -11,13 +11,15 @@ export default function histogram(link) {
   return h(".padded", {}, distribution(link));
 }
 
-/** @param {Link} link */
-export function distribution(link) {
+/**
+ * @param {Link} link
+ * @param {number} fewest elements that are worth a chart */
+export function distribution(link, fewest = 1) {
   const flip = (/** @type {string} */ label, /** @type {string} */ trait) =>
     toggle(label, link.get(trait), () => link.set({ [trait]: !link.get(trait) }));
   /** @param {Distribution} data */
   function draw(data) {
-    const hasBars = data.bars.length + data.bad.length > 0;
+    const hasBars = [...data.bars, ...data.bad].reduce((sum, bar) => sum + bar[1], 0) >= fewest;
     return [
       hasBars && sectionHeading("Distribution", flip("log count", "log_counts"), flip("log bins", "log_bins")),
       hasBars && chart(data, link.get("log_counts")),
@@ -36,7 +38,7 @@ function chart({ bars, ticks, bad }, isLog) {
   const column = (/** @type {Bar} */ [label, count, tone]) =>
     h("span.bar", { title: `${label}: ${grouped(count)}` }, count > 0 && h(`i.${tone}`, { style: `height:${percent(height(count))}` }));
   const label = (/** @type {number} */ share, /** @type {string} */ text, tone = "") =>
-    h(`span.x-tick.${tone}`, { style: `left:${percent(share)};translate:${share > 0.99 ? -85 : share ? -50 : -15}%` }, text);
+    h(`span.x-tick.${tone}`, { style: `left:${percent(share)};translate:${share > 0.99 ? -100 : share ? -50 : 0}%` }, text);
   return h(
     ".chart.histogram",
     { role: "img", "aria-label": "Histogram" },

@@ -12,6 +12,7 @@ from nbdebug.display.views.excerpt import place
 from nbdebug.display.views.rows import short_name, tone_of
 from nbdebug.display.views.slicing import parse_slicing
 from nbdebug.display.views.statistics import statistic_of
+from nbdebug.display.views.subjects import PLAIN_ARRAY
 from nbdebug.run.active import last_run
 from nbdebug.run.errors import InputError
 from nbdebug.run.lookup import why_missing
@@ -25,17 +26,24 @@ def detail_of(run: Run, tensor: Tensor) -> dict[str, Any]:
     span = tensor.node.span
     execution = run.execution(tensor.execution_id)
     step = "" if tensor.step is None else f"step {tensor.step}"
-    where = [tensor.op_type, place(run.sources, span.file, span.line) if span else "", step]
+    op_type = "" if tensor.op_type == PLAIN_ARRAY else tensor.op_type
+    where = [op_type, place(run.sources, span.file, span.line) if span else "", step]
     return {
         "name": full_name(tensor),
         "label": short_name(tensor, scope_of(run, tensor.node)),
         "layout": f"{formatting.shorten(tensor.dtype, 40)} · {formatting.shape(tensor.shape)}",
         "where": " · ".join(filter(None, where)),
-        # The histogram's axis has the extremes.
-        "statistics": [item for item in statistics_of(tensor) if item[0] not in ("Min", "Max")],
+        "statistics": _figures(tensor),
         "inputs": _inputs(run, execution) if execution else [],
         "hasCode": tensor.value is not None and bool(run.executions),
     }
+
+
+def _figures(tensor: Tensor) -> list[tuple[str, str, str]]:
+    if tensor.size == 1 and tensor.value is not None:
+        return [("Value", formatting.element(tensor.value.flat[0]), tone_of(tensor))]
+    # The histogram's axis has the extremes.
+    return [item for item in statistics_of(tensor) if item[0] not in ("Min", "Max")]
 
 
 def _inputs(run: Run, execution: Execution) -> list[tuple[str, str, str]]:
@@ -66,8 +74,8 @@ def statistics_of(tensor: Tensor) -> list[tuple[str, str, str]]:
     if summary is None:
         norm = formatting.number(statistic_of(tensor, "norm"))
         return [*figures, ("Size", f"{tensor.size:,}", ""), *([("Norm", norm, "")] if norm else [])]
-    figures.append(("Zero", f"{summary.zero:,}", ""))
     if summary.min is not None:
+        figures.append(("Zero", f"{summary.zero:,}", ""))
         named = {"Min": summary.min, "Max": summary.max, "Mean": summary.mean, "Std": summary.std}
         figures += [(name, formatting.number(value), "") for name, value in named.items()]
     return figures
@@ -100,7 +108,7 @@ def heat_map_of(tensor: Tensor, slicing: str, cursor: tuple[int, ...] | None) ->
     value = tensor.value
     if value is None:
         return {"note": why_missing(tensor) if tensor.summary else ""}
-    if not value.size:
+    if value.size <= 1:
         return {"note": ""}
     cursor = first_bad(tensor) if cursor is None else cursor
     problem = ""

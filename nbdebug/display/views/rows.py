@@ -10,6 +10,7 @@ import numpy as np
 from nbdebug.display import formatting
 from nbdebug.display.views.catalog import Catalog, full_name, is_bad, is_captured
 from nbdebug.display.views.glance import glance_at, is_estimate
+from nbdebug.display.views.subjects import PLAIN_ARRAY
 from nbdebug.run.lookup import why_missing
 from nbdebug.run.model import Node, Tensor
 from nbdebug.run.summary import Summary
@@ -74,7 +75,7 @@ def row_of(
     return Row(
         name=full_name(tensor),
         label=formatting.one_line(short_name(tensor, scope), 80),
-        op=tensor.op_type,
+        op="" if tensor.op_type == PLAIN_ARRAY else tensor.op_type,
         expression=formatting.one_line(formula(node), 60),
         is_assigned=bool(formula(node)) and not (is_unnamed(node) or is_store),
         step=tensor.step,

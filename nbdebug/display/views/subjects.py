@@ -13,6 +13,8 @@ from nbdebug.run.model import Layout, Node, Tensor, Totals
 from nbdebug.run.names import IDENTITY
 from nbdebug.run.run import Run
 
+PLAIN_ARRAY = "Array"  # the op type of an array that no recording made
+
 
 def as_run(subject: Any) -> Run:
     """A Run for a Run, a tensor, a list of tensors, an array, or a dict of arrays by name."""
@@ -64,5 +66,5 @@ def _tensor_of(name: str, subject: Any, number: int) -> Tensor:
     health, norm = check(value)
     layout = Layout(value.shape, str(value.dtype), value.nbytes, health.nan > 0, health.inf > 0)
     safe_name = name.translate({ord(mark): "_" for mark in ":[]"}).strip() or "_"
-    node = Node(safe_name, "Array", kind="feed", totals=Totals(count=1))
+    node = Node(safe_name, PLAIN_ARRAY, kind="feed", totals=Totals(count=1))
     return Tensor(node, 0, 0, number, layout, (), 0, health, norm, (IDENTITY,), value)

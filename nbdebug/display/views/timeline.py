@@ -170,9 +170,10 @@ class Scale(NamedTuple):
         if self.low == self.high:
             return [(0.5, formatting.number(self.low))]
         if self.is_log:
-            decades = int(self.high - self.low)
-            places = range(0, decades + 1, math.ceil(decades / 4))
-            return [(at / decades, _decade(int(self.low) + at)) for at in places]
+            decades = self.high - self.low
+            every = range(int(self.low), int(self.high) + 1)
+            powers = every if decades <= 5 else _round_values(self.low, self.high)
+            return [((at - self.low) / decades, _decade(int(at))) for at in powers]
         values = _round_values(self.low, self.high)
         places = (self.place(value) or 0.0 for value in values)
         return list(zip(places, formatting.distinct_numbers(values), strict=True))

@@ -1,0 +1,47 @@
+"""Retake the panel's pictures in docs/images. Needs Chromium on PATH, and the `test` extra."""
+
+import io
+import tempfile
+from pathlib import Path
+
+from PIL import Image
+
+from tests.browser.lab import ROOT, start_lab
+from tests.support import example
+
+IMAGES = ROOT / "docs" / "images"
+
+
+def save(notebook, element, name):
+    notebook.settle()
+    notebook.page.mouse.move(0, 0)
+    picture = Image.open(io.BytesIO(element.screenshot())).convert("RGB")
+    palette = picture.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+    palette.save(IMAGES / f"{name}.png", optimize=True)
+
+
+def take_all(notebook):
+    notebook.run("%load_ext nbdebug")
+    panel = notebook.widget(f"%%graphrun\n{example('softmax_classifier')}")
+    save(notebook, panel, "verdict")
+    for tab in ("source", "graph", "timeline"):
+        if tab == "timeline":
+            notebook.set_theme("Dark")
+        panel.get_by_role("tab", name=tab).click()
+        save(notebook, panel.get_by_role("tabpanel"), tab)
+    notebook.set_theme("Light")
+    save(notebook, notebook.widget(f"%%graphrun -p\n{example('mlp')}"), "profile")
+
+
+def main():
+    IMAGES.mkdir(exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        start_lab(Path(folder)) as lab,
+        lab.open(width=1280, height=1400, scale=1.5) as notebook,
+    ):
+        take_all(notebook)
+
+
+if __name__ == "__main__":
+    main()
