@@ -1,0 +1,265 @@
+"""Where Python itself, rather than a recorded op, may act on a tensor's value.
+
+`if loss < best`, `range(int(n))` and `max(a, b)` leave nothing in the record but the path that was
+taken. So each value is followed through the source, by name and in no particular order, which errs
+towards finding a use. A value that only reaches `print`, or a list that the step never reads,
+has none.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from enum import Enum, auto
+from typing import NamedTuple
+
+from nbdebug.run.run import Run
+from nbdebug.run.source import Span
+from nbdebug.stepper.lifting.callees import words
+from nbdebug.stepper.lifting.code_index import CodeIndex, Function, Key, called_name
+from nbdebug.stepper.lifting.steps import Step
+
+_SHOWING = words(
+    "debug display error info plot print set_description set_postfix title warn warning write"
+)
+_DESCRIBING = words("callable dtype hasattr id isinstance len ndim shape size type")
+_COMPARING = words(
+    """bisect bisect_left bisect_right Counter count filter heapify heappop heappush heappushpop
+    heapreplace index insort max min nlargest nsmallest remove set sort sorted"""
+)
+_ADDING = words("add append appendleft extend insert put setattr setdefault update")
+_HANDING_BACK = words(
+    "array asanyarray asarray ascontiguousarray atleast_1d atleast_2d get getattr real squeeze"
+)
+
+
+class Form(Enum):
+    """What a value is, which decides whether the ops that use it are recorded with their edge."""
+
+    ARRAY = auto()
+    SCALAR = auto()
+    INTEGER = auto()  # a NumPy one, which Python accepts as a count or an index
+    PYTHON = auto()
+
+
+class Decision(NamedTuple):
+    span: Span | None
+    on_truth: bool = False  # only on which elements are zero
+
+
+class Decisions:
+    def __init__(self, run: Run, step: Step) -> None:
+        self.code = CodeIndex(run.sources)
+        ops = [e.node for e in step.executions if e.node.callee]
+        self.in_step = {node.span for node in ops}
+        self.in_run = {node.span for node in run.nodes.values() if node.callee}
+        self.has_gaps = any(unseen.kind == "untapped" for unseen in run.unseen)
+        start = step.loop.span[:3] if step.loop and step.loop.span else None
+        loops = (n for n, span in self.code.span_of.items() if span[:3] == start)
+        self._loop = next((n for n in loops if isinstance(n, ast.stmt)), None)
+        self._found: dict[tuple[Span | None, Form], Decision | None] = {}
+
+    def on(self, span: Span | None, form: Form) -> Decision | None:
+        """The use that depends most on the value of the expression at `span`."""
+        if (span, form) not in self._found:
+            node = self.code.at.get(span) if span else None
+            self._found[span, form] = _Search(self).run(node, form) if node else Decision(span)
+        return self._found[span, form]
+
+    def side_of_loop(self, node: ast.AST) -> int:
+        """-1 for code that runs before the step's loop, 1 for code after it, and else 0."""
+        code, loop = self.code, self._loop
+        if loop is None or node not in code.span_of:
+            return 0
+        here, there = code.span_of[node], code.span_of[loop]
+        if here.file != there.file or code.function_of[node] not in (None, code.function_of[loop]):
+            return 0
+        if code.function_of[node] is not code.function_of[loop]:
+            return -1  # the top level, while the loop is in a function
+        return -1 if here.end_line < there.line else int(here.line > there.end_line)
+
+
+class _Search:
+    def __init__(self, decisions: Decisions) -> None:
+        self._decisions, self._code = decisions, decisions.code
+        self._pending: list[tuple[ast.AST, Form]] = []
+        self._seen: set[tuple[object, ...]] = set()
+        self._best: Decision | None = None
+
+    def run(self, start: ast.AST, form: Form) -> Decision | None:
+        if isinstance(start, ast.AugAssign | ast.Assign):
+            for target in start.targets if isinstance(start, ast.Assign) else [start.target]:
+                self._fill(self._code.key(target), form)
+        elif isinstance(getattr(start, "ctx", None), ast.Store):
+            self._fill(self._code.key(start), form)
+        else:
+            if isinstance(start, ast.Name | ast.Attribute | ast.Subscript) and (
+                self._code.span_of[start] not in self._decisions.in_run
+            ):
+                self._fill(self._code.key(start), form)  # a feed, which has a name already
+            self._carry(start, form)
+        while self._pending and (self._best is None or self._best.on_truth):
+            self._follow(*self._pending.pop())
+        return self._best
+
+    def _carry(self, node: ast.AST, form: Form) -> None:
+        if (node, form) not in self._seen and node in self._code.parent:
+            self._seen.add((node, form))
+            self._pending.append((node, form))
+
+    def _decide(self, node: ast.AST, on_truth: bool = False) -> None:
+        if not self._decisions.side_of_loop(node) and not (on_truth and self._best):
+            self._best = Decision(self._code.span_of.get(node), on_truth)
+
+    def _hold(self, key: Key | None, form: Form) -> None:
+        for load in self._code.loads[key] if key else ():
+            if self._decisions.side_of_loop(load) < 1:
+                self._carry(load, form)
+
+    def _fill(self, key: Key | None, form: Form) -> None:
+        """The value is put into an existing container, which may have other names."""
+        keys = [key]
+        while keys:
+            if (key := keys.pop()) and (key, form) not in self._seen:
+                self._seen.add((key, form))
+                self._hold(key, form)
+                keys += map(self._code.key, self._code.origins[key])
+
+    def _bind(self, target: ast.AST, form: Form) -> None:
+        if isinstance(target, ast.Tuple | ast.List):
+            for item in target.elts:
+                self._bind(item, form)
+        elif not isinstance(target, ast.Subscript):
+            self._hold(self._code.key(target), form)
+        elif not (self._consumes(target, form) or self._consumes(self._code.parent[target], form)):
+            self._fill(self._code.key(target), form)
+
+    def _consumes(self, node: ast.AST, form: Form) -> bool:
+        """Whether a recorded op takes the value. The record has no edge for a Python one."""
+        is_recorded = self._code.span_of.get(node) in self._decisions.in_step
+        if is_recorded and form is Form.PYTHON:
+            self._decide(node)
+        return is_recorded
+
+    def _follow(self, node: ast.AST, form: Form) -> None:
+        parent = self._code.parent[node]
+        is_python = form in (Form.PYTHON, Form.INTEGER)
+        if _is_tested(node, parent):
+            self._decide(node, on_truth=not is_python)
+            if not isinstance(parent, ast.BoolOp):
+                return
+        match parent:
+            case ast.Call():
+                self._call(node, parent, form)
+            case ast.keyword() if isinstance(call := self._code.parent[parent], ast.Call):
+                self._call(node, call, form)
+            case ast.Assign(targets) if node is parent.value:
+                for target in targets:
+                    self._bind(target, form)
+            case ast.AnnAssign(target) | ast.NamedExpr(target):
+                self._bind(target, form)
+                self._carry(parent, form)
+            case ast.AugAssign(target):
+                if not self._consumes(parent, form):
+                    self._fill(self._code.key(target), form)
+            case ast.For(target) | ast.AsyncFor(target) | ast.comprehension(target):
+                self._bind(target, form)
+                if form is Form.PYTHON:
+                    self._decide(node)
+            case ast.Return() | ast.Yield() | ast.YieldFrom() | ast.Lambda():
+                self._return(node, form)
+            case ast.Slice() | ast.Match() | ast.arguments():
+                self._decide(node)
+            case ast.FormattedValue():
+                self._carry(parent, Form.PYTHON)
+            case ast.Attribute(attr=name) if name in _DESCRIBING:
+                pass
+            case ast.Compare(ops=ops) if all(isinstance(op, ast.Is | ast.IsNot) for op in ops):
+                pass
+            case ast.Compare(ops=ops) if ops[1:] or isinstance(ops[0], ast.In | ast.NotIn):
+                self._decide(parent)
+            case ast.Subscript(ctx=ast.Store()):
+                is_index = node is parent.slice and form is not Form.ARRAY
+                if is_index and not self._consumes(self._code.parent[parent], form):
+                    self._decide(parent)
+            case ast.expr() if not self._consumes(parent, form):
+                self._unrecorded(node, parent, form)
+
+    def _unrecorded(self, node: ast.AST, parent: ast.expr, form: Form) -> None:
+        decisions = self._decisions
+        if isinstance(parent, ast.Subscript) and node is parent.slice:
+            if form is not Form.ARRAY:
+                self._decide(parent)
+        elif form in (Form.PYTHON, Form.INTEGER):
+            is_operator = isinstance(parent, ast.BinOp | ast.UnaryOp | ast.Compare)
+            self._carry(parent, Form.PYTHON if is_operator else form)
+        elif not isinstance(parent, ast.BinOp | ast.UnaryOp | ast.Compare) or any(
+            isinstance(child, ast.List | ast.Tuple) for child in ast.iter_child_nodes(parent)
+        ):
+            self._carry(parent, form)
+        elif decisions.has_gaps and self._code.span_of[parent] not in decisions.in_run:
+            self._decide(parent)  # it may have run untapped; otherwise it did not run at all
+
+    def _call(self, node: ast.AST, call: ast.Call, form: Form) -> None:
+        code, name = self._code, called_name(call)
+        is_own = name in code.functions or call in code.indirect
+        is_builtin_style = isinstance(call.func, ast.Name) or form is not Form.ARRAY
+        is_recorded = code.span_of[call] in self._decisions.in_step
+        if not is_own and (name in _SHOWING or (name in _DESCRIBING and form is not Form.PYTHON)):
+            return
+        is_reduction = is_recorded and (form is Form.ARRAY or isinstance(call.func, ast.Attribute))
+        if name in _COMPARING and is_builtin_style and not is_reduction:
+            self._decide(call)
+        if self._consumes(call, form):
+            return
+        if node is not call.func:
+            for key in code.receivers(call, node):
+                self._hold(key, form)
+        is_python = form in (Form.PYTHON, Form.INTEGER)
+        # A global function whose source is not in the Run has no array op, but may compare.
+        key = code.key(call.func)
+        is_unseen = call in code.indirect and key == (None, name) and key not in code.assigned
+        if (is_unseen and form is not Form.ARRAY) or (not is_own and self._may_have_raised(call)):
+            self._decide(call)
+        if isinstance(call.func, ast.Attribute) and node is not call.func:
+            if name in _ADDING or (is_python and not is_own):
+                self._fill(code.key(call.func.value), form)
+        elif name in _ADDING and call.args:
+            self._fill(code.key(call.args[0]), form)
+        if is_python and not is_own:
+            self._carry(call, Form.PYTHON)
+        elif node is call.func or name in _HANDING_BACK or (not is_own and hasattr(builtins, name)):
+            self._carry(call, form)
+
+    def _may_have_raised(self, call: ast.Call) -> bool:
+        """A call that raised is not in the record, and might now succeed."""
+        node: ast.AST = call
+        while node in self._code.parent and not isinstance(node, Function):
+            node, child = self._code.parent[node], node
+            if isinstance(node, ast.Try) and node.handlers and child in node.body:
+                return isinstance(call.func, ast.Attribute) and called_name(call) not in _ADDING
+        return False
+
+    def _return(self, node: ast.AST, form: Form) -> None:
+        code = self._code
+        if (function := code.function_of[node]) is None:
+            return
+        name = getattr(function, "name", "")
+        if name.startswith("__") and name != "__call__" and form is not Form.ARRAY:
+            self._decide(node)
+        for mention in code.mentions(function):  # a call, a property, or a sort key
+            is_called = getattr(code.parent[mention], "func", None) is mention
+            self._carry(code.parent[mention] if is_called else mention, form)
+        for call in code.indirect if function in code.passed else ():
+            self._carry(call, form)
+
+
+def _is_tested(node: ast.AST, parent: ast.AST) -> bool:
+    match parent:
+        case ast.If(test) | ast.While(test) | ast.IfExp(test) | ast.Assert(test):
+            return node is test
+        case ast.BoolOp(_, values):
+            return node is not values[-1]
+        case ast.comprehension(ifs=tests):
+            return node in tests
+    return isinstance(parent, ast.match_case) or isinstance(getattr(parent, "op", None), ast.Not)

@@ -1,0 +1,61 @@
+"""A lifted step, and how the Run's names and values map onto its graph."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from nbdebug.graph.graph import Operation, Tensor
+from nbdebug.run.errors import TensorLookupError
+from nbdebug.run.injection import fitted
+from nbdebug.run.lookup import find_output
+from nbdebug.run.names import parse_tensor_name
+from nbdebug.run.run import Run
+from nbdebug.stepper.lifting.builder import GraphBuilder
+from nbdebug.stepper.lifting.steps import Step, find_step
+
+
+class Lifted:
+    """Nodes have the Run's names. Within the step a node's repeats are `name@1`, `name@2` and so
+    on, and its value from before is `name@before`. Names of helper nodes begin with `_` and are
+    in neither `executions` nor `inputs`.
+    """
+
+    def __init__(self, run: Run, step: Step) -> None:
+        built = GraphBuilder(run, step)
+        self.graph, self.sources = built.graph, run.sources
+        self.loop, self.step = step.loop, step.number
+        self.executions, self.inputs = built.executions, built.inputs
+        self._run, self._shown, self._recorded = run, built.shown, built.recorded
+        self.fetches: list[Tensor | Operation] = [*built.shown.values(), *built.last_guard]
+
+    def resolve(self, name: str) -> str:
+        """The graph's name for a tensor as the Run names it. With no index, the step's first."""
+        text = name.strip()
+        own = text if ":" in text else f"{text}:0"
+        if own in self._recorded and "@" in own:
+            return own
+        if text.endswith("]"):
+            wanted = self._run.tensor(text)
+            found = [wanted] if wanted in self._shown else []
+        else:
+            node, slot = find_output(self._run, parse_tensor_name(own))
+            found = [t for t in self._shown if t.node is node and t.slot == slot]
+            found.sort(key=lambda tensor: self._shown[tensor].op.name in self.inputs)
+        if not found:
+            part = "the replay" if self.step is None else f"step {self.step}"
+            raise TensorLookupError(f"{text} is neither computed nor read in {part}.")
+        return self._shown[found[0]].name
+
+    def wrap(self, name: str, array: Any) -> Any:
+        """A value to inject, with the type and memory order of the one that it replaces."""
+        return fitted(self._recorded[name], array, name)
+
+    def unwrap(self, value: Any) -> Any:
+        return np.asarray(value)
+
+
+def lift(run: Run, step: int | None = None, loop: int | None = None) -> Lifted:
+    """Lift a step of the loop at line `loop`, or the whole of a run that is not mainly a loop."""
+    return Lifted(run, find_step(run, step, loop))

@@ -1,0 +1,149 @@
+"""A lifted step replays the record bit for bit, and an injection gives the truth or a stop."""
+
+import numpy as np
+import pytest
+
+import nbdebug.graph as ng
+from nbdebug.run.errors import InputError
+from nbdebug.run.injection import same_bits
+from nbdebug.stepper.lifting import GuardError, lift
+from tests.stepper.replaying import compare_with_real_run, replay
+from tests.support import EXAMPLES, example, record_source, run_source
+
+HEAD = "import numpy as np\nx = np.arange(1.0, 7.0)\nh = x * 2\n"
+
+
+def frozen_callees(lifted):
+    """The callees of the nodes with operands that are not computed again."""
+    nodes = [(lifted.graph.operations[name], e) for name, e in lifted.executions.items()]
+    return {e.node.callee for op, e in nodes if e.inputs and "_constants" in repr(op.kernel)}
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "step", "impure"),
+    [
+        ("mlp", {"times": 4}, 3, set()),
+        ("mlp", {}, 0, set()),
+        ("kmeans", {}, 2, set()),
+        ("kmeans", {"times": 3}, 2, set()),
+        ("stencil", {"times": 30}, 29, set()),
+        ("transformer", {}, 2, set()),
+        ("transformer", {"times": 4}, 3, set()),
+        ("elision", {}, None, set()),
+    ],
+)
+def test_a_workloads_step_replays_bit_for_bit(name, options, step, impure):
+    run, _ = record_source(example(name), **options)
+    lifted = lift(run, step)
+    values = replay(lifted)
+    assert frozen_callees(lifted) == impure
+    tensors = [t for t in run.all_tensors if t.step == step and t.loop is lifted.loop]
+    assert len(tensors) > 10
+    for tensor in tensors:
+        assert same_bits(values[lifted.resolve(f"{tensor.name}[{tensor.index}]")], tensor.value)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_the_second_step_of_every_example_replays(path):
+    try:
+        run, _ = record_source(example(path.stem), times=2)
+    except (ValueError, np.linalg.LinAlgError):
+        pytest.skip("this example fails on purpose")
+    if not run.stop:
+        pytest.skip("this example has no second step")
+    lifted = lift(run)
+    values = replay(lifted)
+    for name, execution in lifted.executions.items():
+        for slot, tensor in enumerate(execution.outputs):
+            assert tensor.value is None or same_bits(values[f"{name}:{slot}"], tensor.value), name
+
+
+GOES_ON = {
+    "views": "v = h[::2]\nv += 1\ny = h.sum()",
+    "stores": "x[x > 3] = h[3:]\nx[0] += h[1]\ny = x * 1",
+    "out and sort": "np.negative(h, out=x)\nx.sort()\ny = x + 0",
+    "iteration": "m = h.reshape(2, 3) + 0\na, b = m\nb *= 2\ny = m.sum() + a",
+    "same branch": "if h.sum() > 0:\n    y = h + 1",
+    "same integer": "y = x[: int(h.min() > 0)] + h[0]",
+    "random draw": "y = h + np.random.default_rng(0).normal(size=6)",
+    "printing": "print(float(h.sum()), f'{h.max():.1f}', h.tolist())\ny = h + 1",
+    "a log": "log = []\nlog.append(float(h.sum()))\ny = h + 1",
+    "several outputs": "q, r = np.divmod(h, 5)\ny = q + r",
+    "np.empty": "y = np.empty(6)\ny[:3] = h[:3]\ny[3:] = 0\nz = y + 1",
+}
+STOPS = {
+    "branch": ("if h.sum() > 50:\n    x = x + 1\ny = x * 2", "if h.sum"),
+    "truth": ("s = h[0] - 2\nif s:\n    x = x + 1\ny = x * 2", "if s:"),
+    "integer": ("n = int(h[0])\ny = x[:n] * 2", "y = x"),
+    "python float": ("rate = float(h.sum()) / 2\ny = x * rate", "y = x"),
+    "a log that is read": ("a = b = []\na.append(float(h[0]))\ny = x * (b[0] + 1)", "y = x"),
+    "shape": ("n = len(h[h > 7])\ny = x * n", "n = len"),
+    "random": ("y = np.random.default_rng(0).normal(h)", "y = np.random"),
+    "shuffle": ("np.random.default_rng(0).shuffle(h)\ny = h + 1", "shuffle"),
+    "max": ("y = x * max(h[0], x[2])", "max"),
+    "chain": ("y = x * (1 if 0 < h[0] < 3 else 2)", "0 < h"),
+    "in": ("y = x * (1 if 2.0 in h else 2)", "in h"),
+    "elements": ("y = np.array([v * 2 for v in h])", "for v in h"),
+    "flags": ("y = x * len([1 for flag in h > 7 if flag])", "if flag"),
+    "tolist": ("y = x * h.tolist()[0]", "tolist"),
+    "long list": ("y = np.sum([h[0]] * 40)", "np.sum"),
+    "generator": ("y = sum(h[i] for i in range(2))", "sum"),
+    "sorted pairs": ("p = [(h[0], 1), (x[2], 2)]\np.sort()\ny = x * p[0][1]", "p.sort"),
+    "masked": ("y = np.ma.masked_greater(h, 20).sum()", "masked"),
+    "caught": (
+        "m = np.diag(h - 3)\ntry:\n    y = np.linalg.cholesky(m)\nexcept Exception:\n    y = m * 0",
+        "cholesky",
+    ),
+    "in a helper": ("def pick(a, b):\n    return max(a, b)\ny = x * pick(h[0], x[2])", "max"),
+}
+
+
+@pytest.mark.parametrize("program", GOES_ON.values(), ids=GOES_ON)
+def test_an_injection_gives_what_the_program_would(program):
+    assert compare_with_real_run(HEAD + program, "h:0[0]", lambda h: h * 2) > 1
+
+
+@pytest.mark.parametrize(("program", "line"), STOPS.values(), ids=STOPS)
+def test_an_injection_stops_where_python_depends_on_it(program, line):
+    lifted = lift(record_source(HEAD + program)[0])
+    replay(lifted)
+    with pytest.raises(GuardError, match="--inject") as stop:
+        replay(lifted, {"h:0": np.arange(1.0, 7.0) * 4})
+    assert line in str(stop.value).splitlines()[0]
+
+
+def test_a_view_that_is_written_through_cannot_be_replaced():
+    lifted = lift(record_source(HEAD + "v = h[:2]\nv += 1\ny = h + 0")[0])
+    with pytest.raises(GuardError, match="shares its memory"):
+        replay(lifted, {"v:0": 0})
+
+
+def test_feeds_keep_their_strides_and_aliasing():
+    namespace = run_source("import numpy as np\na = np.random.rand(300, 40)\nb = a[::3, 1::2].T")
+    before = namespace["a"].copy()
+    program = "k = np.ones(1) * 2\ns = b.sum()\nb *= k\nt = a.sum()"
+    lifted = lift(record_source(program, namespace)[0])
+    assert not frozen_callees(lifted)
+    after = namespace["a"].copy()
+    before[::3, 1::2] *= 5
+    assert replay(lifted, {"k:0": 5})["t:0"] == before.sum()
+    np.testing.assert_array_equal(namespace["a"], after)
+
+
+def test_a_step_that_was_not_kept_names_the_flag():
+    run, _ = record_source(HEAD + "for i in range(200_000):\n    h = h + 1")
+    with pytest.raises(InputError, match="%%graphrun -t 501"):
+        lift(run, 500)
+    with pytest.raises(InputError, match="ran 0 to 199999"):
+        lift(run, 200_000)
+    lifted = lift(record_source(HEAD + "for i in range(900):\n    h = h + 1", times=501)[0])
+    assert ng.Session(lifted.graph).run(lifted.resolve("h_1"))[0] == 503
+
+
+def test_a_saved_run_cannot_name_a_function_with_effects(tmp_path):
+    run, _ = record_source(HEAD + "y = np.take(h, 0)")
+    run.nodes["y"].callee = "numpy.save"
+    run.executions[-1].arguments = (str(tmp_path / "file"), run.tensor("h"))
+    replay(lift(run))
+    assert not list(tmp_path.iterdir())
