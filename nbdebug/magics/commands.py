@@ -28,7 +28,17 @@ from nbdebug.run.filters import STATISTICS
 from nbdebug.run.run import Run
 
 PROMPT_ONLY = ("run", "r", "continue", "exit", "quit")
-_TAKE_EXPRESSIONS = ("eval", "ev", "inject", "inject_value", "override", "override_value")
+_TAKE_EXPRESSIONS = (
+    "eval",
+    "ev",
+    "inject",
+    "inject_value",
+    "override",
+    "override_value",
+    "break",
+    "b",
+    "clear",
+)
 _ENDS_IN_STATISTIC = re.compile(rf"(-f|filter)[ =]+({'|'.join(STATISTICS)})$")
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 

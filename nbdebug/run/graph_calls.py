@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import TracebackType
 from typing import Any
 
 import numpy as np
 
-from nbdebug.run import active
+from nbdebug.run import active, hooks
 from nbdebug.run.assemble import assemble
 from nbdebug.run.debug_ops import DebugOp, parse_debug_op
 from nbdebug.run.errors import InputError, unknown
@@ -34,6 +35,15 @@ class GraphLogs:
     def __init__(self, recorder: Recorder, graph: DescribedGraph) -> None:
         self._recorder, self._graph = recorder, graph
         self.by_name: dict[str, NodeLog] = {}
+        self._untaken: Counter[tuple[NodeLog, int]] = Counter()
+
+    def index_by_slot(self, log: NodeLog, tokens: Sequence[Output | None]) -> None:
+        """A Switch fills one slot at a time, and each slot counts only its own values."""
+        for slot, output in enumerate(tokens):
+            if output is None:
+                self._untaken[log, slot] += 1
+            else:
+                output.index -= self._untaken[log, slot]
 
     def find(self, name: str) -> NodeLog:
         if name not in self.by_name:
@@ -59,6 +69,10 @@ class GraphLogs:
             log = recorder.add_node(replace(node, name=prefix + node.name))
             log.output_dtypes = node.attributes["output_dtypes"]
             self.by_name[node.name] = log
+            # A model file has names of its own for outputs.
+            for slot, alias in enumerate(node.attributes.get("_output_names", ())):
+                if alias and recorder.aliases.setdefault(prefix + alias, (log, slot))[0] is log:
+                    log.aliases.append(prefix + alias)
         for node in nodes if shared else ():
             renamed = self.by_name[node.name].node
             renamed.inputs = tuple(prefix + name for name in node.inputs)
@@ -75,10 +89,14 @@ def begin_call(
     if options is not None and not isinstance(options, RunOptions):
         raise InputError(f"options must be a nbdebug.RunOptions, not {type(options).__name__}.")
     watches = options.debug_options.debug_tensor_watch_opts if options else []
-    if not (fetches and (recorder or watches)):
+    # Regexes that selected nothing still make a Run, or the last one would be taken for it.
+    unmatched = options.debug_options.unmatched if options and not watches else []
+    if not (fetches and (recorder or watches or unmatched)):
         return None
     step = options.debug_options.global_step if options else -1
-    return GraphCall(recorder, graph, SessionCall(0, tuple(fetches), tuple(feeds), step), watches)
+    call = GraphCall(recorder, graph, SessionCall(0, tuple(fetches), tuple(feeds), step), watches)
+    call.add_notes(unmatched)
+    return call
 
 
 class GraphCall:
@@ -99,11 +117,16 @@ class GraphCall:
         if id(graph) not in recorder.graphs:
             recorder.graphs[id(graph)] = GraphLogs(recorder, graph)
         self._logs = recorder.graphs[id(graph)]
+        self._filed: list[tuple[str, int, DebugOp, str]] = []  # the watches that have a URL
         self._watched = self._resolve(watches)
+        self._writer = None
+        if self._filed:
+            self._writer = hooks.make_dump_writer(graph, call, self._filed, recorder.control.notes)
         if recorder.session_loop is None:
             recorder.session_loop = recorder.retention.add_loop(Loop("Session.run"))
         loop = recorder.session_loop
         self._where = recorder.begin_pass(loop, loop.begun, None, recorder.outside)
+        self._events_before = len(recorder.events.events)
         recorder.session_call = replace(call, step=self._where.number)
 
     def _resolve(self, watches: list[DebugTensorWatch]) -> _Watched:
@@ -127,7 +150,20 @@ class GraphCall:
                     raise
                 slots = watched.setdefault(log, {})
                 slots[slot] = (*slots.get(slot, ()), op)
+                self._filed += [(watch.node_name, slot, op, url) for url in watch.debug_urls]
         return watched
+
+    def keep_start(self, take: Callable[[], Any]) -> None:
+        """Keep what the stepper needs to make this call again, if values are being watched."""
+        if self._recorder.control.checks or self._watched:
+            start = take()
+            start.first_id = self._recorder.latest_id + 1
+            start.counts = {name: log.count for name, log in self._logs.by_name.items()}
+            self._recorder.call_starts.add(self._where.number, start, start.nbytes)
+
+    def add_notes(self, notes: list[str]) -> None:
+        known = self._recorder.control.notes
+        known += [note for note in notes if note not in known]
 
     def __enter__(self) -> GraphCall:
         return self
@@ -136,6 +172,8 @@ class GraphCall:
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         recorder = self._recorder
+        if len(recorder.events.events) > self._events_before:
+            recorder.call_starts.pin(self._where.number)
         if self._alone:
             recorder.failure = describe_failure(error) if error else None
             active.set_last_run(assemble(recorder))
@@ -171,6 +209,10 @@ class GraphCall:
                 record = recorder.record(log, arguments, values, *timing, result, None, extra)
                 for output in record.outputs:
                     tokens[output.slot] = output
+                if len(tokens) > 1:
+                    self._logs.index_by_slot(log, tokens)
+            if self._writer is not None:
+                self._writer.write(name, values)
             if recorder.arrays.dead:
                 recorder.arrays.sweep()
             thread.spent += self.clock() - started

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from nbdebug.run import equality, listing, lookup
 from nbdebug.run.errors import InputError
@@ -48,6 +48,8 @@ class Run:
     stop: Stop | None = None
     failure: Failure | None = None
     session_call: SessionCall | None = None
+    # Live objects, by step, from which the stepper makes Session.run calls again. Never saved.
+    call_starts: dict[int, Any] = field(default_factory=dict, compare=False)
     peak: Peak = field(default_factory=Peak)
     placements: list[Placement] = field(default_factory=list)  # of feeds and views that no op made
     checkpoint: Checkpoint | None = None

@@ -50,9 +50,11 @@ class ArrayPools:
         for pool in self._pools:
             first, *others = pool.parts
             flat = np.concatenate(pool.parts, None, dtype=first.dtype) if others else first.ravel()
+            # NumPy warns when a field's name makes it choose the newest .npy version itself.
+            version = (3, 0) if flat.dtype.names else None
             with archive.open(zipfile.ZipInfo(_name(pool.number)), "w", force_zip64=True) as member:
                 npy.write_array(
-                    member, flat.view(npy.drop_metadata(flat.dtype)), allow_pickle=False
+                    member, flat.view(npy.drop_metadata(flat.dtype)), version, allow_pickle=False
                 )
 
 

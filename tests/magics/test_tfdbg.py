@@ -1,0 +1,87 @@
+"""`%tfdbg` and tab completion in a real shell."""
+
+import sys
+
+import pytest
+from IPython.core.completer import provisionalcompleter
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+from nbdebug.run.active import set_last_run
+from tests.debugging import EARLIER_CELL, LOOP_CELL, plain_loop
+
+pytestmark = pytest.mark.filterwarnings("ignore:invalid value")
+
+
+@pytest.fixture(scope="module")
+def loaded(tmp_path_factory):
+    main, folder = sys.modules["__main__"], str(tmp_path_factory.mktemp("ipython"))
+    InteractiveShell.clear_instance()
+    config = Config(HistoryManager={"enabled": False})
+    shell = InteractiveShell.instance(config=config, ipython_dir=folder)
+    shell.run_line_magic("load_ext", "nbdebug")
+    shell.run_cell(EARLIER_CELL, store_history=True)
+    shell.run_cell(f"%%graphrun -q -o run\n{LOOP_CELL}", store_history=True).raise_error()
+    yield shell
+    shell.run_line_magic("unload_ext", "nbdebug")
+    assert not shell.Completer.custom_matchers
+    InteractiveShell.clear_instance()
+    sys.modules["__main__"] = main
+
+
+@pytest.fixture
+def shell(loaded):
+    set_last_run(loaded.user_ns["run"])
+    return loaded
+
+
+def test_eval_gives_what_plain_numpy_gives(shell, capsys):
+    shell.run_cell('%tfdbg eval "`softmax/e:0[3]`.max()"').raise_error()
+    assert float(capsys.readouterr().out.split()[-1]) == plain_loop()[3]["e"].max()
+
+
+def test_braces_and_dollars_are_not_expanded(shell, capsys):
+    shell.run_cell("%tfdbg lt -n w{1}$ # the start value").raise_error()
+    assert capsys.readouterr().out.startswith("1 dumped tensor\n")
+
+
+def test_cells_are_sources(shell, capsys):
+    shell.run_cell("%tfdbg ls").raise_error()
+    first, second = (line.split()[1] for line in capsys.readouterr().out.splitlines()[1:])
+    shell.run_cell(f"%tfdbg ps {first}\n%tfdbg ps Cell {second}").raise_error()
+    assert "-> softmax/e" in capsys.readouterr().out.partition("%%graphrun")[0]
+
+
+def test_bare_shows_the_run_and_the_docstring_lists_the_commands(shell, capsys):
+    shell.run_cell("%tfdbg").raise_error()
+    assert "logs" in capsys.readouterr().out
+    assert "print_tensor" in shell.object_inspect_text("%tfdbg")
+
+
+def test_with_no_run(shell):
+    set_last_run(None)
+    with pytest.raises(UsageError, match="%%graphrun"):
+        shell.run_line_magic("tfdbg", "lt")
+
+
+@pytest.mark.parametrize(
+    ("typed", "added"),
+    [
+        ("%tfdbg list_t", ["ensors"]),
+        ("%tfdbg pt softmax/e/S", ["ub:0"]),
+        ("%tfdbg pt softmax/Sum:", ["0"]),
+        ("%tfdbg pt p --num", ["ber", "eric_summary"]),
+        ('%tfdbg eval "np.abs(`softmax/Re', ["alDiv:0"]),
+        ("%tfdbg lt -f has_n", ["an"]),
+        ("%tfdbg lt --sort_by=d", ["ump_size"]),
+        ("%tfdbg ni -a log", ["s", "s/Add"]),
+        ("%tfprof sc", ["ope"]),
+        ("%%graphrun --till", ["_filter_pass"]),
+        ("%watch logs --op_type Re", ["alDiv"]),
+    ],
+)
+def test_completion(shell, typed, added):
+    with provisionalcompleter():
+        found = list(shell.Completer.completions(typed, len(typed)))
+    assert sorted(typed[: one.start] + one.text for one in found) == [typed + end for end in added]
