@@ -17,7 +17,7 @@ from nbdebug.run.values import Seen
 
 _WINDOWS_PINNED = 4
 _MOST_DEATHS = 3  # an activation may come back to life and die again
-_NEVER = Recheck()
+_NEVER, _NOW_AND_THEN = Recheck(), Recheck(after=64)
 
 
 @dataclass(slots=True, eq=False)
@@ -89,7 +89,7 @@ class EventLog:
             self.add(details.pop("kind"), record, results, overwritten, **details)
             if not watcher.events_left:
                 self._watchers[key] = None
-        return _NEVER
+        return _NOW_AND_THEN if watcher.events_left else _NEVER
 
     def _watcher(self, node: Node, dtype_kind: str) -> _Watcher | None:
         if dtype_kind in "iu" and (check := integers.check_for(node, self._reader)):

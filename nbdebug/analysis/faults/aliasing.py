@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 from nbdebug.analysis.faults import words
@@ -23,6 +24,7 @@ def changed_aliases(lineage: Lineage) -> Iterator[Finding]:
     views = (_saved_view(lineage, event, writers) for event in lineage.events("changed_view"))
     found = [
         *filter(None, views),
+        *_swapped_rows(lineage),
         *second_names(lineage, writers),
         *_self_differences(lineage),
         *_repeated_items(lineage),
@@ -53,7 +55,9 @@ def _saved_view(lineage: Lineage, event: Event, writers: list[Node]) -> Alias | 
         return None
     is_whole = _is_whole(taken)
     is_swap = event.details["replaced"] and _is_stored_back(reader, operand)
-    if not (is_whole or is_swap or _outlives_its_pass(view, operand.write, reader)):
+    is_sure = is_swap or (is_whole and bool(view.passes)) or _finds_no_difference(reader)
+    is_likely = is_whole or _outlives_its_pass(view, operand.write, reader)
+    if not (is_sure or is_likely):
         return None
     writes = lineage.executions[writer]
     write = next((each for each in writes if each.id > taken.id), writes[-1])
@@ -66,7 +70,7 @@ def _saved_view(lineage: Lineage, event: Event, writers: list[Node]) -> Alias | 
         name,
         f"changes `{name}` too, a view of the same memory taken on {line}.",
         finding_at(taken, "note", "origin", message),
-        "fault" if is_swap or (is_whole and view.passes) else "warning",
+        "fault" if is_sure else "warning",
         f"Take a copy: `{words.one_line(view.node.expression)}.copy()`.",
     )
 
@@ -79,6 +83,40 @@ def _is_whole(view: Execution) -> bool:
         return view.node.op_type == "view" and view.outputs[0].dtype == view.inputs[0].dtype
     key = view.arguments[1]
     return all(item in (..., slice(None)) for item in (key if type(key) is tuple else (key,)))
+
+
+def _finds_no_difference(reader: Execution) -> bool:
+    if ops.operation(reader.node) != "Sub" or len(reader.inputs) != 2 or not reader.outputs:
+        return False
+    result = reader.outputs[0]
+    return result.size > 1 and result.value is not None and not result.value.any()
+
+
+def _swapped_rows(lineage: Lineage) -> Iterator[Alias]:
+    """`a[i], a[j] = a[j], a[i]`: the first store overwrites the view that the second one reads."""
+    stores = lineage.of_type({"SetItem"})
+    lines = Counter(node.span[:2] for node in stores if node.span)
+    for node in (node for node in stores if node.span and lines[node.span[:2]] > 1):
+        for second in lineage.executions.get(node, ()):
+            view, first = second.arguments[2], lineage.run.execution(second.id - 1)
+            if not isinstance(view, Tensor) or view.op_type != "GetItem" or not view.shape:
+                break
+            if first is None or not ops.is_store(first.node) or not second.outputs:
+                continue
+            wanted, stored = view.value, second.outputs[0].value
+            if wanted is None or stored is None or view.layout != second.outputs[0].layout:
+                continue
+            if wanted.tobytes() != stored.tobytes():
+                name = words.one_line(view.node.expression)
+                yield Alias(
+                    first,
+                    name,
+                    f"overwrites the view `{name}` before it is stored: both parts end up equal.",
+                    finding_at(view, "note", "origin", f"`{name}` is a view, not a copy."),
+                    "fault",
+                    "Swap with an index list, as in `a[[i, j]] = a[[j, i]]`, which copies.",
+                )
+                break
 
 
 def _is_stored_back(reader: Execution, operand: Rewritten) -> bool:

@@ -22,6 +22,7 @@ _TABLE_USES = ops.family(
     fill_diagonal triu tril diag diagonal trace ArgMin argsort argpartition sort partition Min
     nonzero argwhere Softmax fft2 ifft2 Einsum"""
 )
+_GRIDS = ops.family("LinSpace Range fftfreq rfftfreq logspace geomspace")
 _DATA_USES = ops.PRODUCTS | ops.family("hstack column_stack ConcatV2 lstsq")
 
 
@@ -119,13 +120,16 @@ def _judge(
         return "warning"
     if maker is None or not _inserts_axis(maker):
         return "fault" if is_averaged else "warning"
-    is_prediction = ops.operation(vector_source.node) in ops.PRODUCTS and op in ("Sub", "Equal")
+    is_prediction = ops.operation(vector_source.node) in ops.PRODUCTS
     if _is_same_statement(source.node, node):
-        return "warning" if is_prediction and is_averaged else None
+        return "warning" if is_prediction and is_averaged and op in ("Sub", "Equal") else None
     is_noise = op in ("Add", "Sub") and vector_source.node.callee.startswith("numpy.random")
     is_data = any(ops.operation(each) in _DATA_USES for each in lineage.readers(source.node))
     is_kernel = any(ops.operation(each) in ops.EXPONENTIALS for each in stages)
-    is_likely = is_prediction or is_data or ((is_noise or is_averaged) and not is_kernel)
+    is_grid = ops.operation(vector_source.node) in _GRIDS
+    is_likely = (is_prediction and (is_averaged or op in ("Sub", "Equal"))) or (
+        (is_data or is_noise or is_averaged) and not (is_kernel or is_grid)
+    )
     return "warning" if is_likely else "note"
 
 

@@ -14,6 +14,7 @@ from nbdebug.run.checks.activations import RECTIFIERS
 from nbdebug.run.model import Node, Tensor, operands_in
 
 _AFFINE = ops.RESHAPES | ops.family("Add Transpose Cast")
+_NORMALISED = _AFFINE | ops.family("Sub Mul RealDiv FusedBatchNormV3 BatchNormalization")
 _BETWEEN_LAYERS = _AFFINE | ops.family("Mul RealDiv MaxPool AvgPool Max Mean")
 _FEWEST_ROWS = 32  # a unit that is silent on fewer inputs may only be selective
 _MOST_DEAD = 0.8  # of the units; healthy layers are sparse too
@@ -46,9 +47,13 @@ def _is_layer(lineage: Lineage, node: Node) -> bool:
         tests = [lineage.maker(tensor) for tensor in arrays if tensor.dtype == "bool"]
         if not any(test and signal[0] in test.inputs for test in tests):
             return False
-    sources = [signal[0].node]
-    if ops.operation(sources[0]) in _AFFINE:
-        sources += lineage.upstream(sources[0], _AFFINE)
+    # A vector such as `A @ x - b` is more often a constraint's violation than a layer.
+    is_batch = sum(size > 1 for size in signal[0].shape) > 1
+    sources, through = [signal[0].node], _NORMALISED if is_batch else _AFFINE
+    if ops.operation(sources[0]) in through:
+        sources += lineage.upstream(sources[0], through)
+    if node in sources:
+        return False  # a projection of its own last result
     return all(
         any(ops.operation(each) in ops.PRODUCTS for each in nodes)
         for nodes in (sources, lineage.downstream(node, _BETWEEN_LAYERS))

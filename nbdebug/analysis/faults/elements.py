@@ -70,7 +70,7 @@ def is_elementwise(execution: Execution) -> bool:
     shape = execution.outputs[0].shape if execution.outputs else None
     shapes = [tensor_of(operand).shape for operand in operands_in(data_arguments(execution))]
     try:
-        return bool(shapes) and np.broadcast_shapes(*shapes) == shape
+        return np.broadcast_shapes(*shapes) == shape
     except ValueError:
         return False
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from nbdebug.analysis.faults.lineage import Lineage, target_of, tensor_of
 from nbdebug.analysis.faults.origins import Origin, Way
 from nbdebug.run.checks import ops
-from nbdebug.run.checks.nonfinite import kinds_in
+from nbdebug.run.checks.nonfinite import count_of, kinds_in
 from nbdebug.run.model import Event, Execution, Node, Rewritten, Tensor, operands_in
 
 _TESTS = ops.family("IsNan IsInf IsFinite isna isnull notna notnull isnat")
@@ -38,17 +38,19 @@ _SHRINKERS = ops.family("Sqrt Log Log1p cbrt")
 
 
 class Fate(Enum):
+    """At equal severity, the earlier one is reported."""
+
     HANDLED = auto()  # by a NaN-aware call, or picked out by a test
     DISCARDED = auto()
     ABSORBED = auto()  # an inf, at its correct limit
     BECAME_NAN = auto()  # which is judged for itself
     SLICED = auto()  # only other elements were taken
     TESTED = auto()
-    COMPARED = auto()
     HIDDEN = auto()  # it gave a finite answer that means nothing
     SHOWN = auto()  # given to a call that returns no array
     KEPT = auto()  # nothing read it
     FED_BACK = auto()  # it is in the state of a loop
+    COMPARED = auto()
 
 
 HARMLESS = (Fate.HANDLED, Fate.DISCARDED, Fate.ABSORBED, Fate.BECAME_NAN)
@@ -115,12 +117,12 @@ class Paths:
                 if fate := self._fate(origin, carrier, event, position, goes_on):
                     spread.ends.append(End(fate, reader, carrier.mixer))
                     is_used = is_used or fate is not Fate.TESTED
-                if not goes_on or fate is Fate.HANDLED:
+                if not goes_on or reader.node.callee.startswith("numpy.ma."):
                     continue
                 is_used = is_used or reader.node is not node
                 if not _is_part_target(reader, position):
                     edges.setdefault(reader.node, set()).add(node)
-                mixer = carrier.mixer or (None if op in _LOCAL else reader)
+                mixer = carrier.mixer or (reader if _mixes(reader, position, kind) else None)
                 is_shrunk = carrier.is_shrunk or op in _SHRINKERS or _is_root(reader)
                 if (key := (reader.node, mixer is not None, is_shrunk)) not in seen:
                     seen.add(key)
@@ -208,6 +210,20 @@ def _is_aware(node: Node, kind: str) -> bool:
         return True
     is_told = not {"nan_policy", "equal_nan"}.isdisjoint(node.keywords)
     return kind == "nan" and (op.startswith("nan") or is_told)
+
+
+def _mixes(reader: Execution, position: int, kind: str) -> bool:
+    """Whether bad elements make up more of an op's result than of its operand."""
+    op, operand = ops.operation(reader.node), list(operands_in(reader.arguments))[position]
+    source = tensor_of(operand)
+    if op in _LOCAL or op.startswith("nan") or source.op_type == "sliding_window_view":
+        return False
+    result = next((t for t in reader.outputs if kind in kinds_in(t.layout)), None)
+    if result is None or count_of(result.health, kind) == result.size:
+        return True
+    if isinstance(operand, Rewritten):  # how many it held is not known
+        return result.size != source.size or op in ops.PRODUCTS | {"Cumsum", "Cumprod"}
+    return count_of(result.health, kind) * source.size > count_of(source.health, kind) * result.size
 
 
 def _is_final_value(node: Node) -> bool:

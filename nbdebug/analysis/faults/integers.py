@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -47,11 +48,14 @@ def _purpose_of_wrap(lineage: Lineage, event: Event, wrapping: set[Node]) -> str
         return ""  # a float that does not fit has no modular meaning
     after, before = list(lineage.downstream(node, _MODULAR)), list(lineage.upstream(node, _MODULAR))
     is_word = dtype.kind == "u" and dtype.itemsize >= 4
-    mixers = [*after, *(before if dtype.itemsize >= 4 else ())]
+    mixers = [*after, *(before if dtype.itemsize >= 4 or op == "Cast" else ())]
     if any(_mixes_bits(lineage, each, is_word, each in after) for each in mixers):
         return "it is part of a calculation on bits, as in a hash or a random generator"
     if is_word and op == "Mul" and (node in after or _has_large_constant(execution)):
         return "it multiplies a word by a constant, as a hash or a random generator does"
+    is_small = event.details.get("largest", math.inf) < np.iinfo(dtype).max / 4
+    if op in ("Sub", "diff") and dtype.kind == "u" and dtype.itemsize > 1 and is_small:
+        return "it gives the short step across the point where a counter rolled over"
     readers = lineage.readers(node)
     if readers and all(ops.operation(each) == "Select" for each in readers) and op == "Sub":
         return "`where` chooses among the results"

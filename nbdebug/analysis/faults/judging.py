@@ -22,9 +22,6 @@ _PHRASES = {
     Fate.TESTED: "{code} on {line} finds it.",
     Fate.COMPARED: "{code} on {line} compares it without complaint.",
     Fate.HIDDEN: "{code} on {line} hides it: the result is finite but cannot be trusted.",
-    Fate.SHOWN: "It reaches {code} on {line}.",
-    Fate.KEPT: "It ends up in {code} on {line}.",
-    Fate.FED_BACK: "It stays in {code} on {line} from step to step.",
 }
 
 
@@ -35,12 +32,13 @@ class Judgement(NamedTuple):
     end: End | None  # the one that decided it
 
     def outcome(self) -> str:
+        """A sentence on the deciding fate, unless that is only to be in plain sight."""
         origin, end = self.origin, self.end
-        if end is None or (end.fate is Fate.KEPT and end.execution.node is origin.node):
+        if end is None:
             return ""
-        spreader = end.mixer if origin.way not in COMPUTED and self.severity != "note" else None
-        node = (spreader or end.execution).node
-        phrase = "{code} on {line} spreads it." if spreader else _PHRASES[end.fate]
+        node, phrase = end.execution.node, _PHRASES.get(end.fate, "")
+        if end.mixer and origin.way not in COMPUTED and self.severity != "note":
+            node, phrase = end.mixer.node, "{code} on {line} spreads it."
         return phrase.format(code=words.code(node), line=origin.lineage.line_of(node, origin.node))
 
 
@@ -51,7 +49,6 @@ def judge(paths: Paths, origin: Origin, explained: set[Node], from_marker: bool)
     ends = [
         end for end in spread.ends if origin.way in COMPUTED or end.execution.node not in explained
     ]
-    # At equal severity, what hides a value says more than where it is kept.
     ranked = [
         (SEVERITIES.index(judge.severity(end)), end.fate.value, at) for at, end in enumerate(ends)
     ]

@@ -57,7 +57,8 @@ def _exploding(lineage: Lineage, node: Node) -> Finding | None:
     path = _cycle(lineage, near_peak[-1]) if near_peak else []
     is_layers = _is_layers(lineage, path)
     is_vast = rise.decades >= _DECADES_IF_POSITIVE and any(t.size > 1 for t in near_peak)
-    severity: Severity = "warning" if is_layers or is_vast or _is_signed(near_peak) else "note"
+    is_wrong = (is_layers or is_vast or _is_signed(near_peak)) and not _is_escaping(lineage, node)
+    severity: Severity = "warning" if is_wrong else "note"
     return finding_at(
         rise.start(lineage),
         severity,
@@ -67,6 +68,14 @@ def _exploding(lineage: Lineage, node: Node) -> Finding | None:
         remedy=_RESCALE if is_layers else SMALLER_STEPS if severity == "warning" else "",
         evidence=rise.evidence(),
     )
+
+
+def _is_escaping(lineage: Lineage, node: Node) -> bool:
+    """Whether each element is iterated by itself, and the program asks which of them ran away."""
+    stages = list(lineage.downstream(node, ops.ELEMENTWISE - ops.COMPARISONS))
+    tests = (lineage.outputs(n)[:1] for n in stages if ops.operation(n) in ops.COMPARISONS)
+    is_alone = node in stages and all(ops.operation(n) not in ops.PRODUCTS for n in stages)
+    return is_alone and any(mask.size > 1 for masks in tests for mask in masks)
 
 
 def _vanishing(lineage: Lineage, node: Node) -> Finding | None:

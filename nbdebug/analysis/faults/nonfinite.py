@@ -66,6 +66,7 @@ def _judge_all(
         judgement = judged[origin.node, origin.kind] = judge(paths, origin, explained, from_marker)
         if judgement.severity != "note" and origin.kind == "nan":
             explained.update(judgement.spread.carriers)
+            explained.update(end.execution.node for end in judgement.spread.ends)
         for end in judgement.spread.having(Fate.BECAME_NAN):
             parents.setdefault(end.execution.node, []).append(origin)
     return sorted(judged.values(), key=lambda each: each.origin.execution.id), parents
@@ -125,6 +126,7 @@ def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
         earlier,
         words.inner_passes(origin.execution),
         head.outcome(),
+        f"It reaches {words.counted(spoiled, 'later tensor')}." if spoiled else "",
     )
     severity: Severity = min((member.severity for member in fault.members), key=SEVERITIES.index)
     return finding_at(

@@ -105,7 +105,11 @@ class Origin:
             return Way.UNINITIALIZED
         if any(argument in (Opaque("list"), Opaque("tuple")) for argument in _opaque(arguments)):
             return Way.COLLECTED
-        if not self.execution.inputs or node.callee.startswith("pandas."):
+        is_arithmetic = self.op in ops.ELEMENTWISE | ops.REDUCTIONS and not _opaque(arguments)
+        is_parsed = any(tensor.dtype in ("string", "object") for tensor in self.execution.inputs)
+        if is_parsed or ops.library_of(node) == "pandas":
+            return Way.LOADED
+        if not (self.execution.inputs or is_arithmetic):
             return Way.LOADED
         if self.op in ops.MOVES and not self._narrows():
             return Way.LOADED if _opaque(arguments) else Way.FED

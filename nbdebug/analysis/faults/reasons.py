@@ -57,6 +57,8 @@ def formula(origin: Origin) -> str:
     if not values or any(value is None for value in values) or origin.way not in COMPUTED:
         return ""
     texts = [words.exactly(value) for value in values]
+    if origin.op == "Pow" and texts[0].startswith("-"):
+        texts[0] = f"({texts[0]})"
     if origin.op in _SYMBOLS and len(texts) == 2:
         return f" {_SYMBOLS[origin.op]} ".join(texts)
     is_conversion = origin.op in ("Cast", "SetItem")
@@ -66,12 +68,12 @@ def formula(origin: Origin) -> str:
 
 def operands(origin: Origin) -> tuple[tuple[str, str], ...]:
     shown = [element for element in origin.elements if is_operand(element.argument)]
+    if origin.way is Way.WRITTEN:
+        return ()
     if "output_dtypes" in origin.node.attributes and origin.op in ops.REDUCTIONS:
         shown = shown[:1]  # the other is the axes
-    return tuple(
-        (words.label(origin.execution, element.argument), _text(element))
-        for element in shown[:_MOST_OPERANDS]
-    )
+    pairs = ((words.label(origin.execution, e.argument), _text(e)) for e in shown[:_MOST_OPERANDS])
+    return tuple(dict.fromkeys(pairs))
 
 
 def _text(element: Element) -> str:
@@ -135,11 +137,13 @@ def _has(element: Element, test: Callable[[Any], Any]) -> bool:
 
 
 def _from_empty(origin: Origin) -> Reason | None:
+    name, remedy = words.function_name(origin.node), "Skip the empty case, or give it a default."
+    if not origin.execution.inputs and origin.execution.arguments[:1] in (([],), ((),)):
+        return Reason(f"`{name}` of an empty list is NaN.", remedy)
     for element in origin.elements:
         if is_operand(element.argument) and not (tensor := tensor_of(element.argument)).size:
-            name = words.function_name(origin.node)
             sentence = f"`{name}` of an empty array, shape {tensor.shape}, is NaN."
-            return Reason(sentence, "Skip the empty case, or give it a default.", element, EMPTY)
+            return Reason(sentence, remedy, element, EMPTY)
     return None
 
 
@@ -233,10 +237,11 @@ def _overflow(origin: Origin) -> Reason:
     is_known = dtype.startswith(("float", "complex")) and dtype in np.sctypeDict
     largest = float(np.finfo(dtype).max) if is_known else math.inf
     if origin.op in ("Exp", "Expm1") and is_known:
-        limit = words.roughly(math.log(largest))
+        limit = f"{math.log(largest):.1f}"
         sentence = f"`{words.function_name(origin.node)}` overflows {dtype} above {limit}."
         return Reason(sentence, "Rearrange so that `exp` is only given values at or below zero.")
-    limit = f", whose largest value is {words.roughly(largest)}" if is_known else ""
+    most = f"{largest:.0f}" if dtype == "float16" else words.roughly(largest)
+    limit = f", whose largest value is {most}" if is_known else ""
     remedy = "Scale the values down, or work in logs."
     if dtype in ("float16", "float32"):
         remedy = f"Do this step in {'float32' if dtype == 'float16' else 'float64'}, or scale down."

@@ -43,10 +43,11 @@ class Ramp(NamedTuple):
 
     def rate(self) -> tuple[float, str]:
         """The factor, and what it is per."""
-        first, last = self.points[0], self.points[-1]
+        first, last = self.points[(len(self.points) - 1) // 2], self.points[-1]  # once settled
+        decades = abs(math.log10(last.norm) - math.log10(first.norm))
         steps = (last.step or 0) - (first.step or 0)
         count = steps if steps > 0 else last.execution_index - first.execution_index
-        return 10 ** min(self.decades / count, 300), "step" if steps > 0 else "pass"
+        return 10 ** min(decades / count, 300), "step" if steps > 0 else "pass"
 
     def sentence(self) -> str:
         first, last = self.points[0], self.points[-1]

@@ -199,9 +199,10 @@ def _wrapped(result: Any, compute: Callable[[], Any], values: list[Any]) -> Deta
         # Rounding in float64 errs by far less than half the type's range.
         wrong = np.abs(exact - _wide(result)) > 2.0 ** (8 * result.itemsize - 1)
     details = _report("int_overflow", wrong, exact, result)
-    if details and values:
+    if details:
         index = tuple(details["first"])
         details["operands"] = [int(np.broadcast_to(v, result.shape)[index]) for v in values]
+        details["largest"] = int(np.asarray(result)[wrong].max())
     return details
 
 

@@ -72,7 +72,8 @@ MOVES = (
     | SELECTIONS
     | family(
         """Transpose swapaxes moveaxis ConcatV2 Pack vstack hstack dstack column_stack append
-        insert Tile repeat Roll flip BroadcastTo Pad SetItem Assign Merge sliding_window_view"""
+        insert Tile repeat Roll flip BroadcastTo Pad SetItem Assign Merge sliding_window_view
+        meshgrid array_split block rot90 flipud fliplr"""
     )
 )
 REDUCTIONS = family("Sum Mean Prod Max Min std var median norm sum max min ptp trace")
