@@ -18,7 +18,7 @@ from nbdebug.run.model import Execution, Node, Tensor
 from nbdebug.run.run import Run
 from nbdebug.run.source import Span
 from nbdebug.stepper.lifting.callees import has_fixed_shape, is_conversion
-from nbdebug.stepper.lifting.decisions import Decision, Decisions, Form
+from nbdebug.stepper.lifting.decisions import Decisions, Form
 from nbdebug.stepper.lifting.guards import Guard, Place, same_layout, same_truth
 from nbdebug.stepper.lifting.memory import moved, on_copies
 from nbdebug.stepper.lifting.ops import plain_values
@@ -67,7 +67,7 @@ class GraphBuilder:
         op = self._node(self._unique(name), tensor.node, [], [given.value], kernel, "constant")
         self.inputs[op.name] = tensor
         self._publish(tensor, op.outputs[0], given.value)
-        self._guard_sharing([tensor], op, kernel, -1, is_given=True)
+        self._guard_sharing([tensor], op, kernel, is_given=True)
         self._guard_uses(tensor, written=False)
 
     def _add_execution(self, done: Rehearsed) -> None:
@@ -102,7 +102,7 @@ class GraphBuilder:
             self._add_write(done, node, operands)
         else:
             is_given = done.givens[0] is not None
-            self._guard_sharing(execution.outputs, node, kernel, execution.id, is_given)
+            self._guard_sharing(execution.outputs, node, kernel, is_given)
         for slot, tensor in enumerate(execution.outputs):
             self._guard_uses(tensor, written=slot in op.targets)
 
@@ -166,7 +166,9 @@ class GraphBuilder:
             suspects = list(self._unguarded)
         else:
             # An element that Python took from an array, as in `for value in array`, has no edge.
-            loose = [v for v in plain_values(execution.arguments) if isinstance(v, np.bool_)]
+            loose: list[Any] = [
+                v for v in plain_values(execution.arguments) if isinstance(v, np.bool_)
+            ]
             loose += [t.value for t in execution.outputs if is_feed and not t.shape]
             suspects = [tensor for value in loose for tensor in self._holders(value)]
         self._guard(node.span, suspects, same_bits, f"{{name}} {{change}}, and {what} may read it.")
@@ -196,11 +198,10 @@ class GraphBuilder:
         tensors: Sequence[Tensor],
         node: graphs.Operation,
         kernel: Callable[..., list[Any]],
-        moment: int,
         is_given: bool,
     ) -> None:
         """A view cannot be replaced if its memory is reached again by another way."""
-        shared = [at for at, t in enumerate(tensors) if self._is_shared(t, moment, is_given)]
+        shared = [at for at, t in enumerate(tensors) if self._is_shared(t, is_given)]
         if not shared:
             return
         place, count = self._place(tensors[0].node.span), len(node.outputs)
@@ -216,21 +217,21 @@ class GraphBuilder:
         for tensor, output in zip(tensors, self.last_guard[0].outputs, strict=True):
             self._passed[tensor] = output, self._version(tensor)
 
-    def _is_shared(self, tensor: Tensor, moment: int, is_given: bool) -> bool:
+    def _is_shared(self, tensor: Tensor, is_given: bool) -> bool:
         if (memory := self._rehearsal.memory_of.get(tensor)) is None:
             return False
         is_owner = (is_given or memory.tensors[0] is tensor) and tensor in self._rehearsal.whole
-        return (is_given and memory.found > 1) or (memory.last_visit > moment and not is_owner)
+        return (is_given and memory.found > 1) or (
+            tensor in self._rehearsal.linked and not is_owner
+        )
 
     def _guard_uses(self, tensor: Tensor, written: bool) -> None:
         """Stop at a change that Python code would act on."""
         spans = {(tensor.node.span, _form(tensor))} if not written else set()
         for other in self._rehearsal.memory_of[tensor].tensors if written else ():
             spans.add((other.node.span, Form.ARRAY))
-        uses = [use for span, form in spans if (use := self._decisions.on(span, form))]
-        use: Decision | None = min(
-            uses, key=lambda use: (use.on_truth, use.span or ()), default=None
-        )
+        uses = [found for span, form in spans if (found := self._decisions.on(span, form))]
+        use = min(uses, key=lambda use: (use.on_truth, use.span or ()), default=None)
         if use is not None:
             is_like = same_truth if use.on_truth else same_bits
             self._guard(use.span, [tensor], is_like, "{name} {change}, and Python acts on it here.")

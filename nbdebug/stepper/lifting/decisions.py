@@ -217,8 +217,8 @@ class _Search:
                 self._hold(key, form)
         is_python = form in (Form.PYTHON, Form.INTEGER)
         # A global function whose source is not in the Run has no array op, but may compare.
-        key = code.key(call.func)
-        is_unseen = call in code.indirect and key == (None, name) and key not in code.assigned
+        callee = code.key(call.func)
+        is_unseen = call in code.indirect and callee == (None, name) and callee not in code.assigned
         if (is_unseen and form is not Form.ARRAY) or (not is_own and self._may_have_raised(call)):
             self._decide(call)
         if isinstance(call.func, ast.Attribute) and node is not call.func:

@@ -14,7 +14,7 @@ from nbdebug.run.model import Array, Execution, Placement, Rewritten, Tensor, op
 from nbdebug.run.run import Run
 from nbdebug.run.values import snapshot
 from nbdebug.stepper.lifting.callees import is_sink
-from nbdebug.stepper.lifting.memory import fills, moved, placed, root_of
+from nbdebug.stepper.lifting.memory import fills, moved, placed, root_of, with_access
 from nbdebug.stepper.lifting.ops import Op, has_opaque_argument
 from nbdebug.stepper.lifting.steps import Step
 
@@ -29,7 +29,7 @@ class Memory:
     tangled: bool = False  # it shares bytes with another Memory, in a way that is not known
     tensors: list[Tensor] = field(default_factory=list)
     found: int = 0  # how many of those the step was given, rather than made
-    last_visit: int = -1  # the latest execution in the step that wrote it or iterated over it
+    last_write: int = -1  # an execution's id
 
 
 class Given(NamedTuple):
@@ -55,6 +55,9 @@ class Rehearsal:
         self.starts: dict[Tensor, Given] = {}
         self.memory_of: dict[Tensor, Memory] = {}
         self.whole: set[Tensor] = set()  # tensors that fill their memory
+        # Views whose sharing matters: written through, read after a write, or iterated over.
+        self.linked: set[Tensor] = set()
+        self._views_of: dict[Tensor, list[Tensor]] = {}
         self._values: dict[Tensor, Any] = {}
         self._memories: dict[int, Memory] = {}  # by id(root)
         self._blocks: dict[int, Array] = {}  # by Placement.memory
@@ -105,7 +108,7 @@ class Rehearsal:
         if outputs is None:
             for at, value in before.items():
                 if isinstance(value, np.ndarray):
-                    moved(operands[at], operands[at])[...] = value
+                    with_access(operands[at], True)[...] = value
             done.frozen = reason or "did not give the recorded result when it was run again"
             done.as_read = [_copy(self._values[t]) for t in known] if self._in_step else []
             self._freeze(done, operands)
@@ -113,11 +116,29 @@ class Rehearsal:
             done.aliases = aliases_among(outputs, operands)
             for tensor, value in zip(execution.outputs, outputs, strict=True):
                 self._know(tensor, value)
-        for slot, at in ({0: 0} if is_found else op.targets).items():
+        for slot, at in op.targets.items():
             if memory := self.memory_of.get(execution.inputs[at]):
-                memory.last_visit = execution.id
                 self.memory_of[execution.outputs[slot]] = memory  # a stored part may be a copy
+        if self._in_step:
+            self._note_links(op, is_found)
         return done
+
+    def _note_links(self, op: Op, iterates: bool) -> None:
+        execution, memory_of = op.execution, self.memory_of
+        arrays = [tensor for tensor in execution.inputs if tensor in memory_of]
+        written = [execution.inputs[at] for at in op.written if execution.inputs[at] in memory_of]
+        pending = [*written, *(t for t in arrays if memory_of[t].last_write > t.execution_id)]
+        if iterates:  # the record has the memory's owner, not the view that was iterated over
+            rank = len(execution.outputs[0].shape)
+            pending += [t for t in memory_of[arrays[0]].tensors if len(t.shape) > rank]
+        while pending:
+            if (tensor := pending.pop()) not in self.linked:
+                self.linked.add(tensor)
+                pending += self._views_of.get(tensor, ())
+        for tensor in written:
+            memory_of[tensor].last_write = execution.id
+        for output in execution.outputs:
+            self._views_of[output] = [t for t in arrays if memory_of[t] is memory_of.get(output)]
 
     def _iterates(self, op: Op, operands: list[Any]) -> bool:
         """Make an op of a view such as `row` in `for row in X`, if X's memory is as it was."""

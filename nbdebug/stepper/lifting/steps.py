@@ -80,7 +80,7 @@ def _is_whole(executions: list[Execution], first_id: int) -> bool:
 
 def _checked(run: Run, step: Step, first_id: int) -> Step:
     what = "This run" if step.loop is None else f"Step {step.number}"
-    flag = "-t N" if step.number is None else f"-t {step.number + 1}"
+    flag = "with no -t or -n" if step.number is None else f"-t {step.number + 1}"
     executions = [*step.before, *step.executions]
     reasons = {t.missing for e in step.executions for t in e.outputs}.intersection(_NOT_KEPT)
     if run.selective:
