@@ -66,6 +66,14 @@ class ReportingInterpreter(Interpreter):
         super().carry(source, target)
         self.tokens[target] = self.tokens[source]
 
+    def reenter(self, invariants: Sequence[Step]) -> None:
+        for step in invariants:
+            (source,), (slot,) = step.inputs, step.outputs
+            if self.values[slot] is not DEAD:
+                shown, started = _shown(step.op.outputs, [self.values[slot]]), self.call.clock()
+                made = self.call.report(step.name, [self.tokens[source]], shown, shown, started)
+                self.tokens[slot] = made[0]
+
     def run_step(self, step: Step) -> None:
         call, values = self.call, self.values
         inputs = [values[slot] for slot in step.inputs]

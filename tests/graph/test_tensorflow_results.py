@@ -6,6 +6,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
+import nbdebug
 import nbdebug.graph as ng
 from nbdebug.formats.load_graph import load_graph
 from nbdebug.graph.binding import bodies_of, body_prefixes
@@ -76,10 +77,16 @@ def test_every_execution_inside_loops_branches_and_functions(folder):
 
 
 @folders("recorded/*/tensors.npz")
-def test_families_of_ops(folder):
+@pytest.mark.parametrize("how", ["plain", "recorded"])
+def test_families_of_ops(folder, how):
     session, manifest = start(folder)
     expected = arrays(folder / "tensors.npz")
     feeds = {name: expected[name] for name in manifest["feeds"]}
-    actual = session.run({name: name for name in expected}, feeds)
+    actual = {}
+
+    def fetch_all():
+        actual.update(session.run({name: name for name in expected}, feeds))
+
+    nbdebug.record(fetch_all) if how == "recorded" else fetch_all()
     for name, value in expected.items():
         assert_matches(actual[name], value, name)
