@@ -23,6 +23,7 @@ _TABLE_USES = ops.family(
     nonzero argwhere Softmax fft2 ifft2 Einsum"""
 )
 _GRIDS = ops.family("LinSpace Range fftfreq rfftfreq logspace geomspace")
+_REPEATERS = ops.family("BroadcastTo Tile Fill OnesLike ZerosLike")
 _DATA_USES = ops.PRODUCTS | ops.family("hstack column_stack ConcatV2 lstsq")
 
 
@@ -154,18 +155,18 @@ def _is_used_as_table(lineage: Lineage, stages: list[Node], square: tuple[int, .
         if op == "MatMul" and inputs[0].shape == square and inputs[0].node in derived:
             return True
         for other in squares:
-            is_ours = other.node in derived or _is_outer(lineage, other, square)
+            is_ours = other.node in derived or _is_no_table(lineage, other)
             if not is_ours and op in ops.ELEMENTWISE | {"SetItem", "GetItem"}:
                 return True
     return False
 
 
-def _is_outer(lineage: Lineage, tensor: Tensor, square: tuple[int, ...]) -> bool:
-    """Whether a square came from a column and a vector too: the same slip, made twice."""
-    source = shaper_of(lineage, tensor)
+def _is_no_table(lineage: Lineage, tensor: Tensor) -> bool:
+    """Whether a square is only one value repeated, as in a gradient, or the same slip again."""
+    source, n = shaper_of(lineage, tensor), tensor.shape[0]
     execution = lineage.maker(source)
     shapes = {each.shape for each in execution.inputs} if execution else set()
-    return {square[:1], (square[0], 1)} <= shapes
+    return ops.operation(source.node) in _REPEATERS or {(n,), (n, 1)} <= shapes
 
 
 def _keeps_dims(execution: Execution) -> bool:

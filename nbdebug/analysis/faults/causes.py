@@ -73,7 +73,7 @@ def as_cause(origin: Origin) -> Finding:
         origin.kind,
         reasons.reason_for(origin).sentence,
         count=origin.count,
-        first_index=origin.first,
+        first_index=origin.position,
         operands=reasons.operands(origin),
     )
 
@@ -187,6 +187,8 @@ def _why_zero(lineage: Lineage, spot: Spot) -> tuple[str, str]:
         terms = Origin(lineage, execution, spot.tensor, "zero", 1, spot.at).elements
         equal = next((t.value for t in reversed(terms) if t.value is not None), None)
         return ("" if equal is None else f"Both terms are exactly {words.exactly(equal)}."), ""
+    if op == "RealDiv" and any(tensor.layout.has_inf for tensor in execution.inputs[1:]):
+        return "Its divisor holds an inf.", ""
     if op in _UNDERFLOWERS and "float" in spot.tensor.dtype and _has_no_zero_factor(execution):
         return f"It underflows {spot.tensor.dtype}.", STAY_IN_LOGS
     return "", ""

@@ -28,7 +28,7 @@ def failing_op(lineage: Lineage) -> Iterator[Finding]:
     event = events[-1]
     execution = event.execution
     operands = list(operands_in(execution.arguments))[:_MOST_OPERANDS]
-    text = " ".join(failure.message.split())
+    text = failure.message.strip().partition("\n")[0]
     text = text if len(text) <= _LONGEST_MESSAGE else text[: _LONGEST_MESSAGE - 1] + "…"
     insight, remedy = _about_matrix(event) or _about_shapes(execution) or ("", "")
     causes = {

@@ -228,7 +228,7 @@ def _mixes(reader: Execution, position: int, kind: str) -> bool:
 
 def _is_final_value(node: Node) -> bool:
     """The recorder's own look at a variable when the program has ended."""
-    return node.op_type == "Identity" and "output_dtypes" not in node.attributes
+    return node.op_type == "Identity" and not ops.is_graph_node(node)
 
 
 def _is_part_target(execution: Execution, position: int) -> bool:

@@ -42,7 +42,7 @@ def _purpose_of_wrap(lineage: Lineage, event: Event, wrapping: set[Node]) -> str
     """Why wrapping round looks meant; nothing if it does not."""
     execution, node = event.execution, event.execution.node
     op, dtype = ops.operation(node), np.dtype(execution.outputs[0].dtype.removesuffix("_ref"))
-    if event.details["silenced"] and "output_dtypes" not in node.attributes:
+    if event.details["silenced"] and not ops.is_graph_node(node):
         return "the program turned the overflow warning off"
     if "." in event.details["exact"] and not any("int" in t.dtype for t in execution.inputs):
         return ""  # a float that does not fit has no modular meaning

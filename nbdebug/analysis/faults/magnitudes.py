@@ -51,7 +51,7 @@ def _exploding(lineage: Lineage, node: Node) -> Finding | None:
     rise = ramp(lineage, node, 1)
     if not rise or rise.decades < _DECADES or rise.points[-1].norm < _LARGE:
         return None
-    if not (rise.is_final and rise.is_geometric()):
+    if not (len(rise.points) >= _FEWEST_LAYERS and rise.is_final and rise.is_geometric()):
         return None
     near_peak = _kept_in(lineage, rise)[-4:]
     path = _cycle(lineage, near_peak[-1]) if near_peak else []

@@ -12,9 +12,11 @@ from nbdebug.analysis.faults.judging import Judgement, judge
 from nbdebug.analysis.faults.lineage import Lineage, finding_at
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way, contacts, origins_in
 from nbdebug.analysis.findings import SEVERITIES, Finding, Severity
+from nbdebug.run.checks import ops
 from nbdebug.run.model import Node
 
 _MOST_NOTES = 20
+_GRADIENT = "`where` guards the value but not its gradient: make the operand safe before the op."
 # A bad value that left the recorded ops may come back in any of these ways.
 _RETURNS = (Way.STORED, Way.COLLECTED, Way.FED, Way.LOADED, Way.WRITTEN)
 
@@ -29,9 +31,7 @@ def bad_values(lineage: Lineage) -> Iterator[Finding]:
     events = contacts(lineage)
     if not events:
         return
-    judgements, parents = _judge_all(
-        Paths(lineage, events), [origin for e in events for origin in origins_in(lineage, e)]
-    )
+    judgements, parents = _judge_all(Paths(lineage, events), origins_in(lineage, events))
     faults: list[_Fault] = []
     for judgement in judgements:
         if judgement.severity != "note":
@@ -45,7 +45,8 @@ def bad_values(lineage: Lineage) -> Iterator[Finding]:
     harmless: dict[object, Judgement] = {}
     for judgement in judgements:
         origin = judgement.origin
-        if origin.node not in spoiled and origin.way is not Way.UNINITIALIZED:
+        is_echo = origin.way is Way.STORED and bool(faults)
+        if not (origin.node in spoiled or is_echo or origin.way is Way.UNINITIALIZED):
             harmless.setdefault((origin.node.span or origin.node, origin.kind), judgement)
     yield from map(_note, list(harmless.values())[:_MOST_NOTES])
 
@@ -64,7 +65,8 @@ def _judge_all(
         sources = parents.get(origin.node, [])
         from_marker = bool(sources) and all(source.way is Way.WRITTEN for source in sources)
         judgement = judged[origin.node, origin.kind] = judge(paths, origin, explained, from_marker)
-        if judgement.severity != "note" and origin.kind == "nan":
+        is_own = origin.way not in (Way.STORED, Way.COLLECTED)
+        if judgement.severity != "note" and origin.kind == "nan" and is_own:
             explained.update(judgement.spread.carriers)
             explained.update(end.execution.node for end in judgement.spread.ends)
         for end in judgement.spread.having(Fate.BECAME_NAN):
@@ -118,6 +120,8 @@ def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
     title = f"{name} arrives in {words.code(origin.node)}"
     if origin.way in COMPUTED:
         title = f"First {name}: {f'`{formula}`' if formula else words.code(origin.node)}"
+        if formula and ops.is_graph_node(origin.node):
+            title += f" in {words.code(origin.node)}"
     elif origin.way is Way.WRITTEN:
         title = f"A {name} written by {words.code(origin.node)} spoils a result"
     message = words.sentences(
@@ -135,13 +139,22 @@ def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
         origin.kind,
         message,
         title=title + words.when(origin.execution),
-        remedy=story.remedy,
+        remedy=_GRADIENT if _leaks_through_gradient(head) else story.remedy,
         count=origin.count,
-        first_index=origin.first,
+        first_index=origin.position,
         operands=reasons.operands(origin),
         evidence={"later_tensors": spoiled, "arrived": origin.way not in COMPUTED},
         causes=causes,
     )
+
+
+def _leaks_through_gradient(judgement: Judgement) -> bool:
+    node = judgement.origin.node
+    if not ops.is_graph_node(node):
+        return False
+    fates = judgement.spread.having(Fate.DISCARDED)
+    is_guarded = any(ops.operation(end.execution.node) == "Select" for end in fates)
+    return is_guarded and any(each.op_type.endswith("Grad") for each in judgement.spread.carriers)
 
 
 def _note(judgement: Judgement) -> Finding:
@@ -153,6 +166,6 @@ def _note(judgement: Judgement) -> Finding:
         words.sentences(reasons.reason_for(origin).sentence, judgement.outcome()),
         title=f"Harmless {words.NAMES[origin.kind]} in {words.code(origin.node)}",
         count=origin.count,
-        first_index=origin.first,
+        first_index=origin.position,
         operands=reasons.operands(origin),
     )

@@ -9,10 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbdebug.analysis.faults.elements import Index, broadcast_index, is_elementwise
+from nbdebug.analysis.faults.elements import (
+    Index,
+    broadcast_index,
+    is_elementwise,
+    position_in_target,
+)
 from nbdebug.analysis.faults.lineage import Lineage, data_arguments, is_operand, tensor_of
 from nbdebug.run.checks import ops
-from nbdebug.run.checks.nonfinite import KINDS, count_of, kinds_in
+from nbdebug.run.checks.nonfinite import count_of, kinds_in
 from nbdebug.run.model import (
     Argument,
     Array,
@@ -25,7 +30,7 @@ from nbdebug.run.model import (
     operands_in,
 )
 
-_POLES = ops.family("RealDiv FloorDiv Reciprocal Rsqrt Log Log1p Atanh Pow")
+_POLES = ops.family("RealDiv FloorDiv Reciprocal Rsqrt Log Log1p Atanh Pow SqrtGrad")
 _STATE_READERS = ("ReadVariable", "ResourceGather", "TensorArray", "TensorList", "StackPop")
 
 
@@ -72,6 +77,12 @@ class Origin:
     @property
     def op(self) -> str:
         return ops.operation(self.node)
+
+    @property
+    def position(self) -> Index:
+        """`first`, but for a store in the whole array and not in the part that was written."""
+        is_store = ops.is_store(self.node)
+        return position_in_target(self.execution, self.first) if is_store else self.first
 
     @cached_property
     def elements(self) -> list[Element]:
@@ -121,7 +132,7 @@ class Origin:
     def is_expected(self) -> bool:
         """Whether the program turned NumPy's warning off for it. A graph's kernels always do."""
         flag = {Way.INVALID: "invalid", Way.POLE: "divide", Way.OVERFLOW: "over"}.get(self.way)
-        return flag in self.silenced and "output_dtypes" not in self.node.attributes
+        return flag in self.silenced and not ops.is_graph_node(self.node)
 
     def _is_blank(self, operand: Argument) -> bool:
         """Whether the bad value was in memory from `np.empty` that nothing had written."""
@@ -144,7 +155,7 @@ class Origin:
             return False
         if self.op in ("Log", "Log1p", "Atanh"):
             return True
-        divisor = self.elements[0 if self.op == "Pow" else -1]
+        divisor = self.elements[0 if self.op in ("Pow", "SqrtGrad") else -1]
         if divisor.value is None:
             return self.op != "Pow"
         return bool(divisor.value == 0)
@@ -189,12 +200,18 @@ def bad_elements(tensor: Tensor, kind: str) -> tuple[int, Index]:
     return count_of(health, kind), first or (0,) * len(tensor.shape)
 
 
-def origins_in(lineage: Lineage, event: Event) -> list[Origin]:
+def origins_in(lineage: Lineage, events: list[Event]) -> list[Origin]:
     found = []
-    for kind in KINDS:
-        if made := event.details["made"].get(kind):
-            tensor = next(t for t in event.execution.outputs if t.slot == made["slot"])
-            place = event.execution, tensor, kind, made["count"], tuple(made["first"])
-            silenced = tuple(event.details["silenced"])
+    carried: set[tuple[Node, str]] = set()
+    for event in events:
+        execution, details = event.execution, event.details
+        for kind, made in details["made"].items():
+            # A placeholder knows which op made its array only the first time that it is fed.
+            if execution.node.kind == "feed" and (execution.node, kind) in carried:
+                continue
+            tensor = next(each for each in execution.outputs if each.slot == made["slot"])
+            place = execution, tensor, kind, made["count"], tuple(made["first"])
+            silenced = tuple(details["silenced"])
             found.append(Origin(lineage, *place, event.operands, made["written"], silenced))
+        carried.update((execution.node, kind) for kinds in details["passes"] for kind in kinds)
     return found

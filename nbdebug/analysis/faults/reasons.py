@@ -70,7 +70,7 @@ def operands(origin: Origin) -> tuple[tuple[str, str], ...]:
     shown = [element for element in origin.elements if is_operand(element.argument)]
     if origin.way is Way.WRITTEN:
         return ()
-    if "output_dtypes" in origin.node.attributes and origin.op in ops.REDUCTIONS:
+    if ops.is_graph_node(origin.node) and origin.op in ops.REDUCTIONS:
         shown = shown[:1]  # the other is the axes
     pairs = ((words.label(origin.execution, e.argument), _text(e)) for e in shown[:_MOST_OPERANDS])
     return tuple(dict.fromkeys(pairs))
@@ -124,7 +124,7 @@ def _arrival(origin: Origin) -> Reason:
         source = "pandas" if from_pandas else ops.library_of(node)
         whence = f"from {source}" if source else "with the data"
         return Reason(f"The {name} arrived {whence}, in {code}; no recorded op made it.", remedy)
-    if "output_dtypes" in node.attributes:
+    if ops.is_graph_node(node):
         how = "in the value fed to" if origin.way is Way.FED else "in the stored value of"
         return Reason(f"The {name} arrived {how} {code}; no recorded op made it.", remedy)
     whence = "from an earlier cell or from code that is not recorded"
@@ -174,6 +174,15 @@ def _from_division(origin: Origin) -> Reason | None:
     name = words.label(origin.execution, divisor.argument)
     sentence = f"{_call(origin)} is {words.NAMES[origin.kind]}: the divisor `{name}` is zero."
     return Reason(sentence, _GUARD_DIVISION, divisor, ZERO)
+
+
+def _from_root_of_zero(origin: Origin) -> Reason | None:
+    if origin.op != "SqrtGrad":
+        return None
+    remedy = "Add a small constant under the root, or clip its operand away from zero."
+    return Reason(
+        "The slope of a square root at zero is infinite.", remedy, origin.elements[0], ZERO
+    )
 
 
 def _is_negative(array: Array) -> Any:
@@ -253,8 +262,9 @@ _FOR_NAN = (
     _from_unseen_nan,
     _from_inf,
     _from_division,
+    _from_root_of_zero,
     _from_negative,
     _from_domain,
     _from_no_spread,
 )
-_FOR_POLE = (_from_division, _from_log_of_zero, _from_domain)
+_FOR_POLE = (_from_division, _from_root_of_zero, _from_log_of_zero, _from_domain)

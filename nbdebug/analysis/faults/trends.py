@@ -21,7 +21,7 @@ class Ramp(NamedTuple):
 
     node: Node
     points: list[TrendPoint]
-    is_final: bool  # the norm did not come back gradually afterwards
+    is_final: bool  # it went on to the end, or until an inner loop began again
 
     @property
     def decades(self) -> float:
@@ -106,8 +106,8 @@ def ramp(lineage: Lineage, node: Node, direction: int, until: float = math.inf) 
     start = max(at for at in range(start, end + 1) if levels[at] <= floor)
     if end - start < 2:
         return None
-    after = levels[end + 1 : end + 2]
-    is_final = levels[-1] > levels[end] - _RESET or after[0] < (levels[start] + levels[end]) / 2
+    is_last = len(levels) - 1 - end <= max(1, (end - start) / 4)
+    is_final = is_last or levels[end + 1] < (levels[start] + levels[end]) / 2
     return Ramp(node, points[start : end + 1], is_final)
 
 

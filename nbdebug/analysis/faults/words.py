@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbdebug.analysis.faults.lineage import is_operand, tensor_of
+from nbdebug.run.checks.ops import is_graph_node
 from nbdebug.run.model import Argument, Execution, Node
 
 _LONGEST_CODE = 60
@@ -20,8 +21,7 @@ def one_line(text: str) -> str:
 
 def code(node: Node) -> str:
     """A node as the user knows it. One line can build many graph nodes, so those go by name."""
-    is_graph = "output_dtypes" in node.attributes
-    return f"`{one_line(node.name if is_graph else node.expression or node.name)}`"
+    return f"`{one_line(node.name if is_graph_node(node) else node.expression or node.name)}`"
 
 
 def function_name(node: Node) -> str:
@@ -57,11 +57,8 @@ def counted(count: int, noun: str) -> str:
 
 def when(execution: Execution) -> str:
     """ " in `softmax`, step 41", as far as either applies."""
-    node = execution.node
-    if "output_dtypes" in node.attributes:
-        scope = node.name
-    else:
-        scope = node.stack[-1].function.rpartition(".")[2] if node.stack else ""
+    stack = () if is_graph_node(execution.node) else execution.node.stack
+    scope = stack[-1].function.rpartition(".")[2] if stack else ""
     inside = f" in `{scope}`" if scope and not scope.startswith("<") else ""
     return inside + ("" if execution.step is None else f", step {execution.step}")
 

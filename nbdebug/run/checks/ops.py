@@ -55,7 +55,8 @@ ELEMENTWISE = (
     | (COMPARISONS - {"allclose"})
     | family(
         """Abs Neg Pos Square Sqrt Rsqrt Reciprocal Log Log1p Sin Cos Tan Asin Acos Atan Atan2 Acosh
-        Asinh Atanh Minimum ClipByValue Floor Ceil Round Sign Cast Select Real Imag Conj degrees
+        Asinh Atanh SqrtGrad SigmoidGrad TanhGrad ReluGrad
+        Minimum ClipByValue Floor Ceil Round Sign Cast Select Real Imag Conj degrees
         radians deg2rad rad2deg hypot cbrt logaddexp ndtri logit"""
     )
 )
@@ -91,6 +92,10 @@ def _operation(op_type: str, callee: str) -> str:
     if op_type.startswith("Assign"):
         op_type = op_type.removeprefix("Assign").removesuffix("VariableOp") or "Assign"
     return _CANONICAL.get(op_type, op_type)
+
+
+def is_graph_node(node: Node) -> bool:
+    return "output_dtypes" in node.attributes
 
 
 def is_update(node: Node) -> bool:
