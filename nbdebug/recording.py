@@ -38,8 +38,7 @@ class Recording:
             raise InputError("A recording is already under way, and recordings do not nest.")
         self.recorder = Recorder(options)
         self.recorder.prompt = prompt
-        self.capture = Capture(self.recorder)
-        self._namespace = namespace
+        self.capture = Capture(self.recorder, namespace)
         self.on_end: Callable[[Run], None] | None = None
         if self.recorder.injector:
             self.recorder.injector.namespace = namespace
@@ -107,7 +106,7 @@ class Recording:
         recorder = self.recorder
         try:
             if not self.is_plain:
-                self.capture.finish(self._namespace)
+                self.capture.finish()
             self.run = assemble(recorder, ended)
         except Exception as error:
             self._give_up(error)

@@ -6,7 +6,14 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
-from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    MethodDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+)
 from typing import Any
 
 import numpy as np
@@ -16,6 +23,8 @@ from nbdebug.capture import op_types
 _DISPATCHER = type(np.sum)
 _CYTHON = ("cython_function_or_method", "fused_cython_function")
 _CONTAINER_MODULES = ("builtins", "collections", "_heapq", "_bisect", "itertools")
+# These count references, so their arguments must not be held.
+_INSPECTORS = ("sys", "gc", "weakref", "_weakref")
 # Calls into these cannot change an array that they are given.
 _READERS = ("builtins", "math", "cmath", "copy", "IPython", "matplotlib")
 
@@ -58,18 +67,22 @@ def module_of(kind: type) -> str:
 def receiver_of(function: Any) -> Any:
     """The object whose method this is, if any."""
     kind = type(function)
-    return function.__self__ if kind is BuiltinFunctionType or kind is MethodType else None
+    return function.__self__ if kind is MethodType or _is_builtin(kind) else None
+
+
+def _is_builtin(kind: type) -> bool:
+    return kind is BuiltinFunctionType or kind is MethodWrapperType
 
 
 class Callees:
     """Describes callables for one recording.
 
     `is_recorded` makes a function or class report its own ops if it can, and says whether it
-    does. `on_library` hears of each package whose insides go unseen.
+    does. `on_unseen` hears the package and the name of each callable whose insides go unseen.
     """
 
-    def __init__(self, is_recorded: Callable[[Any], bool], on_library: Callable[[str], None]):
-        self._is_recorded, self._on_library = is_recorded, on_library
+    def __init__(self, is_recorded: Callable[[Any], bool], on_unseen: Callable[[str, str], None]):
+        self._is_recorded, self._on_unseen = is_recorded, on_unseen
         # Each value also holds the objects whose ids are in its key.
         self._known: dict[tuple[Any, ...], tuple[Callee, Any]] = {}
 
@@ -82,7 +95,7 @@ class Callees:
         anchor = receiver if shared else type(receiver)
         if kind is FunctionType:
             identity, name = function.__code__, function.__qualname__
-        elif kind is BuiltinFunctionType or kind is MethodDescriptorType:
+        elif _is_builtin(kind) or kind is MethodDescriptorType:
             identity, name = kind, function.__qualname__
         elif issubclass(kind, type | np.ufunc) or kind is _DISPATCHER or _name_of(kind) in _CYTHON:
             identity, name = function, ""
@@ -103,9 +116,9 @@ class Callees:
             return QUIET
         if package in _CONTAINER_MODULES and (owner or package != "builtins"):
             return QUIET
-        if package == "builtins" and name in op_types.PLUMBING:
+        if package in _INSPECTORS or (package == "builtins" and name in op_types.PLUMBING):
             return QUIET
-        self._on_library(package)
+        self._on_unseen(package, name)
         on_array = issubclass(type(receiver), np.ndarray | np.generic)
         full_name = ".".join(filter(None, (module, owner, name)))
         callee = Callee(name.strip("<>"), full_name, skipped=0 if on_array else 1)
@@ -127,8 +140,8 @@ def _own_name(function: Any) -> str | None:
     kind = type(function)
     if issubclass(kind, type):
         return str(_name_of(function))
-    named = (FunctionType, BuiltinFunctionType, MethodDescriptorType, np.ufunc, _DISPATCHER)
-    if any(kind is known for known in named) or _name_of(kind) in _CYTHON:
+    named = (FunctionType, MethodDescriptorType, np.ufunc, _DISPATCHER)
+    if _is_builtin(kind) or any(kind is known for known in named) or _name_of(kind) in _CYTHON:
         return str(function.__name__)
     return None
 
@@ -142,9 +155,9 @@ def _names(function: Any, receiver: Any) -> tuple[str, str, str]:
         return _ufunc_module(receiver), receiver.__name__, name
     if receiver is not None:
         kind = receiver if issubclass(type(receiver), type) else type(receiver)
-        if issubclass(kind, np.ndarray | np.generic) and type(function) is BuiltinFunctionType:
+        if issubclass(kind, np.ndarray | np.generic) and _is_builtin(type(function)):
             kind = np.ndarray
-        elif type(function) is BuiltinFunctionType:
+        elif _is_builtin(type(function)):
             # The class that defines it: a user's list subclass still has list's append.
             kind = next((base for base in mro_of(kind) if name in members_of(base)), kind)
         return _public(module_of(kind)), _name_of(kind), name
@@ -180,4 +193,5 @@ def _add_numpy_facts(callee: Callee, name: str, of_ufunc: bool, is_array_functio
         or (of_ufunc and name == "at")
         or (name == "shuffle" and callee.name.startswith("numpy.random"))
     )
+    callee.may_write = callee.name in op_types.NUMPY_OPTIONAL_WRITERS
     callee.uninitialized = callee.name in op_types.NUMPY_UNINITIALIZED

@@ -44,10 +44,13 @@ class _Raising(NamedTuple):
 
 
 class Capture:
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, namespace: dict[str, Any] | None) -> None:
         self.recorder, self.options = recorder, recorder.control.options
-        self.code = CodeSwapper(self.options.include, recorder.unseen)
-        self.callees = Callees(self.code.is_recorded, self._note_library)
+        self._namespace = namespace
+        self.code = CodeSwapper(
+            self.options.include, recorder.unseen, {} if namespace is None else namespace
+        )
+        self.callees = Callees(self.code.is_recorded, self._note_unseen)
         self.scopes = Scopes(self)
         self.nodes = Nodes(recorder)
         self.cooled: set[Gate] = set()
@@ -62,7 +65,7 @@ class Capture:
         self.code.start()
         taps.capture = self
 
-    def finish(self, namespace: dict[str, Any] | None) -> None:
+    def finish(self) -> None:
         taps.capture = None
         try:
             self.code.finish()
@@ -78,8 +81,8 @@ class Capture:
             first = self.place(min(gate.span for gate in self.cooled))
             reason = f"left untapped after {PROBATION} runs with no array; --tap_all taps it"
             self.recorder.unseen[Unseen("untapped", first + more, reason)] = None
-        if namespace is not None and not self.recorder.closed:
-            self.nodes.note_variables(namespace)
+        if self._namespace is not None and not self.recorder.closed:
+            self.nodes.note_variables(self._namespace)
 
     def begin_with(self, function: Callable[..., Any]) -> None:
         """Treat this function's body as a cell is treated: its names get no scope."""
@@ -90,6 +93,7 @@ class Capture:
     def rewrite(self, body: list[ast.stmt], plain: CodeType, source: Source, mode: str) -> CodeType:
         """Tapped code for top-level statements whose own code is `plain`."""
         file = plain.co_filename
+        self.code.prepare_for(body)
         try:
             unit = Rewritten(body, file, source, plain.co_flags, mode)
         except CANNOT_REWRITE as error:
@@ -154,8 +158,11 @@ class Capture:
                 taps.absorb(fault)
         return False
 
-    def _note_library(self, package: str) -> None:
-        if package not in _NOT_LIBRARIES and package not in sys.stdlib_module_names:
+    def _note_unseen(self, package: str, name: str) -> None:
+        if package == "builtins" and name in ("eval", "exec"):
+            reason = "the text that it runs is not recorded; the functions that it calls are"
+            self.recorder.unseen[Unseen("no_source", f"{name}()", reason)] = None
+        elif package not in _NOT_LIBRARIES and package not in sys.stdlib_module_names:
             module_file = getattr(sys.modules.get(package), "__dict__", {}).get("__file__")
             if package not in self.options.include and self.code.is_library(module_file):
                 reason = f"a call into it is one node. Use --include {package} to see inside"

@@ -60,6 +60,13 @@ class Emitter:
             gate.warm(PROBATION)
             gate.function.gates.append(gate)
 
+    @contextmanager
+    def ungated(self, node: ast.AST) -> Iterator[None]:
+        """The sites made inside the block are always tapped."""
+        with self.gating(node) as gate:
+            gate.permanent = True
+            yield
+
     def span(self, node: ast.AST) -> Span:
         return self.source.span(self.file, *position_of(node))
 

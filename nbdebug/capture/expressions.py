@@ -12,6 +12,7 @@ from nbdebug.capture.emitter import Emitter
 from nbdebug.capture.gates import Gate
 from nbdebug.capture.nodes import Target
 from nbdebug.capture.operands import OperandTap, Use
+from nbdebug.capture.resizing import ResizeTap
 from nbdebug.capture.sites import CallSite, Site
 from nbdebug.capture.stores import GET_ITEM
 from nbdebug.capture.syntax import at, changed, map_expressions, position_of
@@ -101,6 +102,11 @@ class Expressions:
                 return self._out(site, node, value=self.operands(site, [value], Use.INDEXED)[0])
             case ast.Call():
                 return self._call(node)
+            case ast.NamedExpr(ast.Name(name), value):
+                with self.emit.within(target=Target(name)):
+                    rewritten = changed(node, value=self.tapped(value))
+                    self.name_result(value, self.emit.context.target)
+                return rewritten
         return self._resuming(map_expressions(node, self.tapped))
 
     def name_result(
@@ -112,6 +118,17 @@ class Expressions:
                 self.name_result(branch, target, unpacked)
         elif site := self._site_of.get(node):
             site.is_direct, site.target, site.unpacked = True, target, tuple(unpacked)
+        self.name_entries(node, target)
+
+    def name_entries(self, node: ast.expr, target: Target | None) -> None:
+        """Name the ops in a tapped dict display by its keys: `params.W1`."""
+        for key, value in syntax.entries_of(node):
+            entry = Target(f"{target.label}.{key}" if target else key)
+            for part in ast.walk(value):
+                site = self._site_of.get(part) if isinstance(part, ast.expr) else None
+                if site and site.target is target and site.function is self.emit.context.function:
+                    site.target = entry
+            self.name_result(value, entry)
 
     def site(self, node: ast.AST, callee: Callee, count: int) -> Site:
         emit = self.emit
@@ -181,14 +198,20 @@ class Expressions:
         return self.emit.call(node, site, "out", changed(node, **operands))
 
     def _call(self, node: ast.Call) -> ast.expr:
-        emit, values = self.emit, [*node.args, *(keyword.value for keyword in node.keywords)]
-        moved = _as_python_places_it(node)
+        emit, values = self.emit, _argument_values(node)
+        moved, label = _as_python_places_it(node), syntax.label_of(node.func)
+        if label.endswith("ndarray.resize") and len(values) > 1:
+            # A site would hold the array, here an argument. It comes back as a feed.
+            resizing, tapped = ResizeTap(), list(map(self.tapped, values))
+            tapped[0] = self._passed_through(tapped[0], resizing, "note")
+            tapped[-1] = self._passed_through(tapped[-1], resizing, "release")
+            return _with_arguments(node, tapped)
         site = self.placed(
             CallSite(self.gate, emit.context.loop, emit.span(node), position_of(moved), len(values))
         )
         site.keywords = tuple(keyword.arg or "**" for keyword in node.keywords)
         site.may_write = not op_types.WRITING_KEYWORDS.isdisjoint(site.keywords)
-        site.callee_label = syntax.label_of(node.func).rpartition(".")[2]
+        site.callee_label = label.rpartition(".")[2]
         site.starred = tuple(
             site.first + 1 + n for n, a in enumerate(node.args) if isinstance(a, ast.Starred)
         )
@@ -198,15 +221,17 @@ class Expressions:
         site.texts[0] = emit.text(owner)
         function = emit.call(node.func, site, "callee", self.tapped(node.func))
         tapped = self.operands(site, values, Use.ARGUMENT)
-        count = len(node.args)
-        keywords = [changed(k, value=v) for k, v in zip(node.keywords, tapped[count:], strict=True)]
+        if site.callee_label == "resize" and tapped:
+            resizing = ResizeTap()
+            function = emit.call(node.func, resizing, "note", function)
+            tapped[-1] = self._passed_through(tapped[-1], resizing, "release")
         self._site_of[node] = site
-        return emit.call(
-            moved,
-            site,
-            "out",
-            changed(moved, func=function, args=tapped[:count], keywords=keywords),
-        )
+        return emit.call(moved, site, "out", _with_arguments(changed(moved, func=function), tapped))
+
+    def _passed_through(self, argument: ast.expr, tap: ResizeTap, method: str) -> ast.expr:
+        if isinstance(argument, ast.Starred):
+            return changed(argument, value=self._passed_through(argument.value, tap, method))
+        return self.emit.call(argument, tap, method, argument)
 
     def _resuming(self, node: ast.expr) -> ast.expr:
         if isinstance(node, _Suspension):
@@ -258,6 +283,16 @@ class Expressions:
             fields = ("key", "value") if isinstance(node, ast.DictComp) else ("elt",)
             parts = {name: self.gated(getattr(node, name), bound) for name in fields}
         return changed(node, generators=generators, **parts)
+
+
+def _argument_values(call: ast.Call) -> list[ast.expr]:
+    return [*call.args, *(keyword.value for keyword in call.keywords)]
+
+
+def _with_arguments(call: ast.Call, values: list[ast.expr]) -> ast.Call:
+    count = len(call.args)
+    keywords = [changed(k, value=v) for k, v in zip(call.keywords, values[count:], strict=True)]
+    return changed(call, args=values[:count], keywords=keywords)
 
 
 def _is_text(node: ast.expr) -> bool:

@@ -32,11 +32,33 @@ class SourceFile:
         self._rewritten: dict[tuple[int, int], Rewritten | None] = {}
         self._answers: dict[int, tuple[CodeType, CodeType | None]] = {}
 
-    def rewritten(self, live: CodeType) -> CodeType | None:
+    def rewritten(self, live: CodeType, qualname: str) -> CodeType | None:
         """The tapped twin of a function's code; None if this source did not give that code."""
         if id(live) not in self._answers:
-            self._answers[id(live)] = live, self._find(live)
+            tapped = self._find(live)
+            if tapped is None and (moved := self._moved(live, qualname)):
+                tapped = self._find(moved)
+            self._answers[id(live)] = live, tapped
         return self._answers[id(live)][1]
+
+    def _moved(self, live: CodeType, qualname: str) -> CodeType | None:
+        """This source's code for a function that differs from it only in where it lies.
+
+        An edit higher up moves a function, and `%autoreload` compiles a changed one on its own,
+        from text that it has laid out afresh.
+        """
+        flags, wanted, found = live.co_flags & FUTURE_FLAGS, _without_places(live), []
+        for line, codes in self._compiled(None, flags).items():
+            for code in codes:
+                if code.co_qualname in (qualname, live.co_qualname):
+                    statement = self._body[bisect_right(self._starts, line) - 1]
+                    forms = [code, *_laid_out_afresh(statement, code.co_qualname, flags)]
+                    found.append((code, wanted in map(_without_places, forms)))
+        # With two of one name, such as a property's getter and setter, only a match tells which.
+        matches = [code for code, is_same in found if is_same]
+        if len(found) > 1:
+            matches = [code for code in matches if _without_places(code) == wanted]
+        return matches[0] if len(matches) == 1 else None
 
     def _find(self, live: CodeType) -> CodeType | None:
         flags = live.co_flags & FUTURE_FLAGS
@@ -77,6 +99,19 @@ class SourceFile:
                 unit = None
             self._rewritten[number, flags] = unit
         return self._rewritten[number, flags]
+
+
+def _laid_out_afresh(statement: ast.stmt, qualname: str, flags: int) -> list[CodeType]:
+    try:
+        module = compile_quietly(ast.unparse(statement), "", "exec", flags)
+    except CANNOT_REWRITE:
+        return []
+    return [code for code in nested_code(module) if code.co_qualname == qualname]
+
+
+def _without_places(code: CodeType) -> CodeType:
+    constants = tuple(_without_places(c) if type(c) is CodeType else c for c in code.co_consts)
+    return code.replace(co_firstlineno=1, co_linetable=b"", co_qualname="", co_consts=constants)
 
 
 class SourceFiles:

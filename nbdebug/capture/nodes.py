@@ -139,7 +139,9 @@ class Nodes:
                 if not recorder.control.checks or recorder.control.halt:
                     continue
                 made = found.output.log.node
-                node = Node(recorder.names.take(f"{name}/final"), "Identity", expression=name)
+                node = Node(
+                    recorder.names.take(f"{name}/final"), "Identity", "final", expression=name
+                )
                 node.span, node.stack = made.span, made.stack
                 timing = recorder.outside, recorder.clock(), 0, 0
                 record = recorder.record(

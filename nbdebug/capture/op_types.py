@@ -133,16 +133,25 @@ NUMPY_WRITERS = frozenset(
     {
         *(f"numpy.{name}" for name in ("copyto", "fill_diagonal", "place", "put", "putmask")),
         *(f"numpy.ndarray.{name}" for name in ("fill", "partition", "put", "resize", "sort")),
+        *(f"numpy.ndarray.__i{name.rstrip('_')}__" for _, name in OPERATORS.values()),
+        "numpy.ndarray.__setitem__",
         "numpy.ndarray.setfield",
         "numpy.put_along_axis",
     }
 )
+# These do if an argument tells them to.
+NUMPY_OPTIONAL_WRITERS = frozenset({"numpy.nan_to_num", "numpy.ndarray.byteswap"})
+# Assigning to one of these changes the array.
+WRITING_ATTRIBUTES = frozenset({"dtype", "flat", "imag", "real", "shape"})
 POSITIONAL_OUT = frozenset(
-    {"clip", "concatenate", "cumsum", "dot", "outer", "round", "sum", "take"}
+    """accumulate all amax amin any argmax argmin around choose clip compress concatenate cumprod
+    cumsum dot fix max mean median min nancumprod nancumsum nanmax nanmean nanmedian nanmin nanprod
+    nanstd nansum nanvar outer prod ptp reduce reduceat round stack std sum take trace
+    var""".split()  # noqa: SIM905
 )
 NUMPY_UNINITIALIZED = frozenset({"numpy.empty", "numpy.empty_like"})
 # Keywords with which a NumPy call may write to an argument.
-WRITING_KEYWORDS = frozenset({"copy", "inplace", "overwrite_input"})
+WRITING_KEYWORDS = frozenset({"copy", "dst", "inplace", "overwrite_input"})
 
 # Builtins that move values about or describe them, and compute nothing.
 PLUMBING = frozenset(

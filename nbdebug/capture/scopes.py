@@ -7,7 +7,9 @@ from itertools import islice
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from nbdebug.capture.callees import Role
 from nbdebug.capture.functions import Activation, FunctionTaps, Position
+from nbdebug.capture.op_types import PLUMBING
 from nbdebug.run.live import NodeLog, Pass, ThreadState
 from nbdebug.run.source import Frame
 
@@ -150,10 +152,13 @@ class Scopes:
         key = point.position if point else None, function
         if (scope := siblings.get(key)) is None:
             with self._recorder.lock:
-                scope = siblings[key] = siblings.get(key) or self._scope(function, parent, key[0])
+                scope = siblings[key] = siblings.get(key) or self._scope(function, caller, key[0])
         return Activation(self._capture, scope, self._pass_at(caller, point), thread)
 
-    def _scope(self, function: FunctionTaps, parent: Scope | None, call: Position | None) -> Scope:
+    def _scope(
+        self, function: FunctionTaps, caller: Activation | None, call: Position | None
+    ) -> Scope:
+        parent = caller.scope if caller else None
         self.entered.add(function)
         self._recorder.sources[function.file] = function.source
         ancestor = parent
@@ -169,13 +174,21 @@ class Scopes:
             stack = (*stack, Frame(parent.function.file, call[0], parent.function.name))
         is_entry = function is self.entry and parent is None
         if function.kind not in ("module", "genexpr") and not is_entry:
-            prefix = self._recorder.names.take(prefix + _scope_name(function, parent, call)) + "/"
+            prefix = self._recorder.names.take(prefix + _scope_name(function, caller, call)) + "/"
         return Scope(function, prefix, stack, parent, call, [None] * len(function.sites))
 
 
-def _scope_name(function: FunctionTaps, parent: Scope | None, call: Position | None) -> str:
+def _scope_name(function: FunctionTaps, caller: Activation | None, call: Position | None) -> str:
     """The function's name; for a lambda, a constructor or `__call__`, what the caller calls it."""
-    site = parent.function.site_at.get(call) if parent and call else None
-    if function.name in ("<lambda>", "__init__", "__call__") and site and site.callee_label:
-        return site.callee_label
-    return function.name.strip("<>")
+    if function.name not in ("<lambda>", "__init__", "__call__"):
+        return function.name.strip("<>")
+    site = caller.scope.function.site_at.get(call) if caller and call else None
+    # Otherwise the call at that site is to a library, which has called this back.
+    if caller and site and caller.slots[site.first - 1].role is Role.QUIET:
+        label = site.callee_label
+        if label and label not in PLUMBING and not label.startswith("__"):
+            return label
+    if function.kind == "lambda":
+        return "lambda"
+    owner = function.plain.co_qualname.split(".")[-2:][0] if function.plain else ""
+    return owner if owner.isidentifier() else function.name

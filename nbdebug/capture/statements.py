@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import sys
 from collections.abc import Sequence
+from typing import TypeGuard
 
 from nbdebug.capture import op_types, syntax
 from nbdebug.capture.callees import Callee, Role
@@ -18,8 +20,10 @@ from nbdebug.capture.syntax import at, changed, position_of
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _Loop = ast.For | ast.AsyncFor | ast.While
+_Store = ast.Subscript | ast.Attribute
 _MOST_HEADER = 80
 
+_SET_ATTRIBUTE = Callee("SetAttr", "builtins.setattr", Role.MAKER)
 _UPDATES = {
     kind: Callee(
         f"Assign{op_type.removeprefix('Real')}", f"operator.i{name.rstrip('_')}", Role.MAKER
@@ -45,7 +49,8 @@ class Statements:
             node, at(node, ast.UnaryOp(ast.Not(), ends_here)), at(node, ast.Raise())
         )
         handler = at(node, ast.ExceptHandler(None, None, [passes_on]))
-        return [*head, at(node, ast.Try(self.block(rest), [handler], [], [self._leave(node)]))]
+        watched = at(node, ast.Try(self.block(rest), [handler], [], [self._leave(node)]))
+        return [*head, self._failing_in_place(watched, rest)]
 
     def block(self, body: Sequence[ast.stmt]) -> list[ast.stmt]:
         return [rewritten for node in body for rewritten in self._statement(node)]
@@ -61,13 +66,20 @@ class Statements:
                 return self._assignment(node)
             case ast.AugAssign():
                 return self._update(node)
+            case ast.AnnAssign(target, _, ast.expr() as value) if _is_store(target):
+                stores: list[StoreSite] = []
+                with emit.ungated(node):
+                    targets, value = self._pair(target, [], value, node, stores)
+                return [changed(node, target=targets[0], value=value), *self._done(node, stores)]
             case ast.AnnAssign(target, _, value) if value is not None:
                 with emit.within(target=_target(target)):
                     rewritten = changed(node, value=gated(value))
                     self.expressions.name_result(value, emit.context.target)
                 return [rewritten]
             case ast.Expr(value) | ast.Return(value) if value is not None:
-                return [changed(node, value=gated(value))]
+                rewritten_value = gated(value)
+                self.expressions.name_entries(value, None)
+                return [changed(node, value=rewritten_value)]
             case ast.If(test, body, orelse):
                 return [
                     changed(
@@ -124,8 +136,28 @@ class Statements:
                     first, ast.And(), [emit.member(first, function, "cooled"), any_array]
                 )
                 body.insert(0, emit.when(first, test, emit.statement(first, function, "rearm")))
-            body = [*head, at(first, ast.Try(body, [], [], [self._leave(node.body[-1])]))]
-        return changed(node, body=body, **fields)
+            watched = at(first, ast.Try(body, [], [], [self._leave(node.body[-1])]))
+        return changed(node, body=[*head, self._failing_in_place(watched, rest)], **fields)
+
+    def _failing_in_place(self, watched: ast.stmt, body: list[ast.stmt]) -> ast.stmt:
+        """Let an exception leave the frame from the line that raised it.
+
+        After a `finally`, the frame's own line is the `finally`'s, and IPython's tracebacks show
+        that one. So the exception is raised once more, by a bare `raise` placed on its line.
+        """
+        cases = []
+        for line in syntax.lines_run_by(body):
+            here = ast.Pass(lineno=line, col_offset=0, end_lineno=line, end_col_offset=0)
+            pattern = at(here, ast.MatchValue(at(here, ast.Constant(line))))
+            cases.append(ast.match_case(pattern, None, [at(here, ast.Raise())]))
+        if not cases:
+            return watched
+        subject: ast.expr = ast.Call(self.emit.constant(watched, sys.exception), [], [])
+        for name in ("__traceback__", "tb_lineno"):
+            subject = ast.Attribute(at(watched, subject), name, ast.Load())
+        again = [at(watched, ast.Match(at(watched, subject), cases)), at(watched, ast.Raise())]
+        handler = at(watched, ast.ExceptHandler(None, None, again))
+        return at(watched, ast.Try([watched], [handler], [], []))
 
     def _leave(self, node: ast.stmt) -> ast.stmt:
         emit, function = self.emit, self.emit.context.function
@@ -167,6 +199,11 @@ class Statements:
             if isinstance(node, ast.While):
                 fields["test"] = self.expressions.gated(head)
             body = self.block(node.body)
+            if not isinstance(node, ast.While):
+                stores: list[StoreSite] = []
+                with emit.ungated(node.target):
+                    fields["target"] = self._target(node.target, stores)
+                body[:0] = self._done(node.target, stores)
         if loop.parent is None:
             last = node.body[-1]
             ending = emit.when(
@@ -199,14 +236,12 @@ class Statements:
                 value: ast.expr = changed(node.value, elts=[pair[1] for pair in pairs])
             else:
                 targets, value = self._pair(first, node.targets[1:], node.value, node, stores)
-        tapped = [changed(node, targets=targets, value=value)]
-        done = [emit.statement(node, store, "done") for store in stores]
+        tapped = [changed(node, targets=targets, value=value), *self._done(node, stores)]
         names = syntax.assigned_names(*node.targets)
-        return (
-            self._gated(node, gate, [*tapped, *done], names)
-            if expressions.repeats
-            else [*tapped, *done]
-        )
+        return self._gated(node, gate, tapped, names) if expressions.repeats else tapped
+
+    def _done(self, node: ast.AST, stores: list[StoreSite]) -> list[ast.stmt]:
+        return [self.emit.statement(node, store, "done") for store in stores]
 
     def _pair(
         self,
@@ -219,7 +254,7 @@ class Statements:
         """Tap a value and the targets that it is assigned to. `whole` is the source of a store."""
         emit, expressions = self.emit, self.expressions
         with emit.within(target=_target(first)):
-            if isinstance(first, ast.Subscript):
+            if _is_store(first):
                 site = self._store_site(first, whole, stores)
                 tapped = expressions.operand(site, 3, value, Use.TEMPORARY)[0]
                 targets = [self._store_target(site, first)]
@@ -234,33 +269,35 @@ class Statements:
 
     def _target(self, node: ast.expr, stores: list[StoreSite]) -> ast.expr:
         """Tap a target whose value cannot be told from the syntax."""
-        match node:
-            case ast.Subscript():
-                with self.emit.within(target=_target(node)):
-                    return self._store_target(self._store_site(node, node, stores), node)
-            case ast.Tuple(elements) | ast.List(elements):
-                return changed(node, elts=[self._target(item, stores) for item in elements])
+        if _is_store(node):
+            with self.emit.within(target=_target(node)):
+                return self._store_target(self._store_site(node, node, stores), node)
+        if isinstance(node, ast.Tuple | ast.List):
+            return changed(node, elts=[self._target(item, stores) for item in node.elts])
         return syntax.map_expressions(node, self.expressions.tapped)
 
-    def _store_site(
-        self, node: ast.Subscript, whole: ast.AST, stores: list[StoreSite]
-    ) -> StoreSite:
+    def _store_site(self, node: _Store, whole: ast.AST, stores: list[StoreSite]) -> StoreSite:
         emit = self.emit
         site = StoreSite(
             self.expressions.gate,
             emit.context.loop,
             emit.span(whole),
             position_of(node),
-            SET_ITEM,
+            SET_ITEM if isinstance(node, ast.Subscript) else _SET_ATTRIBUTE,
             3,
         )
         stores.append(self.expressions.placed(site))
         return site
 
-    def _store_target(self, site: StoreSite, node: ast.Subscript) -> ast.expr:
+    def _store_target(self, site: StoreSite, node: _Store) -> ast.expr:
+        start = site.target_slot - site.first
+        if isinstance(node, ast.Attribute):
+            operands = [node.value, at(node, ast.Constant(node.attr))]
+            owner, _ = self.expressions.operands(site, operands, Use.TARGET, start=start)
+            site.texts[start + 1] = repr(node.attr)
+            return changed(node, value=owner)
         if (key := syntax.literal(node.slice)) is not syntax.NOT_LITERAL:
             site.key = key
-        start = site.target_slot - site.first
         value, index = self.expressions.operands(
             site, [node.value, node.slice], Use.TARGET, Use.KEY, start=start
         )
@@ -323,6 +360,13 @@ def _split_head(body: list[ast.stmt]) -> tuple[list[ast.stmt], list[ast.stmt]]:
             case _:
                 break
     return body[:count], body[count:]
+
+
+def _is_store(target: ast.expr) -> TypeGuard[_Store]:
+    """Whether assigning to this changes an array, if that is what it is part of."""
+    return isinstance(target, ast.Subscript) or (
+        isinstance(target, ast.Attribute) and target.attr in op_types.WRITING_ATTRIBUTES
+    )
 
 
 def _is_pairwise(node: ast.Assign) -> bool:

@@ -5,16 +5,19 @@ Swapping `__code__` reaches callbacks, dunder methods and decorated functions al
 
 from __future__ import annotations
 
+import ast
+import functools
 import gc
 import importlib.machinery
 import os
 import sys
 import weakref
 from collections.abc import Iterable
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
 
 from nbdebug.capture.callees import class_member, members_of, module_of, mro_of
+from nbdebug.capture.compiler import nested_code
 from nbdebug.capture.files import source_files
 from nbdebug.capture.numba_bridge import NumbaBridge
 from nbdebug.capture.scopes import taps_of
@@ -23,14 +26,27 @@ from nbdebug.run.model import Unseen
 from nbdebug.run.source import PACKAGE_DIR, is_library_file, label_of
 
 # The user's files are rewritten at the start, smallest first, up to this much source. Larger ones,
-# and included packages, are rewritten when the program first calls into them.
+# and included packages, are rewritten when the program names or calls something of theirs.
 _EAGER_BYTES = 100_000
+# The recorder runs on NumPy and the standard library, and would record itself.
+_OWN_TOOLS = {"nbdebug", "numpy", *sys.stdlib_module_names}
+_NUMPY_EXTRAS = ("numpy.ma", "numpy.polynomial")
+# Where a wrapper keeps its function.
+_WRAPPERS = {
+    id(kind): attribute
+    for attribute, kinds in {
+        "__func__": (MethodType, classmethod, staticmethod),
+        "func": (functools.cached_property, functools.partial),
+        "fget": (property,),
+    }.items()
+    for kind in kinds
+}
 
 
 def package_paths(package: str) -> list[str]:
     """Where a package's or module's source lies, found without importing it."""
-    if package.partition(".")[0] in ("nbdebug", "builtins"):
-        raise InputError(f"--include cannot record {package}.")
+    if package.partition(".")[0] in _OWN_TOOLS and not package.startswith(_NUMPY_EXTRAS):
+        raise InputError(f"--include cannot record inside {package}: each call to it is one node.")
     search, name, spec = None, "", None
     for part in package.split("."):
         name = f"{name}.{part}".lstrip(".")
@@ -51,9 +67,13 @@ def all_functions() -> list[FunctionType]:
 
 
 class CodeSwapper:
-    def __init__(self, include: Iterable[str], unseen: dict[Unseen, None]) -> None:
+    def __init__(
+        self, include: Iterable[str], unseen: dict[Unseen, None], namespace: dict[str, Any]
+    ) -> None:
         self._included = tuple(path for package in include for path in package_paths(package))
-        self._unseen = unseen
+        self._unseen, self._namespace = unseen, namespace
+        self._names: set[str] = set()  # of variables and attributes, in the top-level code
+        self._old_generators: dict[str, str] = {}  # what each is called, by variable
         # Weak references, so that no function lives longer for being recorded.
         self._waiting: dict[str, list[weakref.ref[FunctionType]]] = {}
         self._swapped: list[tuple[weakref.ref[FunctionType], CodeType, CodeType]] = []
@@ -68,8 +88,38 @@ class CodeSwapper:
         self._find_functions()
         source_files.keep_only(set(self._waiting))
         self._swap_user_files()
+        self._old_generators = {
+            name: f"{value.__qualname__} ({label_of(value.gi_code.co_filename)})"
+            for name, value in list(self._namespace.items())
+            if type(value) is GeneratorType
+            and self._is_wanted(value.gi_code.co_filename)
+            and value.gi_frame
+            and not taps_of(value.gi_code)
+        }
+
+    def prepare_for(self, body: list[ast.stmt]) -> None:
+        """Get ready for top-level statements, by what they name."""
+        for statement in body:
+            rebound = []
+            for node in ast.walk(statement):
+                if isinstance(node, ast.Attribute):
+                    self._names.add(node.attr)
+                elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+                    rebound.append(node.id)
+                elif isinstance(node, ast.Name):
+                    self._names.add(node.id)
+                    if generator := self._old_generators.get(node.id):
+                        reason = "the generator was made before the recording. Make it in this cell"
+                        self._unseen[Unseen("untapped", generator, reason)] = None
+            for name in rebound:
+                self._old_generators.pop(name, None)
+        self._reach_named(self._names, self._namespace)
 
     def notice_imports(self) -> None:
+        self._notice_new_modules()
+        self._reach_named(self._names, self._namespace)
+
+    def _notice_new_modules(self) -> None:
         if len(sys.modules) == len(self._modules):
             return
         names, self._modules = sys.modules.keys() - self._modules, set(sys.modules)
@@ -150,7 +200,11 @@ class CodeSwapper:
             return
         for function in functions:
             plain = function.__code__
-            tapped = source.rewritten(plain) if plain.co_filename == file else None
+            tapped = (
+                source.rewritten(plain, function.__qualname__)
+                if plain.co_filename == file
+                else None
+            )
             if tapped is not None and tapped.co_freevars == plain.co_freevars:
                 self._swapped.append((weakref.ref(function), plain, tapped))
                 function.__code__ = tapped
@@ -168,6 +222,9 @@ class CodeSwapper:
         recorded = taps_of(function.__code__) is not None
         if called and not recorded:
             self._note_unseen(function, file)
+        if called and self._waiting and not is_library_file(file):
+            codes = function.__code__, *nested_code(function.__code__)
+            self._reach_named({n for code in codes for n in code.co_names}, function.__globals__)
         return recorded
 
     def _reach_class(self, kind: type) -> None:
@@ -175,8 +232,22 @@ class CodeSwapper:
             if id(base) not in self._classes:
                 self._classes.add(id(base))
                 for member in list(members_of(base).values()):
-                    if type(member) is FunctionType:
-                        self._reach_function(member, called=False)
+                    if type(function := _unwrapped(member)) is FunctionType:
+                        self._reach_function(function, called=False)
+
+    def _reach_named(self, names: set[str], namespace: dict[str, Any]) -> None:
+        """Reach what code names: no call site leads to a property, an operator or a callback."""
+        spaces, seen = [namespace], set[int]()
+        while spaces and self._waiting:
+            space = spaces.pop()
+            for value in [_unwrapped(dict.get(space, name)) for name in list(names)]:
+                if type(value) is FunctionType:
+                    self._reach_function(value, called=False)
+                elif type(value) is not ModuleType:
+                    self._reach_class(value if issubclass(type(value), type) else type(value))
+                elif id(value) not in seen:
+                    seen.add(id(value))
+                    spaces.append(vars(value))
 
     def _note_unseen(self, function: FunctionType, file: str) -> None:
         name = f"{function.__qualname__} ({label_of(file)})"
@@ -186,6 +257,11 @@ class CodeSwapper:
             reason = "its source no longer matches its code, so a call is one node. Reload it"
             entry = Unseen("stale_source", name, reason)
         self._unseen[entry] = None
+
+
+def _unwrapped(thing: Any) -> Any:
+    attribute = _WRAPPERS.get(id(type(thing)))
+    return thing if attribute is None else _unwrapped(getattr(thing, attribute))
 
 
 def _size(file: str) -> int:

@@ -13,6 +13,8 @@ N = TypeVar("N", bound=ast.AST)
 
 NOT_LITERAL: Any = object()
 _SELVES = ("self", "cls")
+_RECORDS = ("dict", "OrderedDict", "SimpleNamespace")
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 def position_of(node: Any) -> Position:
@@ -89,10 +91,34 @@ def label_of(node: ast.expr) -> str:
     return ""
 
 
+def entries_of(node: ast.expr) -> list[tuple[str, ast.expr]]:
+    """The values of `{"w": ...}` or `dict(w=...)` whose keys could be names."""
+    pairs: list[tuple[Any, ast.expr]] = []
+    if isinstance(node, ast.Dict):
+        pairs = [(literal(key), value) for key, value in zip(node.keys, node.values, strict=True)]
+    elif isinstance(node, ast.Call) and label_of(node.func).rpartition(".")[2] in _RECORDS:
+        pairs = [(keyword.arg, keyword.value) for keyword in node.keywords]
+    return [(key, value) for key, value in pairs if type(key) is str and key.isidentifier()]
+
+
 def root_name(node: ast.expr) -> str | None:
     while isinstance(node, ast.Attribute | ast.Subscript | ast.Starred):
         node = node.value
     return node.id if isinstance(node, ast.Name) else None
+
+
+def lines_run_by(body: list[ast.stmt]) -> list[int]:
+    """The lines on which these statements can raise, without those inside their functions."""
+    lines, waiting = set[int](), list[ast.AST](body)
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, ast.stmt | ast.expr | ast.pattern):
+            lines.add(node.lineno)
+        if isinstance(node, ast.Attribute):
+            lines.add(node.end_lineno or node.lineno)
+        inner = node.body if isinstance(node, _Definition) else ()
+        waiting += [child for child in ast.iter_child_nodes(node) if child not in inner]
+    return sorted(lines)
 
 
 def parameter_names(arguments: ast.arguments) -> list[str]:
