@@ -69,6 +69,9 @@ def observing():
             if not first:
                 raise
             places = [(f.name, f.lineno, f.colno, f.end_colno) for f in frames[first:]]
+            # IPython's tracebacks show the line that each frame ended on.
+            ends = [frame.f_lineno for frame, _ in traceback.walk_tb(error.__traceback__)]
+            seen["last lines"] = ends[first:]
             seen["exception"] = type(error), _ADDRESS.sub("", str(error)), places
     seen["output"] = _ADDRESS.sub("", printed.getvalue())
     seen["warnings"] = [(w.category, str(w.message), w.filename, w.lineno) for w in caught]

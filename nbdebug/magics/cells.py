@@ -14,6 +14,7 @@ from contextlib import AbstractContextManager
 from types import CodeType
 from typing import Any
 
+from IPython.core.displayhook import DisplayHook
 from IPython.core.interactiveshell import InteractiveShell
 
 from nbdebug.recording import Recording
@@ -23,7 +24,7 @@ from nbdebug.run.source import Source, read_source
 _MAGIC_LINE = re.compile(r"[ \t]*%%graphrun(?:[ \t]+(.*?))?\s*")
 _NOTHING = compile("", "<stopped>", "exec")
 _LAST_VALUE = "_ last value"  # no program can spell it
-_COMPILING_MAGICS = ("time", "timeit", "prun", "run", "debug")
+_COMPILING_MAGICS = ("time", "timeit", "prun", "run", "debug", "capture")
 
 # Given the magic's line, begins a recording (None: the cell is not to run) and shows its result.
 Recorded = Callable[[str], AbstractContextManager[Recording | None]]
@@ -96,9 +97,12 @@ class CellHook:
     def __call__(self, lines: list[str]) -> list[str]:
         if self._running or (found := find_magic_line(lines)) is None:
             return lines
-        # IPython drops leading blank lines, which would put the numbers out of step.
+        # IPython drops leading blank lines, which would put the numbers out of step. It also
+        # dedents a cell, as long as the comments are indented with the code.
         at = found[0]
-        return [*["#\n"] * at, f"# {lines[at].strip()}\n", *lines[at + 1 :]]
+        code = next((line for line in lines[at + 1 :] if line.strip()), "")
+        comment = code[: len(code) - len(code.lstrip())] + "#"
+        return [*[f"{comment}\n"] * at, f"{comment} {lines[at].strip()}\n", *lines[at + 1 :]]
 
     async def _run_ast_nodes(
         self, nodes: list[ast.stmt], cell_name: str, *arguments: Any, **keywords: Any
@@ -149,4 +153,4 @@ def run_body(shell: InteractiveShell, line: str, body: str, recording: Recording
         code = compiler(ast.Module([statement], []), file, "exec")
         exec(code, shell.user_global_ns, shell.user_ns)
     value = shell.user_ns.pop(_LAST_VALUE, None)
-    return None if body.rstrip().endswith(";") else value
+    return None if DisplayHook.semicolon_at_end_of_expression(text) else value

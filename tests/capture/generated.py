@@ -26,7 +26,14 @@ TARGETS = ["V", "V", "V", "V[E]", "V[0]", "V[1:, E]", "V.field", "V.__hidden", "
 SIMPLE = [
     *["T = E", "T O= E"] * 4,
     *["T = T = E", "T, T = E, E", "T, T = E", "[T, *T] = E", "(T, T), T = (E, E), E", "E"],
-    *["note: float = E", "V[E]: int = E", "del V[E], V.field", "assert E, E", "pass", "log.show(V)"],
+    *[
+        "note: float = E",
+        "V[E]: int = E",
+        "del V[E], V.field",
+        "assert E, E",
+        "pass",
+        "log.show(V)",
+    ],
     *["raise KeyError(E) from None", "import math as note", "from math import pi as note"],
     *["T = (V := E)", "log.show((V := E) O V, V)", "T = E; T O= E"],
 ]
@@ -116,10 +123,10 @@ class Writer:
     def statement(self, place):
         choose, luck = self.random.choice, self.random.random() * place.depth
         if luck < 0.25 and place.depth < 3:
-            routine = choose(["function", *DEFINITIONS])
+            routine = choose(["function", "coroutine", *DEFINITIONS])
             text = self.fill(choose(DEFINITIONS[routine]), Place(place.depth, routine))
         elif luck < 0.6 and place.depth < 4:
-            extra = ASYNC_COMPOUND if place.routine == "coroutine" else []
+            extra = ASYNC_COMPOUND * 6 if place.routine == "coroutine" else []
             text = self.fill(choose(COMPOUND + extra), place)
         else:
             extra = {"generator": IN_GENERATOR * 3, "coroutine": IN_COROUTINE * 3}

@@ -4,8 +4,17 @@ import traceback
 import warnings
 
 BINARY = {
-    **{"+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod"},
-    **{"@": "matmul", "&": "and", "|": "or", "^": "xor", ">>": "rshift"},
+    "+": "add",
+    "-": "sub",
+    "*": "mul",
+    "/": "truediv",
+    "//": "floordiv",
+    "%": "mod",
+    "@": "matmul",
+    "&": "and",
+    "|": "or",
+    "^": "xor",
+    ">>": "rshift",
 }
 _OTHERS = "neg pos invert abs lt le gt ge eq ne getitem setitem delitem call enter"
 

@@ -13,6 +13,8 @@ from tests.capture.generated import program
 from tests.support import record_source, register, run_source
 from tests.transparency import observing
 
+pytestmark = pytest.mark.usefixtures("small_heap")
+
 SEEDS = range(60)
 
 
