@@ -7,6 +7,7 @@ same numbers and indexes, as if the program had been run with the overrides and 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,7 +30,7 @@ from nbdebug.run.recorder import Recorder
 from nbdebug.run.run import Run
 from nbdebug.stepper import taps
 from nbdebug.stepper.overrides import Override, Replacer
-from nbdebug.stepper.replay import Replay
+from nbdebug.stepper.replay import Replay, skip_to
 
 if TYPE_CHECKING:
     from nbdebug.stepper.lifting import Lifted
@@ -76,7 +77,7 @@ def _recorder_before_call(program: Program) -> Recorder:
     recorder.session_loop = replay.loop(calls)
     recorder.session_loop.begun = program.step or 0
     for name, count in start.counts.items():
-        logs.find(name).count = count
+        skip_to(logs.find(name), count)
     return recorder
 
 
@@ -86,20 +87,27 @@ def record_lifted(
     """Report a lifted step's values as the executions that they stand for."""
     replay, operations = Replay(run), lifted.graph.operations
     ops = {execution: operations[name] for name, execution in lifted.executions.items()}
-    first, last = min(one.id for one in ops), max(one.id for one in ops)
+    first = min(execution.id for execution in ops)
+    failed = {event.execution for event in run.events if event.kind == "exception"}
     replay.add_history(first)
     in_step = (LoopPass(lifted.loop, lifted.step or 0),) if lifted.loop else ()
     for name, tensor in lifted.inputs.items():
         if f"{name}:0" in overrides or not replay.has(tensor):
             replay.add_feed(name, tensor, value_of(f"{name}:0"), in_step)
-    for execution in run.executions:
+    later = (execution for execution in run.executions if execution.id >= first)
+    for execution in takewhile(lambda one: not in_step or one.passes[:1] == in_step, later):
         if op := ops.get(execution):
             read = zip(execution.inputs, op.inputs, strict=False)
             as_read = {tensor: value_of(operand.name) for tensor, operand in read}
             replay.add(execution, [value_of(output.name) for output in op.outputs], as_read)
-        elif first < execution.id < last and not execution.outputs:
+        elif not execution.outputs and execution not in failed:
             replay.add(execution, [], {})
-    return _finished(replay.recorder, lifted.step, overrides)
+    if not in_step:
+        replay.add_variables()
+    new = _finished(replay.recorder, lifted.step, overrides)
+    if run.failure and any(one.passes[: len(in_step)] == in_step for one in failed):
+        new.notes.append(f"The op that raised {run.failure.type_name} was not replayed.")
+    return new
 
 
 def _finished(recorder: Recorder, step: int | None, overrides: Collection[str]) -> Run:
@@ -107,10 +115,9 @@ def _finished(recorder: Recorder, step: int | None, overrides: Collection[str]) 
         run = assemble(recorder)
     finally:
         recorder.release()
-    if step is not None:
-        run.peak, run.wall_nanos, run.outside_nanos = Peak(), 0, 0  # they were not measured
+    run.peak, run.wall_nanos, run.outside_nanos = Peak(), 0, 0  # the program's own are not known
     if step is not None and not run.failure:
-        run.stop = Stop(None, None, run.executions[-1].passes[:1])
+        run.stop = Stop(None, None, run.executions[-1].passes[:1], by_stepper=True)
     if overrides:
         run.notes.append(f"The stepper replaced {', '.join(overrides)}.")
     return run

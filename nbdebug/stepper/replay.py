@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from nbdebug.run import health
+from nbdebug.run.checks import ops
 from nbdebug.run.live import (
     UNKNOWN,
     Group,
@@ -18,8 +19,10 @@ from nbdebug.run.live import (
     Plain,
     Stale,
     Uninitialized,
+    as_output,
+    tensors_in,
 )
-from nbdebug.run.model import Argument, Execution, Loop, LoopPass, Node, Rewritten, Tensor
+from nbdebug.run.model import Argument, Execution, Loop, LoopPass, Node, Rewritten, Tensor, Totals
 from nbdebug.run.observing import Result
 from nbdebug.run.options import DEFAULT_BUDGET, RecordOptions
 from nbdebug.run.recorder import Recorder
@@ -58,6 +61,10 @@ class Replay:
     ) -> None:
         """`as_read` has the operands whose memory was written after they were made."""
         arguments = [self._operand(argument, as_read) for argument in execution.arguments]
+        if ops.is_store(execution.node) or (ops.is_update(execution.node) and len(arguments) == 4):
+            target = arguments[0 if ops.is_store(execution.node) else 2]
+            for operand in tensors_in([target]):
+                as_output(operand).key = 0  # its array does not show this store, so hide it
         log, tensors = self._log(execution.node, execution.index), execution.outputs
         slots: list[Any] = [None] * (tensors[-1].slot + 1 if tensors else 0)
         for tensor, value in zip(tensors, values, strict=True):
@@ -80,6 +87,12 @@ class Replay:
         record = recorder.record(log, [], [value], where, recorder.started, 0, 0, Result.FOUND)
         self._outputs[tensor] = record.outputs[0]
 
+    def add_variables(self) -> None:
+        """Give the top-level variables their final tensors, once the whole run has been added."""
+        for name, tensor in self._run.variables.items():
+            if tensor in self._outputs:
+                self.recorder.variables[name] = self._outputs[tensor]
+
     def loop(self, loop: Loop) -> LoopLog:
         if loop not in self._loops:
             self._loops[loop] = self.recorder.retention.add_loop(Loop(loop.header, loop.span))
@@ -89,13 +102,14 @@ class Replay:
         recorder = self.recorder
         log = recorder.logs.get(node.name)
         if log is None:
-            log = recorder.add_node(replace(node, attributes=dict(node.attributes)))
+            unmeasured = replace(node, attributes=dict(node.attributes), totals=Totals())
+            log = recorder.add_node(unmeasured)
             log.output_dtypes = node.attributes.get("output_dtypes", [])
             recorder.aliases |= {
                 alias: (log, slot) for alias, slot in self._aliases.get(node.name, ())
             }
         log.first_id = log.first_id if log.count else recorder.latest_id + 1
-        log.count = index
+        skip_to(log, index)
         return log
 
     def _pass(self, passes: tuple[LoopPass, ...]) -> Pass:
@@ -125,6 +139,12 @@ class Replay:
             found = health.check(value)[0]
             has_nan, has_inf = found.nan > 0, found.inf > 0
         return Stale(output, write, layout._replace(has_nan=has_nan, has_inf=has_inf))
+
+
+def skip_to(log: NodeLog, index: int) -> None:
+    """Count the executions that were not kept, so that the next one has its old index."""
+    log.node.totals.count += index - log.count
+    log.count = index
 
 
 def _recorded(tensor: Tensor) -> Any:

@@ -9,7 +9,7 @@ from nbdebug.magics.stepper import current_commands
 from nbdebug.run import active
 from nbdebug.run.errors import InputError
 from tests.stepper.graphs import training
-from tests.support import record_source
+from tests.support import record_source, run_source
 
 GRAPH_CELL = """\
 import numpy as np
@@ -136,7 +136,9 @@ def test_a_recorded_session_opens_on_its_first_fault_and_is_left_alone(tfdbg, na
     tfdbg("to_run mended")
     assert nbdebug.last_run() is namespace["mended"]
     assert current_commands() is None
-    assert nbdebug.diagnose(namespace["mended"]) == []
+    assert "nan" not in [finding.kind for finding in nbdebug.diagnose(namespace["mended"])]
+    first = nbdebug.compare(run, namespace["mended"]).first_divergence
+    assert (first.b.name, first.b.step, first.b.index) == ("gap:0", 4, 3)
     assert cell["session"].run("v:0").tolist() == [-2.5, 3]
 
 
@@ -150,3 +152,17 @@ def test_any_recent_call_can_be_stepped_and_others_name_the_flag():
         nbdebug.Stepper.from_run(run, step=301)
     run, _ = record_source(GRAPH_CELL.replace("range(6)", "range(300)"), times=51)
     assert nbdebug.Stepper.from_run(run).cont("gap").tolist() == [-46.5, -41]
+
+
+def test_at_the_prompt_the_program_goes_on_unchanged(tfdbg, monkeypatch, capsys):
+    typed = iter(["s", "inject w/Mul 0", "cont", "exit", "continue"])
+    monkeypatch.setattr("builtins.input", lambda _: next(typed))
+    cell = run_source(
+        "import numpy as np\nresults = []\ndef main():\n w = np.ones(2)\n"
+        " for i in range(3):\n  w = w * 2 + 1\n results.append(w)"
+    )
+    nbdebug.record(cell["main"], prompt=True, times=2)
+    printed = capsys.readouterr().out
+    assert "Step 1: 0 of 3 done" in printed
+    assert row(printed.partition("Largest finite change")[2], "w_1")[1:5] == ["2,", "7", "2,", "1"]
+    assert cell["results"][0].tolist() == [15, 15]

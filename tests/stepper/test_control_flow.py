@@ -5,10 +5,13 @@ from functools import partial
 
 import numpy as np
 import pytest
+from onnx import helper, save
 
 import nbdebug
 import nbdebug.graph as ng
 from nbdebug.stepper import overrides
+from nbdebug.stepper.status import Status
+from tests.formats.onnx.models import declare, make_model, onnxruntime
 from tests.graph.support import GRAPHS, assert_matches
 from tests.stepper.graphs import stepper_on
 
@@ -136,3 +139,28 @@ def test_injecting_inside_a_function_equals_a_recording_with_that_injection():
         for fetch in manifest["fetches"]:
             np.testing.assert_array_equal(stepper.cont(fetch), real[fetch], f"{fetch} from {name}")
         stepper.remove_override(name)
+
+
+def test_an_onnx_model_with_a_branch_agrees_with_onnxruntime(tmp_path):
+    feeds = {"x": np.float32([1, -2]), "flag": np.array(True)}
+
+    def branch(op_type):
+        node = helper.make_node(op_type, ["onnx::h"], [op_type.lower()])
+        return helper.make_graph([node], op_type, [], [declare(op_type.lower(), feeds["x"])])
+
+    def model(first):
+        arms = {"then_branch": branch("Exp"), "else_branch": branch("Abs")}
+        nodes = [helper.make_node(first, ["x"], ["onnx::h"], "first")]
+        return make_model([*nodes, helper.make_node("If", ["flag"], ["y"], **arms)], feeds, ["y"])
+
+    save(model("Neg"), tmp_path / "model.onnx")
+    stepper = nbdebug.Stepper(ng.Session(nbdebug.load_graph(tmp_path / "model.onnx")), None, feeds)
+    stepper.resume()
+    status = Status(stepper)
+    status.inject("onnx::h", "np.maximum(-value, 0)", {})
+    for flag in (True, False):
+        stepper.inject("flag", flag)
+        judge = onnxruntime.InferenceSession(model("Relu").SerializeToString())
+        (expected,) = judge.run(None, feeds | {"flag": np.array(flag)})
+        np.testing.assert_allclose(stepper.cont("y"), expected, 1e-6)
+        np.testing.assert_allclose(stepper.to_run()["y"], expected, 1e-6)

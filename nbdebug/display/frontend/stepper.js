@@ -59,8 +59,8 @@ function stops(link, { breakpoints, overrides, dirty }) {
     toggle("Stop at NaN or inf", isOn, () => link.act(isOn ? "remove_breakpoint" : "add_breakpoint", BAD_VALUES)),
     breakpoints
       .filter((where) => where !== BAD_VALUES)
-      .map((where) => chip("nan", where, `Remove the breakpoint ${where}`, () => link.act("remove_breakpoint", where))),
-    overrides.map(([name, label]) => chip("info", label, `Remove the override of ${name}`, () => link.act("remove_override", name))),
+      .map((where) => chip("nan", `break ${where}`, `Remove the breakpoint ${where}`, () => link.act("remove_breakpoint", where))),
+    overrides.map(([name, label]) => chip("info", `inject ${label}`, `Remove the override of ${name}`, () => link.act("remove_override", name))),
     dirty.length > 0 && action(`Restore ${dirty.length} variable${dirty.length > 1 ? "s" : ""}`, () => link.act("restore"), dirty.join(", ")),
   ];
 }

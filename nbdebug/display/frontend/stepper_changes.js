@@ -6,7 +6,7 @@ import { badge, sparkline } from "./health.js";
 /** @typedef {import("./link.js").Link} Link */
 /**
  * @typedef {Record<"shape" | "min" | "max" | "bad" | "tone", string> & {bars: number[], negative_bars: number}} Summary
- * @typedef {{name: string, label: string, is_tensor: boolean, is_override: boolean,
+ * @typedef {{name: string, label: string, expression: string, is_tensor: boolean, is_override: boolean,
  *   before: Summary | null, after: Summary | null, largest: string}} Change
  * @typedef {Record<"headline" | "tone" | "problem" | "left_out", string> & {rows: Change[]}} Changes
  */
@@ -15,7 +15,13 @@ import { badge, sparkline } from "./health.js";
 export function changes(link) {
   /** @param {Changes} data */
   function draw({ headline, tone, problem, rows, left_out }) {
-    const columns = [h("span.name-cell", {}, "Tensor"), h("span.state", {}, "Before"), h("span.state", {}, "After"), h("span.largest", {}, "Max change")];
+    const columns = [
+      h("span.name-cell", {}, "Tensor"),
+      h("span.code-cell", {}, rows.some((row) => row.expression) && "Code"),
+      h("span.state", {}, "Before"),
+      h("span.state", {}, "After"),
+      h("span.largest", { title: "Among the elements that are finite both times" }, "Max change"),
+    ];
     return [
       h(`.outcome.${tone}`, {}, h("b", {}, headline), problem && h("p", {}, sentence(problem))),
       rows.length > 0 && [h(".line.header", {}, columns), h(".viewport", {}, rows.map((row) => changeLine(link, row)))],
@@ -28,13 +34,14 @@ export function changes(link) {
 /**
  * @param {Link} link
  * @param {Change} change */
-function changeLine(link, { name, label, is_tensor, is_override, before, after, largest }) {
+function changeLine(link, { name, label, expression, is_tensor, is_override, before, after, largest }) {
   const state = (/** @type {Summary | null} */ value) =>
     h("span.state", {}, value ? [sparkline(value.bars, value.negative_bars), extent(value)] : h("span.muted", {}, "not computed"));
   return h(
     ".line",
     { "data-tensor": name, onclick: () => is_tensor && link.set({ selected: name }) },
     h("span.name-cell", { title: name }, h("b", {}, label), is_override && " injected"),
+    h("span.code-cell", { title: expression }, expression),
     state(before),
     state(after),
     h("span.largest", {}, largest),

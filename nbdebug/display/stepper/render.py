@@ -89,7 +89,7 @@ def _footnotes(status: Status, rows: list[views.NodeRow]) -> list[str]:
 
 
 def _change_table(changes: views.Changes) -> list[list[str]]:
-    return [["Tensor", "Before", "After", "Largest change"]] + [
+    return [["Tensor", "Before", "After", "Largest finite change"]] + [
         [
             formatting.one_line(row.label, _WIDEST_NAME),
             value_text(row.before) or "not computed",

@@ -45,6 +45,7 @@ class NodeRow:
 class ChangeRow:
     name: str
     label: str
+    expression: str
     is_tensor: bool  # or else a variable, at the end of the run
     is_override: bool
     before: Row | None
@@ -66,7 +67,7 @@ def heading(status: Status) -> str:
     where = "" if step is None else f"Step {step}: "
     if status.is_finalized:
         return f"{where}finalized"
-    return f"{where}{status.steps_made:,} of {status.step_count:,} run"
+    return f"{where}{status.steps_made:,} of {status.step_count:,} done"
 
 
 def node_rows(status: Status, numbers: list[int] | range) -> list[NodeRow]:
@@ -176,15 +177,14 @@ def _line(source: Source, number: int, span: Span) -> Line:
 
 def changes_view(status: Status, most: int | None = MOST_CHANGES) -> Changes | None:
     """What the overrides do to the whole run; None without any."""
-    overrides = status.stepper.overrides
-    if not overrides:
+    if not status.overrides:
         return None
     effect, tensors = status.effect(), status.program.closure.owners
     changes, error = effect.changes, effect.after.error
     most = most or len(changes)
     # The first ones show how a change spreads, and the last ones where it ends up.
     shown = changes if len(changes) <= most else changes[: most - most // 4] + changes[-most // 4 :]
-    rows = [_change_row(one, one.name in tensors, one.name in overrides) for one in shown]
+    rows = [_change_row(status, change) for change in shown]
     left_out = len(changes) - len(shown)
     return Changes(
         *_headline(effect, sum(change.name in tensors for change in changes)),
@@ -211,10 +211,19 @@ def _count_bad(outcome: Outcome) -> int:
     return sum(is_array(value) and has_inf_or_nan(None, value) for value in outcome.values.values())
 
 
-def _change_row(change: Change, is_tensor: bool, is_override: bool) -> ChangeRow:
-    label = short(change.name) if is_tensor else f"{change.name} at the end"
-    before, after = summary_of(change.before), summary_of(change.after)
-    return ChangeRow(change.name, label, is_tensor, is_override, before, after, _largest(change))
+def _change_row(status: Status, change: Change) -> ChangeRow:
+    closure, name = status.program.closure, change.name
+    is_tensor = name in closure.owners
+    return ChangeRow(
+        name,
+        short(name) if is_tensor else f"{name} at the end",
+        formatting.one_line(closure.tensor(name).op.origin.expression if is_tensor else "", 60),
+        is_tensor,
+        name in status.stepper.overrides,
+        summary_of(change.before),
+        summary_of(change.after),
+        _largest(change),
+    )
 
 
 def _largest(change: Change) -> str:
