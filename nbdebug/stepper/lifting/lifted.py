@@ -24,11 +24,12 @@ class Lifted:
 
     def __init__(self, run: Run, step: Step) -> None:
         built = GraphBuilder(run, step)
-        self.graph, self.sources = built.graph, run.sources
+        draft = built.draft
+        self.graph, self.sources = draft.graph, run.sources
         self.loop, self.step = step.loop, step.number
         self.executions, self.inputs = built.executions, built.inputs
-        self._run, self._shown, self._recorded = run, built.shown, built.recorded
-        self.fetches: list[Tensor | Operation] = [*built.shown.values(), *built.last_guard]
+        self._run, self._shown, self._recorded = run, draft.shown, draft.recorded
+        self.fetches: list[Tensor | Operation] = [*draft.shown.values(), *draft.last_guard]
 
     def resolve(self, name: str) -> str:
         """The graph's name for a tensor as the Run names it. With no index, the step's first."""

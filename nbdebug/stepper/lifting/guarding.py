@@ -1,0 +1,143 @@
+"""Where a lifted graph needs guards."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nbdebug.graph import graph as graphs
+from nbdebug.run.injection import same_bits
+from nbdebug.run.model import Tensor
+from nbdebug.run.run import Run
+from nbdebug.run.source import Span
+from nbdebug.stepper.lifting.callees import has_fixed_shape, is_conversion
+from nbdebug.stepper.lifting.decisions import Decisions, Form
+from nbdebug.stepper.lifting.draft import Draft, ListKernel
+from nbdebug.stepper.lifting.guards import Guard, Place, same_layout, same_truth
+from nbdebug.stepper.lifting.ops import plain_values
+from nbdebug.stepper.lifting.rehearsal import Rehearsal, Rehearsed, is_python_number
+from nbdebug.stepper.lifting.steps import Step
+
+_MOST_SEARCHES = 50
+_SHARED = "{name} shares its memory with other arrays in this step, and a new value would not."
+
+
+class Guarding:
+    def __init__(self, run: Run, step: Step, rehearsal: Rehearsal, draft: Draft) -> None:
+        self._sources, self._rehearsal, self._draft = run.sources, rehearsal, draft
+        self._decisions = Decisions(run, step)
+        self._unguarded: dict[Tensor, None] = {}  # those that may so far have changed
+        self._searches = 0
+
+    def place(self, span: Span | None) -> Place:
+        return Place(span, self._sources.get(span.file) if span else None)
+
+    def before(self, done: Rehearsed, operands: list[graphs.Tensor]) -> None:
+        """Stop if anything has changed that a frozen op, or a feed, may depend on."""
+        execution = done.op.execution
+        node = execution.node
+        what = f"`{' '.join(node.expression.split())}`" if node.expression else node.name
+        if not execution.outputs and is_conversion(node.callee):
+            if (use := self._decisions.on(node.span, Form.PYTHON)) is None:
+                return
+            self._guard_operands(done, operands, use.span, f"Python code uses {what}.")
+        elif done.frozen:
+            self._guard_operands(done, operands, node.span, f"{what} {done.frozen}.")
+        is_feed = node.op_type == "Feed"
+        if done.sees_all or (is_feed and self._decisions.has_gaps):
+            suspects = list(self._unguarded)
+        else:
+            # An element that Python took from an array, as in `for value in array`, has no edge.
+            loose: list[Any] = [v for v in plain_values(execution.arguments) if type(v) is np.bool_]
+            loose += [t.value for t in execution.outputs if is_feed and not t.shape]
+            suspects = [tensor for value in loose for tensor in self._holders(value)]
+        self._guard(node.span, suspects, same_bits, f"{{name}} {{change}}, and {what} may read it.")
+
+    def on_shapes(self, done: Rehearsed) -> None:
+        execution = done.op.execution
+        if not (done.frozen or done.givens[0] or has_fixed_shape(execution)):
+            reason = "{name} {change}, and the program may depend on its shape."
+            self._guard(execution.node.span, execution.outputs, same_layout, reason)
+
+    def on_sharing(
+        self, tensors: Sequence[Tensor], node: graphs.Operation, kernel: ListKernel, is_given: bool
+    ) -> None:
+        """A view cannot be replaced if its memory is reached again by another way."""
+        shared = [at for at, tensor in enumerate(tensors) if self._is_shared(tensor, is_given)]
+        if not shared:
+            return
+        place, count = self.place(tensors[0].node.span), len(node.outputs)
+
+        def check(*values: Any) -> list[Any]:
+            originals = kernel(*values[count:])
+            for slot in shared:
+                if not same_bits(values[slot], originals[slot]):
+                    raise place.error(_SHARED.format(name=node.outputs[slot].name))
+            return [originals[at] if at in shared else values[at] for at in range(count)]
+
+        guard = self._draft.add_helper("guard", [*node.outputs, *node.inputs], check, count)
+        for tensor, output in zip(tensors, guard.outputs, strict=True):
+            self._draft.pass_on(tensor, output)
+
+    def on_uses(self, tensor: Tensor, is_write: bool = False) -> None:
+        """Stop at a change that Python code would act on. A write changes all of its memory."""
+        self._unguarded[tensor] = None
+        spans = {(tensor.node.span, _form(tensor))}
+        if is_write:
+            spans = {(t.node.span, Form.ARRAY) for t in self._rehearsal.memory_of[tensor].tensors}
+        uses = [found for span, form in spans if (found := self._decisions.on(span, form))]
+        if use := min(uses, key=lambda use: (use.on_truth, use.span or ()), default=None):
+            is_like = same_truth if use.on_truth else same_bits
+            self._guard(use.span, [tensor], is_like, "{name} {change}, and Python acts on it here.")
+
+    def _is_shared(self, tensor: Tensor, is_given: bool) -> bool:
+        rehearsal = self._rehearsal
+        if (memory := rehearsal.memory_of.get(tensor)) is None:
+            return False
+        is_owner = (is_given or memory.tensors[0] is tensor) and tensor in rehearsal.whole
+        return (is_given and memory.found > 1) or (tensor in rehearsal.linked and not is_owner)
+
+    def _holders(self, element: Any) -> list[Tensor]:
+        """The arrays so far that an element may have been taken from."""
+        memory_of, draft = self._rehearsal.memory_of, self._draft
+        dtype = np.asarray(element).dtype.name
+        alike = [t for t in self._unguarded if t.dtype == dtype and t in memory_of]
+        self._searches += 1
+        if self._searches <= _MOST_SEARCHES and element == element:
+            alike = [t for t in alike if np.any(draft.recorded[draft.shown[t].name] == element)]
+        memories = {memory_of[tensor] for tensor in alike}
+        return [tensor for tensor in self._unguarded if memory_of.get(tensor) in memories]
+
+    def _guard_operands(
+        self, done: Rehearsed, operands: list[graphs.Tensor], span: Span | None, reason: str
+    ) -> None:
+        if operands:
+            names = [self._draft.shown[tensor].name for tensor in done.operands]
+            reason = f"{{name}} {{change}}, and {reason}"
+            guard = Guard(self.place(span), same_bits, done.as_read, names, reason)
+            self._draft.add_helper("guard", operands, guard, 0)
+
+    def _guard(
+        self,
+        span: Span | None,
+        tensors: Sequence[Tensor],
+        is_like: Callable[[Any, Any], bool],
+        reason: str,
+    ) -> None:
+        if outputs := [self._draft.shown[tensor] for tensor in dict.fromkeys(tensors)]:
+            names = [output.name for output in outputs]
+            recorded = [self._draft.recorded[name] for name in names]
+            guard = Guard(self.place(span), is_like, recorded, names, reason)
+            self._draft.add_helper("guard", outputs, guard, 0)
+        for tensor in tensors if is_like is same_bits else ():
+            self._unguarded.pop(tensor, None)
+
+
+def _form(tensor: Tensor) -> Form:
+    if tensor.shape:
+        return Form.ARRAY
+    if is_python_number(tensor) or tensor.dtype == "bool":
+        return Form.PYTHON
+    return Form.INTEGER if "int" in tensor.dtype else Form.SCALAR
