@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import fields, is_dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,14 +10,16 @@ import numpy as np
 from nbdebug.run.model import Array, Tensor
 
 _SIMPLE = (int, str, bool, bytes, type(None))
+_fields: dict[type, tuple[str, ...]] = {}
 
 
-@cache
 def data_fields(kind: type) -> tuple[str, ...]:
     """The fields that are evidence. One with `compare=False` is neither compared nor saved."""
-    if is_dataclass(kind):
-        return tuple(field.name for field in fields(kind) if field.compare and field.init)
-    return tuple(getattr(kind, "_fields", ()))
+    if kind not in _fields:
+        declared = fields(kind) if is_dataclass(kind) else ()
+        names = [field.name for field in declared if field.compare and field.init]
+        _fields[kind] = tuple(names or getattr(kind, "_fields", ()))
+    return _fields[kind]
 
 
 def same(first: Any, second: Any) -> bool:
@@ -51,14 +52,12 @@ def _parts(one: Any, other: Any) -> list[tuple[Any, Any]] | None:
         return [(one[key], other[key]) for key in one] if one.keys() == other.keys() else None
     if isinstance(one, np.ndarray | np.generic | float | complex):
         return [] if _same_array(np.asarray(one), np.asarray(other)) else None
-    if not is_dataclass(one):
+    if not (names := data_fields(type(one))):
         return [] if one == other else None
     # A summary is worked out from the value when first asked for, so it may be in only one.
     is_lazy = isinstance(one, Tensor) and one.value is not None
-    skipped = (
-        "stored_summary" if is_lazy and None in (one.stored_summary, other.stored_summary) else ""
-    )
-    names = (name for name in data_fields(type(one)) if name != skipped)
+    if is_lazy and None in (one.stored_summary, other.stored_summary):
+        names = tuple(name for name in names if name != "stored_summary")
     return [(getattr(one, name), getattr(other, name)) for name in names]
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from nbdebug.run.debug_ops import NAN_COUNT, NUMERIC_SUMMARY
 from nbdebug.run.errors import InputError, suggest, unknown
 from nbdebug.run.health import CLEAN, check
 from nbdebug.run.model import Health, Tensor
@@ -145,11 +146,20 @@ def health_field(tensor_filter: TensorFilter) -> str | None:
     return next((field for known, field in _HEALTH_FIELDS if known is tensor_filter), None)
 
 
+def dumped_nan_count(tensor: Tensor) -> int | None:
+    """What another debug op says, for a dump directory that lacks the value."""
+    for debug_op, at in ((NAN_COUNT, 0), (NUMERIC_SUMMARY, 2)):
+        if (dump := tensor.debug_values.get(debug_op)) is not None and dump.size > at:
+            return int(dump.flat[at])
+    return None
+
+
 def can_test(tensor_filter: TensorFilter, tensor: Tensor) -> bool:
     """Whether the Run kept what this filter needs."""
     return (
         tensor.value is not None
         or (health_field(tensor_filter) is not None and tensor.health is not None)
+        or (health_field(tensor_filter) == "nan" and dumped_nan_count(tensor) is not None)
         or (isinstance(tensor_filter, Condition) and tensor.summary is not None)
     )
 
@@ -158,6 +168,8 @@ def passes(tensor_filter: TensorFilter, tensor: Tensor) -> bool:
     """Apply a filter to a recorded tensor. False if what it needs was not kept."""
     if (field := health_field(tensor_filter)) and tensor.health is not None:
         return bool(getattr(tensor.health, field))
+    if field in ("nan", "bad") and dumped_nan_count(tensor):
+        return True
     if isinstance(tensor_filter, Condition):
         return tensor_filter.holds(tensor.summary)
     if tensor.value is None:

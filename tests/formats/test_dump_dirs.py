@@ -66,7 +66,10 @@ def test_reads_two_devices_and_two_calls():
     assert run["far/doubled:0:DebugNanCount[1]"] == [1]
     assert run["total:0:DebugNumericSummary[0]"][9] == pytest.approx(2 * logs.sum())
     assert run["words:0"].tolist() == [b"ab", b""]
-    assert [t.name for t in run.tensors(step=1, tensor_filter="has_nan")][:1] == ["far/logs:0"]
+    with_nan = run.tensors(step=1, tensor_filter="has_nan")
+    assert [tensor.name for tensor in with_nan] == ["far/logs:0", "far/doubled:0", "total:0"]
+    assert "total:0[1] has NaN" in run.notes[0]
+    assert "hides" not in nbdebug.diagnose(run)[0].message
     assert run.nodes["far/logs"].inputs == ("shifted:0",)
     assert run.nodes["far/doubled"].control_inputs == ("words",)
     assert run.nodes["shifted"].inputs[0] == "x:0"

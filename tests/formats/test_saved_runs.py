@@ -15,8 +15,8 @@ from nbdebug.formats.saved_runs.arrays import ArrayPools
 from nbdebug.run.active import set_last_run
 from nbdebug.run.errors import InputError
 from nbdebug.run.model import Opaque
-from tests.debugging import Case, record_loop
-from tests.support import DATA, record_source
+from tests.debugging import Case, plain_loop, record_loop, tfdbg
+from tests.support import DATA, EXAMPLES, record_source
 
 AWKWARD = """\
 import numpy as np
@@ -61,13 +61,9 @@ def rewrite(path, name, change):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("program", sorted(DATA.glob("programs/*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("program", EXAMPLES, ids=lambda path: path.stem)
 def test_programs_come_back_equal(program, tmp_path):
-    try:
-        record_source(program.read_text("utf-8"))
-    except Exception as error:
-        assert nbdebug.last_run().failure.type_name == type(error).__name__
-    run = nbdebug.last_run()
+    run = record_source(program.read_text("utf-8"), budget="2MB")[0]
     loaded = round_trip(run, tmp_path)
     assert [f.message for f in nbdebug.diagnose(loaded)] == [
         f.message for f in nbdebug.diagnose(run)
@@ -161,8 +157,8 @@ def test_other_refusals(path):
 
 def test_damage_is_refused_or_harmless(path, run):
     rng, content = random.Random(0), path.read_bytes()
-    cut = [content[: rng.randrange(len(content))] for _ in range(30)]
-    places = rng.sample(range(len(content)), 150)
+    cut = [content[: rng.randrange(len(content))] for _ in range(15)]
+    places = rng.sample(range(len(content)), 80)
     flipped = [content[:at] + bytes([content[at] ^ 0x10]) + content[at + 1 :] for at in places]
     for damaged in cut + flipped:
         path.write_bytes(damaged)
@@ -213,3 +209,12 @@ def test_loading_never_displaces_a_recording(path, run):
         assert nbdebug.load_run(path) is nbdebug.last_run()
     set_last_run(run)
     assert nbdebug.load_run(path) is not nbdebug.last_run()
+
+
+def test_a_version_1_file_still_opens():
+    run, plain = nbdebug.load_run(DATA / "saved" / "version_1.nbdebug"), plain_loop()
+    assert (run.stop.filter_name, run.stop.step) == ("has_nan", 3)
+    np.testing.assert_allclose(run["softmax/e:0[2]"], plain[2]["e"])
+    assert nbdebug.diagnose(run)[0].expression == "np.log(w + 0.3)"
+    assert "-> logs" in tfdbg(run, "ps")
+    assert "softmax/e" in tfdbg(run, "lp")

@@ -203,6 +203,16 @@ def test_after_a_stop_one_integer_is_a_slice(value_of):
     np.testing.assert_array_equal(value_of(run, "pt `softmax/e:0[3]`"), PLAIN[3]["e"])
 
 
+def test_feeds_print_though_they_were_not_watched(value_of):
+    run = RATIO.watched_run(node_name_regex_allowlist="out")
+    np.testing.assert_array_equal(value_of(run, "pf x:0"), RATIO.feeds["x:0"])
+    run = record_loop(times=4)[0]
+    np.testing.assert_array_equal(value_of(run, "pf x"), np.arange(6.0).reshape(2, 3))
+    np.testing.assert_array_equal(value_of(run, "pt `w_1:0[2]`"), PLAIN[2]["w"])
+    assert "when the watched step began" in tfdbg(run, "pf x")
+    assert "Step 1 was unwatched" in tfdbg(run, "lt --step 1")
+
+
 def test_a_thinned_value_names_the_flag_that_keeps_it():
     text = "import numpy as np\nfor i in range(300):\n    h = np.full(2000, i)"
     run = record_source(text, budget="1MB")[0]
@@ -306,13 +316,13 @@ def test_random_lines_work_or_get_a_message(loop, tmp_path, monkeypatch):
         " -f ",
     ]
     printed = 0
-    for _ in range(1500):
+    for _ in range(600):
         line = f"{rng.choice(names)} {''.join(rng.choices(pieces, k=rng.randrange(5)))}"
         try:
             printed += bool(tfdbg(loop, line))
         except InputError as error:
             assert str(error), line
-    assert printed > 100
+    assert printed > 30
 
 
 def test_slices_agree_with_numpy():

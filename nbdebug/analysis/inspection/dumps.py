@@ -34,7 +34,7 @@ def list_tensors(
 ) -> Table[DumpRow]:
     """The dumps of the tensors that `run.tensors(**choice)` gives."""
     dumps = listing.sort_dumps(run, dumps_of(run, run.tensors(**choice)), sort_by, reverse)
-    origin = first_dump_time(run)
+    origin = min([first_dump_time(run), *(dump.nanos for dump in dumps)])
     return Table((row_of(dump, origin) for dump in dumps), _notes(run, choice))
 
 
@@ -74,8 +74,12 @@ def _notes(run: Run, choice: dict[str, Any]) -> list[str]:
     notes = []
     if run.stop is None and not run.selective and len(run.executions) < run.execution_count:
         notes.append("This long run was thinned out, so only a sample of its steps is here.")
+    if isinstance(step := choice.get("step"), int) and not run.tensors(
+        step=step, loop=choice.get("loop")
+    ):
+        notes.append(f"Step {step} was unwatched or thinned out. -t N keeps all of step N-1.")
     if name := choice.get("tensor_filter"):
-        unfiltered = {**choice, "tensor_filter": None, "filter_exclude_node_names": None}
+        unfiltered = choice | dict.fromkeys(("tensor_filter", "filter_exclude_node_names"))
         tensor_filter = filters.resolve_filter(name)
         untested = sum(
             tensor.missing in _NEEDS_A_VALUE and not filters.can_test(tensor_filter, tensor)

@@ -89,7 +89,7 @@ def print_tensor(
     else:
         (dump,) = dumps.values()
     is_unclear = index is None and number is None
-    return _printed(dump, brackets, limits, is_unclear)
+    return _printed(run, dump, brackets, limits, is_unclear)
 
 
 def print_feed(run: Run, target: str, *, ranges: str | None = None) -> Printed:
@@ -106,7 +106,7 @@ def print_feed(run: Run, target: str, *, ranges: str | None = None) -> Printed:
     if index is None and call and name in call.feeds:
         fed = [t for t in run.all_tensors if t.name == name and t.step == call.step]
         index = fed[0].index if fed else None
-    return _printed(_look_up(run, name, None, index), brackets, limits, is_unclear=False)
+    return _printed(run, _look_up(run, name, None, index), brackets, limits, is_unclear=False)
 
 
 def _split(target: str) -> tuple[str, int | None, list[str]]:
@@ -176,21 +176,46 @@ def _look_up(run: Run, name: str, debug_op: str | None, index: int | None) -> Du
     return listing.dump_of(run, tensor, debug_op)
 
 
-def _printed(dump: Dump, brackets: list[str], ranges: list[Range], is_unclear: bool) -> Printed:
+def _printed(
+    run: Run, dump: Dump, brackets: list[str], ranges: list[Range], is_unclear: bool
+) -> Printed:
     tensor, value = dump.tensor, dump.value
     repeats = tensor.node.totals.count > 1
     label = dump.watch_key + (f"[{tensor.index}]" if repeats else "")
-    if value is None:
-        if tensor.missing != "uninitialized":
-            raise TensorLookupError(lookup.why_missing(tensor))
+    if tensor.missing == "uninitialized" and value is None:
         return Printed(label, None, tensor=tensor)
     note = ""
+    if value is None and (value := _as_fed(run, tensor)) is None:
+        value, note = _at_checkpoint(run, tensor), "As it was when the watched step began."
+    if value is None:
+        raise TensorLookupError(lookup.why_missing(tensor))
     if brackets and brackets != ["..."]:
         text = brackets[0]
         if is_unclear and repeats and _INDEX.fullmatch(text):
-            note = f"[{text}] is a slice. For execution {text}, write `{tensor.name}[{text}]`."
+            note += f" [{text}] is a slice. For execution {text}, write `{tensor.name}[{text}]`."
         try:
             value, label = take_slice(value, text), f"{label}, slice [{text}]"
         except SliceError as error:
-            raise SliceError(f"{error} {note}".rstrip()) from None
-    return Printed(label, value, ranges, tensor, note)
+            raise SliceError(f"{error} {note.strip()}".rstrip()) from None
+    return Printed(label, value, ranges, tensor, note.strip())
+
+
+def _as_fed(run: Run, tensor: Tensor) -> Array | None:
+    """A feed that was not watched, from the copy that is kept for the stepper."""
+    start = None if tensor.step is None else run.call_starts.get(tensor.step)
+    if start is None or tensor.loop is None or tensor.loop.span is not None:
+        return None
+    feeds = {key.name: value for key, value in start.feeds.items()}
+    return np.array(feeds[tensor.name]) if tensor.name in feeds else None
+
+
+def _at_checkpoint(run: Run, tensor: Tensor) -> Array | None:
+    """An array from before the step that `-t` watched. It may have been written to since."""
+    if run.checkpoint is None:
+        return None
+    blocks = dict(run.checkpoint.memories)
+    for place in run.checkpoint.placements:
+        if place.tensor is tensor:
+            lie = tensor.shape, tensor.dtype, blocks[place.memory], place.offset, place.strides
+            return np.ndarray(*lie).copy()
+    return None

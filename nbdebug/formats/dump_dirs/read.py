@@ -8,11 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from nbdebug.formats.dump_dirs.files import Contents, Dumped, list_contents, read_dump
 from nbdebug.formats.dump_dirs.graphs import original_nodes
 from nbdebug.formats.dump_dirs.layout import TensorFile
 from nbdebug.run.assemble import assemble
 from nbdebug.run.debug_ops import NUMERIC_SUMMARY
+from nbdebug.run.filters import dumped_nan_count
 from nbdebug.run.graph_calls import GraphCall, Uninitialized
 from nbdebug.run.model import Node, Peak, SessionCall, Tensor
 from nbdebug.run.names import IDENTITY
@@ -45,7 +48,23 @@ def read_dump_dir(root: str, limit: int) -> Run:
         run.notes = ["The directory holds no tensor's dump."]
     elif not contents.graphs:
         run.notes = ["The directory has no graph file, so op types and edges are unknown."]
+    run.notes += _notes_on_absent_values(run)
     return run
+
+
+def _notes_on_absent_values(run: Run) -> list[str]:
+    absent = [tensor for tensor in run.all_tensors if tensor.missing == "other_op"]
+    notes = []
+    if first := next(filter(dumped_nan_count, absent), None):
+        notes.append(
+            f"{first.name}[{first.index}] has NaN by its count, but its value was not dumped. "
+            "`lt -f has_nan` lists all such tensors."
+        )
+    if any(NUMERIC_SUMMARY not in tensor.debug_values for tensor in absent):
+        notes.append(
+            "A tensor with only a DebugNanCount has no known shape, and shows as a scalar."
+        )
+    return notes
 
 
 def _nodes(contents: Contents, dumps: list[_Dump]) -> dict[tuple[str, str], Node]:
@@ -139,6 +158,8 @@ class _Replay:
             _value(execution.slots[slot]) if slot in execution.slots else None
             for slot in range(len(node.attributes["output_dtypes"]))
         ]
+        if not any(isinstance(value, np.ndarray) for value in values):
+            inputs = []  # the checks would take an output that they cannot see for a finite one
         tokens, operands = [pair[0] for pair in inputs], [pair[1] for pair in inputs]
         for slot, made in enumerate(call.report(node.name, tokens, operands, values, self._now)):
             if made is not None:

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
-import nbdebug
 from nbdebug.formats.saved_runs.arrays import ArrayPools, ArrayReader
 from nbdebug.formats.saved_runs.objects import Encoder, decode
 from nbdebug.run.errors import InputError
@@ -39,7 +38,7 @@ def write_archive(run: Run, file: BinaryIO) -> None:
     pools = ArrayPools()
     with _collector_paused():
         objects = json.dumps(Encoder(pools).document(run), separators=(",", ":"), allow_nan=False)
-    manifest = {"format": FORMAT, "version": VERSION, "written_by": nbdebug.__version__}
+    manifest = {"format": FORMAT, "version": VERSION}
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest))
         archive.writestr(zipfile.ZipInfo(_OBJECTS), objects, zipfile.ZIP_DEFLATED, compresslevel=1)
@@ -87,8 +86,8 @@ def _check(archive: zipfile.ZipFile, limit: int) -> None:
         raise InputError(_FOREIGN)
     if manifest["version"] > VERSION:
         raise InputError(
-            f"it has format version {manifest['version']}, from a newer nbdebug "
-            f"({manifest.get('written_by')}), and this one reads up to {VERSION}. Upgrade nbdebug"
+            f"it has format version {manifest['version']}, from a newer nbdebug, "
+            f"and this one reads up to {VERSION}. Upgrade nbdebug"
         )
 
 
