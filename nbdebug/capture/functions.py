@@ -29,7 +29,7 @@ class Activation:
     """One running frame. Its operands wait in fixed slots, so nothing can interleave them."""
 
     __slots__ = (
-        *("capture", "clock", "dead", "early_pass", "entries", "held", "lengths", "logs"),
+        *("capture", "checks", "clock", "dead", "early_pass", "entries", "held", "lengths", "logs"),
         *("passes", "recorder", "scope", "slots", "started", "thread"),
     )
 
@@ -37,6 +37,8 @@ class Activation:
         function, recorder = scope.function, capture.recorder
         self.capture, self.scope, self.recorder, self.thread = capture, scope, recorder, thread
         self.clock, self.logs = recorder.clock, scope.logs
+        # Whether operands' values may be wanted. A prompt can turn the checks on at any time.
+        self.checks = recorder.control.checks or recorder.prompt is not None
         self.entries, self.dead = recorder.arrays.entries, recorder.arrays.dead
         self.slots: list[Any] = function.slots.copy()
         # Objects kept alive until their op returns, by site and slot.

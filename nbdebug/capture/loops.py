@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nbdebug.capture import taps
+from nbdebug.capture.callees import module_of
 from nbdebug.capture.gates import PROBATION
 from nbdebug.capture.taps import T
 from nbdebug.run.live import LoopLog, Pass
@@ -139,6 +140,6 @@ def _length(iterable: Any) -> int | None:
     if kind is enumerate or kind is zip:
         parts = iterable.__reduce__()[1]
         return _length(parts[0]) if parts else None
-    if taps.capture and kind.__module__.partition(".")[0] == "tqdm":
+    if taps.capture and module_of(kind).partition(".")[0] == "tqdm":
         return _length(object.__getattribute__(iterable, "__dict__").get("iterable"))
     return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from sys import _getframe
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ from nbdebug.capture import taps
 from nbdebug.capture.callees import Role, members_of, module_of
 from nbdebug.capture.taps import T
 from nbdebug.capture.writes import fingerprint
-from nbdebug.run.live import Group, Operand, Output, Plain
+from nbdebug.run.live import UNKNOWN, Group, Operand, Output, Plain
 from nbdebug.run.model import Opaque
 from nbdebug.run.source import Span
 
@@ -27,14 +27,15 @@ _MOST_ITEMS = 32
 _MOST_ARRAYS = 4_096
 _IMMUTABLE = frozenset(map(id, (int, bool, complex, type(None), type(...), np.bool_, range)))
 _DTYPE_CLASSES = frozenset(map(id, (int, float, complex, bool, str, bytes, object)))
-_opaque: dict[str, Plain] = {}
+_name_of = type.__dict__["__name__"].__get__
+_TENSORS = (ndarray, np.number, np.bool_, np.datetime64)
+_opaque: dict[tuple[str, str], Plain] = {}
 
 CONTAINER = Plain(Opaque("container"))
 
 
 def is_tensor(value: Any) -> bool:
-    kind = type(value)
-    return kind is ndarray or issubclass(kind, (ndarray, np.number, np.bool_, np.datetime64))
+    return issubclass(type(value), _TENSORS)
 
 
 def is_container(value: Any) -> bool:
@@ -53,6 +54,10 @@ class Use(Enum):
     OWNER = auto()  # `a` in `a.x += v`
 
 
+# Reading a member from its enum is slow.
+_ARGUMENT, _QUIET = Use.ARGUMENT, Role.QUIET
+
+
 @dataclass(slots=True, eq=False)
 class OperandTap(taps.Tap):
     site: Site
@@ -64,40 +69,72 @@ class OperandTap(taps.Tap):
     activations: dict[int, Activation]
     keeps: bool
     is_last: bool = False
+    is_subject: bool = field(init=False)  # `a` in `a[i]` or `a.x`
+    is_evidence: bool = field(init=False)  # held only so that a finding can show its value
+    latest: Plain = field(init=False)  # saves describing the same number or key again
+
+    def __post_init__(self) -> None:
+        self.is_subject = self.use in (Use.INDEXED, Use.TARGET, Use.OWNER)
+        self.is_evidence = self.use in (Use.TEMPORARY, Use.INDEXED)
+        self.latest = UNKNOWN
 
     def arg(self, value: T) -> T:
         try:
             act = self.activations.get(id(_getframe(1))) or self.site.function.activation(
                 _getframe(1)
             )
-            if act is not None:
-                entry = act.entries.get(id(value))
-                if entry is not None and entry.buffer is None and entry() is value:
-                    operand: Operand = entry.output
-                else:
-                    operand = self.describe(act, value)
-                act.slots[self.slot] = operand
-                if self.keeps:
-                    self.keep(act, value, operand)
-                if self.is_last:
-                    if act.dead:
-                        act.recorder.arrays.sweep()
-                    act.started = act.clock() - act.thread.spent
+            if act is None:
+                return value
+            entry = act.entries.get(id(value))
+            if entry is not None and entry.buffer is None and entry() is value:
+                act.slots[self.slot] = output = entry.output
+                if self.keeps and not (self.is_evidence and output.copy is not None):
+                    self._take_slowly(act, value, output)
+                    return value
+            elif value is self.latest.value and (self.is_evidence or not self.keeps):
+                act.slots[self.slot] = self.latest
+            else:
+                self._take_slowly(act, value, None)
+                return value
+            if self.is_last:
+                if act.dead:
+                    act.recorder.arrays.sweep()
+                clock = act.clock
+                act.started = clock() - act.thread.spent
         except Exception as error:
             taps.absorb(error)
         return value
 
+    def _take_slowly(self, act: Activation, value: Any, operand: Operand | None) -> None:
+        """What takes long enough to be left out of the program's time."""
+        clock, thread = act.clock, act.thread
+        now = clock() - thread.spent
+        if operand is None:
+            operand = act.slots[self.slot] = self.describe(act, value)
+        if self.keeps:
+            self.keep(act, value, operand)
+        if self.is_last:
+            act.started = now
+            if act.dead:
+                act.recorder.arrays.sweep()
+        thread.spent = clock() - now
+
     def describe(self, act: Activation, value: Any, depth: int = 0) -> Operand:
         kind = type(value)
-        if id(kind) in _IMMUTABLE:
-            return Plain(value)
-        if kind is float:
-            return act.recorder.arrays.scalar(value) or Plain(value)
-        if issubclass(kind, ndarray):
+        if kind is ndarray:
             return act.recorder.arrays.operand(value) or act.capture.nodes.feed(act, self, value)
-        if is_tensor(value):
-            return act.recorder.arrays.scalar(value) or act.capture.nodes.feed(act, self, value)
-        if self.use in (Use.INDEXED, Use.TARGET, Use.OWNER) and not depth:
+        if self.is_subject and not depth and (kind is dict or kind is list or kind is tuple):
+            return CONTAINER
+        if kind is float and (found := act.recorder.arrays.scalar(value)):
+            return found
+        if kind is float or id(kind) in _IMMUTABLE:
+            self.latest = plain = Plain(value)
+            return plain
+        if issubclass(kind, _TENSORS):
+            arrays = act.recorder.arrays
+            known = arrays.operand(value) if issubclass(kind, ndarray) else arrays.scalar(value)
+            return known or act.capture.nodes.feed(act, self, value)
+        if self.is_subject and not depth:
             return CONTAINER if is_container(value) else _opaque_of(kind)
         if issubclass(kind, (tuple, list)) and depth < 3 and self._looks_inside(act):
             base: Any = tuple if issubclass(kind, tuple) else list
@@ -110,30 +147,33 @@ class OperandTap(taps.Tap):
         return Plain(value) if _is_plain(value) else _opaque_of(kind)
 
     def _looks_inside(self, act: Activation) -> bool:
-        return self.use is not Use.ARGUMENT or act.slots[self.site.first - 1].role is not Role.QUIET
+        return self.use is not _ARGUMENT or act.slots[self.site.first - 1].role is not _QUIET
 
     def keep(self, act: Activation, value: Any, operand: Operand) -> None:
         """Hold what the op's record will need, where holding it cannot change the program."""
-        use, site = self.use, self.site
-        if use is Use.TEMPORARY or use is Use.INDEXED:
-            if type(value) is not ndarray or value.nbytes >= ELISION_BYTES or _is_copied(operand):
+        site = self.site
+        if self.is_evidence:
+            if type(value) is not ndarray or not act.checks or value.nbytes >= ELISION_BYTES:
                 return
-        elif use is Use.ARGUMENT:
+            if type(operand) is Output and operand.copy is not None:
+                return
+        elif self.use is _ARGUMENT:
             callee = act.slots[site.first - 1]
-            if callee.role is Role.QUIET or not issubclass(type(value), ndarray):
+            if callee.role is _QUIET or not issubclass(type(value), ndarray):
                 return
             if callee.may_write or site.may_write:
                 seen = fingerprint(act.recorder.arrays, value)
                 act.held.setdefault(site, {})[~self.slot] = seen
-            elif _is_copied(operand) and not callee.writes_first:
+            elif not callee.writes_first and (
+                not act.checks or (type(operand) is Output and operand.copy is not None)
+            ):
                 return
         else:
-            value = site.what_to_hold(act, use, value)
-        act.held.setdefault(site, {})[self.slot] = value
-
-
-def _is_copied(operand: Operand) -> bool:
-    return type(operand) is Output and operand.value is not None
+            value = site.what_to_hold(act, self.use, value)
+        if site in act.held:
+            act.held[site][self.slot] = value
+        else:
+            act.held[site] = {self.slot: value}
 
 
 def _is_plain(value: Any) -> bool:
@@ -154,5 +194,7 @@ def _is_bound(value: Any) -> bool:
 
 
 def _opaque_of(kind: type) -> Plain:
-    name = f"{module_of(kind)}.{type.__dict__['__name__'].__get__(kind)}"
-    return _opaque.setdefault(name, Plain(Opaque(name.removeprefix("builtins."))))
+    key = module_of(kind), _name_of(kind)
+    if key not in _opaque:
+        _opaque[key] = Plain(Opaque(".".join(key).removeprefix("builtins.")))
+    return _opaque[key]

@@ -18,6 +18,7 @@ from nbdebug.capture.taps import T
 from nbdebug.capture.writes import changed_unseen
 from nbdebug.run.live import UNKNOWN, Group, Operand, Output, Pass, Record, as_output, tensors_in
 from nbdebug.run.observing import Result
+from nbdebug.run.repeating import repeat
 from nbdebug.run.source import Span
 from nbdebug.run.stopping import pause_or_stop
 
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 ndarray = np.ndarray
 _MOST_OUTPUTS = 256
+_SIMPLE = frozenset(map(id, (int, float, bool, str, complex, type(None))))
+_QUIET, _OP = Role.QUIET, Role.OP  # reading a member from its enum is slow
 
 
 class Site(taps.Tap):
@@ -71,30 +74,40 @@ class Site(taps.Tap):
             act = self.activations.get(id(_getframe(1))) or self.function.activation(_getframe(1))
             if act is None:
                 return value
-            ended, slots, thread, loop = act.clock(), act.slots, act.thread, self.loop
+            clock = act.clock
+            ended = clock()
+            slots, thread, loop = act.slots, act.thread, self.loop
             callee, log = slots[self.first - 1], act.logs[self.index]
-            output: Operand | None = None
+            output: Output | None = None
             if log is not None and callee is log.callee and (loop is None or loop.hot):
-                where = act.passes[self.depth] or self.where(act)
-                arguments = slots[self.first + callee.skipped : self.last]
-                nanos = ended - thread.spent - act.started
-                output = act.recorder.repeat(
-                    log, arguments, value, where, ended, nanos, thread.number
+                output = repeat(
+                    act.recorder,
+                    log,
+                    slots[self.first + callee.skipped : self.last],
+                    value,
+                    act.passes[self.depth] or self.where(act),
+                    ended,
+                    ended - thread.spent - act.started,
+                    thread.number,
                 )
             if output is None:
                 if act.recorder.injector:
                     value = self._injected(act, callee, value)
-                output = self._observe(act, callee, value, ended)
+                if self._is_plainly_no_op(act, callee, value):
+                    act.started = ended - thread.spent
+                else:
+                    output = self._observe(act, callee, value, ended)
             if act.held:
                 act.held.pop(self, None)
             if (consumer := self.consumer) is not None:
-                slots[consumer.slot] = output = output or consumer.describe(act, value)
-                if consumer.keeps:
-                    consumer.keep(act, value, output)
+                slots[consumer.slot] = operand = output or consumer.describe(act, value)
+                is_covered = output is not None and (output.copy is not None or not act.checks)
+                if not (is_covered and consumer.is_evidence):
+                    consumer.keep(act, value, operand)
             if act.dead:
                 act.recorder.arrays.sweep()
             # The op's time and the recorder's are both accounted for, so the clock goes back.
-            thread.spent = act.clock() - act.started
+            thread.spent = clock() - act.started
         except Exception as error:
             taps.absorb(error)
         return value
@@ -144,6 +157,19 @@ class Site(taps.Tap):
             outputs = self.results(act, callee, arguments, value, parts)
         new: T = injected_result(act.recorder.injector, act, self, callee, value, outputs)
         return new
+
+    def _is_plainly_no_op(self, act: Activation, callee: Callee, value: Any) -> bool:
+        """Whether `_observe` would find nothing to do: for `len(x)`, `params[k]` or `i + 1`."""
+        if self.gate.waiting > 0 or act.recorder.control.halt:
+            return False
+        if self.is_direct and self not in act.scope.aliased:
+            return False
+        if callee.role is _QUIET:
+            return True
+        if callee.role is not _OP:
+            is_lookup = callee.op_type == "GetItem" and act.slots[self.first + 1] is CONTAINER
+            return is_lookup or id(type(value)) in _SIMPLE
+        return id(type(value)) in _SIMPLE and not any(a.is_numpy for a in self.arguments(act))
 
     def _observe(self, act: Activation, callee: Callee, value: Any, ended: int) -> Output | None:
         """Record the op if it is one. Returns the output that `value` is, if it is a new one."""
@@ -218,22 +244,27 @@ class CallSite(Site):
             act = self.activations.get(id(_getframe(1))) or self.function.activation(_getframe(1))
             if act is None:
                 return function
-            if function is self.known:
+            receiver = self.receiver
+            starts_op = receiver is not None and receiver.is_last
+            if function is self.known and not starts_op:
                 act.slots[self.first - 1] = self.known_callee
-            else:
-                self._describe(act, function)
-            if self.receiver is not None and self.receiver.is_last:
+                return function
+            clock, thread = act.clock, act.thread
+            now = clock() - thread.spent
+            self._describe(act, function)
+            if starts_op:
+                act.started = now
                 if act.dead:
                     act.recorder.arrays.sweep()
-                act.started = act.clock() - act.thread.spent
+            thread.spent = clock() - now
         except Exception as error:
             taps.absorb(error)
         return function
 
     def _describe(self, act: Activation, function: Any) -> None:
-        started = act.clock()
-        callee = act.slots[self.first - 1] = act.capture.callees.describe(function)
-        act.thread.spent += act.clock() - started
+        is_known = function is self.known
+        callee = self.known_callee if is_known else act.capture.callees.describe(function)
+        act.slots[self.first - 1] = callee
         if callee.permanent:
             self.known, self.known_callee = function, callee
         if callee.skipped or self.receiver is None:

@@ -15,8 +15,8 @@ from nbdebug.capture.gates import Gate
 from nbdebug.capture.injecting import overwrite, stored_part
 from nbdebug.capture.operands import OperandTap, Use, is_tensor
 from nbdebug.capture.sites import Site
-from nbdebug.capture.writes import is_safe_index, part_of
-from nbdebug.run.live import UNKNOWN, Operand, Output, Stale, as_output
+from nbdebug.capture.writes import filled_part, is_safe_index, part_of
+from nbdebug.run.live import UNKNOWN, NodeLog, Operand, Output, Plain, Stale, as_output
 from nbdebug.run.model import Unseen
 from nbdebug.run.observing import Result
 from nbdebug.run.source import Span
@@ -29,6 +29,7 @@ ndarray = np.ndarray
 SET_ITEM = Callee("SetItem", "operator.setitem", Role.MAKER)
 GET_ITEM = Callee("GetItem", "operator.getitem", Role.MAKER)
 _ABSENT: Any = object()
+_KEY, _OWNER, _TARGET = Use.KEY, Use.OWNER, Use.TARGET  # reading a member from its enum is slow
 
 
 class _Slot(NamedTuple):
@@ -41,7 +42,7 @@ class _Slot(NamedTuple):
 class StoreSite(Site):
     """`a[i] = v`, with the operands a, i and v. The output is the part that was written."""
 
-    __slots__ = ("key",)
+    __slots__ = ("key", "target_slot")
 
     def __init__(
         self,
@@ -54,14 +55,11 @@ class StoreSite(Site):
     ) -> None:
         super().__init__(gate, loop, span, at, callee, count)
         self.key: Any = _ABSENT  # a literal index, or an attribute's name
-
-    @property
-    def target_slot(self) -> int:
-        return self.first + 1
+        self.target_slot = self.first + 1
 
     def what_to_hold(self, act: Activation, use: Use, value: Any) -> Any:
         # pandas counts references to tell chained assignment, so nothing else may be held.
-        if use is Use.KEY:
+        if use is _KEY:
             return value if is_safe_index(value) else _ABSENT
         if type(value) is np.flatiter:
             return value
@@ -72,14 +70,15 @@ class StoreSite(Site):
             act = self.activations.get(id(_getframe(1))) or self.function.activation(_getframe(1))
             if act is None:
                 return
-            ended, thread = act.clock(), act.thread
+            clock, thread = act.clock, act.thread
+            ended = clock()
             recorded = self._finish(act, act.held.pop(self, {}), ended, *value)
             self.note_run(recorded)
             if not recorded:
                 act.started = ended - thread.spent
             if act.dead:
                 act.recorder.arrays.sweep()
-            thread.spent = act.clock() - act.started
+            thread.spent = clock() - act.started
             if act.recorder.control.halt:
                 pause_or_stop(act.recorder)
         except Exception as error:
@@ -92,15 +91,16 @@ class StoreSite(Site):
         self, act: Activation, held: dict[int, Any], arguments: list[Operand], ended: int
     ) -> bool:
         target: Any = held.get(self.target_slot)
-        part = None
+        part, recorder = None, act.recorder
         if type(target) is np.flatiter:
             target = target.base
         elif not issubclass(type(target), ndarray):
             return False
         elif (key := self._key(held)) is not _ABSENT:
-            part = part_of(target, key)
-        recorder = act.recorder
-        log = act.capture.nodes.log(act, self, act.slots[self.first - 1], named=False)
+            is_fill = not act.checks or (len(arguments) == 3 and _is_scalar(arguments[2]))
+            part = filled_part(target, key) if is_fill and not recorder.injector else None
+            part = part_of(target, key) if part is None else part
+        log = self._log(act, named=False)
         timing = self.where(act), ended, ended - act.thread.spent - act.started, act.thread.number
         if recorder.injector and part is None:
             overwrite(recorder.injector, log, target)
@@ -112,6 +112,10 @@ class StoreSite(Site):
         elif recorder.repeat(log, arguments, part, *timing, target) is None:
             recorder.record(log, arguments, (part,), *timing, Result.STORED, target)
         return True
+
+    def _log(self, act: Activation, named: bool) -> NodeLog:
+        callee = act.slots[self.first - 1]
+        return act.logs[self.index] or act.capture.nodes.log(act, self, callee, named=named)
 
     def _key(self, held: dict[int, Any]) -> Any:
         return held.get(self.target_slot + 1, self.key)
@@ -129,10 +133,7 @@ class UpdateSite(StoreSite):
         super().__init__(gate, loop, span, at, callee, 4)
         self.old: OperandTap | None = None
         self.part_site: Site | None = None  # reads `a[i]`
-
-    @property
-    def target_slot(self) -> int:
-        return self.first + 3
+        self.target_slot = self.first + 3
 
     def arguments(self, act: Activation) -> list[Operand]:
         operands: list[Operand] = act.slots[self.first + 1 : self.last]
@@ -140,12 +141,14 @@ class UpdateSite(StoreSite):
 
     def what_to_hold(self, act: Activation, use: Use, value: Any) -> Any:
         kind = type(value)
-        if use is Use.OWNER and not issubclass(kind, ndarray):
+        if use is _TARGET and (kind is dict or kind is list or kind is ndarray):
+            return value
+        if use is _OWNER and not issubclass(kind, ndarray):
             return _attribute_holder(value, self.key)
-        if use is Use.TARGET and issubclass(kind, (dict, list)):
+        if use is _TARGET and issubclass(kind, (dict, list)):
             base: Any = dict if issubclass(kind, dict) else list
             return value if class_member(kind, "__getitem__") is base.__getitem__ else None
-        return super().what_to_hold(act, use, value)
+        return StoreSite.what_to_hold(self, act, use, value)
 
     def peek(self, *value: Any) -> None:
         """Note the old value, which Python has just read, before the right-hand side runs."""
@@ -154,7 +157,8 @@ class UpdateSite(StoreSite):
             if act is None:
                 return
             assert self.old is not None
-            held = act.held.get(self, {})
+            clock, thread, held = act.clock, act.thread, act.held.get(self, {})
+            act.started = clock() - thread.spent
             if value:
                 operand = self.old.describe(act, value[0])
             elif issubclass(type(target := held.get(self.target_slot)), ndarray):
@@ -166,12 +170,12 @@ class UpdateSite(StoreSite):
             act.slots[self.first + 1] = operand
             if act.dead:
                 act.recorder.arrays.sweep()
-            act.started = act.clock() - act.thread.spent
+            thread.spent = clock() - act.started
         except Exception as error:
             taps.absorb(error)
 
     def _read_part(self, act: Activation, target: Any, key: Any) -> Operand:
-        started, recorder = act.clock(), act.recorder
+        recorder = act.recorder
         part = None if self.part_site is None or key is _ABSENT else part_of(target, key)
         if part is None or self.part_site is None:
             return UNKNOWN
@@ -181,11 +185,9 @@ class UpdateSite(StoreSite):
                 log, "it is the old value of an update. Inject into the update"
             )
         arguments = act.slots[self.target_slot : self.last]
-        timing = self.where(act), started, 0, act.thread.number
+        timing = self.where(act), act.started + act.thread.spent, 0, act.thread.number
         output = recorder.repeat(log, arguments, part, *timing)
-        output = output or recorder.record(log, arguments, (part,), *timing).outputs[0]
-        act.thread.spent += act.clock() - started
-        return output
+        return output or recorder.record(log, arguments, (part,), *timing).outputs[0]
 
     def _element(self, held: dict[int, Any]) -> Any:
         holder: Any = held.get(self.target_slot)
@@ -215,15 +217,21 @@ class UpdateSite(StoreSite):
                 act.recorder.unseen[Unseen("untapped", act.capture.place(self.span), reason)] = None
             return False
         old, recorder = arguments[0], act.recorder
-        in_place = isinstance(old, Output | Stale) and as_output(old).key == id(result)
-        log = act.capture.nodes.log(act, self, act.slots[self.first - 1])
+        log = self._log(act, named=True)
         timing = self.where(act), ended, ended - act.thread.spent - act.started, act.thread.number
         if recorder.injector:
             overwrite(recorder.injector, log, result)
         if recorder.repeat(log, arguments, result, *timing) is None:
+            in_place = isinstance(old, Output | Stale) and as_output(old).key == id(result)
             how = Result.IN_PLACE if in_place else Result.COMPUTED
             recorder.record(log, arguments, (result,), *timing, how)
         return True
+
+
+def _is_scalar(operand: Operand) -> bool:
+    if isinstance(operand, Plain):
+        return type(operand.value) in (int, float, bool)
+    return isinstance(operand, Output) and not operand.layout.shape
 
 
 def _attribute_holder(owner: Any, name: str) -> Any:

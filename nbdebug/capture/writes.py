@@ -34,6 +34,8 @@ def changed_unseen(arrays: LiveArrays, value: Array, before: tuple[int, bytes | 
 def is_safe_index(index: Any, depth: int = 0) -> bool:
     """Whether indexing with this a second time runs none of the program's code."""
     kind = type(index)
+    if kind is int or kind is str or kind is np.ndarray:
+        return True
     if kind is tuple or kind is list:
         return depth < 3 and all(is_safe_index(item, depth + 1) for item in index)
     if kind is slice:
@@ -41,9 +43,21 @@ def is_safe_index(index: Any, depth: int = 0) -> bool:
     return (
         index is None
         or index is ...
-        or any(kind is safe for safe in (int, np.ndarray, str, bool, range))
+        or kind is bool
+        or kind is range
         or issubclass(kind, np.generic)
     )
+
+
+def filled_part(target: Array, mask: Any) -> Array | None:
+    """`target[mask]` after one number was stored there, without the cost of gathering it."""
+    if type(mask) is not np.ndarray or type(target) is not np.ndarray or mask.dtype != bool:
+        return None
+    if mask.shape != target.shape or target.dtype.kind not in "iufc" or not mask.flags.c_contiguous:
+        return None
+    if not (count := np.count_nonzero(mask)):
+        return None
+    return np.full(count, target.flat[mask.argmax()], target.dtype)
 
 
 def part_of(target: Array, index: Any) -> Any:

@@ -11,7 +11,7 @@ from nbdebug.profiler.advice import format_advice, format_findings, run_checkers
 from nbdebug.profiler.from_records import Record, read_records, record_intervals
 from nbdebug.profiler.from_run import read_run, run_intervals, steps_in
 from nbdebug.profiler.help import help_text
-from nbdebug.profiler.model import OUTSIDE, Interval, Profile, collector_paused
+from nbdebug.profiler.model import OUTSIDE, Interval, Profile
 from nbdebug.profiler.notes import (
     peak_lines,
     run_notes,
@@ -22,6 +22,7 @@ from nbdebug.profiler.notes import (
 from nbdebug.profiler.options import VIEWS, Options, list_options
 from nbdebug.profiler.report import Report
 from nbdebug.profiler.views import build_view
+from nbdebug.run.collector import collector_paused
 from nbdebug.run.errors import InputError
 from nbdebug.run.run import Run
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from operator import add
 from typing import Any, NamedTuple, TypeAlias
@@ -144,18 +142,6 @@ class Row:
 
     def __repr__(self) -> str:
         return f"<Row {self.name}, {len(self.children)} children>"
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Rows form no cycles, yet the collector's passes over them would double a report's time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def producer_of(reference: str) -> tuple[str, int | None]:

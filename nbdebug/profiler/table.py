@@ -10,9 +10,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from nbdebug.analysis.speed.units import format_bytes, format_count, format_micros
-from nbdebug.profiler.model import ROOT, Figures, Row, Shape, collector_paused
+from nbdebug.profiler.model import ROOT, Figures, Row, Shape
 from nbdebug.profiler.options import SIZES, TIMES, Options
 from nbdebug.profiler.views import GRAPH_ROOT_TYPE, GROUP_TYPE, View
+from nbdebug.run.collector import collector_paused
 
 Cell: TypeAlias = Callable[[Row], str | None]  # None leaves the cell out
 

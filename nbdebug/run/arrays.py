@@ -89,6 +89,12 @@ class LiveArrays:
         found = self._scalars.get(output.key) or self._older_scalars.get(output.key)
         return found[0] if found and found[1] is output else None
 
+    def note_scalar(self, value: Any, output: Output) -> None:
+        kind = type(value)
+        # Bools and small ints are shared objects, so their identity says nothing.
+        if kind is float or (issubclass(kind, np.generic) and kind is not np.bool_):
+            self.add_scalar(value, output)
+
     def add_scalar(self, value: Any, output: Output) -> None:
         if len(self._scalars) >= _SCALAR_GENERATION:
             self._older_scalars, self._scalars = self._scalars, {}
@@ -97,7 +103,8 @@ class LiveArrays:
     def add(self, array: Array, output: Output, nbytes: int) -> Entry:
         entry = Entry(array, self._on_death)
         entry.key = key = id(array)
-        entry.output, entry.nbytes, entry.born, entry.buffer = output, nbytes, output.id, None
+        entry.output, entry.nbytes = output, nbytes
+        entry.born, entry.buffer = output.id, None
         self.entries[key] = entry
         self.live_bytes += nbytes
         # Operands that died with this op are swept later, so they count towards its peak.
@@ -132,6 +139,15 @@ class LiveArrays:
             layout, missing = entry.output.layout, entry.output.facts.missing
             entry.buffer = Buffer(layout.has_nan, layout.has_inf, missing == "uninitialized")
         return entry.buffer
+
+    def clean_buffer(self, owner: Any) -> Buffer | None:
+        """The memory that an array owns, if it is known and all of it was found finite."""
+        entry = self.entries.get(id(owner))
+        if entry is None or entry() is not owner or base_of(owner) is not None:
+            return None
+        buffer = entry.buffer or self.buffer(entry)
+        is_suspect = buffer.may_have_nan or buffer.may_have_inf or buffer.uninitialized
+        return None if is_suspect else buffer
 
     def note_write(self, target: Array, write: Output, whole: bool) -> None:
         """Make a write to all or part of `target` an input of later readers of its memory."""

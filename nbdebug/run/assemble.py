@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from nbdebug.run import health
+from nbdebug.run.collector import collector_paused
 from nbdebug.run.errors import nearest
 from nbdebug.run.live import Group, LoopLog, NodeLog, Operand, Output, Pass, Plain, Record, Stale
 from nbdebug.run.model import (
@@ -30,7 +32,7 @@ from nbdebug.run.run import Run
 from nbdebug.run.selection import Watch
 from nbdebug.run.source import read_source
 from nbdebug.run.tallies import totals_of
-from nbdebug.run.values import look
+from nbdebug.run.values import look, snapshot_bytes
 
 _MOST_PASSES = 12  # recursion can nest loops without end; the outermost and innermost are named
 _MOST_PEAK_TENSORS = 1_000
@@ -40,7 +42,7 @@ _MOST_FINAL_ARRAYS = 5_000
 def assemble(recorder: Recorder, ended: int | None = None) -> Run:
     """A Run of all that has been recorded so far. The recording may go on."""
     wall = (recorder.clock() if ended is None else ended) - recorder.started
-    with recorder.lock:
+    with recorder.lock, collector_paused():
         run = _Assembler(recorder).run()
     run.wall_nanos = wall
     run.outside_nanos = max(wall - recorder.main_thread.spent, 0)
@@ -53,7 +55,7 @@ class _Assembler:
         logs = sorted(recorder.logs.values(), key=_first_seen)
         self.nodes = {log: _node(log) for log in logs}
         self.loops = {log: replace(log.loop) for log in recorder.retention.loops}
-        self.tensors: dict[Output, Tensor] = {}
+        self.tensors: dict[Operand, Tensor] = {}
         self._passes: dict[Pass, tuple[LoopPass, ...]] = {recorder.outside: ()}
 
     def run(self) -> Run:
@@ -74,6 +76,7 @@ class _Assembler:
             unseen=list(recorder.unseen),
             failure=recorder.failure,
             session_call=recorder.session_call,
+            call_starts=recorder.call_starts.by_step(),
             peak=self._peak(),
             mode="profile" if options.profile else "off" if options.no_debug else "debug",
             selective=control.selection.narrows,
@@ -86,8 +89,9 @@ class _Assembler:
         self._add_placements(run)
         for output in final:
             self._tensor(output)
-        run.all_tensors = sorted(self.tensors.values(), key=lambda t: (t.execution_id, t.slot))
-        run.kept_bytes = sum(_nbytes(tensor.value) for tensor in run.all_tensors)
+        run.all_tensors = sorted(self.tensors.values(), key=attrgetter("execution_id", "slot"))
+        values = [tensor.value for tensor in run.all_tensors if tensor.value is not None]
+        run.kept_bytes = sum(map(snapshot_bytes, values))
         run.sources = self._sources(run)
         run.notes = [*control.notes, *self._notes(run)]
         run.notes += recorder.injector.notes() if recorder.injector else []
@@ -99,10 +103,12 @@ class _Assembler:
         alive = [(a, o) for a, o in recorder.arrays.alive() if o.facts.debug_ops]
         alive = sorted(alive, key=lambda pair: -pair[1].id)[:_MOST_FINAL_ARRAYS]
         for value, output in alive:
-            if output.value is None and output.norm is not None and not output.facts.missing:
-                seen = look(value)
-                if seen.array is not None and health.check(seen.array)[1] == output.norm:
-                    output.value = recorder.retention.copy(seen.array, output.where.step)
+            is_wanted = output.copy is None and output.norm is not None and not output.facts.missing
+            array = look(value).array if is_wanted else None
+            if array is None or snapshot_bytes(array) > recorder.retention.largest_copy:
+                continue
+            if health.check(array)[1] == output.norm:
+                output.value = recorder.retention.copy(array, output.where.step)
         return [output for _, output in alive]
 
     def _add_placements(self, run: Run) -> None:
@@ -145,19 +151,20 @@ class _Assembler:
             facts, control = output.facts, self.recorder.control
             # Going on from a stop discards its dumps.
             debug_ops = facts.debug_ops if output.id >= control.first_id else ()
-            missing = "" if output.value is not None else facts.missing or "thinned"
+            value = None if output.copy is None else _frozen(output.value)
+            missing = "" if value is not None else facts.missing or "thinned"
             tensor = self.tensors[output] = Tensor(
                 self.nodes[output.log],
                 output.slot,
                 output.index,
                 output.id,
                 output.layout,
-                self._passes_of(output.where),
+                self._passes.get(output.where) or self._passes_of(output.where),
                 output.ended - self.recorder.started,
                 facts.health,
-                output.norm,
+                output.known_norm,
                 debug_ops,
-                _frozen(output.value),
+                value,
                 facts.debug_values or {},
                 "profile" if missing == "unwatched" and not control.checks else missing,
                 facts.summary,
@@ -175,18 +182,20 @@ class _Assembler:
         return argument.kind(map(self._argument, argument.items))
 
     def _execution(self, record: Record) -> Execution:
+        key, log, index, where, arguments, outputs, ended, nanos, allocated, thread, traced = record
+        known = self.tensors.get
         return Execution(
-            record.id,
-            self.nodes[record.log],
-            record.execution_index,
-            tuple(map(self._argument, record.arguments)),
-            tuple(map(self._tensor, record.outputs)),
-            self._passes_of(record.where),
-            record.ended - record.nanos - self.recorder.started,
-            record.nanos,
-            record.allocated,
-            record.thread,
-            *(record.traced or ()),
+            key,
+            self.nodes[log],
+            index,
+            tuple([known(each) or self._argument(each) for each in arguments]),
+            tuple(map(self._tensor, outputs)),
+            self._passes.get(where) or self._passes_of(where),
+            ended - nanos - self.recorder.started,
+            nanos,
+            allocated,
+            thread,
+            *(traced or ()),
         )
 
     def _loop(self, log: LoopLog) -> Loop:
@@ -199,8 +208,8 @@ class _Assembler:
             for step in whole
             for key in step.record_ids or ()
             if key in kept
-            for output in kept[key].record.outputs
-            if output.value is None and output.facts.missing in ("", "budget", "too_large")
+            for output in kept[key].outputs
+            if output.copy is None and output.facts.missing in ("", "budget", "too_large")
         }
         loop.recorded_steps = sorted({step.number or 0 for step in whole})
         if self.recorder.control.watching:
@@ -282,9 +291,5 @@ def _frozen(value: Any) -> Array | None:
     if value is None:
         return None
     array = np.asarray(value)
-    array.setflags(write=False)
+    array.setflags(False)
     return array
-
-
-def _nbytes(value: Array | None) -> int:
-    return 0 if value is None else health.without_repeats(value).nbytes

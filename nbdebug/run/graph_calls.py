@@ -111,7 +111,6 @@ class GraphCall:
         self._recorder = recorder = recorder or Recorder(RecordOptions())
         if self._alone:
             recorder.control.selection.allow_nothing()
-        self.clock = recorder.clock
         self.injects = recorder.injector is not None
         self._thread = recorder.thread()
         if id(graph) not in recorder.graphs:
@@ -153,6 +152,10 @@ class GraphCall:
                 self._filed += [(watch.node_name, slot, op, url) for url in watch.debug_urls]
         return watched
 
+    def clock(self) -> int:
+        """A time that stands still during ops, so a node's leaves out those nested in it."""
+        return self._recorder.clock() - self._thread.spent
+
     def keep_start(self, take: Callable[[], Any]) -> None:
         """Keep what the stepper needs to make this call again, if values are being watched."""
         if self._recorder.control.checks or self._watched:
@@ -191,7 +194,8 @@ class GraphCall:
         started: int,
     ) -> Sequence[Output | None]:
         """Record one node's execution. Returns what stands for each output as a later input."""
-        ended, recorder = self.clock(), self._recorder
+        recorder = self._recorder
+        ended = recorder.clock()
         tokens: list[Output | None] = [None] * len(values)
         if recorder.closed:
             return tokens
@@ -201,7 +205,7 @@ class GraphCall:
             kind, extra = log.node.kind, self._watched.get(log)
             if kind == "feed" or not (inputs or kind == "op"):
                 arguments = self._numpy_origin(values)
-            timing = self._where, ended, ended - started, thread.number
+            timing = self._where, ended, ended - thread.spent - started, thread.number
             if len(values) == 1 and not extra:
                 tokens[0] = recorder.repeat(log, arguments, values[0], *timing)
             if not tokens or tokens[0] is None:
@@ -215,7 +219,7 @@ class GraphCall:
                 self._writer.write(name, values)
             if recorder.arrays.dead:
                 recorder.arrays.sweep()
-            thread.spent += self.clock() - started
+            thread.spent = recorder.clock() - started
         except Exception as error:
             absorb(recorder, error)
         return tokens
@@ -247,7 +251,7 @@ class GraphCall:
             return
         try:
             arguments: list[Operand] = [token or UNKNOWN for token in inputs]
-            timing = self._where, self.clock(), 0, self._thread.number
+            timing = self._where, recorder.clock(), 0, self._thread.number
             record = recorder.record(self._logs.find(name), arguments, (), *timing)
             recorder.events.add("exception", record)
         except Exception as error:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
 
 from nbdebug.run.model import Array, Health
-from nbdebug.run.summary import chunks
+from nbdebug.run.summary import CHUNK, chunks
 
 CLEAN = Health()
+_LEAST_ROW = 32  # elements; shorter rows are not worth a call of BLAS each
 
 # Skips the __array_function__ dispatch. Unlike dot, vdot ignores floating-point flags.
 vdot: Any = getattr(np.vdot, "__wrapped__", np.vdot)
@@ -18,9 +20,18 @@ vdot: Any = getattr(np.vdot, "__wrapped__", np.vdot)
 
 def without_repeats(array: Array) -> Array:
     """A broadcast view with its repeated axes cut to length 1."""
-    if 0 not in array.strides:
+    strides = array.strides
+    if 0 not in strides or all(s or n < 2 for s, n in zip(strides, array.shape, strict=True)):
         return array
-    return array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
+    return array[tuple(slice(None) if stride else slice(1) for stride in strides)]
+
+
+def top_bytes(dtype: np.dtype[Any]) -> slice:
+    """Picks each float's sign and highest exponent bits from an array's bytes.
+
+    They are 0x7F or 0xFF in every NaN and Inf, and otherwise only near the largest float.
+    """
+    return slice(dtype.itemsize - 1 if sys.byteorder == "little" else 0, None, dtype.itemsize)
 
 
 def check(array: Array) -> tuple[Health, float | None]:
@@ -38,9 +49,18 @@ def check(array: Array) -> tuple[Health, float | None]:
 
 
 def sum_of_squares(array: Array) -> float:
-    if array.dtype.char in "fd" and array.flags.forc:
-        flat = array.ravel("K")
-        return float(vdot(flat, flat))
+    if array.dtype.char in "fd":
+        if array.size <= CHUNK:
+            flat = array.ravel("K")
+            return float(vdot(flat, flat))
+        rows = array.transpose(sorted(range(array.ndim), key=lambda at: -abs(array.strides[at])))
+        # Anything else would be copied whole on its way to BLAS.
+        if array.dtype.isnative and array.flags.aligned:
+            if rows.flags.c_contiguous:
+                return float(vdot(rows, rows))
+            if rows.shape[-1] >= _LEAST_ROW:
+                with np.errstate(all="ignore"):
+                    return float(np.vecdot(rows, rows).sum())
     with np.errstate(all="ignore"):
         pieces = (p.astype(np.float32) if p.dtype.char == "e" else p for p in chunks(array))
         return sum(float(vdot(piece, piece).real) for piece in pieces)
@@ -59,10 +79,12 @@ def _count(array: Array, repeats: int) -> tuple[Health, float]:
             is_inf = ~(is_nan | good)
             if first_inf is None:
                 first_inf = _index(offset + int(is_inf.argmax()), array.shape)
-            negative = int(np.count_nonzero(piece.real[is_inf] == -math.inf))
+            negative = int(np.count_nonzero(is_inf & (piece.real == -math.inf)))
             pos_inf, neg_inf = pos_inf + infs - negative, neg_inf + negative
         if finite:
-            norm = math.hypot(norm, _scaled_norm(piece[good]))
+            rest = piece[good]
+            squares = sum_of_squares(rest)
+            norm = math.hypot(norm, squares**0.5 if 0 < squares < math.inf else _scaled_norm(rest))
         nan, offset = nan + nans, offset + piece.size
     health = Health(nan * repeats, pos_inf * repeats, neg_inf * repeats, first_nan, first_inf)
     return health, norm * math.sqrt(repeats)

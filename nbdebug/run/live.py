@@ -6,15 +6,19 @@ so a long loop leaves no chain behind.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from nbdebug.run.debug_ops import DebugOp
+from nbdebug.run.health import check
 from nbdebug.run.model import Array, Health, Layout, Loop, Node, Opaque, Signature
 from nbdebug.run.summary import Summary
 
 TREND_POINTS = 256  # a node's trend has between this many points and twice as many
+_PLAIN_GROUPS: dict[int, tuple[Any, ...]] = {}
 
 
 class Uninitialized(NamedTuple):
@@ -44,10 +48,35 @@ class Output:
     ended: int
     layout: Layout
     facts: Facts
-    norm: float | None
+    known_norm: float | None
     key: int  # id() of the array, to find it while it lives
-    value: Array | None = None
+    # An array or a scalar; or a tiny array's bytes, whose norm is left until it is asked for.
+    copy: Any = None
     is_numpy = True
+
+    @property
+    def value(self) -> Array | None:
+        if self.copy is not None and type(self.copy) is not np.ndarray:
+            self._unpack()
+        value: Array | None = self.copy
+        return value
+
+    @value.setter
+    def value(self, value: Array | None) -> None:
+        self.known_norm, self.copy = self.norm, value
+
+    @property
+    def norm(self) -> float | None:
+        if type(self.copy) is bytes:
+            self._unpack()
+        return self.known_norm
+
+    def _unpack(self) -> None:
+        copy = self.copy
+        if type(copy) is bytes:
+            copy = np.ndarray(self.layout.shape, self.layout.dtype, copy)
+            self.known_norm = check(copy)[1]
+        self.copy = None if copy is None else np.asarray(copy)
 
 
 class Number(Output):
@@ -83,8 +112,13 @@ class Group:
 
     def __init__(self, kind: type, items: list[Operand]) -> None:
         self.kind, self.items = kind, items
-        self.layout: tuple[Any, ...] = tuple([item.layout for item in items])
-        self.is_numpy: bool = any(item.is_numpy for item in items)
+        layout = tuple([item.layout for item in items])
+        has_tensors = layout.count(None) < len(layout)
+        # One object for all groups of plain values, which the short way then knows at a glance.
+        self.layout: tuple[Any, ...] = (
+            layout if has_tensors else _PLAIN_GROUPS.setdefault(len(layout), layout)
+        )
+        self.is_numpy: bool = has_tensors and any(item.is_numpy for item in items)
 
 
 Operand: TypeAlias = Output | Stale | Plain | Group
@@ -119,6 +153,18 @@ class Record(NamedTuple):
     traced: tuple[int, int] | None  # tracemalloc's peak and residual bytes
 
 
+# An execution that took the short way: its output, arguments, nanos, allocated bytes and thread.
+Brief: TypeAlias = tuple[Output, list[Operand], int, int, int]
+
+
+def as_record(execution: Record | Brief) -> Record:
+    if isinstance(execution, Record):
+        return execution
+    o, arguments, nanos, allocated, thread = execution
+    fields = o.id, o.log, o.index, o.where, arguments, (o,), o.ended, nanos, allocated, thread, None
+    return tuple.__new__(Record, fields)
+
+
 @dataclass(slots=True, eq=False)
 class Tally:
     """Running sums for one signature."""
@@ -127,34 +173,45 @@ class Tally:
     allocated: int  # by each execution
 
 
+# Given an execution's result and arguments: True if it is plainly harmless.
+Guard: TypeAlias = Callable[[Any, list[Operand]], bool]
+
+
 class Recheck(NamedTuple):
     """When the checks next need to see a node whose executions stay alike."""
 
     after: int = 1 << 62  # executions from now; 1 is the very next
-    # Given each execution's result and arguments meanwhile: True if it is plainly harmless.
-    guard: Callable[[Any, list[Operand]], bool] | None = None
+    guard: Guard | None = None  # sees each execution meanwhile
 
 
 @dataclass(slots=True, eq=False)
 class Steady:
-    """A node's last execution, when the next one like it needs nothing but the routine."""
+    """One of a node's executions, when the next one like it needs nothing but the routine."""
 
-    until: int  # the execution index that takes the full way again
-    guard: Callable[[Any, list[Operand]], bool] | None
-    inputs: list[Any]
     kind: type
     shape: tuple[int, ...]
-    strides: tuple[int, ...]
+    strides: tuple[int, ...] | None
     dtype: Any
+    arity: int  # how many arguments, or -1 if the first and the last are not all of them
+    first_input: Any  # a layout
+    last_input: Any
+    is_fresh: bool  # the result was a new array with memory of its own
     is_view: bool
     reuses: bool  # the result was an operand's own array
     in_place: bool
+    is_found: bool
+    guard: Guard | None
+    due: int  # the execution index at which there are chores to do
+    until: int  # the execution index that takes the full way again
     allocated: int
     signature: Signature
+    output_class: type[Output]
     layout: Layout
     facts: Facts
-    squares: Callable[[Any, Any], Any] | None  # called with the value twice, as vdot is
-    copies: bool
+    top_bytes: slice | None  # of a tiny array, which is checked and copied as bytes
+    check: Callable[[Any], tuple[Health, float | None]] | None
+    is_simple: bool  # vdot alone can do the check
+    copy: Callable[[Any], Any] | None
 
 
 @dataclass(slots=True, eq=False)
@@ -170,13 +227,23 @@ class NodeLog:
     steps: int = 0
     step: Step | None = None
     tallies: dict[Any, Tally] = field(default_factory=dict)
-    steady: Steady | None = None
+    steady: Steady | None = None  # None also voids the variants
+    variants: dict[Hashable, Steady] = field(default_factory=dict)
     producers: dict[tuple[NodeLog, int], None] = field(default_factory=dict)
     patterns: set[Any] = field(default_factory=set)  # of NaN and Inf, already given an event
     watches: dict[str, tuple[DebugOp, ...]] = field(default_factory=dict)  # by dtype
     trend: list[tuple[int, int | None, float]] = field(default_factory=list)
     trend_stride: int = 1
     next_trend: int = 0
+
+    def note_producers(self, arguments: list[Operand]) -> None:
+        for operand in arguments:
+            if isinstance(operand, Output):
+                self.producers[operand.log, operand.slot] = None
+            elif type(operand) is Stale:
+                self.note_producers([operand.output, operand.write])
+            elif type(operand) is Group:
+                self.note_producers(operand.items)
 
     def add_trend(self, index: int, step: int | None, norm: float) -> None:
         if len(self.trend) >= 2 * TREND_POINTS:
@@ -195,7 +262,7 @@ class LoopLog:
     stride: int = 1  # one pass in this many is kept
     thinned: bool = False
     steps: list[Step] = field(default_factory=list)  # those with kept records
-    offered_at_start: tuple[int, int] = (0, 0)
+    offered_at_start: tuple[int, int, int] = (0, 0, 0)
 
 
 @dataclass(slots=True, eq=False)

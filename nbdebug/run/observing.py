@@ -66,7 +66,7 @@ def observe(
     if not missing and seen.array is not None:
         summary = None if seen.mask is None else summarize(seen.elements)
         if snapshot_bytes(seen.array) <= small_bytes:
-            output.value = snapshot(seen.array)
+            output.copy = snapshot(seen.array)
     names = tuple(name for name in ops if name == IDENTITY or name in dumps)
     output.facts = Facts(found, names, missing, dumps or None, summary)
     return seen
@@ -86,7 +86,7 @@ def _check(output: Output, seen: Seen) -> Health | None:
         return None
     if seen.mask is not None and array.dtype.kind in "fc":
         array = np.where(seen.mask, array.dtype.type(), array)
-    found, output.norm = health.check(array)
+    found, output.known_norm = health.check(array)
     if found.bad:
         output.layout = seen.layout._replace(has_nan=found.nan > 0, has_inf=found.inf > 0)
     if output.norm is not None and not output.slot and output.index >= log.next_trend:

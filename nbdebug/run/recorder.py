@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nbdebug.run import steady
+from nbdebug.run import repeating, steady
 from nbdebug.run.arrays import MOST_ARRAYS, LiveArrays
+from nbdebug.run.call_starts import CallStarts
 from nbdebug.run.control import Control
 from nbdebug.run.debug_ops import DebugOp
 from nbdebug.run.events import EventLog
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from nbdebug.run.stopping import Prompt
 
 _UNOBSERVED = Layout((), "", 0), Facts()
+_NUMPY_VALUES = np.ndarray, np.generic
 
 
 class Recorder:
@@ -63,6 +65,7 @@ class Recorder:
         self.graphs: dict[int, GraphLogs] = {}
         self.session_loop: LoopLog | None = None
         self.session_call: SessionCall | None = None
+        self.call_starts = CallStarts(self.retention.budget // 10)
         self.sources: dict[str, Source] = {}
         self.unseen: dict[Unseen, None] = {}
         self.failure: Failure | None = None
@@ -83,7 +86,7 @@ class Recorder:
         self.main_thread = self.thread()
         self.started = self.clock()
 
-    repeat = steady.repeat
+    repeat = repeating.repeat
 
     def stop_recording(self) -> None:
         self.closed = True
@@ -100,6 +103,7 @@ class Recorder:
         self.placements.close()
         self.events.events.clear()
         self.graphs.clear()
+        self.call_starts.clear()
         self.variables.clear()
 
     def thread(self) -> ThreadState:
@@ -161,7 +165,7 @@ class Recorder:
             for slot, value in enumerate(values):
                 if value is None:
                     continue
-                kind = Output if issubclass(type(value), np.ndarray | np.generic) else Number
+                kind = Output if issubclass(type(value), _NUMPY_VALUES) else Number
                 place = execution_id, log, index, slot, where, ended
                 outputs.append(output := kind(*place, *_UNOBSERVED, None, id(value)))
                 extra = extra_ops.get(slot, ()) if extra_ops else ()
@@ -178,15 +182,13 @@ class Recorder:
             overwritten = [] if log.output_dtypes or result is Result.FOUND else reused
             recheck = self._retain(record, seen, overwritten if target is None else [target])
             tally = self._tallies.count(record)
-            log.steady = None
             is_special = extra_ops or (self.injector and self.injector.aimed_at(log.node.name))
             if tally and len(values) == len(outputs) == 1 and not is_special:
                 state = record, tally, values[0], seen[0], bool(reused), result, recheck
-                log.steady = steady.steady_state(self, *state)
-            if not execution_id & steady.HOUSEKEEPING:
-                self._tidy()
-        if self.on_tick is not None:
-            self.on_tick()
+                steady.settle(log, steady.steady_state(self, *state), values[0], arguments)
+            else:
+                log.steady = None
+        self.tidy()
         return record
 
     def add_alias(self, name: str, output: Output, value: Any) -> None:
@@ -200,7 +202,7 @@ class Recorder:
             return
         with self.lock:
             seen = observe(self, output, value, Result.COMPUTED)
-            for record in list(self.window):
+            for record in self.retention.recent():
                 if record.id == output.id:
                     arrays = [_copyable(o, seen) if o is output else None for o in record.outputs]
                     self.retention.pin(record, arrays)
@@ -225,9 +227,8 @@ class Recorder:
             if result is Result.IN_PLACE:
                 self.arrays.note_write(value, output, whole=True)
             return allocated
-        # Bools and small ints are shared objects, so their identity says nothing.
-        elif kind is float or (issubclass(kind, np.generic) and kind is not np.bool_):
-            self.arrays.add_scalar(value, output)
+        else:
+            self.arrays.note_scalar(value, output)
         return 0
 
     def _retain(self, record: Record, seen: list[Seen], overwritten: list[Any]) -> Recheck:
@@ -255,17 +256,22 @@ class Recorder:
         finally:
             thread.busy = was_busy
 
-    def _tidy(self) -> None:
+    def tidy(self) -> None:
         """Keep the cost of knowing the program's live arrays bounded, however many it holds."""
         entries = self.arrays.entries
-        if len(entries) > self._tracked_at_last_tidy + WINDOW:
-            for entry in list(entries.values()):
-                output = entry.output
-                if output.id < self.latest_id - WINDOW and output.id not in self.retention.kept:
-                    output.value = None
-            if len(entries) > MOST_ARRAYS:
-                self.arrays.forget_oldest()
+        growth = len(entries) - self._tracked_at_last_tidy
+        if growth > WINDOW:
+            with self.lock:
+                for entry in list(itertools.islice(reversed(entries.values()), growth + WINDOW)):
+                    output = entry.output
+                    if output.id < self.latest_id - WINDOW and output.id not in self.retention.kept:
+                        output.value = None
+                if len(entries) > MOST_ARRAYS:
+                    self.arrays.forget_oldest()
+        if not 0 <= growth <= WINDOW:
             self._tracked_at_last_tidy = len(entries)
+        if self.on_tick is not None:
+            self.on_tick()
 
 
 def _copyable(output: Output, seen: Seen) -> Array | None:

@@ -9,9 +9,18 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
-from nbdebug.run.live import LoopLog, Output, Pass, Record, Stale, Step, tensors_in
+from nbdebug.run.live import (
+    Brief,
+    LoopLog,
+    Output,
+    Pass,
+    Record,
+    Stale,
+    Step,
+    as_record,
+    tensors_in,
+)
 from nbdebug.run.model import Array, Loop
 from nbdebug.run.summary import summarize
 from nbdebug.run.values import snapshot, snapshot_bytes
@@ -20,16 +29,10 @@ WINDOW = 2_048
 MOST_RECORDS = 100_000
 RECORD_BYTES = 500  # roughly what a record costs without its values
 _SAMPLE_RECORDS = 8_000
+_HEAVY_SAMPLE_RECORDS = 1_000  # for a loop whose outputs outgrow the budget
 _SAMPLE_PASSES = 200
 _MOST_SUMMARISED = 1 << 24  # elements; a summary of more would take seconds
 _MOST_PINNED_CAUSES = 200
-
-
-@dataclass(slots=True)
-class _Kept:
-    record: Record
-    nbytes: int
-    essential: bool
 
 
 class Retention:
@@ -37,15 +40,18 @@ class Retention:
         self.budget = budget
         # A sixteenth is the window's, and an eighth is saved for findings and final values.
         self.small_bytes = min(8_192, budget // 16 // WINDOW)
+        self.largest_copy = budget // 4
         self._pinning_limit = budget * 15 // 16
         self._limit = budget * 13 // 16
-        self.window: deque[Record] = deque(maxlen=WINDOW)
-        self.kept: dict[int, _Kept] = {}
+        self.window: deque[Record | Brief] = deque(maxlen=WINDOW)
+        self.kept: dict[int, Record] = {}
+        self._charges: dict[int, int] = {}  # bytes, for each kept record
+        self._essential: set[int] = set()
         self.used = 0
         self.loops: list[LoopLog] = []
         no_loop = LoopLog(Loop(""))
         self.outside = Pass(no_loop, 0, None, None, Step(no_loop, None), keeping=True)
-        self._offered_bytes = self._offered_records = 0
+        self._offered_bytes = self._offered_records = self._output_bytes = 0
         self._watched_ids: list[int] = []
         self._watch_stride = 1
         self._step_values: deque[tuple[Output, int]] = deque()
@@ -63,7 +69,7 @@ class Retention:
         if not (outermost or outer.keeping):
             return Pass(log, number, length, outer, outer.step, False)
         if number == 0:
-            log.offered_at_start = self._offered_bytes, self._offered_records
+            log.offered_at_start = self._offered_bytes, self._offered_records, self._output_bytes
         elif number == 1 and length and log.stride == 1:
             self._plan(log, length)
         # Only the first time that a loop runs is its last pass special.
@@ -79,25 +85,24 @@ class Retention:
         nbytes = self._offered_bytes - log.offered_at_start[0]
         records = self._offered_records - log.offered_at_start[1]
         left = length - 1
-        if self.used + left * nbytes <= self._limit and (
-            len(self.kept) + left * records <= MOST_RECORDS
-        ):
+        # With or without their values, as under `-p`, the same runs count as long.
+        is_heavy = left * (self._output_bytes - log.offered_at_start[2]) > self._limit
+        most = _SAMPLE_RECORDS if is_heavy else MOST_RECORDS - len(self.kept)
+        if self.used + left * nbytes <= self._limit and left * records <= most:
             return
-        passes = min(self.budget // 8 // nbytes, _SAMPLE_RECORDS // records) if records else 1
+        sample = _HEAVY_SAMPLE_RECORDS if is_heavy else _SAMPLE_RECORDS
+        passes = min(self.budget // 8 // nbytes, sample // records) if records else 1
         log.stride = 1 << (length // max(1, min(passes, _SAMPLE_PASSES))).bit_length()
 
     def offer(self, record: Record, arrays: Sequence[Array | None], selected: bool) -> None:
         """Keep a record and copies of its watched arrays if the policy wants them."""
         where, index = record.where, record.execution_index
         nbytes = RECORD_BYTES + sum(self._cost(array) for array in arrays)
-        if where.keeping and record.log.node.kind != "feed":
-            self._offered_bytes += nbytes
-            self._offered_records += 1
+        if where.keeping:
+            self._count_offer(record, nbytes)
         essential = index == 0
         watched = selected and index % self._watch_stride == 0
-        # Powers of two sample a step that is too long to keep, and cost little.
-        sampled = where.keeping or (not where.step.whole and where.step.record_ids is not None
-                                    and index & (index - 1) == 0)  # fmt: skip
+        sampled = where.keeping or _samples_long_step(where, index)
         if not (essential or watched or sampled):
             return
         if self._make_room(nbytes, where.step, essential or where.step.pinned):
@@ -112,6 +117,23 @@ class Retention:
             self._watched_ids.append(record.id)
         if sampled:
             self._join(where.step, record.id)
+
+    def offer_brief(self, brief: Brief, uncopied: Array | None) -> None:
+        """As `offer`, for an execution that took the short way."""
+        output = brief[0]
+        where, key = output.where, output.id
+        if not (where.keeping or _samples_long_step(where, output.index)):
+            return
+        nbytes = RECORD_BYTES + (0 if output.copy is None else output.layout.nbytes)
+        is_routine = where.keeping and uncopied is None and len(self.kept) < MOST_RECORDS
+        if not is_routine or self.used + nbytes > self._limit:
+            self.offer(as_record(brief), [output.value if uncopied is None else uncopied], False)
+            return
+        self.kept[key] = record = as_record(brief)
+        self._charges[key] = nbytes
+        self._count_offer(record, nbytes)
+        self.used += nbytes
+        self._join(where.step, key)
 
     def hold_for_step(self, output: Output, array: Array) -> None:
         """Copy a value until its step is over, in case the program is stopped in that step."""
@@ -140,7 +162,7 @@ class Retention:
 
     def pin_causes(self, record: Record) -> None:
         """Pin the nearest ancestors of a record that are still in the window."""
-        recent = {other.id: other for other in list(self.window)}
+        recent = {other.id: other for other in self.recent()}
         queue, pinned = deque([record]), 0
         while queue and pinned < _MOST_PINNED_CAUSES and self.used < self._pinning_limit:
             for operand in tensors_in(queue.popleft().arguments):
@@ -152,7 +174,7 @@ class Retention:
                         pinned += 1
 
     def pin_window(self) -> None:
-        for record in list(self.window):
+        for record in self.recent():
             if self.used < self._pinning_limit:
                 self._keep(record, (), essential=True)
 
@@ -171,37 +193,44 @@ class Retention:
     def copy(self, array: Array, step: Step) -> Array | None:
         nbytes = snapshot_bytes(array)
         return (
-            snapshot(array) if nbytes <= self.budget // 4 and self.reserve(nbytes, step) else None
+            snapshot(array) if nbytes <= self.largest_copy and self.reserve(nbytes, step) else None
         )
 
+    def recent(self) -> list[Record]:
+        return list(map(as_record, list(self.window)))
+
     def records(self) -> list[Record]:
-        by_id = {record.id: record for record in list(self.window)}
-        by_id.update((key, kept.record) for key, kept in self.kept.items())
+        by_id = {record.id: record for record in self.recent()} | self.kept
         return [by_id[key] for key in sorted(by_id)]
 
     def close(self) -> None:
-        self.kept.clear()
-        self.window.clear()
-        self._step_values.clear()
+        for held in (self.kept, self._charges, self._essential, self.window, self._step_values):
+            held.clear()
+
+    def _count_offer(self, record: Record, nbytes: int) -> None:
+        if record.log.node.kind != "feed":
+            self._offered_bytes += nbytes
+            self._offered_records += 1
+            for output in record.outputs:
+                self._output_bytes += output.layout.nbytes
 
     def _cost(self, array: Array | None) -> int:
         nbytes = 0 if array is None else snapshot_bytes(array)
-        return nbytes if nbytes <= self.budget // 4 else 0
+        return nbytes if nbytes <= self.largest_copy else 0
 
     def _keep(self, record: Record, arrays: Sequence[Array | None], essential: bool) -> None:
         for output, array in zip(record.outputs, arrays, strict=False):
             if array is None or output.value is not None:
                 continue
-            if snapshot_bytes(array) <= self.budget // 4:
+            if snapshot_bytes(array) <= self.largest_copy:
                 output.value = snapshot(array)
             else:
                 _explain(output, array, "too_large", summarise=essential)
         nbytes = RECORD_BYTES + sum(self._cost(output.value) for output in record.outputs)
-        if before := self.kept.get(record.id):
-            self.used -= before.nbytes
-            essential |= before.essential
-        self.kept[record.id] = _Kept(record, nbytes, essential)
-        self.used += nbytes
+        self.used += nbytes - self._charges.get(record.id, 0)
+        self.kept[record.id], self._charges[record.id] = record, nbytes
+        if essential:
+            self._essential.add(record.id)
 
     def _summarise(self, record: Record, arrays: Sequence[Array | None]) -> None:
         for output, array in zip(record.outputs, arrays, strict=False):
@@ -268,13 +297,13 @@ class Retention:
 
     def _thin_watched(self) -> bool:
         spare = [key for key in self._watched_ids if key in self.kept]
-        spare = [key for key in spare if not self.kept[key].essential]
+        spare = [key for key in spare if key not in self._essential]
         if not spare:
             return False
         self._watch_stride *= 2
         self._watched_ids = []
         for key in spare:
-            record = self.kept[key].record
+            record = self.kept[key]
             if record.execution_index % self._watch_stride:
                 record.where.step.whole, record.where.step.log.thinned = False, True
                 self._drop(key)
@@ -283,15 +312,18 @@ class Retention:
         return True
 
     def _drop(self, record_id: int) -> bool:
-        kept = self.kept.get(record_id)
-        if kept is None or kept.essential:
+        if record_id not in self.kept or record_id in self._essential:
             return False
-        del self.kept[record_id]
-        self.used -= kept.nbytes
-        for output in kept.record.outputs:
+        self.used -= self._charges.pop(record_id)
+        for output in self.kept.pop(record_id).outputs:
             if output.value is not None and output.value.nbytes > self.small_bytes:
                 output.value = None
         return True
+
+
+def _samples_long_step(where: Pass, index: int) -> bool:
+    """Powers of two sample a step that is too long to keep, and cost little."""
+    return not (index & (index - 1) or where.step.whole or where.step.record_ids is None)
 
 
 def _explain(output: Output, array: Array, missing: str, *, summarise: bool) -> None:

@@ -1,31 +1,57 @@
-"""The short way to record an execution that is just like its node's last.
-
-Nearly every execution of a long loop takes it, so `repeat` is written for speed and takes no lock.
-It is `Recorder.record` with all that cannot apply left out; `steady_state` decides what cannot.
-"""
+"""Deciding when a node's next executions may take the short way, which `repeating` is."""
 
 from __future__ import annotations
 
-from math import inf, sqrt
+import math
+from collections.abc import Hashable
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nbdebug.run import health
-from nbdebug.run.live import Facts, NodeLog, Operand, Output, Pass, Recheck, Record, Steady, Tally
-from nbdebug.run.model import Array
+from nbdebug.run.checks import ops
+from nbdebug.run.live import (
+    Facts,
+    Guard,
+    NodeLog,
+    Number,
+    Operand,
+    Output,
+    Recheck,
+    Record,
+    Stale,
+    Steady,
+    Tally,
+    tensors_in,
+)
+from nbdebug.run.model import Array, Health, Layout
 from nbdebug.run.names import IDENTITY
 from nbdebug.run.observing import Result
-from nbdebug.run.values import Seen
+from nbdebug.run.values import Seen, snapshot
 
 if TYPE_CHECKING:
     from nbdebug.run.recorder import Recorder
 
-HOUSEKEEPING = 4_095  # a mask: one execution in 4,096 takes the full way
-ndarray = np.ndarray
+_MOST_VARIANTS = 32
+_MOST_PACKED = 256  # elements; past this, vdot is quicker than reading the exponents
+_SAFE_NORM = 1e18  # its square fits a float32
+_NUMBERS = (float, int, bool)
 _layout_of = attrgetter("layout")
-_new_tuple = tuple.__new__
+
+
+def variant_key(value: Any, arguments: list[Operand]) -> Hashable:
+    kind = type(value)
+    return id(kind), value.shape if kind is np.ndarray else (), *map(_layout_of, arguments)
+
+
+def settle(log: NodeLog, steady: Steady | None, value: Any, arguments: list[Operand]) -> None:
+    """Make this the node's steady state. A node that cycles through shapes has one for each."""
+    if steady is None or log.steady is None or len(log.variants) >= _MOST_VARIANTS:
+        log.variants.clear()
+    if steady is not None:
+        log.variants[variant_key(value, arguments)] = steady
+    log.steady = steady
 
 
 def steady_state(
@@ -40,150 +66,102 @@ def steady_state(
 ) -> Steady | None:
     """What the next execution must be like to take the short way; None if none may."""
     output, control, kind = record.outputs[0], recorder.control, type(value)
-    is_numpy = kind is ndarray or (issubclass(kind, np.number) and kind.__module__ == "numpy")
-    if not is_numpy or seen.missing or output.layout is not seen.layout or recorder.tracer:
+    is_array, layout, arguments = kind is np.ndarray, output.layout, record.arguments
+    if seen.missing or recorder.tracer or not (is_array or _is_scalar(kind)):
         return None
-    is_view = kind is ndarray and value.base is not None
-    if is_view and (record.allocated or (value.size > 1 and not _is_dense(value))):
+    watches = control.debug_ops(record.log, layout.dtype)
+    is_small = layout.nbytes <= recorder.retention.small_bytes
+    is_bad = layout.has_nan or layout.has_inf
+    if watches and (control.selection.narrows or [op.name for op in watches] != [IDENTITY]):
         return None
-    ops = control.debug_ops(record.log, seen.layout.dtype)
-    is_small = seen.layout.nbytes <= recorder.retention.small_bytes
-    if ops and (control.selection.narrows or [op.name for op in ops] != [IDENTITY]):
+    if watches and control.filter and (is_bad or not (control.health_field and is_small)):
         return None
-    if ops and control.filter and not (control.health_field and is_small):
+    guard, story = recheck.guard, _story(arguments)
+    if story and is_bad and _depends_on_elements(record):
         return None
-    squares = None
-    if output.norm is not None:
-        is_simple = value.dtype.char in "fd" and value.flags.c_contiguous
-        squares = health.vdot if is_simple else _sum_of_squares
-    index = record.execution_index
+    is_dense = not is_array or health.without_repeats(value) is value
+    is_simple = (
+        is_array
+        and output.norm is not None
+        and output.norm < _SAFE_NORM
+        and not is_bad
+        and value.dtype.char in "fd"
+        and value.flags.carray
+    )
+    copies = bool(watches) and is_small
+    packs = is_simple and copies and 0 < value.size <= _MOST_PACKED and _is_named(value, layout)
+    inputs = [argument.layout for argument in arguments]
+    is_view = is_array and value.base is not None
+    is_apart = result is Result.STORED or is_view or reuses or not is_array
     return Steady(
-        # Retention samples long steps at the powers of two.
-        until=min(1 << index.bit_length(), index + recheck.after),
-        guard=recheck.guard,
-        inputs=[argument.layout for argument in record.arguments],
         kind=kind,
-        shape=value.shape,
-        strides=value.strides,
-        dtype=value.dtype,
+        shape=layout.shape,
+        # A vector that owns its memory has only one possible stride.
+        strides=value.strides if is_array and (is_apart or value.ndim > 1) else None,
+        dtype=value.dtype if is_array else None,
+        arity=len(inputs) if len(inputs) <= 2 else -1,
+        first_input=inputs[0] if inputs else None,
+        last_input=inputs[-1] if inputs else None,
+        is_fresh=not is_apart,
         is_view=is_view,
         reuses=reuses,
         in_place=result is Result.IN_PLACE,
+        is_found=result is Result.FOUND,
+        guard=_same_story(story, guard) if story else guard,
+        due=0,
+        until=record.execution_index + recheck.after,
         allocated=record.allocated,
         signature=tally.signature,
-        layout=output.layout,
-        facts=Facts(output.facts.health, output.facts.debug_ops, "" if ops else "unwatched"),
-        squares=squares,
-        copies=bool(ops) and is_small,
+        output_class=Number if kind in _NUMBERS else Output,
+        layout=layout,
+        facts=Facts(output.facts.health, output.facts.debug_ops, "" if watches else "unwatched"),
+        top_bytes=health.top_bytes(value.dtype) if packs else None,
+        check=None if output.norm is None else health.check if is_array else _check_scalar,
+        is_simple=is_simple,
+        copy=None if not copies else _copy if is_dense else snapshot,
     )
 
 
-def repeat(
-    recorder: Recorder,
-    log: NodeLog,
-    arguments: list[Operand],
-    value: Any,
-    where: Pass,
-    ended: int,
-    nanos: int,
-    thread: int,
-    target: Array | None = None,
-) -> Output | None:
-    """Record the execution if it is like the last; otherwise do nothing and return None."""
-    steady, index = log.steady, log.count
-    kind: Any = type(value)
-    if (
-        steady is None
-        or kind is not steady.kind
-        or where.keeping
-        or index >= steady.until
-        or not ~recorder.latest_id & HOUSEKEEPING
-        or value.shape != steady.shape
-        or value.strides != steady.strides
-        or value.dtype is not steady.dtype
-        or [*map(_layout_of, arguments)] != steady.inputs
-    ):
-        return None
-    arrays, key = recorder.arrays, id(value)
-    entry = buffer = None
-    if kind is ndarray and target is None:
-        entry = arrays.entries.get(key)
-        if entry is not None and entry() is value:
-            if not steady.reuses:
-                return None
-        elif steady.reuses or (value.base is not None) is not steady.is_view:
-            return None
-        else:
-            entry = None
-            if steady.is_view:
-                owner = arrays.entry(value.base)
-                buffer = owner.buffer if owner else None
-                if not buffer or buffer.may_have_nan or buffer.may_have_inf:
-                    return None
-                if buffer.uninitialized and not buffer.write:
-                    return None
-    if steady.guard is not None and not steady.guard(value, arguments):
-        return None
-    norm = None
-    if steady.squares is not None:
-        squares = steady.squares(value, value)
-        if not squares < inf:
-            return None
-        norm = sqrt(squares)
-    recorder.latest_id = execution_id = next(recorder.ids)
-    index = log.count
-    log.count = index + 1
-    signature, step = steady.signature, where.step
-    signature.count += 1
-    signature.nanos += nanos
-    step.log.loop.executions += 1
-    if log.step is not step:
-        log.step = step
-        log.steps += 1
-    copy = (
-        value.copy("K") if steady.copies and kind is ndarray else value if steady.copies else None
-    )
-    output = Output(
-        execution_id, log, index, 0, where, ended, steady.layout, steady.facts, norm, key, copy
-    )
-    if index >= log.next_trend and norm is not None:
-        log.add_trend(index, step.number, norm)
-    if target is not None:
-        arrays.note_write(target, output, whole=False)
-    elif kind is not ndarray:
-        arrays.add_scalar(value, output)
-    elif entry is None:
-        arrays.add(value, output, steady.allocated).buffer = buffer
-    else:
-        entry.output = output
-        if steady.in_place and entry.buffer is not None:
-            arrays.note_write(value, output, whole=True)
-    allocated = steady.allocated
-    recorder.window.append(
-        _new_tuple(
-            Record,
-            (
-                execution_id,
-                log,
-                index,
-                where,
-                arguments,
-                (output,),
-                ended,
-                nanos,
-                allocated,
-                thread,
-                None,
-            ),
-        )
-    )
-    return output
+def _is_named(array: Array, layout: Layout) -> bool:
+    """Whether the layout's name for the dtype is enough to read the array's bytes."""
+    return array.dtype.isnative and layout.dtype in ("float32", "float64")
 
 
-def _is_dense(view: Array) -> bool:
-    """Whether a view repeats no element, as a broadcast one does."""
-    return all(stride or size == 1 for stride, size in zip(view.strides, view.shape, strict=True))
+def _is_scalar(kind: type) -> bool:
+    if issubclass(kind, (np.integer, np.floating, np.bool_)):
+        return kind.__module__ == "numpy" and kind is not np.timedelta64
+    return any(kind is number for number in _NUMBERS)
 
 
-def _sum_of_squares(value: Any, _: Any) -> float:
-    return health.sum_of_squares(np.asarray(value))
+def _check_scalar(value: Any) -> tuple[Health, float | None]:
+    size = math.fabs(value)
+    return (health.CLEAN, size) if size < _SAFE_NORM else health.check(np.asarray(value))
+
+
+def _copy(value: Any) -> Any:
+    return value.copy("K") if type(value) is np.ndarray else value
+
+
+def _story(arguments: list[Operand]) -> list[tuple[Any, Any]]:
+    """Where each operand with a NaN or Inf came from, and how many it has."""
+    return [
+        (operand.output.log, operand.write.log)
+        if isinstance(operand, Stale)
+        else (operand.log, operand.facts.health)
+        for operand in tensors_in(arguments)
+        if operand.layout.has_nan or operand.layout.has_inf
+    ]
+
+
+def _same_story(story: list[tuple[Any, Any]], guard: Guard | None) -> Guard:
+    def is_same(result: Any, arguments: list[Operand]) -> bool:
+        return _story(arguments) == story and (guard is None or guard(result, arguments))
+
+    return is_same
+
+
+def _depends_on_elements(record: Record) -> bool:
+    """Whether only a look at its operands can tell if an op made a bad value or passed one on."""
+    op = ops.operation(record.log.node)
+    is_stale = any(isinstance(operand, Stale) for operand in tensors_in(record.arguments))
+    return op == "Select" or (is_stale and op not in ops.MOVES)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 BINS = 24
-_CHUNK = 1 << 16
+CHUNK = 1 << 16
 
 
 class Summary(NamedTuple):
@@ -32,11 +32,11 @@ class Summary(NamedTuple):
 
 def chunks(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
     """The elements in C order, as flat pieces of bounded size."""
-    if array.size <= _CHUNK:
+    if array.size <= CHUNK:
         yield array.reshape(-1)
         return
     flags: Any = ["external_loop", "buffered"]
-    for piece in np.nditer(array, flags=flags, buffersize=_CHUNK, order="C"):
+    for piece in np.nditer(array, flags=flags, buffersize=CHUNK, order="C"):
         yield np.asarray(piece)
 
 

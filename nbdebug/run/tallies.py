@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from nbdebug.run.live import Group, NodeLog, Operand, Plain, Record, Stale, Tally, tensors_in
+from nbdebug.run.live import Group, NodeLog, Operand, Plain, Record, Tally, tensors_in
 from nbdebug.run.model import Signature, Totals
 
 # Shapes that vary without end would otherwise grow the Run without end.
@@ -21,9 +21,7 @@ class Tallies:
         """Add an execution to its node's sums. Returns its tally, if it has one of its own."""
         log, totals = record.log, record.log.node.totals
         operands = list(tensors_in(record.arguments))
-        for operand in operands:
-            for source in (operand.output, operand.write) if type(operand) is Stale else (operand,):
-                log.producers[source.log, source.slot] = None  # type: ignore[union-attr]
+        log.note_producers(record.arguments)
         if record.traced is not None:
             totals.traced_bytes = (totals.traced_bytes or 0) + record.traced[0]
             totals.traced_residual_bytes = (totals.traced_residual_bytes or 0) + record.traced[1]

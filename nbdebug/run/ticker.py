@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
-from nbdebug.run.live import NodeLog, Output
+from nbdebug.run.live import NodeLog, Output, as_record
 from nbdebug.run.progress import Progress
 from nbdebug.run.recorder import Recorder
 
@@ -22,6 +22,7 @@ class _Curve:
 
     def __init__(self) -> None:
         self.points: list[tuple[int, float]] = []
+        self.is_norm = False
         self._gap = 1
 
     def add(self, index: int, value: float) -> None:
@@ -57,9 +58,13 @@ class Ticker:
                 where.length,
                 now - self._started,
                 recorder.latest_id + 1,
-                {_plainest_name(log): list(self._curves[log].points) for log in self._chosen()},
+                {self._label(log): list(self._curves[log].points) for log in self._chosen()},
             )
         )
+
+    def _label(self, log: NodeLog) -> str:
+        name = _plainest_name(log)
+        return f"norm of {name}" if self._curves[log].is_norm else name
 
     def _chosen(self) -> list[NodeLog]:
         """`%watch loss` also watches parts such as `loss/Mul`, which need no curve."""
@@ -71,18 +76,26 @@ class Ticker:
     def _follow(self) -> None:
         """The recorder ticks after each execution of a watched node, so none is missed."""
         window = self._recorder.window
-        outputs = window[-1].outputs if window else ()
+        outputs = as_record(window[-1]).outputs if window else ()
         if outputs and outputs[0].facts.debug_ops and outputs[0].id > self._followed_id:
             output = outputs[0]
             self._followed_id = output.id
-            if (height := _height(output)) is not None:
-                self._curves[output.log].add(output.index, height)
+            element = _only_element(output)
+            if (height := _norm(output) if element is None else element) is not None:
+                curve = self._curves[output.log]
+                curve.add(output.index, height)
+                curve.is_norm = element is None
 
 
-def _height(output: Output) -> float | None:
-    value, layout = output.value, output.layout
-    if value is not None and value.size == 1 and value.dtype.kind in "biuf":
-        return float(value.item())
+def _only_element(output: Output) -> float | None:
+    value = output.value
+    if value is None or value.size != 1 or value.dtype.kind not in "biuf":
+        return None
+    return float(value.item())
+
+
+def _norm(output: Output) -> float | None:
+    layout = output.layout
     return math.nan if layout.has_nan else math.inf if layout.has_inf else output.norm
 
 

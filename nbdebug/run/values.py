@@ -16,6 +16,7 @@ from nbdebug.run.model import Array, Layout
 
 _MOST_MAPPED_BYTES = 1 << 20  # reading more of a memory map would pull it in from the disk
 _permanent: set[int] = set()  # the ids of live arrays from `permanent`
+_ARRAY_LIKE = (np.ndarray, np.generic, int, float, complex, bytes)
 
 
 class Seen(NamedTuple):
@@ -41,18 +42,20 @@ def look(value: Any, graph_dtype: str | None = None) -> Seen:
     if kind is Uninitialized:
         name = graph_dtype or dtype_name(np.dtype(value.dtype))
         return Seen(Layout(tuple(value.shape or ()), name, 0), None, "uninitialized")
-    if not issubclass(kind, np.ndarray | np.generic | int | float | complex | bytes):
+    if not issubclass(kind, _ARRAY_LIKE):
         return Seen(Layout((), graph_dtype or "resource", 0), None, "handle")
     array = np.asarray(value)
     layout = Layout(array.shape, graph_dtype or dtype_name(array.dtype), array.nbytes)
     if array.dtype.kind != "T" and array.dtype.hasobject and graph_dtype is None:
         return Seen(layout, array, "objects")
-    if array.nbytes > _MOST_MAPPED_BYTES and _is_mapped(array):
+    if is_large_map(array):
         return Seen(layout, None, "mapped")
     return Seen(layout, array, "", None if kind is np.ndarray else _mask_of(value, array))
 
 
-def _is_mapped(array: Any) -> bool:
+def is_large_map(array: Any) -> bool:
+    if array.nbytes <= _MOST_MAPPED_BYTES:
+        return False
     while issubclass(type(array), np.ndarray):
         array = base_of(array)
     return type(array) is mmap.mmap
