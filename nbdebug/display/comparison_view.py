@@ -68,7 +68,8 @@ def comparison_view(comparison: Comparison) -> ComparisonView:
 
 
 def error_text(error: float | None) -> str:
-    return "" if error is None else f"{error:.1e}" if 0 < error < 0.01 else formatting.number(error)
+    is_small = error is not None and 0 < error < 0.01
+    return f"{error:.1e}".replace("e-0", "e-") if is_small else formatting.number(error)
 
 
 def _label(row: Difference) -> str:
@@ -217,15 +218,16 @@ def _precision_verdict(report: PrecisionReport) -> Verdict:
 
 
 def _outcome(report: PrecisionReport) -> tuple[str, ...]:
-    def told(error: float) -> str:
-        return "wrong altogether" if error == math.inf else f"off by {error_text(error)}"
-
-    if report.output_error is None or report.output_error_with_keep is None:
+    error, with_keep = report.output_error, report.output_error_with_keep
+    if error is None:
         return ()
-    text = f"In {report.dtype} the outputs are {told(report.output_error)}"
-    if report.output_error_with_keep != report.output_error:
-        text += f"; with the nodes below kept, they are {told(report.output_error_with_keep)}"
-    return (f"{text}.",)
+    told = (
+        "infinite (a NaN, inf or failure on one side)" if error == math.inf else error_text(error)
+    )
+    text = f"In {report.dtype}, the error in the outputs is {told}."
+    if with_keep is not None and with_keep != error:
+        text += f" With the nodes below kept, it is {error_text(with_keep)}."
+    return (text,)
 
 
 def _problem_card(group: list[Problem], report: PrecisionReport, is_first: bool) -> Card:

@@ -58,7 +58,8 @@ def _comparison(run: Run | None, given: Any, namespace: dict[str, Any]) -> Any:
             raise InputError(f"{given.sides[0]} is the last run itself. Name an earlier one.")
         sides.append(run)
     comparison = nbdebug.compare(*sides, tolerance=given.tolerance)
-    comparison.labels = (*map(os.path.basename, given.sides), "the last run")[:2]
+    labels = [*map(os.path.basename, given.sides), "the last run"]
+    comparison.labels = labels[0], labels[1]
     return comparison
 
 
@@ -81,7 +82,8 @@ def _side(word: str, namespace: dict[str, Any]) -> Any:
     path = os.path.expanduser(word)
     if os.path.exists(path):
         return _arrays_or_run(path)
-    what = f"a {type(namespace[word]).__name__}" if word in namespace else "no variable or file"
+    is_variable = word in namespace
+    what = f"of type {type(namespace[word]).__name__}" if is_variable else "no variable or file"
     raise InputError(
         f"{word} is {what}, and compare needs a Run or a dict of arrays. "
         + _choices(word, namespace)

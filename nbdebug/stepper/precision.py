@@ -15,11 +15,12 @@ from nbdebug.analysis.compare.measure import default_tolerance
 from nbdebug.analysis.compare.result import Comparison, Difference
 from nbdebug.graph import nests
 from nbdebug.graph.call_start import CallStart
-from nbdebug.graph.graph import Graph
+from nbdebug.graph.graph import Graph, Operation
 from nbdebug.graph.session import Session
 from nbdebug.run.errors import InputError, unknown
 from nbdebug.run.model import Layout, Node, Tensor
 from nbdebug.run.run import Run
+from nbdebug.stepper.lifting import GuardError
 from nbdebug.stepper.precision_passes import MOST_EXECUTIONS, Key, Originals, Rounded, Survey
 from nbdebug.stepper.precision_problems import Problem
 from nbdebug.stepper.program import Program
@@ -145,16 +146,26 @@ def _rows(rounded: Rounded, nodes: Mapping[str, Node]) -> Iterator[Difference]:
 
 def _output_error(rounded: Rounded) -> float | None:
     if rounded.failure:
-        return math.inf
-    targets = rounded.program.start.targets
-    keys = [(one.op.name, one.value_index, 0) for one in targets if hasattr(one, "op")]
+        return None if isinstance(rounded.failure, GuardError) else math.inf
+    program = rounded.program
+    targets = map(program.start.graph.as_graph_element, nests.flatten(program.fetches))
+    # What a NumPy step writes in place is among its outputs.
+    tensors = [
+        one if not isinstance(one, Operation) else one.inputs[0]
+        for one in targets
+        if not isinstance(one, Operation) or (one.outputs and not program.is_shown(one))
+    ]
+    keys = [(tensor.op.name, tensor.value_index, 0) for tensor in tensors]
     gaps = [rounded.found[key][1] for key in keys if key in rounded.found]
     return max((gap.error if gap else math.inf for gap in gaps), default=None)
 
 
 def _notes(survey: Survey, rounded: Rounded) -> Iterator[str]:
     if rounded.failure:
-        yield f"The rounded run did not finish. {rounded.failure}"
+        yield f"The rounded run did not finish. {str(rounded.failure).splitlines()[0]}"
+    if rounded.diversion:
+        place = str(rounded.diversion).splitlines()[0].removeprefix("The replay stops")
+        yield f"The rounded run keeps to the recorded path, though Python reads a change{place}"
     if max(survey.counts.values(), default=0) > MOST_EXECUTIONS:
         yield f"Every execution was checked; each node's first {MOST_EXECUTIONS} have rows."
     if not any(d.kind == "f" and d.itemsize > 2 for _, d in survey.originals.layouts.values()):

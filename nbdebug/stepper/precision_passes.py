@@ -19,7 +19,10 @@ from nbdebug.graph.graph import Tensor
 from nbdebug.graph.interpreter import Interpreter, body_results, check_arguments, run_kernel
 from nbdebug.graph.plan import Plan, Step, make_plan
 from nbdebug.graph.state import Storage
+from nbdebug.run.injection import fitted
 from nbdebug.run.model import Array
+from nbdebug.stepper.lifting import GuardError
+from nbdebug.stepper.lifting.memory import root_of
 from nbdebug.stepper.precision_problems import Problem, range_problems, result_problems
 from nbdebug.stepper.program import Program
 from nbdebug.stepper.rounding import Format, is_wide_float
@@ -96,7 +99,7 @@ class Pass:
             return value
         if type(value) is Storage:
             return replace(value, value=result)
-        return self.program.wrap(tensor.name, result)
+        return fitted(value, result, tensor.name)
 
 
 class _Visiting(Interpreter):
@@ -164,6 +167,8 @@ class Survey(Pass):
         """Whether rounding the node's inputs does serious harm."""
         try:
             results = map(self.array_of, map(self.rounded, step.op.outputs, compute()))
+        except GuardError:  # the replay's limit, and no fault of the node's
+            return False
         except OpError as error:
             message = f"From rounded inputs, it fails: {error.__cause__ or error}"
             return self._note(Problem(step.name, "invalid", message, 0, math.inf, True))
@@ -189,8 +194,10 @@ class Rounded(Pass):
     def __init__(self, survey: Survey, keep: Collection[str]) -> None:
         super().__init__(survey.program, survey.form, survey.originals)
         self.found: dict[Key, tuple[tuple[int, ...], Gap | None]] = {}  # a shape, and the gap
-        self.failure = ""
+        self.failure: GraphError | None = None
+        self.diversion: GuardError | None = None  # where Python code first acts on a changed value
         self._keep = keep
+        self._detached: dict[int, tuple[Array, GuardError]] = {}
         # A counter that stalls at 2,048 in float16 would keep its loop going for ever.
         self._steps_left = 10 * survey.counts.total() + 1_000
 
@@ -198,7 +205,7 @@ class Rounded(Pass):
         try:
             super().run()
         except GraphError as error:
-            self.failure = str(error).partition("\n")[0]
+            self.failure = error.with_traceback(None)
 
     def feed(self, tensor: Tensor, value: Any) -> Any:
         return self._finished((tensor.op.name, tensor.value_index, 0), tensor, value)
@@ -209,7 +216,7 @@ class Rounded(Pass):
         if self._steps_left < 0:
             raise OpError(f"The loop around {name} ran ten times as long, and was stopped.", name)
         if not self.program.is_shown(op):
-            return compute(inputs)
+            return self._helper(step, inputs, compute)
         if name not in self._keep and not step.bodies:
             inputs = [
                 self.rounded(tensor, value)
@@ -225,6 +232,23 @@ class Rounded(Pass):
             self._round_variable(value)  # it may have been updated
         pairs = zip(op.outputs, outputs, strict=True)
         return [self._finished((name, one.value_index, index), one, value) for one, value in pairs]
+
+    def _helper(self, step: Step, inputs: list[Any], compute: Compute) -> Sequence[Any]:
+        """Rounding changes nearly every value of a lifted step, so its guards are let pass."""
+        if step.op.type != "Guard":
+            for value in inputs:
+                if found := self._detached.get(id(root_of(value))):
+                    raise found[1]
+            return compute(inputs)
+        try:
+            return compute(inputs)
+        except GuardError as error:
+            # A rounded view is a copy, which does no harm until its memory is written to.
+            views = inputs[: len(step.outputs)]
+            roots = (root for view in views if (root := root_of(view)) is not None)
+            self._detached.update((id(root), (root, error)) for root in roots)
+            self.diversion = self.diversion or (None if views else error)
+            return views
 
     def _is_wide(self, prefix: str, tensor: Tensor) -> bool:
         """Whether an input may not have been rounded where it was made."""

@@ -38,7 +38,7 @@ def range_problems(name: str, value: Array, rounded: Array, form: Format) -> Ite
     if count := int(np.count_nonzero(lost := np.isinf(rounded) & np.isfinite(value))):
         extreme = float(value[lost][np.abs(value[lost]).argmax()])
         what = f"{count:,} of {value.size:,} values reach" if value.size > 1 else "Its value is"
-        message = f"{what} {extreme:.3g}, and {form.name} ends at {form.largest:g}."
+        message = f"{what} {extreme:.5g}, and {form.name} ends at {form.largest:.5g}."
         yield Problem(name, "overflow", message, count, np.inf, True)
     if count := int(np.count_nonzero(lost := (rounded == 0) & (value != 0))):
         error, largest = measure(value, rounded).error, float(np.abs(value[lost]).max())

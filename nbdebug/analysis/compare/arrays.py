@@ -49,7 +49,7 @@ def _row(name: str, sides: list[Run | dict[str, Tensor]], tolerance: float | Non
 def _with_caution(rows: list[Difference], run: Run) -> list[Difference]:
     """Say so if the fault may lie in an op before the first divergence, which the dict lacks."""
     first = next((row for row in rows if row.status == "differs"), None)
-    execution = first and run.execution(first.tensor.execution_id)
+    execution = run.execution(first.tensor.execution_id) if first else None
     if first is None or execution is None:
         return rows
     compared = {row.tensor for row in rows if row.status in ("same", "close")}

@@ -92,8 +92,6 @@ def _numeric_gap(a: Array, b: Array) -> tuple[float, int, Any]:
                 largest, position = float(gaps[at]), offset + at
             differing += count
         offset += first.size
-    return (
-        largest / scale if scale else math.inf if largest == math.inf else 1.0,
-        differing,
-        position,
-    )
+    if not scale:  # beside nothing but zeros, any finite difference is the whole of the value
+        return math.inf if largest == math.inf else 1.0, differing, position
+    return largest / scale, differing, position

@@ -63,7 +63,12 @@ def _count_exact_changes(rows: list[Difference], a: Run, b: Run) -> None:
     """Rounding cannot explain a changed input, weight or constant, however small the change."""
     is_first = True
     for at, row in enumerate(rows):
-        if row.a is None or row.b is None or row.status == "same":
+        if row.a is None or row.b is None:
+            continue
+        if row.status == "same":
+            # The tensor of a store is the part written, which may now go somewhere else.
+            if row.b.node.callee == "operator.setitem" and _changed_place(row, a, b):
+                rows[at] = replace(row, status="differs", reason="it is written to another place")
             continue
         if row.status == "close" and row.differing and row.a.dtype == row.b.dtype:
             # A plain number that the program worked out may carry an earlier rounding.
@@ -84,6 +89,14 @@ def _changed_constant(row: Difference, a: Run, b: Run) -> str:
     if len(old) != len(new):
         return ""
     return next((f"{x} → {y}" for x, y in zip(old, new, strict=True) if x != y), "")
+
+
+def _changed_place(row: Difference, a: Run, b: Run) -> bool:
+    assert row.a is not None and row.b is not None
+    before, after = a.execution(row.a.execution_id), b.execution(row.b.execution_id)
+    if before is None or after is None:
+        return False
+    return list(_constants(before.arguments[1:2])) != list(_constants(after.arguments[1:2]))
 
 
 def _constants(argument: Argument) -> Iterator[str]:
@@ -119,6 +132,8 @@ def _endings(a: Run, b: Run) -> Iterator[str]:
     for side, run in (("first", a), ("second", b)):
         if run.failure:
             yield f"The {side} run ended early, with {run.failure.type_name}."
+        elif run.stop and run.stop.by_stepper:
+            yield f"The {side} run ends with the step that the stepper replayed."
         elif run.stop:
             yield f"The {side} run was stopped early, by {run.stop.filter_name or '-t'}."
 

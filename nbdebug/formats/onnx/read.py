@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from nbdebug.formats.onnx import control
 from nbdebug.formats.onnx.binding import choose_kernel
@@ -36,7 +36,28 @@ def read_file(path: str) -> Graph:
         model = onnx.load_model(path, format="protobuf", load_external_data=False)
     except DecodeError:
         raise GraphError("it begins as an ONNX model, but is cut short or damaged") from None
+    _check_names([model.graph, *model.functions, *model.opset_import])
     return read_model(model, path)
+
+
+def _check_names(messages: list[Any]) -> None:
+    """protobuf gives bytes for a string that is not UTF-8."""
+    for message in messages:
+        is_tensor = isinstance(message, onnx.TensorProto)  # listing its fields would copy its data
+        for field, value in () if is_tensor else message.ListFields():
+            items = [value] if isinstance(value, str | bytes | Message) else value
+            if field.type == field.TYPE_MESSAGE and field.name != "metadata_props":
+                messages.extend(items)
+            elif field.type == field.TYPE_STRING and field.name != "doc_string":
+                _check_text(items)
+        if is_tensor:
+            _check_text([message.name, *(entry.value for entry in message.external_data)])
+
+
+def _check_text(names: Iterable[object]) -> None:
+    for name in names:
+        if isinstance(name, bytes):
+            raise GraphError(f"it is damaged: the name {name!r} is not text")
 
 
 def read_model(model: Any, path: str = "") -> Graph:

@@ -149,7 +149,7 @@ def gather(x: Array, indices: Array, *, axis: int = 0) -> Value:
 
 def _along(indices: Array, axis: int) -> tuple[Array, ...]:
     """An index that follows `indices` on one axis and each element's own place on the others."""
-    places = list(np.indices(indices.shape, sparse=True))
+    places: list[Array] = list(np.indices(indices.shape, sparse=True))
     places[axis] = indices
     return tuple(places)
 

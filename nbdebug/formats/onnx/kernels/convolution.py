@@ -130,10 +130,10 @@ def convolve_transposed(
     planes = (len(x) * width * group, *sizes, 1)
     windows = Windows(planes, tuple(window), strides, dilations, sides, counts)
     columns = x.reshape(len(x), group, channels // group, math.prod(counts))
-    taps = np.moveaxis(weights.reshape(group, -1, width, *window), (1, 2), (-1, -2))
+    taps = np.moveaxis(weights.reshape(group, -1, width, *window), (0, 1, 2), (-3, -1, -2))
     taps, result = np.ascontiguousarray(taps), windows.blank(x.dtype)
     for offset, met in windows.taps():
-        result[met] += (taps[:, *offset] @ columns).reshape(planes[0], *counts, 1)
+        result[met] += (taps[offset] @ columns).reshape(planes[0], *counts, 1)
     return _with_bias(windows.interior(result).reshape(len(x), width * group, *sizes), bias)
 
 

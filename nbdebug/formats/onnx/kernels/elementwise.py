@@ -126,7 +126,7 @@ def reduce_mean(
     chosen = tuple(axes) if axes_input is None else ints(axes_input)
     if noop_with_empty_axes and not chosen:
         return x
-    total = np.add.reduce(x, chosen or None, keepdims=bool(keepdims))
+    total = x.sum(chosen or None, keepdims=bool(keepdims))
     return like(total / (x.size // max(total.size, 1)), x)
 
 
