@@ -12,6 +12,7 @@ from nbdebug.magics.completion import matcher
 from nbdebug.magics.graphrun import GraphRun
 from nbdebug.magics.tfdbg import DebuggerMagics
 from nbdebug.magics.tfprof import ProfilerMagics
+from nbdebug.stepper.stepper import Stepper
 
 _CLASSES = (GraphRun, DebuggerMagics, ProfilerMagics)
 
@@ -20,6 +21,7 @@ def load(shell: InteractiveShell) -> None:
     unload(shell)
     shell.Completer.custom_matchers.append(matcher)
     _displays(shell).for_type(Comparison, show)
+    _displays(shell).for_type(Stepper, show)
     prepare()
     for magics_class in _CLASSES:
         shell.register_magics(magics := magics_class(shell))
@@ -31,6 +33,7 @@ def unload(shell: InteractiveShell) -> None:
     manager = shell.magics_manager
     assert manager is not None
     _displays(shell).pop(Comparison, None)
+    _displays(shell).pop(Stepper, None)
     if matcher in shell.Completer.custom_matchers:
         shell.Completer.custom_matchers.remove(matcher)
     for magics_class in _CLASSES:
