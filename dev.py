@@ -1,8 +1,8 @@
 """Set up a virtual environment in .venv, if need be, and run a task in it.
 
-    python dev.py lab            open the quick start in JupyterLab
-    python dev.py test [ARGS]    run the tests and the notebooks; ARGS go to pytest
-    python dev.py lint           run ruff, mypy and import-linter
+python dev.py lab            open the quick start in JupyterLab
+python dev.py test [ARGS]    run the tests and the notebooks; ARGS go to pytest
+python dev.py lint           run ruff, mypy and import-linter
 """
 
 import os

@@ -1,0 +1,67 @@
+"""The manual's examples run, its links lead somewhere, and the reference leaves nothing out."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import nbdebug
+from nbdebug.magics.graphrun import GRAPHRUN, WATCH, GraphRun
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLE = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+RUNNER = """
+import sys
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
+shell.run_line_magic("load_ext", "nbdebug")
+for cell in sys.stdin.buffer.read().decode().split("\\0"):
+    if not shell.run_cell(cell, store_history=True).success:
+        sys.exit(f"This example failed:\\n{cell}")
+"""
+
+
+def text_of(page):
+    return page.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if EXAMPLE.search(text_of(page))], ids=lambda page: page.name
+)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    cells = "\0".join(EXAMPLE.findall(text_of(page))).encode()
+    command = [sys.executable, "-X", "utf8", "-c", RUNNER]
+    done = subprocess.run(command, input=cells, cwd=tmp_path, capture_output=True, timeout=600)
+    assert done.returncode == 0, (done.stdout[-3000:] + done.stderr[-3000:]).decode(
+        errors="replace"
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", text_of(page), flags=re.DOTALL)
+    for target, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if heading:
+            titles = re.findall(r"^#+ (.*)", text_of(path).lower(), re.MULTILINE)
+            assert heading in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in text_of(PAGES[0])] == []
+
+
+def test_the_reference_has_every_public_name_flag_and_setting():
+    from nbdebug import widgets
+
+    names = [*nbdebug.__all__, *widgets.__all__, *GRAPHRUN.flags, *WATCH.flags]
+    names += [f"GraphRun.{name}" for name in GraphRun.class_own_traits(config=True)]
+    reference = text_of(ROOT / "docs" / "reference.md")
+    assert [name for name in names if not re.search(rf"[`. ]{name}\b", reference)] == []
