@@ -8,6 +8,13 @@ _MOST_CALLS = 200
 _MOST_PINNED = 4
 
 
+class _Live(dict[int, Any]):
+    """A pickled or deep-copied Run leaves these behind, as a saved one does."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, ()
+
+
 class CallStarts:
     """Keeps the latest call, the first few that led to an event, and recent ones that fit."""
 
@@ -28,7 +35,7 @@ class CallStarts:
             self._pinned[step] = self._recent[step][0]
 
     def by_step(self) -> dict[int, Any]:
-        return self._pinned | {step: start for step, (start, _) in self._recent.items()}
+        return _Live(self._pinned | {step: start for step, (start, _) in self._recent.items()})
 
     def clear(self) -> None:
         self._pinned.clear()

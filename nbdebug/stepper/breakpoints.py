@@ -8,7 +8,7 @@ import numpy as np
 
 from nbdebug.graph.graph import Operation
 from nbdebug.graph.state import DEAD
-from nbdebug.run.errors import TensorLookupError, nearest
+from nbdebug.run.errors import InputError, TensorLookupError, nearest
 from nbdebug.run.filters import DumpInfo, TensorFilter, registered_filters, resolve_filter
 from nbdebug.run.model import CPU
 from nbdebug.run.names import IDENTITY
@@ -38,8 +38,12 @@ class Breakpoint(NamedTuple):
             array = np.asarray(value).view()
             array.flags.writeable = False
             node = name.rpartition(":")[0]
-            if self.test(DumpInfo(node, tensor.value_index, IDENTITY, 0, CPU, array.nbytes), array):
-                return Hit(self.label, name)
+            info = DumpInfo(node, tensor.value_index, IDENTITY, 0, CPU, array.nbytes)
+            try:
+                if self.test(info, array):
+                    return Hit(self.label, name)
+            except Exception as error:
+                raise InputError(f"The filter {self.label} raised {error!r} on {name}.") from error
         return None
 
 

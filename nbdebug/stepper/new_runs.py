@@ -116,8 +116,9 @@ def _finished(recorder: Recorder, step: int | None, overrides: Collection[str]) 
     finally:
         recorder.release()
     run.peak, run.wall_nanos, run.outside_nanos = Peak(), 0, 0  # the program's own are not known
-    if step is not None and not run.failure:
-        run.stop = Stop(None, None, run.executions[-1].passes[:1], by_stepper=True)
+    if not run.failure:
+        passes = () if step is None else run.executions[-1].passes[:1]
+        run.stop = Stop(None, None, passes, by_stepper=True)
     if overrides:
         run.notes.append(f"The stepper replaced {', '.join(overrides)}.")
     return run

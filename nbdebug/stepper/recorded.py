@@ -27,6 +27,11 @@ def program_of(run: Run, step: int | None, loop: int | None) -> Program:
         raise InputError(f"{found}. from_run takes a Run, from %%graphrun or nbdebug.record.")
     if step is not None and not hasattr(step, "__index__"):
         raise InputError(f"A step is a whole number, not {step!r}.")
+    if run.stop and run.stop.by_stepper:
+        raise InputError(
+            "This Run came from a stepper, and cannot be replayed in turn. Open the Run that was "
+            "recorded, as in `invoke_stepper VAR`, and make all the injections there."
+        )
     calls = next((one for one in run.loops if one.span is None and run.session_call), None)
     if calls is not None and loop is None:
         return _session_call(run, calls, step)

@@ -101,18 +101,7 @@ def test_static_output_has_the_changes_and_escapes_names():
     stepper = stepper_on(build, x=[1.0, 2.0])
     stepper.inject("x", [3, 4])
     rendering = render_stepper(stepper)
-    assert rendering.text().splitlines()[-1].split() == [
-        "<b>&",
-        "2,",
-        "-2",
-        "to",
-        "-1",
-        "2,",
-        "-4",
-        "to",
-        "-3",
-        "2",
-    ]
+    assert " ".join(rendering.text().split()).endswith("<b>& [2] -2 to -1 [2] -4 to -3 2")
     assert "&lt;b&gt;&amp;" in rendering.html() and "<b>&" not in rendering.html()
 
 

@@ -1,5 +1,7 @@
 """The stepper's text commands, through the debugger's command table."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -154,8 +156,14 @@ def test_any_recent_call_can_be_stepped_and_others_name_the_flag():
     assert nbdebug.Stepper.from_run(run).cont("gap").tolist() == [-46.5, -41]
 
 
+def test_a_pickled_run_says_that_it_has_no_graph():
+    run, _ = record_source(GRAPH_CELL)
+    with pytest.raises(InputError, match="no graph to step through"):
+        nbdebug.Stepper.from_run(pickle.loads(pickle.dumps(run)))
+
+
 def test_at_the_prompt_the_program_goes_on_unchanged(tfdbg, monkeypatch, capsys):
-    typed = iter(["s", "inject w/Mul 0", "cont", "exit", "continue"])
+    typed = iter(["s", "inject w_1/Mul 0", "cont", "exit", "continue"])
     monkeypatch.setattr("builtins.input", lambda _: next(typed))
     cell = run_source(
         "import numpy as np\nresults = []\ndef main():\n w = np.ones(2)\n"
@@ -164,5 +172,10 @@ def test_at_the_prompt_the_program_goes_on_unchanged(tfdbg, monkeypatch, capsys)
     nbdebug.record(cell["main"], prompt=True, times=2)
     printed = capsys.readouterr().out
     assert "Step 1: 0 of 3 done" in printed
-    assert row(printed.partition("Largest finite change")[2], "w_1")[1:5] == ["2,", "7", "2,", "1"]
+    assert row(printed.partition("Largest finite change")[2], "w_1")[1:5] == [
+        "[2]",
+        "7",
+        "[2]",
+        "1",
+    ]
     assert cell["results"][0].tolist() == [15, 15]

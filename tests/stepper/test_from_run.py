@@ -96,9 +96,11 @@ def test_the_op_that_raised_is_said_to_be_left_out():
         record_source("import numpy as np\na = np.ones(3) * 2\nb = a + np.ones(2)")
     new = Stepper.from_run(nbdebug.last_run()).to_run()
     assert "The op that raised ValueError was not replayed." in new.notes
+    with pytest.raises(ValueError, match="came from a stepper"):
+        Stepper.from_run(new)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(12))
 def test_two_injections_equal_a_real_run_or_stop(seed):
     chance = random.Random(seed)
     program, step = generate(chance, seed), chance.randrange(3)

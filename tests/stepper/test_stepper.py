@@ -8,6 +8,7 @@ import pytest
 import nbdebug
 import nbdebug.graph as ng
 from nbdebug import Stepper
+from nbdebug.run import filters
 from tests.stepper.graphs import X, stepper_on, training
 
 W = np.float32([[0.5], [-1.0]])
@@ -108,6 +109,14 @@ def test_breakpoints_on_a_name_a_filter_and_a_condition():
     assert stepper.pointer == "end"
     stepper.inject("big", [1, 2])
     assert stepper.resume() is None
+
+
+def test_a_filter_that_raises_is_named(monkeypatch):
+    monkeypatch.setitem(filters._registered, "picky", lambda info, value: value[5, 5])
+    stepper = Stepper(*training())
+    stepper.add_breakpoint("picky")
+    with pytest.raises(ValueError, match=r"picky raised IndexError.* on x:0"):
+        stepper.resume()
 
 
 def test_a_failing_node_keeps_the_pointer_and_can_be_replaced():

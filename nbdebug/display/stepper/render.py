@@ -19,9 +19,9 @@ _WIDEST_NAME = 60
 
 def render_stepper(stepper: Stepper, namespace: dict[str, Any] | None = None) -> Rendering:
     def widget() -> Any:
-        from nbdebug.display.stepper.widget import StepperPanel, hold
+        from nbdebug.display.stepper.widget import StepperPanel
 
-        return hold(StepperPanel(stepper, namespace))
+        return StepperPanel(stepper, namespace)
 
     status = Status(stepper)
     return Rendering(partial(stepper_text, status), partial(stepper_html, status), widget)
@@ -57,11 +57,12 @@ def stepper_html(status: Status) -> str:
 
 
 def value_text(row: Row | None) -> str:
-    """ "120×4, -3.1 to 812, 2 inf"."""
+    """ "[120×4] -3.1 to 812, 2 inf"."""
     if row is None:
         return ""
     extent = row.min if row.min == row.max else f"{row.min} to {row.max}"
-    return ", ".join(filter(None, [row.shape.removesuffix("scalar"), extent, row.bad]))
+    shape = "" if row.shape == "scalar" else f"[{row.shape}] "
+    return (shape + ", ".join(filter(None, [extent, row.bad]))).rstrip()
 
 
 def _node_table(rows: list[views.NodeRow]) -> list[list[str]]:

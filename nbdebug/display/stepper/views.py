@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from nbdebug.run.filters import has_inf_or_nan
 from nbdebug.run.source import Source, Span
 from nbdebug.stepper.breakpoints import Hit
 from nbdebug.stepper.status import Status
+from nbdebug.stepper.stepper import Stepper
 from nbdebug.stepper.what_if import Change, Effect, Outcome
 
 PAGE = 100
@@ -26,6 +28,9 @@ _MOST_LINES = 9
 _WIDEST_LINE = 200
 _MOST_CHIPS = 8
 _MOST_ELEMENTS = 6
+_summaries: WeakKeyDictionary[Stepper, dict[Operation, tuple[Any, Row | None]]] = (
+    WeakKeyDictionary()
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,10 +88,18 @@ def node_rows(status: Status, numbers: list[int] | range) -> list[NodeRow]:
             op.name == stepper.pointer,
             op.name in stepper.breakpoints,
             status.is_skipped(op),
-            summary_of(status.value(status.tensor_of(op))),
+            _remembered_summary(status, op),
         )
         for number, op in ops
     ]
+
+
+def _remembered_summary(status: Status, op: Operation) -> Row | None:
+    """The list is drawn again after every step, and a large array takes long to summarise."""
+    known, value = _summaries.setdefault(status.stepper, {}), status.value(status.tensor_of(op))
+    if op not in known or known[op][0] is not value:
+        known[op] = value, summary_of(value)
+    return known[op][1]
 
 
 def around_pointer(status: Status, count: int) -> range:

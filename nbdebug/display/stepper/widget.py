@@ -41,9 +41,8 @@ class StepperPanel(LiveWidget):
     def __init__(
         self, stepper: Stepper, namespace: dict[str, Any] | None = None, **traits: Any
     ) -> None:
-        if not isinstance(stepper, Stepper):
-            raise InputError(f"StepperPanel takes a Stepper, not a {type(stepper).__name__}.")
-        self._kept: Stepper | None = stepper
+        # Widgets are never collected, so only the latest few keep their steppers alive.
+        _held[:] = [*_held, stepper][-_MOST_HELD:]
         self._reference = weakref.ref(stepper)
         self._namespace = vars(sys.modules["__main__"]) if namespace is None else namespace
         self._steps_made = -1
@@ -184,10 +183,3 @@ class StepperPanel(LiveWidget):
 
     def _do_remove_override(self, name: str) -> None:
         self._attempt(lambda: self.stepper.remove_override(name))
-
-
-def hold(panel: StepperPanel) -> StepperPanel:
-    """Widgets are never collected, so only the latest few keep their steppers alive."""
-    _held[:] = [*_held, panel.stepper][-_MOST_HELD:]
-    panel._kept = None
-    return panel
