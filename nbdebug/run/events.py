@@ -69,8 +69,8 @@ class EventLog:
             self._check_nonfinite(record, result, results, overwritten)
         index = record.execution_index
         if is_stale and not index & (index - 1):
-            for details in views.changed_views(self._reader, record, operands):
-                self.events.append(LiveEvent("changed_view", record, (), details))
+            for change in views.changed_views(self._reader, record, operands):
+                self.events.append(LiveEvent("changed_view", record, (), change))
                 self._retention.pin(record)
         if result is None:
             return _NEVER

@@ -57,33 +57,34 @@ def _is_symptom(finding: Finding) -> bool:
 
 def _gather_causes(lineage: Lineage, symptom: Finding, findings: list[Finding]) -> list[Finding]:
     """Fold the findings that lead to a symptom into its causes."""
-    node = _node_of(lineage, symptom)
+    node, is_failure = _node_of(lineage, symptom), symptom.kind == "exception"
     ancestors = {node, *lineage.upstream(node)}
-    told = {cause.kind for cause in symptom.causes}
     causes, rest = [], []
     for finding in findings:
         source = _node_of(lineage, finding)
-        if finding.kind in _TRENDS and symptom.kind != "exception":
-            # Whatever else the loop computes runs away with it.
-            if source in ancestors or not ancestors.isdisjoint(lineage.upstream(source)):
-                is_new = finding.kind not in told and source in ancestors
-                causes += [finding] if is_new and finding.severity != "note" else []
-                continue
-        is_lesser = finding.kind not in _SYMPTOMS[: 1 if symptom.kind == "exception" else 3]
+        is_lesser = finding.kind not in (("exception",) if is_failure else _SYMPTOMS)
         is_wrong = finding.severity != "note" and finding.kind != "promotion"
         is_earlier = finding.evidence["execution"] <= symptom.evidence["execution"]
         is_cause = is_lesser and is_wrong and is_earlier and source in ancestors
-        (causes if is_cause else rest).append(finding)
-    leads = [f"Before that: {cause.title}." for cause in causes if cause.kind not in _TRENDS]
+        if finding.kind in _TRENDS and _shares_state(lineage, source, ancestors) and not is_failure:
+            # It is the same story, which the symptom's own causes may have told already.
+            if is_cause and all(cause.kind != finding.kind for cause in symptom.causes):
+                causes.append(finding)
+        else:
+            (causes if is_cause else rest).append(finding)
+    faults = [cause for cause in causes if is_failure or cause.kind not in _TRENDS]
     whole = replace(
         symptom,
-        message=" ".join([symptom.message, *leads]),
-        remedy=next((c.remedy for c in causes if c.kind not in _TRENDS), "") or symptom.remedy,
-        causes=(*causes, *symptom.causes)
-        if symptom.kind == "exception"
-        else (*symptom.causes, *causes),
+        message=" ".join([symptom.message, *(f"Before that: {each.title}." for each in faults)]),
+        remedy=next((each.remedy for each in faults if each.remedy), symptom.remedy),
+        causes=(*causes, *symptom.causes) if is_failure else (*symptom.causes, *causes),
     )
     return [whole if finding is symptom else finding for finding in rest]
+
+
+def _shares_state(lineage: Lineage, node: Node, ancestors: set[Node]) -> bool:
+    repeated = (each for each in lineage.upstream(node) if each.totals.count > 1)
+    return node in ancestors or not ancestors.isdisjoint(repeated)
 
 
 def _node_of(lineage: Lineage, finding: Finding) -> Node:

@@ -141,9 +141,9 @@ def _is_written_through(lineage: Lineage, view: Node, writers: list[Node]) -> bo
     for writer in writers:
         first = lineage.first(writer)
         target = first and target_of(first)
-        if target and (node := tensor_of(target).node) in handles:
-            if node is view or not node.totals.allocated_bytes:
-                return True
+        node = tensor_of(target).node if target else writer
+        if node is view or (target and node in handles and not node.totals.allocated_bytes):
+            return True
     return False
 
 

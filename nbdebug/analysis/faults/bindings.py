@@ -105,9 +105,9 @@ class Binding:
         if any(line in _lines(loop) for line in rebound):
             return False
         is_conditional = isinstance(parent, ast.If)
-        if isinstance(parent, ast.If) and isinstance(parent.body[-1], ast.Break | ast.Return):
-            if self.statement in parent.body:
-                return False
+        branch = parent.body if isinstance(parent, ast.If) else []
+        if self.statement in branch and isinstance(branch[-1], ast.Break | ast.Return):
+            return False
         if self.is_collected or _is_keyed_by_pass(self.target, loop):
             return True
         return is_conditional and not self._is_read_within(loop)

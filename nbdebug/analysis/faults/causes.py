@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbdebug.analysis.faults import reasons, words
-from nbdebug.analysis.faults.elements import INF, ZERO, Spot, Trait, trace
+from nbdebug.analysis.faults.elements import INF, ZERO, Spot, Trait, elements_of, trace
 from nbdebug.analysis.faults.lineage import (
     Lineage,
-    data_arguments,
     finding_at,
     is_operand,
     tensor_of,
@@ -62,7 +61,11 @@ def story_of(origin: Origin, parents: list[Origin]) -> Story:
     root = _stage(chain[-1], trait)
     why, remedy = _why_zero(lineage, chain[-1]) if trait is ZERO else ("", "")
     root = replace(root, message=words.sentences(root.message, why))
-    start = f"It starts on {lineage.line_of(chain[-1].tensor.node, origin.node)}: {root.message}"
+    # Data is full of zeros. Where nothing explains this one, a total of zero says more.
+    totals = [spot for spot in chain if ops.operation(spot.tensor.node) in ops.REDUCTIONS]
+    is_data = trait is ZERO and not why and not ops.is_store(chain[-1].tensor.node)
+    first, told = (totals[0], _stage(totals[0], trait)) if is_data and totals else (chain[-1], root)
+    start = f"It starts on {lineage.line_of(first.tensor.node, origin.node)}: {told.message}"
     return Story((*causes, root), remedy or reason.remedy, start)
 
 
@@ -183,23 +186,19 @@ def _why_zero(lineage: Lineage, spot: Spot) -> tuple[str, str]:
     op = ops.operation(execution.node)
     if op in ("std", "var", "ptp"):
         return "The values do not vary.", "Leave constant columns out, or divide them by 1."
+    terms = elements_of(execution, spot.at)
+    known = [term.array if term.value is None else term.value for term in terms]
     if op == "Sub":
-        terms = Origin(lineage, execution, spot.tensor, "zero", 1, spot.at).elements
-        equal = next((t.value for t in reversed(terms) if t.value is not None), None)
+        equal = next((term.value for term in reversed(terms) if term.value is not None), None)
         return ("" if equal is None else f"Both terms are exactly {words.exactly(equal)}."), ""
-    if op == "RealDiv" and any(tensor.layout.has_inf for tensor in execution.inputs[1:]):
-        return "Its divisor holds an inf.", ""
-    if op in _UNDERFLOWERS and "float" in spot.tensor.dtype and _has_no_zero_factor(execution):
+    factors = known if op in ops.ELEMENTWISE else known[:1]
+    if op not in _UNDERFLOWERS or not factors or any(each is None for each in factors):
+        return "", ""
+    if not all(np.isfinite(each).all() for each in factors):
+        return "An operand is infinite.", ""
+    if "float" in spot.tensor.dtype and all(np.all(each) for each in factors):
         return f"It underflows {spot.tensor.dtype}.", STAY_IN_LOGS
     return "", ""
-
-
-def _has_no_zero_factor(execution: Execution) -> bool:
-    """For an op where a trace of zeros ended: whether it ended because there were none."""
-    return all(
-        each.value is not None if isinstance(each, Tensor) else not is_operand(each) and each != 0
-        for each in data_arguments(execution)
-    )
 
 
 def _emptiness(lineage: Lineage, tensor: Tensor) -> tuple[Finding, ...]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -36,6 +36,15 @@ class Spot(NamedTuple):
         return None if array is None or self.at is None else array[self.at]
 
 
+class Element(NamedTuple):
+    """What one argument contributed to one element of a result."""
+
+    argument: Argument
+    array: Array | None  # as the op read it
+    at: Index | None
+    value: Any  # None if it is not known
+
+
 class Trait(NamedTuple):
     """Something true of an element, and the ops whose result has it because an operand does."""
 
@@ -44,11 +53,16 @@ class Trait(NamedTuple):
     carried_by: frozenset[str] | None  # None: every op
 
 
+def _is_negative(array: Array) -> Any:
+    return np.real(array) < 0
+
+
 def _is_zero(array: Array) -> Any:
     return array == 0
 
 
 INF = Trait("inf", np.isinf, None)
+NEGATIVE = Trait("negative", _is_negative, ops.MOVES | ops.family("Mul RealDiv Cast"))
 ZERO = Trait(
     "zero",
     _is_zero,
@@ -57,27 +71,56 @@ ZERO = Trait(
 )
 
 
-def copied(kind: str, test: Callable[[Array], Any]) -> Trait:
-    """A trait that only passes on where the element itself does."""
-    return Trait(kind, test, ops.MOVES)
-
-
-def is_elementwise(execution: Execution) -> bool:
+def _is_elementwise(execution: Execution) -> bool:
     node = execution.node
     is_ufunc = node.callee.startswith(("scipy.special.", "ufunc.")) and node.op_type.islower()
     if ops.operation(node) not in ops.ELEMENTWISE and not is_ufunc:
         return False
     shape = execution.outputs[0].shape if execution.outputs else None
-    shapes = [tensor_of(operand).shape for operand in operands_in(data_arguments(execution))]
+    arrays = (
+        tensor_of(a) if is_operand(a) else _literal_array(a) for a in data_arguments(execution)
+    )
+    shapes = [array.shape for array in arrays if array is not None]
     try:
         return np.broadcast_shapes(*shapes) == shape
     except ValueError:
         return False
 
 
-def broadcast_index(index: Index, shape: tuple[int, ...]) -> Index:
+def _literal_array(argument: Argument) -> Array | None:
+    """A number, or a list of numbers, that the program gave to an op directly."""
+    try:
+        array = None if is_operand(argument) else np.asarray(_plain(argument))
+    except ValueError:  # a ragged list
+        return None
+    return array if array is not None and array.dtype.kind in "biufc" else None
+
+
+def _broadcast_index(index: Index, shape: tuple[int, ...]) -> Index:
     tail = index[len(index) - len(shape) :]
     return tuple(at if size > 1 else 0 for at, size in zip(tail, shape, strict=True))
+
+
+def elements_of(
+    execution: Execution, index: Index, arrays: Sequence[Array | None] = ()
+) -> list[Element]:
+    """What went into one element of a result. `arrays` are the inputs as the op read them."""
+    read = dict(zip(map(id, operands_in(execution.arguments)), arrays, strict=False))
+    by_element = _is_elementwise(execution) or ops.is_store(execution.node)
+    found = []
+    for argument in data_arguments(execution):
+        if is_operand(argument):
+            shape, array = tensor_of(argument).shape, read.get(id(argument))
+            if array is None and isinstance(argument, Tensor):
+                array = argument.value
+        elif by_element and (array := _literal_array(argument)) is not None:
+            shape = array.shape
+        else:
+            continue
+        at = _broadcast_index(index, shape) if by_element and len(shape) <= len(index) else None
+        value = None if array is None or at is None else array[at]
+        found.append(Element(argument, array, at, value))
+    return found
 
 
 def trace(lineage: Lineage, operand: Operand, region: Region | None, trait: Trait) -> list[Spot]:
@@ -98,6 +141,8 @@ def _sources(lineage: Lineage, spot: Spot, trait: Trait) -> Iterator[Spot]:
     if trait.carried_by is not None and op not in trait.carried_by:
         return
     operands = list(operands_in(data_arguments(execution)))
+    if op == "Cast" and operands and tensor_of(operands[0]).dtype == "bool":
+        return
     if trait is not INF and op not in ("Mul", "MatMul", "ConcatV2", "Pack", "Assign"):
         operands = operands[:1]  # the rest are axes, indices, divisors and exponents
     for operand in operands:
@@ -106,8 +151,21 @@ def _sources(lineage: Lineage, spot: Spot, trait: Trait) -> Iterator[Spot]:
         is_total = trait is ZERO and op not in ops.MOVES | ops.ELEMENTWISE | {"Prod"}
         if is_total and not _is_all_zero(tensor_of(operand), operand, region):
             continue
-        if found := _locate(lineage, operand, region, trait):
+        if is_total and region is not None:
+            # The first term is the likeliest to be zero for some reason of its own.
+            sizes = zip(region, tensor_of(operand).shape, strict=True)
+            region = tuple(size // 2 if isinstance(at, slice) else at for at, size in sizes)
+        found = _locate(lineage, operand, region, trait)
+        if found and (region is not None or _may_guess(spot, found, trait)):
             yield found
+
+
+def _may_guess(spot: Spot, source: Spot, trait: Trait) -> bool:
+    """Whether any element with the trait will do, where the very one cannot be worked out."""
+    values = spot.tensor.value, source.tensor.value
+    if trait is not ZERO or values[0] is None or values[1] is None:
+        return True
+    return not values[1].any() or np.sum(values[0] == 0) == np.sum(values[1] == 0)
 
 
 def _is_all_zero(tensor: Tensor, operand: Operand, region: Region | None) -> bool:
@@ -125,8 +183,8 @@ def _region(execution: Execution, operand: Operand, index: Index | None) -> Regi
     op, source, result = ops.operation(execution.node), tensor_of(operand), execution.outputs[0]
     if len(index) != len(result.shape) or not source.size:
         return None
-    if is_elementwise(execution) or (op == "SetItem" and len(source.shape) <= len(index)):
-        return broadcast_index(index, source.shape)
+    if _is_elementwise(execution) or (op == "SetItem" and len(source.shape) <= len(index)):
+        return _broadcast_index(index, source.shape)
     if op in ops.RESHAPES and source.size == result.size:
         flat = np.ravel_multi_index(index, result.shape) if index else 0
         return _unravel(int(flat), source.shape)
@@ -134,6 +192,8 @@ def _region(execution: Execution, operand: Operand, index: Index | None) -> Regi
         picked = _pick(_positions(source), execution.arguments[1])
         if picked is not None and picked.shape == result.shape:
             return _unravel(int(picked[index]), source.shape)
+    if op == "Transpose" and len(execution.arguments) == 1:
+        return index[::-1] if result.shape == source.shape[::-1] else None
     if op in ops.REDUCTIONS and (axes := reduced_axes(execution)) is not None:
         rest = iter(index)
         if len(index) == len(source.shape):

@@ -118,7 +118,7 @@ def _wrap_finding(lineage: Lineage, event: Event, purpose: str) -> Finding:
         severity,
         "int_overflow",
         message + (f" That looks deliberate: {purpose}." if purpose else ""),
-        title=f"{limits.dtype} wraps round in {words.code(execution.node)}{words.when(execution)}",
+        title=f"{limits.dtype} wraps round: {words.code(execution.node)}{words.when(execution)}",
         remedy="" if purpose else remedy,
         count=details["count"],
         first_index=tuple(details["first"]),
@@ -147,7 +147,7 @@ def truncated_floats(lineage: Lineage) -> Iterator[Finding]:
             "truncation",
             f"{details['exact']} is stored{stored}: the array is {result.dtype}, a type that it "
             f"got from {words.code(source.node)} on {lineage.line_of(source.node, result.node)}.",
-            title=f"A float loses its fraction in an integer array{words.when(execution)}",
+            title=f"A float is truncated to {result.dtype}{words.when(execution)}",
             remedy="Create the array with `dtype=float`, or round the value if that is meant.",
             count=details["count"],
             first_index=position_in_target(execution, tuple(details["first"])),

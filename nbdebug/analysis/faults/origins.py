@@ -5,14 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbdebug.analysis.faults.elements import (
+    Element,
     Index,
-    broadcast_index,
-    is_elementwise,
+    elements_of,
     position_in_target,
 )
 from nbdebug.analysis.faults.lineage import Lineage, data_arguments, is_operand, tensor_of
@@ -25,7 +24,6 @@ from nbdebug.run.model import (
     Execution,
     Node,
     Opaque,
-    Rewritten,
     Tensor,
     operands_in,
 )
@@ -47,15 +45,6 @@ class Way(Enum):
 
 
 COMPUTED = (Way.INVALID, Way.POLE, Way.OVERFLOW)
-
-
-class Element(NamedTuple):
-    """What one argument contributed to the first bad element of a result."""
-
-    argument: Argument
-    array: Array | None  # as the op read it
-    at: Index | None
-    value: Any  # None if it is not known
 
 
 @dataclass(eq=False)
@@ -86,22 +75,7 @@ class Origin:
 
     @cached_property
     def elements(self) -> list[Element]:
-        execution = self.execution
-        read = dict(zip(map(id, operands_in(execution.arguments)), self.arrays, strict=False))
-        by_element = is_elementwise(execution) or self.op == "SetItem"
-        found = []
-        for argument in data_arguments(execution):
-            if isinstance(argument, int | float | complex) and by_element:
-                found.append(Element(argument, None, None, argument))
-            elif is_operand(argument):
-                tensor, array = tensor_of(argument), read.get(id(argument))
-                if array is None and not isinstance(argument, Rewritten):
-                    array = tensor.value
-                fits = by_element and len(tensor.shape) <= len(self.first)
-                at = broadcast_index(self.first, tensor.shape) if fits else None
-                value = None if array is None or at is None else array[at]
-                found.append(Element(argument, array, at, value))
-        return found
+        return elements_of(self.execution, self.first, self.arrays)
 
     @cached_property
     def way(self) -> Way:
@@ -114,8 +88,9 @@ class Origin:
             return Way.FED
         if any(self._is_blank(operand) for operand in operands_in(arguments)):
             return Way.UNINITIALIZED
-        if any(argument in (Opaque("list"), Opaque("tuple")) for argument in _opaque(arguments)):
-            return Way.COLLECTED
+        if any(argument.type_name in ("list", "tuple") for argument in _opaque(arguments)):
+            is_log = self.op == "Log" and self.kind == "inf"
+            return Way.POLE if is_log else Way.COLLECTED
         is_arithmetic = self.op in ops.ELEMENTWISE | ops.REDUCTIONS and not _opaque(arguments)
         is_parsed = any(tensor.dtype in ("string", "object") for tensor in self.execution.inputs)
         if is_parsed or ops.library_of(node) == "pandas":
@@ -151,10 +126,10 @@ class Origin:
     def _is_pole(self) -> bool:
         if ops.library_of(self.node) or self.op == "slogdet":
             return True  # it is the function's own answer
-        if self.op not in _POLES or not self.elements:
-            return False
         if self.op in ("Log", "Log1p", "Atanh"):
             return True
+        if self.op not in _POLES or not self.elements:
+            return False
         divisor = self.elements[0 if self.op in ("Pow", "SqrtGrad") else -1]
         if divisor.value is None:
             return self.op != "Pow"

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbdebug.analysis.faults import words
-from nbdebug.analysis.faults.elements import INF, ZERO, Trait, copied
+from nbdebug.analysis.faults.elements import INF, NEGATIVE, ZERO, Element, Trait
 from nbdebug.analysis.faults.lineage import is_operand, tensor_of
-from nbdebug.analysis.faults.origins import COMPUTED, Element, Origin, Way
+from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way
 from nbdebug.run.checks import ops
 from nbdebug.run.model import Array, Opaque
 from nbdebug.run.summary import summarize
@@ -185,10 +185,6 @@ def _from_root_of_zero(origin: Origin) -> Reason | None:
     )
 
 
-def _is_negative(array: Array) -> Any:
-    return np.real(array) < 0
-
-
 def _from_negative(origin: Origin) -> Reason | None:
     if origin.op not in _ROOTS or not origin.elements:
         return None
@@ -198,14 +194,15 @@ def _from_negative(origin: Origin) -> Reason | None:
         remedy = "It is below zero only by rounding: clamp it with `np.maximum(x, 0)` first."
     what = "fractional power" if origin.op == "Pow" else "log" if origin.op == "Log" else "root"
     sentence = f"{_call(origin)} is NaN: a negative number has no real {what}."
-    return Reason(sentence, remedy, element, copied("negative", _is_negative))
+    return Reason(sentence, remedy, element, NEGATIVE)
 
 
 def _from_domain(origin: Origin) -> Reason | None:
     if origin.op not in _DOMAINS or not origin.elements:
         return None
     (low, high), element = _DOMAINS[origin.op], origin.elements[0]
-    name, span = words.function_name(origin.node), f"{low:g} to {high:g}"
+    name = words.function_name(origin.node)
+    span = f"from {low:g} " + (f"to {high:g}" if high < math.inf else "up")
 
     def is_outside(array: Array) -> Any:
         if origin.kind == "inf":
@@ -213,14 +210,17 @@ def _from_domain(origin: Origin) -> Reason | None:
         return (array < low) | (array > high)
 
     if origin.kind == "inf":
-        sentence = f"{_call(origin)} is infinite: that is the very end of its range, {span}."
+        sentence = (
+            f"{_call(origin)} is infinite: that is the very end of its range, which runs {span}."
+        )
         remedy = f"Keep the operand of `{name}` strictly inside that range."
     else:
-        sentence = f"{_call(origin)} is NaN: `{name}` is defined only from {span}."
-        remedy = f"Clip before `{name}`: `np.clip(x, {low:g}, {high:g})`.".replace("inf", "None")
+        sentence = f"{_call(origin)} is NaN: `{name}` is defined only {span}."
+        remedy = f"Clip before `{name}`: `np.clip(x, {low:g}, {high:g})`."
+        remedy = remedy.replace("inf)", "None)")
         if element.value is not None and max(low - element.value, element.value - high) > _ROUNDING:
             remedy = "That is too far out to be rounding: check the scale, or mask those elements."
-    return Reason(sentence, remedy, element, copied("out_of_range", is_outside))
+    return Reason(sentence, remedy, element, Trait("out_of_range", is_outside, ops.MOVES))
 
 
 def _from_no_spread(origin: Origin) -> Reason | None:

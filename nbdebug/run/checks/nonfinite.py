@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
@@ -177,6 +178,7 @@ def _literal_kinds(arguments: Sequence[Operand]) -> Iterator[str]:
     for argument in arguments:
         if isinstance(argument, Group):
             yield from _literal_kinds(argument.items)
-        elif isinstance(argument, Plain) and type(argument.value) is float:
-            if not math.isfinite(argument.value):
-                yield "nan" if math.isnan(argument.value) else "inf"
+        elif isinstance(argument, Plain):
+            value = argument.value
+            if type(value) in (float, complex) and not cmath.isfinite(value):
+                yield "nan" if cmath.isnan(value) else "inf"
