@@ -1,4 +1,4 @@
-"""Do the main job in a real kernel with whichever nbdebug is installed. Run it outside a checkout."""
+"""Do the main job in a real kernel, with the installed nbdebug. Run it outside a checkout."""
 
 import os
 import sys
