@@ -47,6 +47,8 @@ def main(words: Sequence[str]) -> int:
     except InputError as error:
         print(printable(f"nbdebug: {error}"), file=sys.stderr)
         return 2
+    except KeyboardInterrupt:  # at the opening prompt
+        return 130
     if recording is None:
         return 0
     try:

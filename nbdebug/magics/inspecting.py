@@ -28,6 +28,13 @@ from nbdebug.run.run import Run
 
 SETTINGS = {"graph_recursion_depth": DEFAULT_DEPTH}
 _MOST_PROFILE_ROWS = 40
+_QUOTES = "'\"‘’“”"
+_ABBREVIATING = reprlib.Repr()
+vars(_ABBREVIATING).update(
+    dict.fromkeys(("maxtuple", "maxlist", "maxdict", "maxset"), 100),
+    maxstring=2_000,
+    maxother=4_000,
+)
 
 
 @dataclass(frozen=True)
@@ -98,7 +105,8 @@ def value_output(printed: Printed, given: argparse.Namespace) -> str:
     return f"{output}\n\nWrote {given.write_path}"
 
 
-def evaluate_expression(request: Request) -> str:
+def _parse_eval(request: Request) -> tuple[str, argparse.Namespace]:
+    """The expression as it was typed, and the flags."""
     words, parser = list(request.words), flags.EVAL
     options: list[str] = []
     # Flags come before or after the expression, which may itself hold dashes and spaces.
@@ -113,7 +121,14 @@ def evaluate_expression(request: Request) -> str:
     given = parser.parse(["_"] * bool(words) + options)
     if len(words) > 1 and words[0].quoted and words[1].startswith("--"):
         parser.parse(words)  # names the unknown flag
-    typed = words[0] if len(words) == 1 else request.line[words[0].start : words[-1].end]
+    typed = request.line[words[0].start : words[-1].end]
+    if len(words) == 1 and typed[0] in _QUOTES and typed[-1] in _QUOTES:
+        typed = typed[1:-1]  # as typed, so that quotes of the same kind may be inside it
+    return typed, given
+
+
+def evaluate_expression(request: Request) -> str:
+    typed, given = _parse_eval(request)
     run = request.run
     try:
         result = evaluate(run, typed, request.namespace)
@@ -203,11 +218,3 @@ def list_profile(request: Request) -> str:
     if report.files:
         return "\n".join(f"Wrote {path}" for path in report.files)
     return report_text(report, None if words else _MOST_PROFILE_ROWS)
-
-
-_ABBREVIATING = reprlib.Repr()
-vars(_ABBREVIATING).update(
-    dict.fromkeys(("maxtuple", "maxlist", "maxdict", "maxset"), 100),
-    maxstring=2_000,
-    maxother=4_000,
-)

@@ -71,7 +71,7 @@ def in_view(run: Run, tensors: Iterable[Tensor]) -> list[Tensor]:
     """The watched ones among these tensors; after a stop, those of the stopping step."""
     rows = [tensor for tensor in tensors if tensor.debug_ops]
     # Under `-t` nothing else was watched, and its step may hold the steps of Session.run calls.
-    if run.stop is None or run.stop.tensor is None or not run.stop.passes:
+    if run.stop is None or not run.stop.passes or not (run.stop.tensor or run.stop.by_stepper):
         return rows
     return [tensor for tensor in rows if tensor.passes[:1] == run.stop.passes[:1]]
 

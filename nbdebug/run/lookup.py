@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from nbdebug.run.errors import ExecutionIndexError, InputError, TensorLookupError, nearest, suggest
 from nbdebug.run.listing import in_view
-from nbdebug.run.model import Array, Node, Tensor
+from nbdebug.run.model import Array, Node, SessionCall, Tensor
 from nbdebug.run.names import IDENTITY, TensorName, parse_tensor_name, same_device
 
 if TYPE_CHECKING:
@@ -62,20 +63,22 @@ def find_tensor(run: Run, text: str) -> Tensor:
     label = f"{node.name}:{slot}"
     if not node.totals.count:
         raise TensorLookupError(_why_absent(run, node, label))
-    tensors = [tensor for tensor in run.tensors_by_node.get(node.name, ()) if tensor.slot == slot]
-    counts = [signature.count for signature in node.signatures if len(signature.outputs) > slot]
-    if not tensors and (not counts or node.op_type.endswith("Switch") or run.dump_files):
-        slots = sorted({tensor.name for tensor in run.tensors_by_node.get(node.name, ())})
-        raise TensorLookupError(f"{node.name} gave no output {slot}. {suggest(label, slots)}")
+    outputs = run.tensors_by_node.get(node.name, ())
+    tensors = [tensor for tensor in outputs if tensor.slot == slot]
+    if len({tensor.execution_id for tensor in outputs}) == node.totals.count:
+        count = len(tensors)
+    elif node.op_type.endswith("Switch"):  # it fills one slot at a time, so this is only a bound
+        count = node.totals.count
+    else:
+        count = sum(one.count for one in node.signatures if len(one.outputs) > slot)
+    count = max([count, *(tensor.index + 1 for tensor in tensors)])
+    if not count:
+        hint = suggest(label, sorted({tensor.name for tensor in outputs}))
+        raise TensorLookupError(f"No output {slot} of {node.name} was recorded. {hint}")
     index = name.exec_index if text.endswith("]") else _default_index(run, tensors)
     for tensor in tensors:
         if tensor.index == index:
             return tensor
-    # A Switch fills one slot at a time, so its executions say nothing of one slot's count.
-    is_whole = len({t.execution_id for t in run.tensors_by_node.get(node.name, ())}) == sum(
-        signature.count for signature in node.signatures
-    )
-    count = max([0 if is_whole else sum(counts), *(tensor.index + 1 for tensor in tensors)])
     if index >= count:
         raise ExecutionIndexError(
             f"{label} has no execution {index}: it ran {count:,} time{'s' * (count != 1)}, "
@@ -134,6 +137,18 @@ def parse_with_or_without_slot(text: str) -> tuple[TensorName, bool]:
         if name.debug_op == IDENTITY:  # "x:1" would otherwise be read as having the op "0"
             return name, False
     return parse_tensor_name(text), True
+
+
+def needed_by(call: SessionCall, nodes: Mapping[str, Node]) -> set[str]:
+    """The fetched nodes and their ancestors, as far back as the feeds."""
+    reached, pending = set(), list(call.fetches)
+    while pending:
+        wanted = pending.pop()
+        node = nodes.get(wanted) or nodes.get(wanted.rpartition(":")[0])
+        if node and node.name not in reached and wanted not in call.feeds:
+            reached.add(node.name)
+            pending += [*node.inputs, *node.control_inputs]
+    return reached
 
 
 def _why_absent(run: Run, node: Node, label: str) -> str:

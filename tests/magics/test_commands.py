@@ -133,6 +133,7 @@ def test_a_graphs_loop_is_marked_once():
         ("eval `p:0[2]` > 0.1", PLAIN[2]["p"] > 0.1),
         ("eval -a -`p:0[2]` - 1", -PLAIN[2]["p"] - 1),
         ('eval "[`e:0[1]`[k, 0] for k in {0}]"', PLAIN[1]["e"][:1, 0]),
+        ('eval "`x:0`.astype("int8")[1]"', [3, 4, 5]),
         ("pt softmax/e:0 -n 3", PLAIN[3]["e"]),
         ("pt softmax/e:0[3]", PLAIN[3]["e"]),
         ("pt softmax/e:0[1] -n 3", PLAIN[3]["e"][1]),

@@ -85,3 +85,11 @@ def test_completion(shell, typed, added):
     with provisionalcompleter():
         found = list(shell.Completer.completions(typed, len(typed)))
     assert sorted(typed[: one.start] + one.text for one in found) == [typed + end for end in added]
+
+
+def test_a_bad_injection_is_one_line_and_an_idle_one_shows_under_quiet(shell, capsys):
+    result = shell.run_cell('%%graphrun -q --inject "h=np.ones(9)"\nh = x + 1')
+    assert not result.success
+    assert len(capsys.readouterr().err.splitlines()) == 1
+    shell.run_cell('%%graphrun -q --inject "absent=0"\nh = x + 1').raise_error()
+    assert capsys.readouterr().out.startswith("--inject changed nothing")

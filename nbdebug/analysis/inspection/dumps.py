@@ -11,6 +11,7 @@ from nbdebug.run.listing import Dump
 from nbdebug.run.model import Tensor
 from nbdebug.run.run import Run
 
+_FILTER_OPTIONS = {"tensor_filter", "filter_exclude_node_names"}
 _NEEDS_A_VALUE = ("thinned", "budget", "too_large", "other_op", "mapped")
 
 
@@ -79,7 +80,7 @@ def _notes(run: Run, choice: dict[str, Any]) -> list[str]:
     ):
         notes.append(f"Step {step} was unwatched or thinned out. -t N keeps all of step N-1.")
     if name := choice.get("tensor_filter"):
-        unfiltered = choice | dict.fromkeys(("tensor_filter", "filter_exclude_node_names"))
+        unfiltered = {key: choice[key] for key in choice.keys() - _FILTER_OPTIONS}
         tensor_filter = filters.resolve_filter(name)
         untested = sum(
             tensor.missing in _NEEDS_A_VALUE and not filters.can_test(tensor_filter, tensor)

@@ -86,22 +86,11 @@ def _locate(run: Run, text: str) -> tuple[Node, _Neighbours, _Neighbours]:
     return node, *_edges(needed)
 
 
-def _node_of(run: Run, name: str) -> str:
-    return name if name in run.nodes else name.rpartition(":")[0]
-
-
 def _needed(run: Run) -> dict[str, Node]:
     """The nodes that ran, and those that would have but for a failure or an untaken branch."""
     if run.dump_files:
         return run.nodes
-    call, reached = run.session_call, set()
-    pending = list(call.fetches) if call else []
-    while pending:
-        name = pending.pop()
-        node = run.nodes.get(_node_of(run, name))
-        if node and node.name not in reached and call and name not in call.feeds:
-            reached.add(node.name)
-            pending += [*node.inputs, *node.control_inputs]
+    reached = lookup.needed_by(run.session_call, run.nodes) if run.session_call else set()
     return {name: node for name, node in run.nodes.items() if node.totals.count or name in reached}
 
 

@@ -13,6 +13,7 @@ from nbdebug.formats.graphdef.schema import GraphDef
 from nbdebug.formats.graphdef.write import write_graph_def
 from nbdebug.graph.graph import Graph
 from nbdebug.run.errors import InputError
+from nbdebug.run.lookup import needed_by
 from nbdebug.run.model import Node, SessionCall
 
 _ARGUMENT = re.compile(r"_arg_(.+)_([0-9]+)_[0-9]+")
@@ -32,7 +33,7 @@ def partition(graph: Graph, call: SessionCall) -> Partitions:
     nodes = {node.name: node for node in graph.describe_nodes()}
     whole = write_graph_def(graph)
     definitions = {definition.name: definition for definition in whole.node}
-    computed = _ancestors(nodes, call)
+    computed = needed_by(call, nodes)
     fed = {name.rpartition(":")[0] for name in call.feeds}
     graphs: dict[str, Any] = defaultdict(lambda: GraphDef(versions=whole.versions))
     for name, node in nodes.items():
@@ -55,17 +56,6 @@ def partition(graph: Graph, call: SessionCall) -> Partitions:
 
 def _scopes(name: str) -> list[str]:
     return [name[:at] for at, character in enumerate(name) if character == "/"]
-
-
-def _ancestors(nodes: dict[str, Node], call: SessionCall) -> set[str]:
-    reached, pending = set(), list(call.fetches)
-    while pending:
-        wanted = pending.pop()
-        node = nodes.get(wanted) or nodes.get(wanted.rpartition(":")[0])
-        if node and node.name not in reached and wanted not in call.feeds:
-            reached.add(node.name)
-            pending += [*node.inputs, *node.control_inputs]
-    return reached
 
 
 def original_nodes(graphs: Iterable[tuple[str, Any]]) -> dict[tuple[str, str], Node]:
