@@ -153,7 +153,7 @@ def needed_by(call: SessionCall, nodes: Mapping[str, Node]) -> set[str]:
 
 def _why_absent(run: Run, node: Node, label: str) -> str:
     if run.dump_files and node.kind == "feed":
-        return f"{label} has no dump: TensorFlow does not dump fed tensors."
+        return f"{label} has no dump: it was fed, and only a wildcard watch dumps a feed."
     if run.dump_files:
         return f"{label} has no dump: it was unwatched, or never ran. Watch it and run again."
     if run.failure:

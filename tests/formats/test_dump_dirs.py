@@ -52,7 +52,7 @@ def test_reads_what_tensorflow_wrote():
         assert round(row.millis * 1000) == file["timestamp_us"] - files[0]["timestamp_us"]
         assert_matches(run[f"{metadata['device']}:{row.name}:{row.debug_op}"], file["value"])
     assert not [name for name in run.nodes if name.startswith("_")]
-    with pytest.raises(InputError, match="does not dump fed"):
+    with pytest.raises(InputError, match="it was fed"):
         run["x:0"]
     with pytest.raises(InputError, match="no timings"):
         tfdbg(run, "lp")
@@ -76,6 +76,14 @@ def test_reads_two_devices_and_two_calls():
     assert not [name for name in run.nodes if "/_" in name or name.startswith("_")]
     with pytest.raises(InputError, match="CPU:0"):
         run[f"{CPU}:far/logs:0"]
+
+
+def test_a_wildcard_watch_gives_the_feed_and_none_of_the_added_nodes():
+    run = nbdebug.load_run(CASES / "two_devices_wildcard")
+    assert run["x:0"].tolist() == [2, 3, 5]
+    assert run.nodes["far/doubled"].control_inputs == ("words",)
+    assert run.nodes["far/logs"].inputs == ("shifted:0",)
+    assert not [name for name in run.nodes if "/_" in name or name.startswith("_")]
 
 
 def test_one_name_on_two_devices_needs_its_device(tmp_path):

@@ -58,6 +58,12 @@ def _scopes(name: str) -> list[str]:
     return [name[:at] for at, character in enumerate(name) if character == "/"]
 
 
+def fed_tensor(node: str) -> tuple[str, int] | None:
+    """The node and slot that one of TensorFlow's `_arg_` nodes feeds."""
+    match = _ARGUMENT.fullmatch(node)
+    return (match[1], int(match[2])) if match else None
+
+
 def original_nodes(graphs: Iterable[tuple[str, Any]]) -> dict[tuple[str, str], Node]:
     """The user's nodes by device and name, without those that TensorFlow added to run them."""
     found: dict[tuple[str, str], Any] = {}
@@ -102,19 +108,29 @@ def _is_relay(definition: Any) -> bool:
 def _stand_ins(definitions: list[Any]) -> dict[str, str]:
     """For each added node that passes a value or a control edge on, where that comes from."""
     senders = {d.attr["tensor_name"].s: d for d in definitions if d.op in _SENDS and d.input}
+    copies = {d.name: d.input[0] for d in definitions if d.name[:7] == "__copy_" and d.input}
+    sent = {copies.get(sender.input[0], sender.input[0]) for sender in senders.values()}
+    received = {definition.name for definition in definitions if definition.op in _RECEIVES}
+
+    def carries_control(one: Any) -> bool:
+        """A control edge crosses devices as a Const before the send and an Identity after it."""
+        if not _ADDED_BETWEEN_DEVICES.fullmatch(one.name):
+            return False
+        source = copies.get(one.input[0], one.input[0])
+        return (
+            one.name in sent if one.op == "Const" else one.op == "Identity" and source in received
+        )
+
     stand_ins = {}
     for definition in definitions:
         name, op = definition.name, definition.op
-        if op == "_Arg" and (match := _ARGUMENT.fullmatch(name)):
-            stand_ins[name] = f"{match[1]}:{match[2]}"
+        if op == "_Arg" and (fed := fed_tensor(name)):
+            stand_ins[name] = "{}:{}".format(*fed)
         elif op in _RECEIVES:
             channel = definition.attr["tensor_name"].s
             sender = senders.get(channel)
             stand_ins[name] = sender.input[0] if sender else channel.decode(errors="replace")
-        elif definition.input and (
-            name.startswith("__copy_")
-            or (op in ("Const", "Identity") and _ADDED_BETWEEN_DEVICES.fullmatch(name))
-        ):
+        elif definition.input and (name.startswith("__copy_") or carries_control(definition)):
             stand_ins[name] = definition.input[0]
     return stand_ins
 

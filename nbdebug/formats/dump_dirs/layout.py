@@ -28,7 +28,7 @@ _EVENT_MESSAGES = {
 Event = declare("tfdbg", TENSOR_MESSAGES | _EVENT_MESSAGES, {"DataType": DATA_TYPES})["Event"]
 
 _TIME = r"_([0-9]+)(?:-[0-9]+)?"
-_TENSOR_FILE = re.compile(rf"(.*)_([0-9]+)_([A-Za-z0-9]+){_TIME}", re.DOTALL)
+_TENSOR_FILE = re.compile(rf"(.*)_([0-9]{{1,5}})_([A-Za-z0-9]+){_TIME}", re.DOTALL)
 _ENDS_IN_TIME = re.compile(rf"{_TIME}$")
 # What would leave the folder, be taken for one of tfdbg's own files, or upset a file system.
 _UNSAFE = re.compile(

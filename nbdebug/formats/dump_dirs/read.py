@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from nbdebug.formats.dump_dirs.files import Contents, Dumped, list_contents, read_dump
-from nbdebug.formats.dump_dirs.graphs import original_nodes
+from nbdebug.formats.dump_dirs.graphs import fed_tensor, original_nodes
 from nbdebug.formats.dump_dirs.layout import TensorFile
 from nbdebug.run.assemble import assemble
 from nbdebug.run.debug_ops import NUMERIC_SUMMARY
@@ -41,8 +41,9 @@ class _Execution:
 
 def read_dump_dir(root: str, limit: int) -> Run:
     contents = list_contents(root, limit)
-    dumps = [(file, read_dump(file)) for file in contents.tensors]
-    nodes = _nodes(contents, dumps)
+    nodes = original_nodes(contents.graphs)
+    dumps = list(_users_dumps(contents, nodes))
+    _complete_nodes(nodes, dumps)
     run = _Replay(list(nodes.values()), contents, _executions(nodes, contents, dumps)).run()
     if not dumps:
         run.notes = ["The directory holds no tensor's dump."]
@@ -67,15 +68,26 @@ def _notes_on_absent_values(run: Run) -> list[str]:
     return notes
 
 
-def _nodes(contents: Contents, dumps: list[_Dump]) -> dict[tuple[str, str], Node]:
-    """By device and name. A name that is on several devices is filed as "device:name"."""
-    nodes = original_nodes(contents.graphs)
+def _users_dumps(contents: Contents, nodes: dict[tuple[str, str], Node]) -> Iterator[_Dump]:
+    """TensorFlow 2's wildcard watch also dumps the nodes that it added: feeds, and transfers."""
+    in_graphs = {(device, node.name) for device, graph in contents.graphs for node in graph.node}
+    for file in contents.tensors:
+        dumped = read_dump(file)
+        if (key := (file.device, dumped.node)) in nodes or key not in in_graphs:
+            yield file, dumped
+        elif fed := fed_tensor(dumped.node):
+            device = next((device for device, name in nodes if name == fed[0]), file.device)
+            yield file._replace(slot=fed[1], device=device), dumped._replace(node=fed[0])
+
+
+def _complete_nodes(nodes: dict[tuple[str, str], Node], dumps: list[_Dump]) -> None:
+    """Add what only the dumps tell, and file a name that is on several devices as "device:name"."""
     for file, dumped in dumps:
         node = nodes.setdefault(
             (file.device, dumped.node), Node(dumped.node, UNKNOWN, device=file.device)
         )
         dtypes = node.attributes["output_dtypes"] = list(node.attributes.get("output_dtypes", ()))
-        dtypes += [None] * (min(file.slot, 1 << 16) + 1 - len(dtypes))
+        dtypes += [None] * (file.slot + 1 - len(dtypes))
         if dtypes[file.slot] is None and file.debug_op == IDENTITY:
             dtypes[file.slot] = dumped.layout.dtype
     repeated = {name for name, count in Counter(name for _, name in nodes).items() if count > 1}
@@ -88,7 +100,6 @@ def _nodes(contents: Contents, dumps: list[_Dump]) -> dict[tuple[str, str], Node
         node.control_inputs = tuple(map(filed, node.control_inputs))
         dtypes = [dtype or UNKNOWN for dtype in node.attributes.get("output_dtypes", ())]
         node.attributes = {**node.attributes, "output_dtypes": dtypes}
-    return nodes
 
 
 def _executions(

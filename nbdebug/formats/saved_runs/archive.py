@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import gc
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 from nbdebug.formats.saved_runs.arrays import ArrayPools, ArrayReader
 from nbdebug.formats.saved_runs.objects import Encoder, decode
+from nbdebug.run.collector import collector_paused
 from nbdebug.run.errors import InputError
 from nbdebug.run.run import Run
 
@@ -36,7 +34,7 @@ _FOREIGN = "it is not a file that save_run wrote"
 
 def write_archive(run: Run, file: BinaryIO) -> None:
     pools = ArrayPools()
-    with _collector_paused():
+    with collector_paused():
         objects = json.dumps(Encoder(pools).document(run), separators=(",", ":"), allow_nan=False)
     manifest = {"format": FORMAT, "version": VERSION}
     with zipfile.ZipFile(file, "w") as archive:
@@ -53,7 +51,7 @@ def read_archive(file: BinaryIO, limit: int) -> Run:
         reasons = (text for mark, text in _OTHER_FORMATS.items() if start.startswith(mark))
         raise InputError(next(reasons, _FOREIGN) if start else "it is empty") from None
     try:
-        with archive, _collector_paused():
+        with archive, collector_paused():
             _check(archive, limit)
             run = decode(json.loads(_read(archive, _OBJECTS)), ArrayReader(archive))
     except InputError:
@@ -94,15 +92,3 @@ def _check(archive: zipfile.ZipFile, limit: int) -> None:
 def _read(archive: zipfile.ZipFile, name: str) -> bytes:
     with archive.open(name) as member:
         return member.read(archive.getinfo(name).file_size)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A Run can be a million small objects and no garbage, so collecting only costs time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -1,4 +1,4 @@
-"""Writes two_devices/ with real TensorFlow: `python record_two_devices.py`, from this folder."""
+"""Writes two_devices*/ with real TensorFlow: `python record_two_devices.py`, from this folder."""
 
 import tensorflow.compat.v1 as tf
 from tensorflow.python.debug.lib import debug_utils
@@ -27,3 +27,6 @@ with tf.Session(config=config) as session:
     debug_utils.add_debug_tensor_watch(options, "total", 0, "DebugNumericSummary", url)
     for values in ([2, 3, 5], [2, 0, 5]):
         session.run(total, {x: values}, options=options)
+    options = tf.RunOptions()
+    debug_utils.watch_graph(options, session.graph, debug_urls=f"{url}_wildcard")
+    session.run(total, {x: [2, 3, 5]}, options=options)
