@@ -4,20 +4,35 @@ import io
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from tests.browser.lab import ROOT, start_lab
 from tests.support import example
 
 IMAGES = ROOT / "docs" / "images"
+EXACT_COLOURS = 32
+
+
+def with_palette(picture):
+    """256 colours. The commonest stay exact, since a quantiser merges the pale tints."""
+    pixels = np.asarray(picture)
+    counts = sorted(picture.getcolors(pixels.size), reverse=True)
+    exact = [colour for _, colour in counts[:EXACT_COLOURS]]
+    rough = picture.quantize(256 - len(exact), Image.Quantize.FASTOCTREE)
+    indices = np.asarray(rough) + len(exact)
+    for at, colour in enumerate(exact):
+        indices[(pixels == colour).all(axis=-1)] = at
+    result = Image.fromarray(indices)
+    result.putpalette([*np.ravel(exact).tolist(), *rough.getpalette()][: 3 * 256])
+    return result
 
 
 def save(notebook, element, name):
     notebook.settle()
     notebook.page.mouse.move(0, 0)
     picture = Image.open(io.BytesIO(element.screenshot())).convert("RGB")
-    palette = picture.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
-    palette.save(IMAGES / f"{name}.png", optimize=True)
+    with_palette(picture).save(IMAGES / f"{name}.png", optimize=True)
 
 
 def take_all(notebook):

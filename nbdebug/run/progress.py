@@ -11,6 +11,6 @@ class Progress(NamedTuple):
     total: int | None  # the loop's length, where it is known
     elapsed_seconds: float
     executions: int
-    # Watched tensors by name, as (execution index, value): a single element itself, otherwise the
+    # Watched tensors by label, as (execution index, value): a single element itself, otherwise the
     # norm, which is NaN or inf if any element is.
     curves: dict[str, list[tuple[int, float]]]

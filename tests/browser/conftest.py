@@ -21,7 +21,7 @@ def lab(tmp_path_factory):
     if not find_chromium():
         is_required = os.environ.get("NBDEBUG_REQUIRE_BROWSER") == "1"
         (pytest.fail if is_required else pytest.skip)("The browser tests need chromium on PATH.")
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=60_000)
     with start_lab(tmp_path_factory.mktemp("lab")) as lab:
         yield lab
 

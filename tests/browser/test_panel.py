@@ -169,8 +169,9 @@ def test_markup_in_names_and_source_stays_text(notebook):
         open_tab(panel, tab)
         notebook.settle()
     expect(panel.locator(".nbd-listing")).to_contain_text(markup)
-    table = notebook.widget(f"nbdebug.show({{'{markup}': np.array(['{markup}'])}})")
-    expect(rows(table)).to_contain_text("<img src=x")
+    table = notebook.widget(f"nbdebug.show({{'{markup}': np.array(['{markup}'] * 2)}})")
+    expect(table.locator(".nbd-group")).to_contain_text("<img src=x onerror=window.ran=1><script>")
+    expect(table.locator(".nbd-cells i").first).to_contain_text("<img src=x")
     assert notebook.page.evaluate("window.ran") is None
 
 

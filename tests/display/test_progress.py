@@ -29,7 +29,7 @@ def test_curves_have_a_scalars_value_an_arrays_norm_and_the_latest_point(monkeyp
     record_source(LOOP, node_name_filter="(w|loss)$")
     last = reports[-1]
     assert (last.loop_header, last.step, last.total) == ("for step in range(700)", 699, 700)
-    for name, slope in (("w", 5), ("loss", -3.5)):
+    for name, slope in (("norm of w", 5), ("loss", -3.5)):
         *points, (index, latest) = last.curves[name]
         assert 100 <= len(points) <= 200
         assert [value for _, value in points] == pytest.approx([slope * at for at, _ in points])

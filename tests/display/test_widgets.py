@@ -122,6 +122,23 @@ def test_one_expression_over_several_arrays_is_followed_array_by_array():
     assert panel.tensor.value.tolist() == [100] * 9
 
 
+def test_the_verdicts_chain_uses_the_programs_names_and_marks_the_graph(softmax):
+    panel = widgets.Panel(softmax, tab="graph")
+    chain = panel.view_data("heading")["verdict"]["cards"][0]["chain"]
+    assert [link[0] for link in chain[-2:]] == ["e", "probs"]
+    assert softmax.tensor(chain[-1][1]) is panel.tensor is softmax.tensor("gradients/probs:0[10]")
+    marked = {box["label"] for box in panel.view_data("graph")["boxes"] if box["path"]}
+    assert {"e", "probs"} <= marked
+    assert "delta" not in marked
+
+
+def test_an_exception_gets_one_card_with_its_operands_side_by_side():
+    run = program_run("import numpy as np\na = np.ones(2)\nb = np.ones(3)\na + b")
+    (card,) = widgets.Panel(run).view_data("heading")["verdict"]["cards"]
+    assert "ValueError" in card["title"]
+    assert [is_beside for *_, is_beside in card["chain"][1:]] == [True, False]
+
+
 def test_axis_ticks_lie_where_their_labels_say():
     rng = np.random.default_rng(0)
     for _ in range(500):

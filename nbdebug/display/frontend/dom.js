@@ -83,7 +83,7 @@ export function widen(element, variable, texts) {
  * @param {number} height */
 export function reveal(box, top, height) {
   const [above, below] = [box.scrollTop - top, top + height - box.scrollTop - box.clientHeight];
-  if (Math.max(above, below) > 2 * height) box.scrollTop = top - (box.clientHeight - height) / 2;
+  if (Math.max(above, below) > 2 * height) box.scrollTop = top - Math.floor((box.clientHeight - height) / 2 / height) * height;
   else if (above > 0) box.scrollTop -= above;
   else if (below > 0) box.scrollTop += below;
 }

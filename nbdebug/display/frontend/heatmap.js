@@ -25,7 +25,7 @@ export function heatMap(link) {
     const readout = h("span.readout.clip");
     /** @param {number} at */
     function read(at) {
-      if (at < 0) return put(readout, h("span.muted", {}, block > 1 ? `1 cell ≈ ${grouped(block)} elements; click to zoom` : "Point at a cell"));
+      if (at < 0) return put(readout, h("span.muted", {}, block > 1 ? "Click a cell to zoom in" : "Point at a cell"));
       const tone = GLYPHS[levels[at]] ? levels[at] : "";
       put(readout, `[${unravel(offsets[at], shape).join(", ") || "()"}] = `, h(`b.${tone}`, {}, texts[at]));
     }
@@ -119,6 +119,7 @@ function grid(link, { levels, texts, columns, offsets, block, row_labels, column
   );
   const ends = (/** @type {string[]} */ labels) => [...new Set(labels)].map((label) => h("span", {}, label));
   const [first, last] = ends(column_labels);
-  const across = h(".column-ends", {}, first, transposed && h("span", {}, "transposed"), last);
+  const remarks = [transposed && "transposed", block > 1 && `1 cell ≈ ${grouped(block)}`].filter(Boolean);
+  const across = h(".column-ends", {}, first, remarks.length > 0 && h("span", {}, remarks.join(" · ")), last);
   return h(".plane", {}, h(".row-ends", {}, ends(row_labels)), sheet, across);
 }

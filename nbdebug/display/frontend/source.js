@@ -73,7 +73,7 @@ function sourceLine(link, { number, text, spans = [], result, time, heat = 0 }) 
     h("span.code", { style: `--nbd-indent:${Math.min(text.search(/\S|$/), 16) + 2}ch` }, nested(link, [...text], 0, Infinity, spans)),
     h("span.shape-cell", {}, result?.shape),
     h("span.health-cell", {}, result && (badge(result.bad, result.tone) || healthBar(result))),
-    h("span.time", { style: `--nbd-share:${percent(heat)}` }, time),
+    h("span.time", { style: `--nbd-share:${percent(heat < 0.06 ? 0 : heat)}` }, time),
   );
 }
 

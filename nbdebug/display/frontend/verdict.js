@@ -6,7 +6,7 @@ import { h, sentence } from "./dom.js";
  *   tone: string, tensor: string | null, is_main: boolean}} Line
  * @typedef {Record<"tone" | "title" | "remedy" | "where" | "facts" | "operands", string> & {
  *   sentences: string[], tensor: string | null, causes: string[],
- *   chain: [label: string, tensor: string | null, tone: string, hint: string][],
+ *   chain: [label: string, tensor: string | null, tone: string, hint: string, isBeside: boolean][],
  *   excerpts: {label: string, lines: Line[]}[]}} Card
  * @typedef {{cards: Card[], notices: string[], folded: Card[], folded_count: number,
  *   unseen: string[], unseen_count: number}} Verdict
@@ -49,8 +49,8 @@ function headline({ tone, title }) {
  * @param {Card} card
  * @param {Select} select */
 function openCard(card, select) {
-  const words = h(".words", {}, h(".lead", {}, headline(card)), explanation(card, select));
-  return h(`.card.${card.tone}`, {}, words, excerpts(card, select));
+  const words = h(".words", {}, h(".lead", {}, headline(card)), explanation(card));
+  return h(`.card.${card.tone}`, {}, words, evidence(card, select));
 }
 
 /**
@@ -58,7 +58,7 @@ function openCard(card, select) {
  * @param {Select} select */
 function foldedCard(card, select) {
   const summary = h("summary.lead", {}, headline(card), h("span.muted.clip", {}, sentence(card.where)), h("span.twisty", {}, "▸"));
-  const body = h(".card", {}, h(".words", {}, explanation(card, select)), excerpts(card, select));
+  const body = h(".card", {}, h(".words", {}, explanation(card)), evidence(card, select));
   return h(`details.more.${card.tone}`, {}, summary, body);
 }
 
@@ -69,23 +69,27 @@ function selecting(tensor, select) {
   return tensor && select ? { onclick: () => select(tensor) } : { disabled: true };
 }
 
-/**
- * @param {Card} card
- * @param {Select} select */
-function explanation(card, select) {
-  const links = card.chain.map(([label, tensor, tone, hint], at) => [
-    at > 0 && h("span.arrow", {}, "→"),
-    h(`button.chip.${tone}.${at === card.chain.length - 1 ? "filled" : ""}`, { title: hint, ...selecting(tensor, select) }, label),
-  ]);
-  const place = [card.excerpts.length ? "" : card.where, card.facts].filter(Boolean).join(" · ");
+/** @param {Card} card */
+function explanation(card) {
+  const place = card.excerpts.length ? "" : [card.where, card.facts].filter(Boolean).join(" · ");
   return h(
     ".explanation",
     {},
     [place, ...card.sentences].map((text) => text && h("p", {}, sentence(text))),
     card.remedy && h("p.remedy", {}, sentence(card.remedy)),
-    links.length > 0 && h(".chain", {}, links.flat()),
-    aside("Why", card.causes),
   );
+}
+
+/** The source lines, over the chain of causes.
+ * @param {Card} card
+ * @param {Select} select */
+function evidence(card, select) {
+  const links = card.chain.map(([label, tensor, tone, hint, isBeside], at) => [
+    at > 0 && h("span.arrow", {}, isBeside ? "and" : "→"),
+    h(`button.chip.${tone}.${at === card.chain.length - 1 ? "filled" : ""}`, { title: hint, ...selecting(tensor, select) }, label),
+  ]);
+  const chain = links.length > 0 && h(".chain", {}, links.flat(), aside("Causes", card.causes));
+  return (card.excerpts.length > 0 || chain) && h(".evidence", {}, excerpts(card, select), chain);
 }
 
 /**
@@ -97,7 +101,7 @@ function excerpts(card, select) {
     h(".caption", {}, h("span", {}, label), h("span.clip", {}, at === card.excerpts.length - 1 && sentence(when))),
     ...lines.map((line) => excerptLine(line, select)),
   ]);
-  return parts.length > 0 && h(".excerpt", {}, parts.flat());
+  return parts.length > 0 && h(".excerpt", {}, parts.flat(), card.facts && h("p.tally", {}, sentence(card.facts)));
 }
 
 /**
@@ -110,7 +114,7 @@ function excerptLine({ number, text, marks, note, tone, tensor, is_main }, selec
   ]);
   const values = note.split(/(-?\binf\b|\bNaN\b|\bnan\b)/).map((part, at) => (at % 2 ? h(part.endsWith("inf") ? "b.inf" : "b.nan", {}, part) : part));
   return h(
-    `button.code-line.${is_main ? `main-line.${tone}` : ""}`,
+    `button.code-line.${is_main ? `main-line.${tone}` : ""}.${note.length < 12 ? "brief" : ""}`,
     selecting(tensor, select),
     h("span.number", {}, number),
     h("span.code", {}, pieces, [...text].slice(marks.at(-1)?.[1] ?? 0).join("")),

@@ -134,7 +134,7 @@ class TensorViewer(Histogram):
 
     @view("selected")
     def _detail(self) -> dict[str, Any] | None:
-        return detail_of(self.run, self.tensor) if self.tensor else None
+        return detail_of(self._catalog, self.tensor) if self.tensor else None
 
     @view("selected", "slicing", "cursor")
     def _heat_map(self) -> dict[str, Any] | None:

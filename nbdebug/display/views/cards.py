@@ -26,6 +26,7 @@ class Link(NamedTuple):
     tensor: str | None
     tone: str
     hint: str
+    is_beside: bool = False  # another operand, rather than an effect of the link before it
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +46,9 @@ class Card:
     excerpts: Sequence[Excerpt] = ()
 
 
-def finding_card(finding: Finding, sources: Mapping[str, Source]) -> Card:
+def finding_card(
+    finding: Finding, sources: Mapping[str, Source], variables: Mapping[str, str] | None = None
+) -> Card:
     is_advice = finding.kind in _SPEED_KINDS and finding.severity != "fault"
     tone = "info" if is_advice else finding.severity
     causes = _all_causes(finding)
@@ -55,10 +58,7 @@ def finding_card(finding: Finding, sources: Mapping[str, Source]) -> Card:
         for stage, stage_tone in stages
         if (span := _span_of(stage, sources))
     ]
-    chain = [
-        Link(_label(stage), stage.tensor, stage_tone, stage.message)
-        for stage, stage_tone in reversed(stages)
-    ]
+    chain = _chain(stages, variables or {})
     has_source = _span_of(finding, sources) is not None
     where = [place(sources, finding.file, finding.line), _step(finding.step, finding.loop)]
     if finding.expression and not has_source:
@@ -73,7 +73,7 @@ def finding_card(finding: Finding, sources: Mapping[str, Source]) -> Card:
         operands=_operands(finding),
         tensor=finding.tensor,
         causes=tuple(_cause_sentence(cause, sources) for cause in causes),
-        chain=tuple(chain) if causes else (),
+        chain=chain if causes else (),
         excerpts=excerpts(sources, pointers) if has_source else (),
     )
 
@@ -99,17 +99,34 @@ def _span_of(finding: Finding, sources: Mapping[str, Source]) -> Span | None:
     return None
 
 
-def _label(finding: Finding) -> str:
+def _chain(stages: Sequence[tuple[Finding, str]], variables: Mapping[str, str]) -> tuple[Link, ...]:
+    """A link for each tensor, given the stages from the symptom backwards."""
+    distinct: dict[object, tuple[Finding, str]] = {}
+    for stage, tone in stages:
+        distinct.setdefault(stage.tensor or id(stage), (stage, tone))
+    labels = [_label(stage, variables) for stage, _ in distinct.values()]
+    are_operands = stages[0][0].kind == "exception"
+    links = []
+    for at, (stage, tone) in enumerate(distinct.values()):
+        is_repeated = labels.count(labels[at]) > 1 and stage.step is not None
+        label = f"{labels[at]}, step {stage.step}" if is_repeated else labels[at]
+        links.append(Link(label, stage.tensor, tone, stage.message, are_operands and at > 0))
+    return tuple(reversed(links))
+
+
+def _label(finding: Finding, variables: Mapping[str, str]) -> str:
     """The variable's name where the tensor has one, else the expression."""
+    if variable := variables.get((finding.tensor or "").partition("[")[0]):
+        return variable
     name = (finding.tensor or "").rpartition(":")[0].rpartition("/")[2]
     is_variable = name[:1].islower() or not finding.expression
-    return formatting.one_line(name if name and is_variable else finding.expression, 28) or (
+    return formatting.one_line(name if name and is_variable else finding.expression, 22) or (
         finding.kind
     )
 
 
 def _operands(finding: Finding) -> str:
-    return ", ".join(f"{label} = {text}" for label, text in finding.operands)
+    return "; ".join(f"{label} = {text}" for label, text in finding.operands)
 
 
 def _step(step: int | None, loop: str | None) -> str:
@@ -126,7 +143,8 @@ def _count(finding: Finding) -> str:
 
 
 def _cause_sentence(cause: Finding, sources: Mapping[str, Source]) -> str:
-    expression = f"`{formatting.one_line(cause.expression, 60)}`" if cause.expression else ""
+    code = formatting.one_line(cause.expression, 60)
+    expression = f"`{code}`" if code and f"`{code[:30]}" not in cause.message else ""
     where = [expression, place(sources, cause.file, cause.line), _step(cause.step, None)]
     lead = ", ".join(filter(None, where))
     return f"{lead}: {cause.message}" if lead else cause.message
@@ -143,6 +161,9 @@ def _passes(passes: Sequence[LoopPass]) -> str:
 def stop_card(stop: Stop, sources: Mapping[str, Source]) -> Card:
     left = "The rest did not run; variables are as they were at that point."
     tensor = stop.tensor
+    if stop.by_stepper:
+        later = "Nothing later was replayed, and the program's variables are unchanged."
+        return Card("info", "Replayed by the stepper", (later,), where=_passes(stop.passes))
     if tensor is None:
         cause = f"by `{stop.filter_name}`" if stop.filter_name else "as `-t` asked"
         return Card("info", f"Stopped {cause}", (left,), where=_passes(stop.passes))

@@ -42,6 +42,20 @@ def scope_of(run: Run, node: Node) -> str:
     return scope
 
 
+def is_unnamed(node: Node) -> bool:
+    """Whether the name is only the op type, as in `softmax/e/Sub_1`."""
+    return node.name.rpartition("/")[2].rstrip("0123456789_") == node.op_type.rstrip("0123456789_")
+
+
+def variable_names(run: Run) -> dict[str, str]:
+    """What a caller named each returned expression: `p = softmax(z)` names `softmax/RealDiv:0`."""
+    return {
+        f"{name}:{slot}": alias.rpartition("/")[2]
+        for alias, (name, slot) in reversed(run.aliases.items())
+        if (node := run.nodes.get(name)) and is_captured(node) and is_unnamed(node)
+    }
+
+
 def is_bad(tensor: Tensor) -> bool:
     return tensor.health is not None and tensor.health.bad > 0
 
@@ -65,6 +79,10 @@ class Catalog:
     @cached_property
     def nodes(self) -> list[Node]:
         return list(dict.fromkeys([tensor.node for tensor in self.tensors]))
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        return variable_names(self.run)
 
     @cached_property
     def node_ids(self) -> Positions:

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from nbdebug.display import formatting
-from nbdebug.display.views.catalog import full_name, is_captured, scope_of
+from nbdebug.display.views.catalog import Catalog, full_name, is_captured, scope_of
 from nbdebug.display.views.elements import elements_of
 from nbdebug.display.views.excerpt import place
 from nbdebug.display.views.rows import short_name, tone_of
@@ -22,15 +22,16 @@ from nbdebug.run.run import Run
 _MOST_INPUTS = 6
 
 
-def detail_of(run: Run, tensor: Tensor) -> dict[str, Any]:
-    span = tensor.node.span
+def detail_of(catalog: Catalog, tensor: Tensor) -> dict[str, Any]:
+    run, span = catalog.run, tensor.node.span
     execution = run.execution(tensor.execution_id)
     step = "" if tensor.step is None else f"step {tensor.step}"
     op_type = "" if tensor.op_type == PLAIN_ARRAY else tensor.op_type
     where = [op_type, place(run.sources, span.file, span.line) if span else "", step]
+    label = short_name(tensor, scope_of(run, tensor.node))
     return {
         "name": full_name(tensor),
-        "label": short_name(tensor, scope_of(run, tensor.node)),
+        "label": catalog.variables.get(tensor.name, label),
         "layout": f"{formatting.shorten(tensor.dtype, 40)} · {formatting.shape(tensor.shape)}",
         "where": " · ".join(filter(None, where)),
         "statistics": _figures(tensor),

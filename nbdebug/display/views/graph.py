@@ -8,9 +8,9 @@ from itertools import pairwise
 from typing import Any
 
 from nbdebug.display import formatting
-from nbdebug.display.views.catalog import Catalog, is_captured
+from nbdebug.display.views.catalog import Catalog
 from nbdebug.display.views.layout import OUTER, Edge, Layout, Point, Size, lay_out
-from nbdebug.display.views.rows import is_unnamed, tone_of
+from nbdebug.display.views.rows import tone_of
 from nbdebug.display.views.scopes import Part, ScopeTree
 from nbdebug.run.model import Node, Tensor
 
@@ -74,9 +74,7 @@ def graph_view(
 
 
 def _label(part: Part) -> str:
-    node = part.node
-    expression = node.expression if node and is_captured(node) and is_unnamed(node) else ""
-    return formatting.one_line(expression or part.label, _LONGEST_LABEL)
+    return formatting.one_line(part.label, _LONGEST_LABEL)
 
 
 def _caption(part: Part) -> str:

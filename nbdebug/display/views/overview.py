@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import cached_property
 
 from nbdebug.display import formatting
-from nbdebug.display.views.catalog import Catalog
+from nbdebug.display.views.catalog import Catalog, is_unnamed
 from nbdebug.display.views.profile_detail import headline
-from nbdebug.display.views.rows import Row, is_unnamed, opening_step, row_of, top_tensors
+from nbdebug.display.views.rows import Row, opening_step, row_of, top_tensors
 from nbdebug.display.views.scopes import ScopeTree
 from nbdebug.display.views.verdict import Verdict, find, focus_of, run_verdict
 from nbdebug.profiler.build import build_report

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nbdebug.display import formatting
-from nbdebug.display.views.catalog import Catalog, full_name, is_bad, is_captured
+from nbdebug.display.views.catalog import Catalog, full_name, is_bad, is_captured, is_unnamed
 from nbdebug.display.views.glance import glance_at, is_estimate
 from nbdebug.display.views.subjects import PLAIN_ARRAY
 from nbdebug.run.lookup import why_missing
@@ -50,11 +50,6 @@ def tone_of(tensor: Tensor) -> str:
 def short_name(tensor: Tensor, scope: str = "") -> str:
     name = tensor.name if tensor.slot else tensor.node.name
     return name.removeprefix(f"{scope}/") if scope else name
-
-
-def is_unnamed(node: Node) -> bool:
-    """Whether the name is only the op type, as in `softmax/e/Sub_1`."""
-    return node.name.rpartition("/")[2].rstrip("0123456789_") == node.op_type.rstrip("0123456789_")
 
 
 def formula(node: Node) -> str:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from nbdebug.display.views.catalog import scope_of
+from nbdebug.display.views.catalog import is_captured, is_unnamed, scope_of, variable_names
 from nbdebug.run.model import Node
 from nbdebug.run.run import Run
 
@@ -41,9 +41,12 @@ class ScopeTree:
         self.root = Part("/", "")
         self._scopes = {"": self.root}
         self.leaves: dict[str, Part] = {}
+        variables = variable_names(run)
         for order, node in enumerate(ran or run.nodes.values()):
             scope = scope_of(run, node)
             label = node.name.removeprefix(f"{scope}/")
+            if is_captured(node) and is_unnamed(node):
+                label = variables.get(f"{node.name}:0") or node.expression or label
             leaf = Part(node.name, label, node, nanos=node.totals.nanos, order=order)
             self.leaves[node.name] = leaf
             self._scope(scope).parts.append(leaf)

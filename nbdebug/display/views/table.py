@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,10 @@ class Listing:
         tensor = self.catalog.tensors[position]
         scope = self._scopes[self._scope_ids[at]] if self._scopes else ""
         if not self.is_heading[at]:
-            return {"order": position, "row": row_of(tensor, scope, self.catalog.glance)}
+            row = row_of(tensor, scope, self.catalog.glance)
+            if self._scopes and (variable := self.catalog.variables.get(tensor.name)):
+                row = replace(row, label=variable, is_assigned=True)
+            return {"order": position, "row": row}
         when = "outside loops" if self.catalog.recorded_steps else ""
         if tensor.loop:
             when = f"{formatting.one_line(tensor.loop.header, 40)} · step {tensor.step}"

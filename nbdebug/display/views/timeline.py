@@ -109,7 +109,8 @@ def series_of(catalog: Catalog, tensor: Tensor, statistic: str, axis: str) -> Se
         is_finite = value is not None and math.isfinite(value)
         points.append(Point(at, value if is_finite else None, tone_of(kept) if kept else ""))
     measure = "value" if statistic == "mean" and tensor.size == 1 else statistic
-    return Series(tensor.name, short_name(tensor), measure, points, first_bad)
+    label = catalog.variables.get(tensor.name) or short_name(tensor)
+    return Series(tensor.name, label, measure, points, first_bad)
 
 
 def _has_statistics(tensor: Tensor) -> bool:

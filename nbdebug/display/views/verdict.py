@@ -10,6 +10,7 @@ from nbdebug.analysis.verdict import coverage, diagnose
 from nbdebug.display import formatting
 from nbdebug.display.views import cards
 from nbdebug.display.views.cards import Card
+from nbdebug.display.views.catalog import variable_names
 from nbdebug.run.errors import InputError, is_strict
 from nbdebug.run.model import Tensor
 from nbdebug.run.run import Run
@@ -31,7 +32,10 @@ class Verdict:
 
 
 def findings_verdict(
-    findings: Sequence[Finding], sources: dict[str, Source] | None = None, most: int = _MOST_CARDS
+    findings: Sequence[Finding],
+    sources: dict[str, Source] | None = None,
+    most: int = _MOST_CARDS,
+    variables: dict[str, str] | None = None,
 ) -> Verdict:
     if sources is None:
         files = {f.file for finding in findings for f in (finding, *finding.causes) if f.file}
@@ -41,7 +45,7 @@ def findings_verdict(
     more = len(serious) - most
     notice = f"{formatting.plural(more, 'more finding')}: `nbdebug.diagnose(run)` lists them all."
     return Verdict(
-        cards=[cards.finding_card(finding, sources) for finding in serious[:most]],
+        cards=[cards.finding_card(finding, sources, variables) for finding in serious[:most]],
         notices=[notice] if more > 0 else [],
         folded=[
             replace(cards.finding_card(note, sources), excerpts=(), chain=(), causes=())
@@ -53,13 +57,15 @@ def findings_verdict(
 
 def run_verdict(run: Run) -> Verdict:
     try:
-        verdict = findings_verdict(diagnose(run) if run.mode != "off" else [], run.sources)
-        ordered = _with_stop_and_failure(run, verdict.cards) or _clean_cards(run)
+        findings = diagnose(run) if run.mode != "off" else []
+        verdict = findings_verdict(findings, run.sources, variables=variable_names(run))
+        is_explained = any(f.kind == "exception" for f in findings[: len(verdict.cards)])
+        ordered = _with_stop_and_failure(run, verdict.cards, is_explained) or _clean_cards(run)
     except Exception as error:
         if is_strict():
             raise
         verdict = Verdict(notices=[f"No verdict: nbdebug failed with {error!r}."])
-        ordered = _with_stop_and_failure(run, [])
+        ordered = _with_stop_and_failure(run, [], False)
     return replace(
         verdict,
         cards=ordered,
@@ -69,14 +75,14 @@ def run_verdict(run: Run) -> Verdict:
     )
 
 
-def _with_stop_and_failure(run: Run, found: list[Card]) -> list[Card]:
+def _with_stop_and_failure(run: Run, found: list[Card], is_explained: bool) -> list[Card]:
     ordered = list(found)
     if run.stop:
         stop = cards.stop_card(run.stop, run.sources)
         same = next((card for card in found if stop.tensor and card.tensor == stop.tensor), None)
         rest = [card for card in found if card is not same]
         ordered = [cards.explained_stop(stop, same) if same else stop, *rest]
-    if run.failure:
+    if run.failure and not is_explained:
         failure = cards.failure_card(run.failure, run.sources)
         is_shown = any(card.where.split(", step")[0] == failure.where for card in ordered)
         ordered.append(replace(failure, excerpts=()) if is_shown else failure)
