@@ -31,7 +31,9 @@ class Unit:
 
     @property
     def is_simple(self) -> bool:
-        """Whether it is one node that always runs, so that a value can stand in for it."""
+        """Whether it is one node that always runs and only gives values, so others can stand in."""
+        if self.ops[0].type.startswith(("TensorArray", "StackPush", "StackPop")):
+            return False
         return not self.is_loop and not self.depth and len(self.tensors) == len(self.ops[0].outputs)
 
 

@@ -39,6 +39,8 @@ def test_shifted_logits_make_the_nan_of_step_10_go_away(notebook, stepper):
     press(stepper, "Inject")
     expect(stepper.get_by_role("alert")).to_contain_text("the value has shape (3, 4)")
     box.fill("")
+    cells = notebook.page.locator(".jp-Notebook .jp-Cell")
+    cell_count = cells.count()
     box.press_sequentially(SHIFTED)
     box.press("Enter")
     expect(stepper.locator(".nbd-outcome")).to_contain_text("No NaN or inf is left")
@@ -50,7 +52,7 @@ def test_shifted_logits_make_the_nan_of_step_10_go_away(notebook, stepper):
     expect(stepper.locator(".nbd-said")).to_have_text("Reached the end.")
     expect(stepper.get_by_role("listbox").locator(".nbd-badge")).to_have_count(0)
     # The letters that were typed are also notebook shortcuts.
-    expect(notebook.page.locator(".jp-Notebook .jp-Cell")).to_have_count(2)
+    expect(cells).to_have_count(cell_count)
     bad = "len(stepper.to_run().tensors(tensor_filter='has_inf_or_nan'))"
     assert notebook.printed(f"{bad}, np.isnan(params['W1']).all()") == "0 True"
 

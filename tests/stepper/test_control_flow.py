@@ -70,7 +70,14 @@ def test_stepping_gives_tensorflows_values_and_injecting_equals_feeding(folder):
         stepper.resume()
 
 
-def test_every_optimizer_updates_once_and_is_restored():
+def test_a_tensor_array_is_still_written_when_its_flow_is_overridden():
+    session, manifest, feeds = load(GRAPHS / "tf1_lstm_dynamic")
+    stepper = nbdebug.Stepper(session, manifest["fetches"], feeds)
+    stepper.inject("TensorArrayScatterV3", 1)
+    assert_matches(stepper.cont("h:0"), session.run("h:0", feeds))
+
+
+def test_a_loaded_training_step_updates_once_and_is_restored():
     session, manifest, feeds = load(GRAPHS / "tf1_convnet_batchnorm")
     with np.load(GRAPHS / "tf1_convnet_batchnorm" / "after_train.npz") as trained:
         variables = [session.graph.get_tensor_by_name(name) for name in trained]
