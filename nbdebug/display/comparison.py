@@ -45,11 +45,11 @@ def _text(view: ComparisonView) -> str:
     table = formatting.text_table([_HEADINGS, *cells], _ERROR_COLUMN) if cells else []
     minor = [f"Minor: {card.title} {card.sentences[0]}" for card in view.verdict.folded[:3]]
     verdict = replace(view.verdict, folded=[], folded_count=0)
-    return text.verdict_text(verdict, minor, [*table, *filter(None, [view.totals, view.costs])])
+    return text.verdict_text(verdict, minor, [*table, view.totals, *view.costs[:1]])
 
 
 def _html(view: ComparisonView) -> str:
     cells = _cells(view)
     table = static.table([_HEADINGS, *cells], _ERROR_COLUMN) if cells else ""
-    footer = static.paragraph(view.totals) + static.paragraph(view.costs)
+    footer = static.paragraph(view.totals) + static.paragraph(", ".join(view.costs))
     return static.verdict_html(view.verdict) + table + footer

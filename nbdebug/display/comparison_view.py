@@ -52,7 +52,7 @@ class ComparisonView:
     entries: list[Entry]
     first: int | None  # the position of the first divergence
     totals: str
-    costs: str
+    costs: list[str]  # the totals, then a node that the clock chose, which plain text leaves out
     keep: tuple[str, ...] = ()
 
 
@@ -128,17 +128,19 @@ def _card(comparison: Comparison) -> Card:
     has_error = first.error is not None and math.isfinite(first.error)
     sentences = (
         _elements(first),
-        f"It was {_subject(old, first.a.name)}." if is_edited else "",
+        f"It was `{formatting.one_line(old.expression, 60)}`." if is_edited else "",
         _sentence(first.reason),
         f"It is read by {_listed(first.readers)}." if first.readers else "",
     )
-    step = "" if first.step is None else f"step {first.step}"
-    facts = [_label(first), first.op_type, has_error and f"error {error_text(first.error)}"]
+    step = "" if first.step is None or node.totals.count == 1 else f"step {first.step}"
+    where = _place(node, sources)
+    subject, error = _subject(node, _label(first)), f"error {error_text(first.error)}"
+    facts = [subject != f"`{_label(first)}`" and _label(first), first.op_type, has_error and error]
     return Card(
         "warning",
-        f"First divergence at {_subject(node, _label(first))}",
+        f"First divergence at {subject}",
         tuple(filter(None, sentences)),
-        where=", ".join(filter(None, [_place(node, sources), step])),
+        where=", ".join(filter(None, [where, step])) if where else step.capitalize(),
         facts=" · ".join(fact for fact in facts if fact),
         excerpts=_excerpts(node, sources, "warning"),
     )
@@ -186,19 +188,19 @@ def _totals(comparison: Comparison) -> str:
     return " · ".join(f"{counts[word]:,} {word}" for word in order if counts[word])
 
 
-def _costs(comparison: Comparison) -> str:
+def _costs(comparison: Comparison) -> list[str]:
     if comparison.nanos is None or comparison.peak_bytes is None:
-        return ""
+        return []
 
     def durations(change: Change) -> str:
         return " → ".join(map(formatting.duration, change))
 
     name, change = next(iter(comparison.node_nanos.items()))
     peak = " → ".join(map(formatting.byte_size, comparison.peak_bytes))
-    return (
-        f"Time in ops {durations(comparison.nanos)}, changed most at {name} ({durations(change)})"
-        f" · Peak memory {peak}"
-    )
+    return [
+        f"Peak memory {peak} · Time in ops {durations(comparison.nanos)}",
+        f"changed most at {name} ({durations(change)})",
+    ]
 
 
 def _precision_verdict(report: PrecisionReport) -> Verdict:

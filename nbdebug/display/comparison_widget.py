@@ -75,7 +75,8 @@ class ComparisonPanel(LiveWidget):
         shown = self._shown
         statuses = {entry.status for entry in shown.entries}
         groups = [name for name, members in _GROUPS.items() if statuses.intersection(members)]
-        return {"groups": groups, "totals": shown.totals, "costs": shown.costs, "keep": shown.keep}
+        costs = ", ".join(shown.costs)
+        return {"groups": groups, "totals": shown.totals, "costs": costs, "keep": shown.keep}
 
     @view()
     def _chart(self) -> dict[str, Any]:

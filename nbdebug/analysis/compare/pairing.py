@@ -15,20 +15,37 @@ from nbdebug.run.model import Node
 from nbdebug.run.run import Run
 
 _COUNTER = re.compile(r"_\d+(?=[/:]|$)")
+_MEANINGFUL = re.compile(r".*(_output_\d+|\D)")  # a value's name that is no mere serial number
 
 
 def pair_nodes(a: Run, b: Run) -> dict[Node, Node]:
     left, right = ([node for node in run.nodes.values() if node.totals.count] for run in (a, b))
     if [(node.name, node.op_type) for node in left] == [(n.name, n.op_type) for n in right]:
         return dict(zip(left, right, strict=True))
-    pairs: dict[Node, Node] = {}
+    pairs = _rewritten(left, right)
     for key in _KEYS:
-        found = _matches([key(a, node) for node in left], [key(b, node) for node in right])
-        pairs.update((left[i], right[j]) for i, j in found)
         taken = set(pairs.values())
         left = [node for node in left if node not in pairs]
         right = [node for node in right if node not in taken]
+        found = _matches([key(a, node) for node in left], [key(b, node) for node in right])
+        pairs.update((left[i], right[j]) for i, j in found)
     return pairs
+
+
+def _rewritten(left: Sequence[Node], right: Sequence[Node]) -> dict[Node, Node]:
+    """Nodes of two model files that make the same value with different ops, as after quantising."""
+
+    def by_value(nodes: Sequence[Node]) -> dict[str, Node]:
+        names = ((name, node) for node in nodes for name in _value_names(node)[:1])
+        return {name: node for name, node in names if _MEANINGFUL.fullmatch(name)}
+
+    makers = by_value(right)
+    shared = ((node, makers[name]) for name, node in by_value(left).items() if name in makers)
+    return {old: new for old, new in shared if old.op_type != new.op_type}
+
+
+def _value_names(node: Node) -> list[str]:
+    return list(node.attributes.get("_output_names", ()))
 
 
 def _stem(name: str) -> str:
@@ -54,7 +71,9 @@ def _name_and_op(run: Run, node: Node) -> Hashable:
 
 def _variable(run: Run, node: Node) -> Hashable:
     """The outermost name for a result, which stays when its code moves into a function."""
-    aliases = (alias for alias, (name, _) in run.aliases.items() if name == node.name)
+    # A model file's names for values add nothing to those of its nodes, and are many.
+    named = run.aliases.items() if node.stack else ()
+    aliases = (alias for alias, (name, _) in named if name == node.name)
     return _stem(min([node.name, *aliases], key=lambda name: name.count("/")))
 
 

@@ -114,16 +114,16 @@ def _explained(first: Difference, rows: list[Difference], a: Run, b: Run) -> Dif
     if change := _changed_constant(first, a, b):
         reasons.append(f"an argument changed: {change}")
     unpaired = {row.tensor for row in rows if row.status in ("only_a", "only_b")}
-    for run, tensor in ((b, first.b), (a, first.a)):
+    for side, run, tensor in (("second", b, first.b), ("first", a, first.a)):
         execution = run.execution(tensor.execution_id)
-        for source in (*execution.inputs, *execution.writes_read) if execution else ():
-            if source in unpaired:
-                code = f"`{source.node.expression}`" if source.node.expression else source.name
-                reasons.append(f"it reads {code}, which the other side does not have")
+        sources = (*execution.inputs, *execution.writes_read) if execution else ()
+        if source := next((one for one in sources if one in unpaired), None):
+            code = source.node.expression or source.name
+            reasons.append(f"it reads `{code}`, which only the {side} run has")
     readers = [node.name for node in b.nodes.values() if first.b.name in node.inputs]
     return replace(
         first,
-        reason="; ".join(dict.fromkeys(filter(None, reasons))),
+        reason="; ".join(filter(None, reasons)),
         readers=tuple(readers[:_MOST_READERS]) if first.b.node.kind != "op" else (),
     )
 

@@ -232,7 +232,7 @@ class _GraphReader:
         op.attrs |= attributes
         function = self._model.functions.get((node.domain, node.op_type, node.overload))
         if function is not None:
-            op.kernel = self._call_kernel(function, node)
+            op.kernel, op.callee = self._call_kernel(function, node), "onnx.function"
         elif subgraphs:
             self._connect_bodies(op, node, subgraphs, attributes)
         else:

@@ -87,6 +87,8 @@ CASES = [
     ("Slice", 13, [IMAGE, ints(-1), ints(-(2**63)), ints(2), ints(-2)], {}),
     ("Scatter", 9, [floats(3, 3), ints(2, 0).reshape(1, 2), floats(1, 2)], {"axis": 1}),
     ("Gather", 11, [IMAGE, np.array(-1)], {"axis": 2}),
+    ("STFT", 17, [floats(2, 40), np.array(3), floats(8), np.array(8)], {}),
+    ("STFT", 17, [floats(1, 40, 2), np.array(5), None, np.array(8)], {"onesided": 0}),
     ("Squeeze", 11, [floats(1, 3, 1)], {}),
     ("Conv", 11, [floats(1, 2, 9), floats(3, 2, 3), floats(3)], {"auto_pad": "SAME_LOWER"}),
     ("Conv", 11, [floats(1, 2, 4, 5, 4), floats(2, 2, 2, 3, 1)], {"strides": [2, 1, 2]}),

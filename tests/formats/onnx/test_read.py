@@ -82,6 +82,26 @@ def test_verdict_profiler_and_stepper(load):
     np.testing.assert_array_equal(stepper.cont("y"), 0)
 
 
+def test_two_versions_of_a_model_pair_by_value(load):
+    text = "g (float[2, 3] x) => (float[2, 3] y) {{ {}  [last] y = Neg (h) }}"
+    plain = load(text.format("[first] h = Relu (x)"))
+    rewritten = load(
+        text.format("i = Cast <to = 3> (x) [first] q = Relu (i) h = Cast <to = 1> (q)")
+    )
+    comparison = nbdebug.compare(recorded(plain, {"x": X / 2}), recorded(rewritten, {"x": X / 2}))
+    first = comparison.first_divergence
+    assert (first.a.name, first.b.name, first.error) == ("first:0", "h:0", 0.2)
+    assert [row.name for row in comparison.unpaired] == ["i:0", "first:0"]
+
+
+def test_a_changed_weight_is_named_with_its_layer(load):
+    before, model = recorded(load(dense_model()), {"x": X}), dense_model()
+    model.graph.initializer[0].raw_data = np.where(W == W[1, 7], W + 1e-6, W).tobytes()
+    first = nbdebug.compare(before, recorded(load(model), {"x": X})).first_divergence
+    assert first.name == "fc/onnx__MatMul_7:0"
+    assert (first.readers, first.worst_index) == (("fc/MatMul",), (1, 7))
+
+
 def test_weights_cost_no_budget_and_cannot_be_changed(load):
     weights = np.ones((3, 40_000), np.float32)
     model = models.make_model(

@@ -8,6 +8,7 @@ from nbdebug.formats.onnx.kernels import (
     quantization,
     recurrent,
     resize,
+    spectra,
 )
 from nbdebug.formats.onnx.kernels.table import find_kernel
 
@@ -20,4 +21,5 @@ __all__ = [
     "quantization",
     "recurrent",
     "resize",
+    "spectra",
 ]
