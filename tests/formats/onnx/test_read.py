@@ -96,7 +96,7 @@ def test_two_versions_of_a_model_pair_by_value(load):
 
 def test_a_changed_weight_is_named_with_its_layer(load):
     before, model = recorded(load(dense_model()), {"x": X}), dense_model()
-    model.graph.initializer[0].raw_data = np.where(W == W[1, 7], W + 1e-6, W).tobytes()
+    model.graph.initializer[0].raw_data = np.where(W[1, 7] == W, W + 1e-6, W).tobytes()
     first = nbdebug.compare(before, recorded(load(model), {"x": X})).first_divergence
     assert first.name == "fc/onnx__MatMul_7:0"
     assert (first.readers, first.worst_index) == (("fc/MatMul",), (1, 7))
