@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 import sys
 from collections.abc import Callable
 from types import CodeType, FrameType, FunctionType, MethodType
@@ -18,6 +19,7 @@ from nbdebug.capture.nodes import Nodes
 from nbdebug.capture.scopes import Scopes, position_at, taps_of
 from nbdebug.capture.sites import Site
 from nbdebug.capture.swapping import CodeSwapper
+from nbdebug.run import active
 from nbdebug.run.control import StopRun
 from nbdebug.run.failures import describe_failure
 from nbdebug.run.live import Operand, Pass, tensors_in
@@ -79,8 +81,10 @@ class Capture:
             places = sorted({gate.span[:2] for gate in self.cooled})
             more = f" and {len(places) - 1} more" if len(places) > 1 else ""
             first = self.place(min(gate.span for gate in self.cooled))
-            reason = f"left untapped after {PROBATION} runs with no array; --tap_all taps it"
-            self.recorder.unseen[Unseen("untapped", first + more, reason)] = None
+            reason = (
+                f"plain Python, not watched after {PROBATION} runs with no array. See --tap_all"
+            )
+            self.recorder.unseen[Unseen("idle", first + more, reason)] = None
         if self._namespace is not None and not self.recorder.closed:
             self.nodes.note_variables(self._namespace)
 
@@ -162,6 +166,9 @@ class Capture:
         if package == "builtins" and name in ("eval", "exec"):
             reason = "the text that it runs is not recorded; the functions that it calls are"
             self.recorder.unseen[Unseen("no_source", f"{name}()", reason)] = None
+        elif package == "multiprocessing" or name == "ProcessPoolExecutor":
+            reason = "what runs in other processes is not recorded"
+            self.recorder.unseen[Unseen("untapped", "Worker processes", reason)] = None
         elif package not in _NOT_LIBRARIES and package not in sys.stdlib_module_names:
             module_file = getattr(sys.modules.get(package), "__dict__", {}).get("__file__")
             if package not in self.options.include and self.code.is_library(module_file):
@@ -171,6 +178,19 @@ class Capture:
     def _deactivate(self) -> None:
         for function in list(self.scopes.entered):
             function.activations.clear()
+
+
+def _leave_child_unrecorded() -> None:
+    """Nobody would see a forked worker's Run, and a stop there would hang its pool."""
+    capture, taps.capture, active.recorder = taps.capture, None, None
+    if capture is not None:
+        capture.recorder.on_tick = None
+        capture.recorder.stop_recording()
+        capture.code.finish()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_child_unrecorded)
 
 
 def _small_copy(array: Array | None) -> Array | None:

@@ -93,6 +93,12 @@ class Emitter:
     def statement(self, node: ast.AST, tap: Any, method: str, *arguments: ast.expr) -> ast.stmt:
         return at(node, ast.Expr(self.call(node, tap, method, *arguments)))
 
+    def apart(self, node: ast.stmt) -> ast.stmt:
+        """Run a top-level statement as code of its own."""
+        code = compile(ast.Module([node], []), self.file, "exec", dont_inherit=True)
+        call = ast.Call(self.constant(node, exec), [self.constant(node, code)], [])
+        return at(node, ast.Expr(at(node, call)))
+
     def when(self, node: ast.AST, test: ast.expr, *body: ast.stmt) -> ast.stmt:
         return at(node, ast.If(test, list(body), []))
 

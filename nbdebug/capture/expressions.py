@@ -221,12 +221,22 @@ class Expressions:
         site.texts[0] = emit.text(owner)
         function = emit.call(node.func, site, "callee", self.tapped(node.func))
         tapped = self.operands(site, values, Use.ARGUMENT)
-        if site.callee_label == "resize" and tapped:
-            resizing = ResizeTap()
-            function = emit.call(node.func, resizing, "note", function)
-            tapped[-1] = self._passed_through(tapped[-1], resizing, "release")
         self._site_of[node] = site
+        if site.callee_label == "resize" and tapped:
+            return emit.call(moved, site, "out", self._resize(moved, function, tapped))
         return emit.call(moved, site, "out", _with_arguments(changed(moved, func=function), tapped))
+
+    def _resize(self, node: ast.Call, function: ast.expr, values: list[ast.expr]) -> ast.expr:
+        emit, resizing = self.emit, ResizeTap()
+        function = emit.call(node.func, resizing, "note", function)
+        values = [*values[:-1], self._passed_through(values[-1], resizing, "release")]
+        call = _with_arguments(changed(node, func=function), values)
+        match node.func:
+            case ast.Attribute(ast.Name(name) as owner):
+                # From Python 3.14, even the bound method counts as one reference too many.
+                test = emit.joined(node, ast.And(), [emit.is_array(owner, name), function])
+                return at(node, ast.IfExp(test, _with_arguments(node, values), call))
+        return call
 
     def _passed_through(self, argument: ast.expr, tap: ResizeTap, method: str) -> ast.expr:
         if isinstance(argument, ast.Starred):
@@ -281,8 +291,14 @@ class Expressions:
                 tests = [self.gated(test, bound) for test in generator.ifs]
                 generators.append(changed(generator, iter=iterable, ifs=tests))
             fields = ("key", "value") if isinstance(node, ast.DictComp) else ("elt",)
-            parts = {name: self.gated(getattr(node, name), bound) for name in fields}
+            parts = {name: self._element(getattr(node, name), bound) for name in fields}
         return changed(node, generators=generators, **parts)
+
+    def _element(self, node: ast.expr | None, bound: list[str]) -> ast.expr | None:
+        """From Python 3.15 an element may be `*items`, and `**items` is a key with no value."""
+        if isinstance(node, ast.Starred):
+            return changed(node, value=self.gated(node.value, bound))
+        return node and self.gated(node, bound)
 
 
 def _argument_values(call: ast.Call) -> list[ast.expr]:

@@ -30,16 +30,16 @@ class SourceFile:
         ]
         self._plain: dict[tuple[int | None, int], dict[int, list[CodeType]]] = {}
         self._rewritten: dict[tuple[int, int], Rewritten | None] = {}
-        self._answers: dict[int, tuple[CodeType, CodeType | None]] = {}
+        self._answers: dict[tuple[int, str], tuple[CodeType, CodeType | None]] = {}
 
     def rewritten(self, live: CodeType, qualname: str) -> CodeType | None:
         """The tapped twin of a function's code; None if this source did not give that code."""
-        if id(live) not in self._answers:
+        if (key := (id(live), qualname)) not in self._answers:
             tapped = self._find(live)
             if tapped is None and (moved := self._moved(live, qualname)):
                 tapped = self._find(moved)
-            self._answers[id(live)] = live, tapped
-        return self._answers[id(live)][1]
+            self._answers[key] = live, tapped
+        return self._answers[key][1]
 
     def _moved(self, live: CodeType, qualname: str) -> CodeType | None:
         """This source's code for a function that differs from it only in where it lies.

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import ast
 import sys
 from collections.abc import Callable
 from typing import Any
 
+from nbdebug.capture.syntax import label_of
+
 _EVENT = "numba:compiler_lock"
+
+
+def is_stencil(function: ast.FunctionDef) -> bool:
+    """`@stencil` reads a function's bytecode at once, and with no event to listen for."""
+    return any(label_of(item).rpartition(".")[2] == "stencil" for item in function.decorator_list)
 
 
 class NumbaBridge:

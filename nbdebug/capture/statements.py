@@ -14,6 +14,7 @@ from nbdebug.capture.expressions import Expressions
 from nbdebug.capture.gates import Gate
 from nbdebug.capture.loops import LoopTaps
 from nbdebug.capture.nodes import Target
+from nbdebug.capture.numba_bridge import is_stencil
 from nbdebug.capture.operands import Use
 from nbdebug.capture.stores import GET_ITEM, SET_ITEM, StoreSite, UpdateSite
 from nbdebug.capture.syntax import at, changed, position_of
@@ -58,6 +59,8 @@ class Statements:
     def _statement(self, node: ast.stmt) -> list[ast.stmt]:
         emit, gated = self.emit, self.expressions.gated
         match node:
+            case ast.FunctionDef() if is_stencil(node):
+                return [node]
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
                 return [self._definition(node)]
             case ast.For() | ast.AsyncFor() | ast.While():
@@ -102,6 +105,8 @@ class Statements:
                 return [changed(node, subject=subject, cases=cases)]
             case ast.Assert() | ast.Raise():
                 return [syntax.map_expressions(node, gated)]
+            case ast.Import() | ast.ImportFrom() if getattr(node, "is_lazy", False):
+                return [emit.apart(node)]  # Python refuses one inside `try`
             case ast.Import() | ast.ImportFrom():
                 return [node, emit.statement(node, emit.context.function, "imported")]
         return [node]

@@ -85,7 +85,8 @@ class Node:
 
     name: str
     op_type: str
-    kind: Literal["op", "feed", "constant", "variable"] = "op"
+    # "final": an array that was written in parts, as its variable held it at the end.
+    kind: Literal["op", "feed", "constant", "variable", "final"] = "op"
     device: str = CPU
     # NumPy code only: "numpy.exp", "numpy.ndarray.sum", "operator.add", "operator.setitem".
     callee: str = ""
@@ -267,6 +268,7 @@ class Stop(Moment):
     filter_name: str | None  # None for `-t`
     tensor: Tensor | None  # the first to pass the filter
     passes: tuple[LoopPass, ...] = ()
+    by_stepper: bool = False  # the Run is a stepper's, and ends with the step that it replayed
 
 
 @dataclass(frozen=True, slots=True)
@@ -282,7 +284,8 @@ class Failure:
 class Unseen:
     """Code whose ops are not in the Run."""
 
-    kind: Literal["library", "no_source", "stale_source", "untapped", "magic", "fault"]
+    # "idle": left alone for showing no array, so it is unlikely that an op was missed.
+    kind: Literal["library", "no_source", "stale_source", "untapped", "idle", "magic", "fault"]
     name: str
     reason: str
 

@@ -14,7 +14,14 @@ EXPRESSIONS = [
     *["(E and~E)", "(E or E)", "(E and E or E)", "(E if E~else E)", "(E)[E]", "(E)[1:]"],
     *["(E)[E:E, ::-1]", "(E)[..., None]", "(E)[*E, 0]", "(E).T", "(E).real", "(E).__hidden"],
     *["((E)~.sum(~axis=0))", "((E)~.copy()~.clip(E, 1))", "(E)(E, k=E)", "(E)(*E, **{'k': E})"],
-    *["((E)~.dot(*[E]))", "(np~.exp(E))", "np.log(~E~)", "np.add(E, 1, out=x)", "abs(E)"],
+    *[
+        "((E)~.dot(*[E]))",
+        "(np~.exp(E))",
+        "np.log(~E~)",
+        "np.add(E, 1, out=x)",
+        "abs(E)",
+        "a.resize(E, *E)",
+    ],
     *["log.show(E,~E)", "log.show(*E)", "[E, *E]", "(E, E)", "{'k': E, **{1: E}}", "len({E, 1})"],
     *["f'{V + V} {V!r:>{1 + 2}} {V[0]=}'", "('%s' % E)", "(1 + 2 * 3)", "sorted(locals())[:3]"],
     *["[E for i in E]", "[i O E~for i in E if E for j in (1, x)]", "{1: E for i, *j in [E]}"],
@@ -68,6 +75,8 @@ if sys.version_info >= (3, 12):
     DEFINITIONS["function"].append("def f[K: int](y: K = E) -> K:B\nf()")
 if sys.version_info >= (3, 14):
     EXPRESSIONS.append("t'{V + V:>{n}}'.values")
+if sys.version_info >= (3, 15):
+    EXPRESSIONS += ["[*E for i in E]", "{**{1: i O E} for i in E}", "list(*(i, E) for i in E)"]
 
 VALUES = {
     "a": "Spy(log)",

@@ -216,7 +216,11 @@ WRITES = [
     *["np.cumprod(x, 0, None, a)", "np.add.accumulate(x, 0, None, a)", "np.add.at(a, [0, 0], 1)"],
     *["a.sort()", "a.fill(2)", "np.ndarray.fill(a, 2)", "a.byteswap(True)", "a.__imul__(2)"],
     *["a.__setitem__(0, 9)", "np.copyto(a, x)", "np.copyto(src=x, dst=a)", "np.put(a, 0, 9)"],
-    *["np.nan_to_num(a, False)", "np.nan_to_num(a, copy=False)", "a.resize(len(a) * 2)"],
+    *[
+        "np.nan_to_num(a, False)",
+        "np.nan_to_num(a, copy=False)",
+        "a.resize(len(a) * 2, refcheck=False)",
+    ],
     *["np.random.default_rng(1).shuffle(a)", "np.random.default_rng(1).random(out=a)"],
     *["np.median(a, overwrite_input=True)", "import operator; operator.iadd(a, 1)"],
     *["box = {'k': a}; box['k'] += 1", "def f(v): v[0] = 9\nf(a)", "a[0]: float = 9"],
@@ -251,11 +255,11 @@ def test_a_function_that_only_had_numbers_is_recorded_once_it_gets_an_array():
 
 
 @pytest.mark.parametrize("tap_all", [False, True])
-def test_an_op_is_missed_only_in_code_that_is_listed_as_untapped(tap_all):
+def test_an_op_is_missed_only_in_code_that_is_listed_as_idle(tap_all):
     text = "kept = []\nfor box in [[1]] * 200 + [[x]]:\n    kept.append(box[0] * 2)"
     run = recorded(text, tap_all=tap_all)
     assert ops(run) == ["Mul"] * tap_all
-    assert [entry.kind for entry in run.unseen] == ["untapped"] * (not tap_all)
+    assert [entry.kind for entry in run.unseen] == ["idle"] * (not tap_all)
 
 
 @pytest.mark.parametrize("call", ["exec('x[0] = 9')", "eval('x * 2')"])

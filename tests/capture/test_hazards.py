@@ -63,7 +63,7 @@ FINISHING = {
     """,
     "resize": """
         a = np.ones(4) * 2
-        a.resize(8)
+        a.resize(8, refcheck=False)
         b = a + 1
         b.resize((3, 3), refcheck=False)
         def grow():
@@ -74,7 +74,7 @@ FINISHING = {
             return c
         c = grow()
         d = x + 1
-        np.ndarray.resize(d, 9)
+        np.ndarray.resize(d, 9, refcheck=False)
         e = x + 1
         e.resize(len(e) * 2, refcheck=False)
         f = x + 1
@@ -342,6 +342,15 @@ def test_a_program_fails_the_same(name):
     kind, _, places = assert_transparent(source(FAILING, name))["exception"]
     failure = nbdebug.last_run().failure
     assert (failure.type_name, failure.stack[0].line) == (kind.__name__, places[0][1])
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="needs lazy imports")
+def test_a_lazy_import_stays_lazy():
+    text = (
+        PRELUDE + "lazy import not_installed\nif x.size:\n    lazy from math import pi\ny = x * pi"
+    )
+    run, namespace = record_source(text)
+    assert (run["y"][1], "not_installed" in namespace) == (pytest.approx(3.14159265), True)
 
 
 def test_recursion_reaches_at_least_as_deep_and_the_limit_comes_back():

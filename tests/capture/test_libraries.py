@@ -1,8 +1,10 @@
 """Other people's code, called from the recorded program or recorded with `include`."""
 
 import marshal
+import os
 import pickle
 import textwrap
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -40,7 +42,7 @@ def test_scikit_learn_under_include(module):
     run = recorded(text, include="sklearn")
     assert any(inner in name and node.op_type == "MatMul" for name, node in run.nodes.items())
     assert max(loop.passes for loop in run.loops) >= 4
-    assert {kind for kind, _ in unseen(run)} <= {"library", "untapped"}
+    assert {kind for kind, _ in unseen(run)} <= {"library", "idle"}
 
 
 def test_without_include_a_library_call_is_one_node_and_is_listed():
@@ -139,7 +141,10 @@ def test_numba_compiles_the_plain_code():
             return total(v) * 2
         y = twice(X[0]) + softer(X[1])
         z = np.exp(y)
-        del twice
+        @numba.stencil
+        def around(v):
+            return v[-1] + v[1]
+        del twice, around
     """
     earlier = """
         import numba
@@ -177,6 +182,23 @@ def test_joblib(backend):
         joblib.externals.loky.get_reusable_executor().shutdown()
     assert run["whole"].shape == (4, 4)
     assert any("work/" in name for name in run.nodes) == (backend == "threading")
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_worker_runs_plain_and_is_never_stopped():
+    text = """
+        import multiprocessing
+        def work(k):
+            return float(np.full(2, k).sum()), len(work.__code__.co_code)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            results = pool.map_async(work, [1, 50]).get(60)
+    """
+    with mock.patch.dict(globals()) as namespace:  # so that `work` can be pickled by name
+        run, _ = record_source(DATA + textwrap.dedent(text), namespace, till_filter_pass="max>9")
+        size = len(namespace["work"].__code__.co_code)
+        assert namespace["results"] == [(2, size), (100, size)]
+    assert (run.stop, unseen(run)) == (None, {("untapped", "Worker processes")})
 
 
 def test_a_function_pickled_during_a_recording_works_anywhere():

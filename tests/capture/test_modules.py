@@ -213,6 +213,7 @@ y = Layer()(old(made[0](made[1](new(next(stream))))))
 """
 
 
+@pytest.mark.filterwarnings("ignore:divide by zero")
 @pytest.mark.parametrize("ending", ["", "1 / 0", "raise KeyboardInterrupt", "np.log(y * 0)"])
 def test_every_function_has_its_own_code_afterwards(ending):
     namespace = run_source(EARLIER)

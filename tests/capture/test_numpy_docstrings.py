@@ -1,6 +1,7 @@
 """NumPy's own examples, read from the installed package, give the same results when recorded."""
 
 import ast
+import builtins
 import doctest
 import importlib
 import re
@@ -71,7 +72,8 @@ def run_example(text, file, recording):
 
 
 @pytest.mark.parametrize("owner", OWNERS)
-def test_examples_give_the_same_results(owner):
+def test_examples_give_the_same_results(owner, monkeypatch):
+    monkeypatch.setattr(builtins, "_", None, raising=False)  # printing a value sets it
     examples = examples_in(owner)
     plain = {name: run_example(*example, None) for name, example in examples.items()}
     with Recording(RecordOptions()) as recording:

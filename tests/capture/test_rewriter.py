@@ -1,6 +1,7 @@
 """Generated programs do the same things in the same order, plain or recorded."""
 
 import ast
+import functools
 import gc
 import warnings
 
@@ -15,12 +16,33 @@ from tests.transparency import observing
 
 pytestmark = pytest.mark.usefixtures("small_heap")
 
-SEEDS = range(60)
-
 
 def quiet_program(seed):
     with warnings.catch_warnings(action="ignore"):
         return program(seed)
+
+
+@functools.cache
+def kinds_in(seed):
+    return {type(node) for text in quiet_program(seed) for node in ast.walk(ast.parse(text))}
+
+
+def missing_kinds(seeds):
+    kinds = {*ast.stmt.__subclasses__(), *ast.expr.__subclasses__()}
+    return kinds.difference(*map(kinds_in, seeds))
+
+
+def choose_seeds():
+    """The first few, and the next that bring in syntax which those lack on this Python."""
+    seeds = list(range(35))
+    for seed in range(35, 400):
+        if not (missing := missing_kinds(seeds)):
+            break
+        seeds += [seed] * bool(missing & kinds_in(seed))
+    return seeds
+
+
+SEEDS = choose_seeds()
 
 
 def behaviour(runner, earlier, cell, files):
@@ -50,10 +72,7 @@ def test_a_generated_program_behaves_the_same(seed):
 
 
 def test_the_programs_use_every_kind_of_statement_and_expression():
-    trees = [ast.parse(text) for seed in SEEDS for text in quiet_program(seed)]
-    used = {type(node) for tree in trees for node in ast.walk(tree)}
-    kinds = {*ast.stmt.__subclasses__(), *ast.expr.__subclasses__()}
-    assert {kind.__name__ for kind in kinds - used} == set()
+    assert missing_kinds(SEEDS) == set()
 
 
 def test_a_rewriter_that_evaluates_an_operand_twice_is_caught(monkeypatch):

@@ -53,7 +53,7 @@ class Decisions:
         ops = [e.node for e in step.executions if e.node.callee]
         self.in_step = {node.span for node in ops}
         self.in_run = {node.span for node in run.nodes.values() if node.callee}
-        self.has_gaps = any(unseen.kind == "untapped" for unseen in run.unseen)
+        self.has_gaps = any(unseen.kind in ("untapped", "idle") for unseen in run.unseen)
         start = step.loop.span[:3] if step.loop and step.loop.span else None
         loops = (n for n, span in self.code.span_of.items() if span[:3] == start)
         self._loop = next((n for n in loops if isinstance(n, ast.stmt)), None)
