@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from nbdebug.analysis.faults import words
-from nbdebug.analysis.faults.lineage import Lineage, finding_at, target_of, tensor_of
+from nbdebug.analysis.faults.lineage import Lineage, finding_at, may_write, target_of, tensor_of
 from nbdebug.analysis.faults.second_names import Alias, second_names, writer_of
 from nbdebug.analysis.findings import Finding
 from nbdebug.run.checks import ops
@@ -15,10 +15,12 @@ from nbdebug.run.model import Event, Execution, Node, Rewritten, Tensor, operand
 _DIFFERENCES = ops.family("Sub allclose isclose array_equal")
 _JOINS = ops.family("array asarray Pack vstack hstack ConcatV2 column_stack Mean")
 _FEWEST_COPIES = 4
+_IS_VIEW = "It is a view, not a copy."
 
 
 def changed_aliases(lineage: Lineage) -> Iterator[Finding]:
-    writers = [node for node in lineage.ops if (one := lineage.first(node)) and target_of(one)]
+    writers = [node for node in lineage.ops if may_write(node)]
+    writers = [node for node in writers if (one := lineage.first(node)) and target_of(one)]
     if not writers:
         return
     views = (_saved_view(lineage, event, writers) for event in lineage.events("changed_view"))
@@ -55,21 +57,20 @@ def _saved_view(lineage: Lineage, event: Event, writers: list[Node]) -> Alias | 
         return None
     is_whole = _is_whole(taken)
     is_swap = event.details["replaced"] and _is_stored_back(reader, operand)
-    is_sure = is_swap or (is_whole and bool(view.passes)) or _finds_no_difference(reader)
+    is_sure = is_swap or (is_whole and bool(view.passes)) or _is_taken_from_itself(lineage, reader)
     is_likely = is_whole or _outlives_its_pass(view, operand.write, reader)
     if not (is_sure or is_likely):
         return None
     writes = lineage.executions[writer]
     write = next((each for each in writes if each.id > taken.id), writes[-1])
     name, line = words.label(reader, operand), lineage.line_of(view.node, writer)
-    if reader.node.op_type == "Identity":
+    if reader.node.kind == "final":
         name = reader.node.expression
-    message = f"{words.code(view.node)} is a view, not a copy."
     return Alias(
         write,
         name,
         f"changes `{name}` too, a view of the same memory taken on {line}.",
-        finding_at(taken, "note", "origin", message),
+        finding_at(taken, "note", "origin", _IS_VIEW),
         "fault" if is_sure else "warning",
         f"Take a copy: `{words.one_line(view.node.expression)}.copy()`.",
     )
@@ -80,16 +81,23 @@ def _is_whole(view: Execution) -> bool:
     if not view.outputs or view.outputs[0].shape != view.inputs[0].shape:
         return False
     if view.node.op_type != "GetItem":
-        return view.node.op_type == "view" and view.outputs[0].dtype == view.inputs[0].dtype
+        is_same = view.node.op_type == "view" and view.outputs[0].dtype == view.inputs[0].dtype
+        return is_same and bool(view.passes)  # made once, it may be a read-only handle
     key = view.arguments[1]
     return all(item in (..., slice(None)) for item in (key if type(key) is tuple else (key,)))
 
 
-def _finds_no_difference(reader: Execution) -> bool:
-    if ops.operation(reader.node) != "Sub" or len(reader.inputs) != 2 or not reader.outputs:
+def _is_taken_from_itself(lineage: Lineage, reader: Execution) -> bool:
+    """`a[0] - before`, where `before` is `a[0]` too."""
+    if ops.operation(reader.node) not in _DIFFERENCES or len(reader.inputs) != 2:
         return False
-    result = reader.outputs[0]
-    return result.size > 1 and result.value is not None and not result.value.any()
+    first, second = map(lineage.maker, reader.inputs)
+    if not (first and second and first.node.op_type == second.node.op_type == "GetItem"):
+        return False
+    is_same_array = first.inputs[0].shape == second.inputs[0].shape
+    result = reader.outputs[0].value if reader.outputs else None
+    is_nil = result is not None and not result.any()
+    return is_same_array and is_nil and first.arguments[1] == second.arguments[1]
 
 
 def _swapped_rows(lineage: Lineage) -> Iterator[Alias]:
@@ -112,7 +120,7 @@ def _swapped_rows(lineage: Lineage) -> Iterator[Alias]:
                     first,
                     name,
                     f"overwrites the view `{name}` before it is stored: both parts end up equal.",
-                    finding_at(view, "note", "origin", f"`{name}` is a view, not a copy."),
+                    finding_at(view, "note", "origin", _IS_VIEW),
                     "fault",
                     "Swap with an index list, as in `a[[i, j]] = a[[j, i]]`, which copies.",
                 )
@@ -132,7 +140,7 @@ def _outlives_its_pass(view: Tensor, write: Tensor, reader: Execution) -> bool:
     for taken, written in zip(view.passes, write.passes, strict=False):
         if taken != written:
             is_later = taken.loop is written.loop
-            return is_later and reader.node.op_type != "Identity" and view.op_type != "View"
+            return is_later and reader.node.kind != "final" and view.op_type != "View"
     return False
 
 

@@ -132,14 +132,32 @@ class Binding:
         if not are_names or self.is_collected or self.holder == self.value:
             return False
         line, rebinds = self.statement.lineno, self.scope.rebinds
-        start = min(
-            (n.lineno for n in self.scope.around(self.statement) if isinstance(n, _LOOPS)),
-            default=line,
-        )
-        later = [
-            at for name in (self.holder, self.value) for at in rebinds.get(name, ()) if at >= start
-        ]
-        return later == [line]
+        loops = (n.lineno for n in self.scope.around(self.statement) if isinstance(n, _LOOPS))
+        start = min(loops, default=line)
+        later = {at for name in (self.holder, self.value) for at in rebinds.get(name, ())}
+        return {at for at in later if at >= start} - self._lines_bound_back == {line}
+
+    @cached_property
+    def _lines_bound_back(self) -> set[int]:
+        """Where `value = holder` accepts a trial that `holder = value` began."""
+        return {
+            statement.lineno
+            for statement in self.scope.statements
+            if statement.lineno in self.scope.rebinds.get(self.value, ())
+            and isinstance(self.scope.parents[statement], ast.If)
+            for other in _bindings(self.scope, statement)
+            if (other.holder, other.value, other.is_call) == (self.value, self.holder, False)
+        }
+
+    def are_both_used_after(self, line: int) -> bool:
+        """Whether the program goes on as if the two names were two arrays."""
+        loaded = {
+            node.id
+            for node in ast.walk(self.scope.root)
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
+            if node.lineno > line and self.is_in_scope(node.lineno)
+        }
+        return bool(self._lines_bound_back) or {self.holder, self.value} <= loaded
 
 
 def bindings_in(source: Source) -> Iterator[Binding]:

@@ -117,6 +117,10 @@ def _judge(
         for each in stages
     )
     maker = lineage.maker(source) or lineage.first(source.node)
+    # Boxes are clipped against all other boxes, and three points may well have three coordinates.
+    is_outer = op in ("Maximum", "Minimum") or (op in ("Mul", "RealDiv") and vector.size <= 4)
+    if is_outer and not is_averaged:
+        return None
     if maker is not None and _keeps_dims(maker):
         return "warning"
     if maker is None or not _inserts_axis(maker):

@@ -16,6 +16,7 @@ from nbdebug.analysis.faults.lineage import (
     tensor_of,
 )
 from nbdebug.analysis.faults.origins import Origin, Way, bad_elements
+from nbdebug.analysis.faults.shapes import empty_cause
 from nbdebug.analysis.faults.trends import growth_before
 from nbdebug.analysis.findings import Finding
 from nbdebug.run.checks import ops
@@ -23,7 +24,7 @@ from nbdebug.run.checks.operands import first_index
 from nbdebug.run.model import Execution, Tensor
 
 _STATES = {
-    "inf": "holds the inf",
+    "inf": "passes the inf on",
     "zero": "is zero",
     "negative": "is negative",
     "out_of_range": "is out of range",
@@ -65,7 +66,8 @@ def story_of(origin: Origin, parents: list[Origin]) -> Story:
     totals = [spot for spot in chain if ops.operation(spot.tensor.node) in ops.REDUCTIONS]
     is_data = trait is ZERO and not why and not ops.is_store(chain[-1].tensor.node)
     first, told = (totals[0], _stage(totals[0], trait)) if is_data and totals else (chain[-1], root)
-    start = f"It starts on {lineage.line_of(first.tensor.node, origin.node)}: {told.message}"
+    place, code = lineage.line_of(first.tensor.node, origin.node), words.code(first.tensor.node)
+    start = f"It starts on {place}: {code}{told.message.removeprefix('It')}"
     return Story((*causes, root), remedy or reason.remedy, start)
 
 
@@ -169,7 +171,7 @@ def _stage(spot: Spot, trait: Trait) -> Finding:
         details["count"], details["first_index"] = bad_elements(tensor, "inf")
     elif tensor.value is not None and (mask := np.asarray(trait.test(tensor.value))).any():
         details["count"], details["first_index"] = int(mask.sum()), tuple(first_index(mask))
-    message = f"{words.code(tensor.node)} {_STATES[trait.kind]}"
+    message = f"It {_STATES[trait.kind]}"
     if spot.value is not None and trait.kind in ("negative", "out_of_range"):
         message += f", {words.exactly(spot.value)}"
     if spot.at:
@@ -206,7 +208,4 @@ def _emptiness(lineage: Lineage, tensor: Tensor) -> tuple[Finding, ...]:
         return next((each for each in execution.inputs[:1] if not each.size), None)
 
     chain = lineage.back(tensor, empty_input)
-    return tuple(
-        finding_at(each, "note", "empty", f"{words.code(each.node)} is empty: shape {each.shape}.")
-        for each in dict.fromkeys([chain[0], chain[-1]])
-    )
+    return tuple(map(empty_cause, dict.fromkeys([chain[0], chain[-1]])))

@@ -8,7 +8,7 @@ import numpy as np
 
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.lineage import Lineage, finding_at, tensor_of
-from nbdebug.analysis.faults.shapes import shape_cause
+from nbdebug.analysis.faults.shapes import empty_cause, shape_cause
 from nbdebug.analysis.findings import Finding
 from nbdebug.run.checks import ops
 from nbdebug.run.model import Array, Event, Execution, Tensor, operands_in
@@ -35,7 +35,7 @@ def failing_op(lineage: Lineage) -> Iterator[Finding]:
         cause.tensor: cause
         for tensor in execution.inputs[:_MOST_OPERANDS]
         if tensor.shape
-        for cause in [_empty(tensor) or shape_cause(lineage, tensor)]
+        for cause in [shape_cause(lineage, tensor) if tensor.size else empty_cause(tensor)]
     }
     yield finding_at(
         execution,
@@ -58,11 +58,6 @@ def _describe(tensor: Tensor) -> str:
     counts = [(health.nan, "NaN"), (health.inf, "inf")] if health else []
     bad = "".join(f", {count:,} {name}" for count, name in counts if count)
     return f"{tensor.dtype}, shape {tensor.shape}{bad}"
-
-
-def _empty(tensor: Tensor) -> Finding | None:
-    message = f"{words.code(tensor.node)} is empty: shape {tensor.shape}."
-    return None if tensor.size else finding_at(tensor, "note", "empty", message)
 
 
 def _about_shapes(execution: Execution) -> tuple[str, str] | None:

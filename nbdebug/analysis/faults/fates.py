@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from nbdebug.analysis.faults.lineage import Lineage, target_of, tensor_of
-from nbdebug.analysis.faults.origins import Origin, Way
+from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way
 from nbdebug.run.checks import ops
 from nbdebug.run.checks.nonfinite import count_of, kinds_in
 from nbdebug.run.model import Event, Execution, Node, Rewritten, Tensor, operands_in
@@ -112,7 +112,7 @@ class Paths:
             for event, position in self._readers.get((node, kind), ()):
                 reader, op = event.execution, ops.operation(event.execution.node)
                 goes_on = kind in event.details["passes"][position]
-                if op in _SHAPE_ONLY or _is_final_value(reader.node):
+                if op in _SHAPE_ONLY or reader.node.kind == "final":
                     continue
                 if fate := self._fate(origin, carrier, event, position, goes_on):
                     spread.ends.append(End(fate, reader, carrier.mixer))
@@ -146,6 +146,8 @@ class Paths:
             return Fate.BECAME_NAN
         if goes_on:
             return None
+        if any(t.health is None and "float" in t.dtype for t in reader.outputs):
+            return Fate.SHOWN  # its result was not checked
         if op in _TESTS or (op in ("Equal", "NotEqual") and _compares_with_itself(reader)):
             is_handled = self.choosers(node) or self._recovers(node, kind)
             return Fate.HANDLED if is_handled else Fate.TESTED
@@ -181,6 +183,9 @@ def _fate_of_inf(
 ) -> Fate | None:
     op = ops.operation(reader.node)
     if op in _RANKERS:
+        if op.startswith("arg"):  # a log of zero belongs last; a ratio over zero belongs nowhere
+            is_ranked = origin.way not in COMPUTED or origin.op == "Log" or origin.is_expected
+            return Fate.DISCARDED if is_ranked else Fate.HIDDEN
         health = reader.inputs[position].health
         wins = health and (health.pos_inf if op == "ArgMax" else op == "ArgMin" and health.neg_inf)
         return Fate.HIDDEN if wins else Fate.DISCARDED
@@ -224,11 +229,6 @@ def _mixes(reader: Execution, position: int, kind: str) -> bool:
     if isinstance(operand, Rewritten):  # how many it held is not known
         return result.size != source.size or op in ops.PRODUCTS | {"Cumsum", "Cumprod"}
     return count_of(result.health, kind) * source.size > count_of(source.health, kind) * result.size
-
-
-def _is_final_value(node: Node) -> bool:
-    """The recorder's own look at a variable when the program has ended."""
-    return node.op_type == "Identity" and not ops.is_graph_node(node)
 
 
 def _is_part_target(execution: Execution, position: int) -> bool:

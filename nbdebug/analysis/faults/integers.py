@@ -17,7 +17,7 @@ from nbdebug.analysis.faults.lineage import (
     target_of,
     tensor_of,
 )
-from nbdebug.analysis.faults.shapes import dtype_cause, gives, typer_of
+from nbdebug.analysis.faults.shapes import dtype_cause, gives, names_its_dtype, typer_of
 from nbdebug.analysis.findings import Finding, Severity
 from nbdebug.run.checks import ops
 from nbdebug.run.model import Event, Execution, Node, Tensor, operands_in
@@ -27,7 +27,7 @@ _MODULAR = ops.MOVES | ops.family("Add Sub Mul Neg Cast Sum Cumsum int uint8 uin
 
 def wrapped_integers(lineage: Lineage) -> Iterator[Finding]:
     events = lineage.events("int_overflow")
-    wrapping = {event.execution.node for event in events}
+    wrapping = {event.execution.node: event.details["count"] for event in events}
     told: set[Node] = set()
     for event in events:
         execution = event.execution
@@ -38,7 +38,7 @@ def wrapped_integers(lineage: Lineage) -> Iterator[Finding]:
             yield _wrap_finding(lineage, event, purpose)
 
 
-def _purpose_of_wrap(lineage: Lineage, event: Event, wrapping: set[Node]) -> str:
+def _purpose_of_wrap(lineage: Lineage, event: Event, wrapping: dict[Node, int]) -> str:
     """Why wrapping round looks meant; nothing if it does not."""
     execution, node = event.execution, event.execution.node
     op, dtype = ops.operation(node), np.dtype(execution.outputs[0].dtype.removesuffix("_ref"))
@@ -62,8 +62,13 @@ def _purpose_of_wrap(lineage: Lineage, event: Event, wrapping: set[Node]) -> str
     signed = dtype.name.removeprefix("u")
     if dtype.kind == "u" and readers and all(gives(each, signed) for each in readers):
         return f"the result is read as {signed}, which undoes it"
-    if op in ("Sub", "diff") and any(ops.operation(n) == "Cumsum" for n in wrapping & {*after}):
+    later = {(ops.operation(each), wrapping[each]) for each in after if each in wrapping}
+    if op in ("Sub", "diff") and any(other == "Cumsum" for other, _ in later):
         return "a running sum wraps it back"
+    if ({"Add": "Sub", "Sub": "Add"}.get(op), event.details["count"]) in later:
+        return "a later op wraps as many elements back"
+    if dtype.name == "uint64" and float(event.details["exact"]) > 0:
+        return "uint64 is the type of hashes, and rarely of counts"
     return ""
 
 
@@ -167,4 +172,4 @@ def _severity_of_truncation(lineage: Lineage, event: Event, source: Tensor) -> S
         # Pixels and samples are quantised on purpose, unless nothing is left of them.
         is_wiped = event.details["largest"] <= 1 and event.details["count"] > 4
         return "warning" if is_wiped else "note"
-    return "warning" if "dtype" in source.node.keywords or source.op_type == "Cast" else "fault"
+    return "warning" if names_its_dtype(source.node) else "fault"

@@ -69,7 +69,7 @@ class _Judge:
         origin = self.origin
         if end.fate in HARMLESS or end.fate is Fate.TESTED:
             return "note"
-        if end.fate is Fate.COMPARED and self._guards(end.execution.node):
+        if end.fate is Fate.COMPARED and self._guards(end):
             return "note"
         if origin.way is Way.UNINITIALIZED:
             is_read = end.fate in (Fate.HIDDEN, Fate.COMPARED) or end.mixer
@@ -83,9 +83,14 @@ class _Judge:
             return self._of_gap(end)
         return self._of_slice() if end.fate is Fate.SLICED else "fault"
 
-    def _guards(self, comparison: Node) -> bool:
-        """Whether a comparison makes the mask that then drops the value."""
-        return not self.dropping.isdisjoint(self.paths.choosers(comparison))
+    def _guards(self, end: End) -> bool:
+        """Whether a comparison makes the mask that then drops the value, and not everything."""
+        is_everywhere = any(
+            count_of(tensor.health, "nan") == tensor.size > self.origin.count
+            for tensor in end.execution.inputs
+        )
+        choosers = self.paths.choosers(end.execution.node)
+        return not (is_everywhere or self.dropping.isdisjoint(choosers))
 
     def _of_computed(self, end: End) -> Severity:
         origin, fate = self.origin, end.fate
@@ -110,7 +115,13 @@ class _Judge:
 
     def _is_total(self, end: End) -> bool:
         """Whether other elements' results went with it. A maximum of -inf is one path's score."""
-        return bool(end.mixer and ops.operation(end.mixer.node) not in ("Max", "Min"))
+        health = end.mixer.outputs[0].health if end.mixer and end.mixer.outputs else None
+        if end.mixer is None or health is None:
+            return end.mixer is not None
+        beaten = {"Max": health.pos_inf, "Min": health.neg_inf}.get(
+            ops.operation(end.mixer.node), 1
+        )
+        return bool(beaten or health.nan)
 
     def _is_rejected(self) -> bool:
         """Whether the program tests for the value, and the op gives good results afterwards."""

@@ -13,6 +13,7 @@ from nbdebug.run.checks import ops
 from nbdebug.run.model import Argument, Event, Execution, Node, Rewritten, Tensor
 
 Operand: TypeAlias = Tensor | Rewritten
+_WRITERS = ops.family("fill sort shuffle copyto fill_diagonal add.at")
 _LONGEST_CHAIN = 5_000
 
 
@@ -34,17 +35,22 @@ def data_arguments(execution: Execution) -> tuple[Argument, ...]:
     )
 
 
+def may_write(node: Node) -> bool:
+    is_statement = ops.is_store(node) or ops.is_update(node)
+    return is_statement or "out" in node.keywords or node.op_type in _WRITERS
+
+
 def target_of(execution: Execution) -> Operand | None:
     """The array that a store, an update or a call with `out` wrote to."""
     node, arguments = execution.node, execution.arguments
-    target = None
-    if ops.is_store(node) or ops.is_update(node):
-        target = arguments[2 if len(arguments) == 4 else 0]
-    elif "out" in node.keywords:
+    if not may_write(node) or not arguments:
+        return None
+    if "out" in node.keywords:
         target = keyword(execution, "out")
-    elif node.op_type in ("fill", "sort", "shuffle", "copyto", "fill_diagonal", "add.at"):
-        target = arguments[0] if arguments and not execution.allocated_bytes else None
-    return target if is_operand(target) and tensor_of(target).shape else None
+    else:
+        target = arguments[2 if ops.is_update(node) and len(arguments) == 4 else 0]
+    is_copy = node.op_type in _WRITERS and execution.allocated_bytes  # `np.sort`, not `a.sort`
+    return target if is_operand(target) and tensor_of(target).shape and not is_copy else None
 
 
 def keyword(execution: Execution, name: str, position: int | None = None) -> Argument:

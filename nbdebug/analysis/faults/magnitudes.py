@@ -10,7 +10,7 @@ import numpy as np
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.causes import SMALLER_STEPS, STAY_IN_LOGS
 from nbdebug.analysis.faults.lineage import Lineage, data_arguments, finding_at, tensor_of
-from nbdebug.analysis.faults.trends import Ramp, ramp, widest_span
+from nbdebug.analysis.faults.trends import Ramp, ramp, widest_move
 from nbdebug.analysis.findings import Finding, Severity
 from nbdebug.run.checks import ops
 from nbdebug.run.checks.operands import first_index
@@ -28,11 +28,11 @@ _RESCALE = "Scale each layer's weights by about `1 / sqrt(fan_in)`, or normalise
 
 def runaway_values(lineage: Lineage) -> Iterator[Finding]:
     repeated = [node for node in lineage.run.nodes.values() if len(node.trend) > _FEWEST_LAYERS]
-    moving = [node for node in repeated if widest_span(lineage, node) >= 10**_DECADES]
-    cyclic = lineage.on_cycles(repeated) if moving else set()
-    # The node that hands its value to the next pass comes last, and is the one to name.
-    state = [node for node in reversed(moving) if node in cyclic or _is_variable(node)]
-    for rule in (_exploding, _vanishing):
+    for rule, direction in ((_exploding, 1), (_vanishing, -1)):
+        moving = [n for n in repeated if widest_move(lineage, n, direction) >= 10**_DECADES]
+        cyclic = lineage.on_cycles(repeated) if moving else set()
+        # The node that hands its value to the next pass comes last, and is the one to name.
+        state = [node for node in reversed(moving) if node in cyclic or _is_variable(node)]
         covered: set[Node] = set()
         for node in sorted(state, key=lambda node: ops.operation(node) in ops.MOVES):
             if node not in covered and (finding := rule(lineage, node)):
@@ -50,9 +50,10 @@ def _exploding(lineage: Lineage, node: Node) -> Finding | None:
     rise = ramp(lineage, node, 1)
     if not rise or rise.decades < _DECADES or rise.points[-1].norm < _LARGE:
         return None
-    if not (len(rise.points) >= _FEWEST_LAYERS and rise.is_final and rise.is_geometric()):
+    if len(rise.points) < _FEWEST_LAYERS:
         return None
-    near_peak = _kept_in(lineage, rise)[-4:]
+    kept = _kept_in(lineage, rise)
+    near_peak = kept[len(kept) // 2 :: len(kept) // 32 | 1] + kept[-2:]
     path = _cycle(lineage, near_peak[-1]) if near_peak else []
     is_layers = _is_layers(lineage, path)
     is_vast = rise.decades >= _DECADES_IF_POSITIVE and any(t.size > 1 for t in near_peak)
@@ -80,7 +81,7 @@ def _is_escaping(lineage: Lineage, node: Node) -> bool:
 def _vanishing(lineage: Lineage, node: Node) -> Finding | None:
     """Residuals and rates shrink by design. A signal that layers multiply away does not."""
     fall = ramp(lineage, node, -1)
-    if not fall or fall.decades < _DECADES + 1 or not (fall.is_final and fall.is_geometric()):
+    if not fall or fall.decades < _DECADES:
         return None
     kept = _kept_in(lineage, fall)
     path = _cycle(lineage, kept[-1]) if kept else []

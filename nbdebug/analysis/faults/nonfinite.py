@@ -124,8 +124,9 @@ def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
             title += f" in {words.code(origin.node)}"
     elif origin.way is Way.WRITTEN:
         title = f"A {name} written by {words.code(origin.node)} spoils a result"
+    reason = reasons.reason_for(origin).sentence
     message = words.sentences(
-        reasons.reason_for(origin).sentence,
+        "" if story.start and reason == f"`{formula}` is NaN." else reason,  # the title says that
         story.start,
         earlier,
         words.inner_passes(origin.execution),

@@ -29,6 +29,9 @@ from nbdebug.run.model import (
 )
 
 _POLES = ops.family("RealDiv FloorDiv Reciprocal Rsqrt Log Log1p Atanh Pow SqrtGrad")
+_OVERFLOWERS = ops.ELEMENTWISE | ops.REDUCTIONS | ops.PRODUCTS | ops.MOVES
+_OVERFLOWERS |= ops.family("Cumprod Cumsum MatrixDeterminant matrix_power polyval outer L2Loss")
+_HUGE = 1e18
 _STATE_READERS = ("ReadVariable", "ResourceGather", "TensorArray", "TensorList", "StackPop")
 
 
@@ -86,7 +89,9 @@ class Origin:
             return Way.STORED
         if node.kind == "feed":
             return Way.FED
-        if any(self._is_blank(operand) for operand in operands_in(arguments)):
+        if node.callee == "numpy.ndarray" or any(
+            self._is_blank(operand) for operand in operands_in(arguments)
+        ):
             return Way.UNINITIALIZED
         if any(argument.type_name in ("list", "tuple") for argument in _opaque(arguments)):
             is_log = self.op == "Log" and self.kind == "inf"
@@ -124,8 +129,9 @@ class Origin:
         )
 
     def _is_pole(self) -> bool:
-        if ops.library_of(self.node) or self.op == "slogdet":
-            return True  # it is the function's own answer
+        if ops.library_of(self.node) or self.op not in _OVERFLOWERS:
+            # With operands of ordinary size, inf is the function's own answer.
+            return all((tensor.norm or 0) < _HUGE for tensor in self.execution.inputs)
         if self.op in ("Log", "Log1p", "Atanh"):
             return True
         if self.op not in _POLES or not self.elements:

@@ -13,7 +13,7 @@ from nbdebug.analysis.faults.lineage import (
     target_of,
     tensor_of,
 )
-from nbdebug.analysis.faults.shapes import dtype_cause, gives, typer_of
+from nbdebug.analysis.faults.shapes import dtype_cause, gives, names_its_dtype, typer_of
 from nbdebug.analysis.findings import Finding
 from nbdebug.run.checks import ops
 from nbdebug.run.model import Execution, Layout, Node, operands_in
@@ -65,18 +65,22 @@ def _promotion(lineage: Lineage, execution: Execution) -> Finding | None:
     if wide is None or target_of(execution) or "dtype" in node.keywords:
         return None
     source = typer_of(lineage, wide)
-    is_asked = "dtype" in source.node.keywords or source.op_type in ("Cast", "float64")
-    if is_asked and source.dtype in _WIDE:
+    if names_its_dtype(source.node) and source.dtype in _WIDE:
         return None
     later = [each for each in lineage.downstream(node, _WIDE_FLOW) if each.signatures]
-    is_undone = bool(later) and all(_is_narrowing(each) for each in lineage.readers(node))
-    still_wide = [each for each in later if gives(each, result.dtype)]
+    still_wide = [each for each in later if gives(each, result.dtype) and each is not node]
+    is_undone = any(map(_is_narrowing, later)) and not any(
+        ops.operation(each) in ops.PRODUCTS for each in (node, *still_wide)
+    )
     meets_narrow = any(_widens(s.inputs, s.outputs) for n in still_wide for s in n.signatures)
-    is_surprise = not wide.shape or "int" in wide.dtype
-    is_costly = meets_narrow or node in later or (is_surprise and narrow.size >= result.size)
-    is_costly = is_costly or (wide.size < narrow.size and node.totals.count > 1)
+    stays_wide = not all(_widens(each.inputs, each.outputs) for each in node.signatures)
+    is_surprise = (not wide.shape or "int" in wide.dtype) and narrow.size >= result.size
+    is_repeated = wide.size < narrow.size and node.totals.count > 1
+    is_costly = meets_narrow or stays_wide or is_surprise or is_repeated
     what = f"{wide.dtype} array" if wide.shape else f"NumPy {wide.dtype} scalar"
-    after = f" {words.counted(len(still_wide), 'later op')} also give it." if still_wide else ""
+    after = (
+        f" It carries on into {words.counted(len(still_wide), 'later op')}." if still_wide else ""
+    )
     return finding_at(
         result,
         "warning" if is_costly and not is_undone else "note",
@@ -98,4 +102,8 @@ def _promotion(lineage: Lineage, execution: Execution) -> Finding | None:
 
 
 def _is_narrowing(node: Node) -> bool:
-    return not any(gives(node, dtype) for dtype in _WIDE)
+    return any(
+        any(each.dtype in _WIDE for each in signature.inputs)
+        and any(each.dtype in _NARROW for each in signature.outputs)
+        for signature in node.signatures
+    )

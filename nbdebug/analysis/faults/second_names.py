@@ -9,7 +9,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nbdebug.analysis.faults import bindings, words
+from nbdebug.analysis.faults import bindings
 from nbdebug.analysis.faults.bindings import Binding
 from nbdebug.analysis.faults.lineage import Lineage, Operand, is_operand, target_of, tensor_of
 from nbdebug.analysis.findings import Finding, Severity
@@ -40,8 +40,8 @@ def writer_of(lineage: Lineage, argument: Argument) -> Node | None:
     if isinstance(argument, Rewritten):
         return argument.write.node if argument.write.node in lineage.executions else None
     first = lineage.first(argument.node) if is_operand(argument) else None
-    if first and first.node.op_type == "Identity" and first.node.callee == "" and first.arguments:
-        return writer_of(lineage, first.arguments[0]) if first.writes_read else None
+    if first and first.node.kind == "final":
+        return writer_of(lineage, first.arguments[0])
     return first.node if first and target_of(first) else None
 
 
@@ -128,6 +128,11 @@ class _File:
             [use for use in self._uses(name, binding) if _line(use) > binding.last_line]
             for name in (binding.value, binding.holder)
         )
+        writes = [use for use in (*old, *new) if use.is_target and not binding.is_call]
+        if writes and binding.are_both_used_after(max(map(_line, writes))):
+            first = min(writes, key=_line)
+            name = binding.value if any(first is use for use in new) else binding.holder
+            return [self._alias(binding, self.lineage.executions[first.execution.node][0], name)]
         for use in (use for use in old if not use.is_target):
             writer = writer_of(self.lineage, use.operand)
             at = self._line_in_scope(writer, binding) if writer else 0
@@ -164,7 +169,7 @@ class _File:
         cause = Finding(
             severity="note",
             kind="origin",
-            message=f"`{words.one_line(text)}` {verb} the array `{value}` itself, not a copy.",
+            message=f"It {verb} the array `{value}` itself, not a copy.",
             file=self.file,
             line=span.line,
             span=span,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from nbdebug.analysis.faults import words
+import numpy as np
+
 from nbdebug.analysis.faults.lineage import Lineage, data_arguments, finding_at, tensor_of
 from nbdebug.analysis.findings import Finding
 from nbdebug.run.checks import ops
@@ -27,7 +28,7 @@ def typer_of(lineage: Lineage, tensor: Tensor) -> Tensor:
     """The earliest tensor of this dtype from which it was handed down unchanged."""
 
     def same_dtype(execution: Execution, current: Tensor) -> Tensor | None:
-        if "dtype" in execution.node.keywords or execution.node.op_type.lower().endswith("like"):
+        if names_its_dtype(execution.node) or execution.node.op_type.lower().endswith("like"):
             return None
         operands = map(tensor_of, operands_in(data_arguments(execution)))
         return next((each for each in operands if each.dtype == current.dtype), None)
@@ -35,21 +36,32 @@ def typer_of(lineage: Lineage, tensor: Tensor) -> Tensor:
     return lineage.back(tensor, same_dtype)[-1]
 
 
+def names_its_dtype(node: Node) -> bool:
+    """Whether the program asked for the result's type."""
+    arguments = [each for signature in node.signatures[:1] for each in signature.arguments]
+    is_given = any(isinstance(each, type | np.dtype) for each in arguments)
+    return is_given or "dtype" in node.keywords or node.op_type == "Cast"
+
+
 def shape_cause(lineage: Lineage, tensor: Tensor) -> Finding:
     source = shaper_of(lineage, tensor)
     execution = lineage.maker(source)
     shapes = [str(each.shape) for each in execution.inputs[:3] if each.shape] if execution else []
     verb = "arrived with" if source.node.kind == "feed" else "gives"
-    message = f"{words.code(source.node)} {verb} shape {source.shape}"
+    message = f"It {verb} shape {source.shape}"
     return finding_at(
         source, "note", "origin", message + (f", from {' and '.join(shapes)}." if shapes else ".")
     )
 
 
+def empty_cause(tensor: Tensor) -> Finding:
+    return finding_at(tensor, "note", "empty", f"It is empty: shape {tensor.shape}.")
+
+
 def dtype_cause(source: Tensor) -> Finding:
     verb = "arrived as" if source.node.kind == "feed" else "gives"
-    return finding_at(source, "note", "origin", f"{words.code(source.node)} {verb} {source.dtype}.")
+    return finding_at(source, "note", "origin", f"It {verb} {source.dtype}.")
 
 
 def gives(node: Node, dtype: str) -> bool:
-    return any(out.dtype == dtype for each in node.signatures[:1] for out in each.outputs)
+    return any(out.dtype == dtype for each in node.signatures for out in each.outputs)

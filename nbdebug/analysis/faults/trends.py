@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from nbdebug.analysis.faults import words
@@ -21,7 +21,6 @@ class Ramp(NamedTuple):
 
     node: Node
     points: list[TrendPoint]
-    is_final: bool  # it went on to the end, or until an inner loop began again
 
     @property
     def decades(self) -> float:
@@ -77,16 +76,17 @@ class Ramp(NamedTuple):
         }
 
 
-def widest_span(lineage: Lineage, node: Node) -> float:
-    """The ratio of a node's greatest norm to its least: a quick test for any ramp."""
-    norms = [point.norm for point in node.trend]
-    norms += [tensor.norm or 0.0 for tensor in lineage.run.tensors_by_node.get(node.name, ())[-1:]]
-    least = min(filter(None, norms), default=0.0)
-    return max(norms) / least if least else 1.0
+def widest_move(lineage: Lineage, node: Node, direction: int) -> float:
+    """The factor by which a node's norm rose (1) or fell (-1) at most: a quick test for a ramp."""
+    last = [tensor.norm for tensor in lineage.run.tensors_by_node.get(node.name, ())[-1:]]
+    norms = [norm for norm in (*(point.norm for point in node.trend), *last) if norm]
+    norms = norms[::direction]
+    peak = max(norms, default=1.0)
+    return peak / min(norms[: norms.index(peak) + 1]) if norms else 1.0
 
 
 def ramp(lineage: Lineage, node: Node, direction: int, until: float = math.inf) -> Ramp | None:
-    """The rise (1) or fall (-1) that leads to the node's most extreme norm."""
+    """The steady rise (1) or fall (-1) that leads to the node's most extreme norm."""
     known = {point.execution_index: point for point in node.trend}
     for tensor in lineage.outputs(node):
         if tensor.norm is not None:
@@ -94,6 +94,22 @@ def ramp(lineage: Lineage, node: Node, direction: int, until: float = math.inf) 
         if tensor.layout.has_nan or tensor.layout.has_inf:
             known.pop(tensor.index, None)  # that norm leaves out the largest elements
     points = [known[at] for at in sorted(known) if at <= until and 0 < known[at].norm < math.inf]
+    found = [_ramp(node, points, direction)]
+    if direction > 0 and points:
+        # An oscillation that grows shows only in its peaks.
+        heights = accumulate((point.norm for point in points), max)
+        peaks = [
+            point for point, height in zip(points, heights, strict=True) if point.norm == height
+        ]
+        if 4 * peaks[-1].execution_index >= 3 * points[-1].execution_index:
+            found.append(_ramp(node, peaks, direction))
+    steady = [each for each in found if each and each.is_geometric()]
+    # The plain reading is the truer one, unless it stops far short.
+    widest = max((each.decades for each in steady), default=0)
+    return next((each for each in steady if 2 * each.decades >= widest), None)
+
+
+def _ramp(node: Node, points: list[TrendPoint], direction: int) -> Ramp | None:
     levels = [direction * math.log(point.norm) for point in points]
     if len(points) < 3:
         return None
@@ -106,17 +122,16 @@ def ramp(lineage: Lineage, node: Node, direction: int, until: float = math.inf) 
     start = max(at for at in range(start, end + 1) if levels[at] <= floor)
     if end - start < 2:
         return None
+    # It must go on to the end, or until an inner loop begins again.
     is_last = len(levels) - 1 - end <= max(1, (end - start) / 4)
     is_final = is_last or levels[end + 1] < (levels[start] + levels[end]) / 2
-    return Ramp(node, points[start : end + 1], is_final)
+    return Ramp(node, points[start : end + 1]) if is_final else None
 
 
 def growth_before(lineage: Lineage, tensor: Tensor) -> Finding | None:
     """As a cause: how an operand grew before it overflowed."""
     rise = ramp(lineage, tensor.node, 1, until=tensor.index)
-    if rise is None or rise.decades < math.log10(_NOTABLE_GROWTH) or not rise.is_final:
-        return None
-    if not rise.is_geometric():
+    if rise is None or rise.decades < math.log10(_NOTABLE_GROWTH):
         return None
     return finding_at(
         rise.start(lineage), "note", "exploding", rise.sentence(), evidence=rise.evidence()

@@ -38,7 +38,7 @@ def label(execution: Execution, argument: Argument) -> str:
     if not is_operand(argument):
         return "operand"
     node = tensor_of(argument).node
-    return node.name if node.op_type == "Identity" else code(node).strip("`")
+    return code(node).strip("`")
 
 
 def exactly(value: Any) -> str:

@@ -91,7 +91,9 @@ class Contact:
     def _reads(self, operand: Output | Stale) -> list[str]:
         found = self._health(operand)
         if found is None:
-            return kinds_in(operand.layout)
+            # An overwritten operand "may have" had one; what became of it shows in the result.
+            is_doubtful = isinstance(operand, Stale) and self._op in ops.ARITHMETIC
+            return [k for k in kinds_in(operand.layout) if self._gives or not is_doubtful]
         return [kind for kind in KINDS if count_of(found, kind)]
 
     def _carriers(self, kind: str) -> list[Output | Stale]:

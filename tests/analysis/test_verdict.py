@@ -1,0 +1,239 @@
+"""The verdict on whole programs, against their labels."""
+
+import ast
+import json
+import re
+
+import pytest
+
+import nbdebug
+from nbdebug.analysis.verdict import coverage
+from nbdebug.run.errors import InputError
+from tests.frozen_heap import frozen_heap  # noqa: F401
+from tests.support import DATA, example, record_source, run_source
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+SPEED = ("memory", "slow_growth", "slow_matmul", "slow_loop")
+PRELUDE = "import numpy as np; rng = np.random.default_rng(0)\n"
+LABELS = {
+    name: (folder / f"{name}.py", label)
+    for folder in (DATA / "programs", DATA / "fresh_programs")
+    for name, label in json.loads((folder / "expected.json").read_text()).items()
+}
+# The other answers that the labels' notes allow.
+ALSO_RIGHT = {
+    "dataframe_weights": {"line": 15, "expression": "frame.to_numpy()", "first_index": [57, 2]},
+    "cooling_plate": {"first_index": [1, 1]},
+}
+ALSO_RIGHT_CAUSE = {"video_denoise": {"expression": "np.hanning(96)"}}
+PLACE = ("line", "expression", "iteration", "count", "first_index")
+
+
+def verdict_on(text, namespace=None, **options):
+    try:
+        record_source(text, namespace, **options)
+    except Exception:
+        if not nbdebug.last_run().failure:
+            raise
+    return nbdebug.diagnose(nbdebug.last_run())
+
+
+def alarms(findings):
+    return [f for f in findings if f.severity != "note" and f.kind not in SPEED]
+
+
+def place(finding):
+    index = None if finding.first_index is None else list(finding.first_index)
+    return finding.line, finding.expression, finding.step, finding.count, index
+
+
+def check_against_label(name, findings):
+    label = LABELS[name][1] | ALSO_RIGHT.get(name, {})
+    if label["kind"] == "healthy":
+        assert alarms(findings) == []
+        return
+    first = findings[0]
+    assert (first.kind, *place(first)) == (label["kind"], *(label[key] for key in PLACE))
+    assert len(alarms(findings)) == (first.kind not in SPEED)
+    if label["cause"]:
+        cause = label["cause"] | ALSO_RIGHT_CAUSE.get(name, {})
+        wanted = (cause["value"], *(cause[key] for key in PLACE))
+        assert wanted in [(each.kind, *place(each)) for each in first.causes]
+
+
+def cases(file):
+    parts = re.split(r"^## (\w+)\n", (DATA / "verdict" / file).read_text(), flags=re.MULTILINE)
+    return [pytest.param(PRELUDE + b, id=a) for a, b in zip(parts[1::2], parts[2::2], strict=True)]
+
+
+@pytest.mark.parametrize("name", LABELS)
+def test_a_program_gets_its_label(name):
+    check_against_label(name, verdict_on(LABELS[name][0].read_text()))
+
+
+@pytest.mark.parametrize("path", sorted(DATA.glob("workloads/*.py")), ids=lambda path: path.stem)
+def test_a_workload_raises_no_alarm(path):
+    assert alarms(verdict_on(path.read_text())) == []
+
+
+@pytest.mark.parametrize("text", cases("healthy.txt"))
+def test_a_healthy_idiom_raises_no_alarm(text):
+    run, _ = record_source(text)
+    assert alarms(nbdebug.diagnose(run)) == []
+
+
+@pytest.mark.parametrize("text", cases("faulty.txt"))
+def test_a_fault_is_one_finding_on_its_line(text):
+    lines = enumerate(text.splitlines(), 1)
+    marks = {(number, line.partition("# <- ")[2]) for number, line in lines if "# <- " in line}
+    [finding] = alarms(verdict_on(text))
+    causes = {(cause.line, f"cause {cause.kind}") for cause in finding.causes}
+    assert (finding.line, finding.kind) in marks
+    assert marks <= {(finding.line, finding.kind), *causes}
+
+
+DEFINES = [
+    name
+    for name, (path, label) in LABELS.items()
+    if re.search("^(def|class) ", path.read_text(), re.MULTILINE) and label["kind"] not in SPEED
+]
+
+
+@pytest.mark.parametrize("name", DEFINES)
+def test_functions_from_an_earlier_cell_give_the_same_verdict(name):
+    text = LABELS[name][0].read_text()
+    earlier = {
+        line
+        for node in ast.parse(text).body
+        if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom)
+        for start in [node, *getattr(node, "decorator_list", ())]
+        for line in range(start.lineno, node.end_lineno + 1)
+    }
+    # Each cell has blank lines in place of the other's, so that line numbers stay as labelled.
+    first, second = (
+        "\n".join(s if (n in earlier) is side else "" for n, s in enumerate(text.split("\n"), 1))
+        for side in (True, False)
+    )
+    check_against_label(name, verdict_on(second, run_source(first)))
+
+
+@pytest.mark.parametrize("name", ["softmax_classifier", "early_stopping", "predator_prey"])
+def test_names_do_not_matter(name):
+    tree = ast.parse(LABELS[name][0].read_text())
+    before = verdict_on(ast.unparse(tree))[0]
+    bound = {n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and type(n.ctx) is ast.Store}
+    renamed = {old: f"变量é{number}" for number, old in enumerate(sorted(bound))}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            node.id = renamed.get(node.id, node.id)
+        elif isinstance(node, ast.arg):
+            node.arg = renamed.get(node.arg, node.arg)
+    after = verdict_on(ast.unparse(tree))[0]
+
+    def restored(finding):
+        text = re.sub(r"变量é(\d+)", lambda m: sorted(bound)[int(m[1])], finding.expression)
+        return finding.kind, finding.line, text, finding.step, finding.count
+
+    assert "变量" in after.expression
+    assert [*map(restored, (after, *after.causes))] == [*map(restored, (before, *before.causes))]
+
+
+def test_a_fault_at_step_50_000_keeps_its_operands_and_causes():
+    finding = verdict_on(
+        PRELUDE + "z = np.array([700.0, 1.0]) / 2**20\n"
+        "for step in range(50_050):\n"
+        "    if step >= 49_980: z = z * 2\n"
+        "    e = np.exp(z)\n"
+        "    p = e / e.sum()\n"
+    )[0]
+    assert place(finding) == (6, "e / e.sum()", 50_000, 1, [0])
+    assert finding.operands == (("e", "inf"), ("e.sum()", "inf"))
+    overflow, growth = finding.causes
+    assert (overflow.expression, overflow.step) == ("np.exp(z)", 50_000)
+    assert overflow.operands == (("z", "1400.0"),)
+    assert growth.evidence["factor"] == pytest.approx(2)
+
+
+@pytest.mark.parametrize(
+    ("name", "phrase"),
+    [
+        ("turning_angles", "arccos(1.0000000000000002)"),
+        ("turning_angles", "np.clip(x, -1, 1)"),
+        ("kmeans_random_start", "shape (0, 2)"),
+        ("kmeans_random_start", "pass 2 of `for j in range(k)`"),
+        ("heat_rod", "grows about 4.6x a step"),
+        ("softmax_classifier", "Subtract the maximum"),
+        ("hmm_forward", "underflows float64"),
+        ("dataframe_weights", "arrived from pandas"),
+        ("csv_regression", "arrived with the data"),
+        ("column_target_fit", "(100, 1) and (100,) broadcast to (100, 100)"),
+        ("discounted_returns", "1.9 is stored as 1"),
+        ("early_stopping", 'changes `best["w"]`'),
+    ],
+)
+def test_a_finding_says_what_matters(name, phrase):
+    finding = verdict_on(example(name))[0]
+    assert phrase in " ".join([finding.title, finding.message, finding.remedy])
+
+
+def test_a_nan_from_an_earlier_cell_arrives_under_its_name():
+    namespace = run_source(PRELUDE + "data = np.log(np.array([1.0, -1.0]))")
+    [finding] = verdict_on("total = data.sum()", namespace)
+    assert (finding.severity, finding.expression, finding.first_index) == ("fault", "data", (1,))
+    assert "earlier cell" in finding.message
+
+
+def test_a_mask_from_an_earlier_cell_is_a_note():
+    namespace = run_source(PRELUDE + "mask = np.array([0, -np.inf])")
+    assert [f.severity for f in verdict_on("p = np.exp(mask + 1)", namespace)] == ["note"]
+
+
+def test_two_faults_are_two_findings():
+    text = PRELUDE + "a = np.sqrt(-np.ones(2)) * 2\nb = np.zeros(2, np.uint8) - np.uint8(1)"
+    assert [(f.kind, f.line) for f in verdict_on(text)] == [("nan", 2), ("int_overflow", 3)]
+
+
+def test_a_failing_op_shows_its_operands_and_where_they_got_their_shapes():
+    text = PRELUDE + "a = np.ones((4, 3))\nb = a.sum(axis=1)\nc = np.exp(a) / (b + 1)"
+    [finding] = verdict_on(text)
+    assert dict(finding.operands) == {
+        "np.exp(a)": "float64, shape (4, 3)",
+        "b + 1": "float64, shape (4,)",
+    }
+    assert [cause.expression for cause in finding.causes] == ["np.ones((4, 3))", "a.sum(axis=1)"]
+    assert "keepdims" in finding.remedy
+
+
+@pytest.mark.parametrize("name", ["softmax_classifier", "early_stopping", "image_quality"])
+def test_a_saved_run_gets_the_same_verdict(name, tmp_path):
+    run, _ = record_source(example(name))
+    nbdebug.save_run(run, tmp_path / "run.zip")
+    assert nbdebug.diagnose(nbdebug.load_run(tmp_path / "run.zip")) == nbdebug.diagnose(run)
+
+
+@pytest.mark.parametrize("name", ["softmax_classifier", "scale_features", "logistic_loss"])
+@pytest.mark.parametrize("options", [{"budget": "100KB"}, {"node_name_filter": "X"}], ids=str)
+def test_the_place_is_found_with_few_values_kept(name, options):
+    label = LABELS[name][1]
+    assert place(verdict_on(example(name), **options)[0]) == tuple(label[key] for key in PLACE)
+
+
+def test_a_run_without_events_is_judged_by_its_tensors():
+    run, _ = record_source(example("turning_angles"))
+    expected = place(nbdebug.diagnose(run)[0])
+    run.events.clear()
+    assert place(nbdebug.diagnose(run)[0]) == expected
+
+
+def test_coverage_says_what_was_checked_and_what_was_not_seen():
+    run, _ = record_source(example("detection_sensitivity"))
+    checked, unseen = coverage(run)
+    assert f"{run.execution_count} operations" in checked
+    assert "`scipy`" in unseen
+    assert coverage(record_source(example("heat_rod"), profile=True)[0])[0].startswith("No values")
+
+
+def test_diagnose_refuses_what_is_not_a_run():
+    with pytest.raises(InputError, match="takes a Run, not a NoneType"):
+        nbdebug.diagnose(None)
