@@ -47,6 +47,12 @@ class Status:
         return not self.is_finalized and (is_stale or self.stepper.pointer is not None)
 
     @property
+    def has_gaps(self) -> bool:
+        """Whether a node before the pointer was passed over, or has been put out of date."""
+        passed = self.stepper._stops[: self.steps_made]
+        return bool(passed) and self._machine.first_pending() <= passed[-1].index
+
+    @property
     def overrides(self) -> list[Override]:
         return list(self._machine.overrides.values())
 

@@ -74,6 +74,7 @@ def test_it_follows_python_and_offers_to_restore():
     stepper.cont("train")
     assert (panel.selected, panel.view_data("controls")["dirty"]) == ("train", ["w"])
     act(panel, "restore")
+    assert panel.view_data("controls")["heading"].endswith("some left to compute")
     assert stepper.dirty_variables == []
 
 

@@ -72,7 +72,8 @@ def heading(status: Status) -> str:
     where = "" if step is None else f"Step {step}: "
     if status.is_finalized:
         return f"{where}finalized"
-    return f"{where}{status.steps_made:,} of {status.step_count:,} done"
+    gaps = ", with some left to compute" if status.has_gaps else ""
+    return f"{where}{status.steps_made:,} of {status.step_count:,} done{gaps}"
 
 
 def node_rows(status: Status, numbers: list[int] | range) -> list[NodeRow]:
@@ -137,7 +138,7 @@ def selection_view(status: Status, op: Operation, name: str | None) -> dict[str,
     elif status.is_skipped(op):
         note = "It is on a branch that was not taken."
     else:
-        note = "Not computed yet." if name and value is None else "It has no array to show."
+        note = "Not computed yet." if name and value is None else ""
     return {
         "node": op.name,
         "tensor": name,
