@@ -12,7 +12,7 @@ import warnings
 
 import numpy as np
 import onnx
-from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.case.node import collect_testcases
 
 import nbdebug
 import nbdebug.graph as ng
@@ -27,7 +27,7 @@ CHANGED_NODE = "/encoder/layer.3/intermediate/dense/MatMul"
 def node_cases():
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        return load_model_tests(kind="node")
+        return collect_testcases(None)
 
 
 def failure_of(case):
