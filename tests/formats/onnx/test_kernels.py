@@ -57,6 +57,8 @@ CASES = [
     *(("BatchNormalization", opset, [IMAGE, *STATISTICS], {}) for opset in (7, 9, 15)),
     ("BatchNormalization", 9, [floats(3, 4), *STATISTICS], {"epsilon": 0.1, "momentum": 0.5}),
     ("LayerNormalization", 17, [IMAGE, floats(7, 6)], {"axis": 2}),
+    ("InstanceNormalization", 9, [IMAGE, floats(4), floats(4)], {}),
+    ("GroupNormalization", 21, [IMAGE, floats(4), floats(4)], {"num_groups": 2}),
     ("LRN", 9, [IMAGE * 9], {"size": 3, "alpha": 0.1}),
     ("Upsample", 7, [IMAGE], {"mode": "linear", "scales": [1.0, 1.0, 2.0, 1.5]}),
     ("Upsample", 9, [IMAGE, scales(1, 1, 2, 3)], {}),

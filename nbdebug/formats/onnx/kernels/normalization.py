@@ -73,6 +73,34 @@ def batch_normalization(
     return result
 
 
+def _standardized(x: Array, axis: int, epsilon: float) -> tuple[Array, Array, Array]:
+    """Over the axes from `axis` on: the result, the mean, and 1 over the standard deviation."""
+    mean = reduce_mean(x, axes=range(axis % x.ndim, x.ndim))
+    result = x - mean
+    rows = flatten(result, axis=axis)
+    inverse = 1 / np.sqrt(np.vecdot(rows, rows).reshape(mean.shape) / rows.shape[1] + epsilon)
+    result *= inverse
+    return result, mean, inverse
+
+
+@kernel("GroupNormalization InstanceNormalization", widens=True)
+def group_normalization(
+    x: Array,
+    scale: Array,
+    bias: Array,
+    *,
+    num_groups: int = 0,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Value:
+    """The scale and bias are per channel or, before opset 21, per group."""
+    result = _standardized(x.reshape(len(x), num_groups or x.shape[1], -1), 2, epsilon)[0]
+    result = result.reshape(len(x), len(scale), -1)
+    result *= scale[:, None]
+    result += bias[:, None]
+    return result.reshape(x.shape)
+
+
 @kernel("LayerNormalization")
 def layer_normalization(
     x: Array,
@@ -84,13 +112,7 @@ def layer_normalization(
     stash_type: int = 1,
     outputs: int,
 ) -> Value:
-    wide = x.astype(np.float32) if is_half(x) else x
-    axes = range(axis % x.ndim, x.ndim)
-    mean = reduce_mean(wide, axes=axes)
-    result = wide - mean
-    rows = flatten(result, axis=axis)
-    inverse = 1 / np.sqrt(np.vecdot(rows, rows).reshape(mean.shape) / rows.shape[1] + epsilon)
-    result *= inverse
+    result, mean, inverse = _standardized(x.astype(np.float32) if is_half(x) else x, axis, epsilon)
     result *= like(scale, result)
     if bias is not None:
         result += like(bias, result)
