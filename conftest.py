@@ -1,11 +1,45 @@
 import os
+import tempfile
+from pathlib import Path
+
+import pytest
 
 # A fault in the recorder or a display fails the test, in kernels that tests start too.
 os.environ["NBDEBUG_STRICT"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+SANITISER = Path(__file__).parent / "notebooks" / "sanitise.cfg"
+
+
+def pytest_configure(config):
+    # Kernels neither read the user's IPython settings nor add to their history.
+    profile = tempfile.TemporaryDirectory(prefix="ipython-", ignore_cleanup_errors=True)
+    config.add_cleanup(profile.cleanup)
+    os.environ["IPYTHONDIR"] = profile.name
+    # Not in addopts, so that pytest works from any folder, and where nbval is not installed.
+    if config.pluginmanager.hasplugin("nbval"):
+        config.option.nbval = config.option.nbval_current_env = True
+        config.option.nbval_sanitize_with = str(SANITISER)
+        number_the_cells()
+
+
+def number_the_cells():
+    """nbval keeps cells out of the history, which would make every one of them "Cell 1"."""
+    from nbval.kernel import RunningKernel
+
+    def execute_cell_input(kernel, source, allow_stdin=None):
+        return kernel.kc.execute(source, allow_stdin=allow_stdin, stop_on_error=False)
+
+    RunningKernel.execute_cell_input = execute_cell_input
 
 
 def pytest_collectstart(collector):
     # Notebooks are compared on their plain text, of which the HTML is another rendering.
     if hasattr(collector, "skip_compare"):
         collector.skip_compare += ("text/html",)
+
+
+def pytest_itemcollected(item):
+    # A notebook's cells share a kernel, so they go to one worker.
+    if item.path.suffix == ".ipynb":
+        item.add_marker(pytest.mark.xdist_group(item.path.stem))
