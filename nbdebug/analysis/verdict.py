@@ -42,7 +42,7 @@ def _blind_spots(run: Run) -> list[str]:
     libraries = [unseen.name for unseen in run.unseen if unseen.kind == "library"]
     if libraries:
         sentences.append(f"Calls into {_listed(libraries)} were checked only by their results.")
-    if others := [unseen.name for unseen in run.unseen if unseen.kind != "library"]:
+    if others := [unseen.name for unseen in run.unseen if unseen.kind not in ("library", "idle")]:
         sentences.append(f"Not seen: {_listed(others)}.")
     unread = [t.node.name for t in run.all_tensors if t.missing in ("mapped", "objects")]
     if unread:

@@ -53,7 +53,10 @@ def story_of(origin: Origin, parents: list[Origin]) -> Story:
         return Story((), reason.remedy)
     if trait is reasons.EMPTY:
         return Story(_emptiness(lineage, tensor_of(culprit.argument)), reason.remedy)
-    chain = trace(lineage, culprit.argument, culprit.at, trait)
+    operand = culprit.argument
+    if isinstance(operand, Tensor) and operand.value is None and trait is not INF:
+        operand = replace(operand, value=culprit.array)  # the event kept what the Run did not
+    chain = trace(lineage, operand, culprit.at, trait)
     if trait is INF:
         return _from_inf(origin, chain, parents)
     if not chain:  # its value was not kept, but where it came from is known
@@ -173,7 +176,7 @@ def _stage(spot: Spot, trait: Trait) -> Finding:
         details["count"], details["first_index"] = int(mask.sum()), tuple(first_index(mask))
     message = f"It {_STATES[trait.kind]}"
     if spot.value is not None and trait.kind in ("negative", "out_of_range"):
-        message += f", {words.exactly(spot.value)}"
+        message += f", {words.readably(spot.value)}"
     if spot.at:
         message += f" at {list(spot.at)}"
     ending = "." if trait is INF or tensor.value is not None else " (its value was not kept)."

@@ -106,12 +106,21 @@ class _Judge:
             is_meant = is_ordered or is_start or origin.is_expected or self.is_handled
             return "note" if is_meant and (is_start or not end.mixer or is_ordered) else "fault"
         if fate is Fate.FED_BACK:
-            is_meant = is_pole or (origin.is_expected and not end.mixer) or self._is_rejected()
-            return "note" if is_meant and (self.is_used_well or origin.is_expected) else "fault"
+            if is_pole or self._is_rejected():
+                return "note" if self.is_used_well else "fault"
+            return "note" if self._is_left_to_escape(end) else "fault"
         if self._is_rejected():
             return "note"
         is_meant = self.is_handled or (is_pole and (self.is_used_well or origin.is_expected))
         return "note" if is_meant and not self._is_total(end) else "fault"
+
+    def _is_left_to_escape(self, end: End) -> bool:
+        """Whether elements may run off to infinity, with warnings off, to be sorted out after."""
+        is_sorted = self.is_handled or self.spread.having(Fate.COMPARED)
+        is_overflow = self.origin.way is Way.OVERFLOW or any(
+            tensor.layout.has_inf for tensor in self.origin.execution.inputs
+        )
+        return bool(is_overflow and is_sorted and self.origin.is_expected and not end.mixer)
 
     def _is_total(self, end: End) -> bool:
         """Whether other elements' results went with it. A maximum of -inf is one path's score."""

@@ -21,7 +21,9 @@ _LARGE = 1e5  # growth out of rounding noise is not an explosion
 _DECADES_IF_POSITIVE = 15  # populations and interest grow by design
 _FEWEST_LAYERS = 4
 _LONGEST_LAYER = 12  # ops
-_SCALINGS = ops.PRODUCTS | ops.ACTIVATIONS | ops.MOVES | ops.family("Mul RealDiv Select Sum Cast")
+_SCALINGS = (
+    ops.PRODUCTS | ops.ACTIVATIONS | ops.MOVES | ops.family("Mul RealDiv Neg Select Sum Cast")
+)
 _SCALINGS |= ops.family("SigmoidGrad TanhGrad ReluGrad")
 _RESCALE = "Scale each layer's weights by about `1 / sqrt(fan_in)`, or normalise between layers."
 
@@ -178,7 +180,8 @@ def _across_layers(lineage: Lineage) -> Iterator[Finding]:
     products = lineage.of_type(ops.PRODUCTS)
     if len(products) < _FEWEST_LAYERS:
         return
-    outputs = [t for node in products for t in lineage.outputs(node)[:1] if t.norm]
+    # Their last results are judged, since training may have mended a poor start.
+    outputs = [t for node in products for t in lineage.outputs(node)[-1:] if t.norm]
     chains: dict[tuple[Tensor, int], tuple[Tensor, int]] = {}  # the first layer, and how many
     for tensor in sorted(outputs, key=lambda t: t.execution_id):
         before = _previous_layer(lineage, tensor)
@@ -197,7 +200,7 @@ def _across_layers(lineage: Lineage) -> Iterator[Finding]:
             rate = 10 ** (decades / (depth - 1))
             sizes = " to ".join(words.roughly(10 ** _level(each)) for each in (first, last))
             yield finding_at(
-                last,
+                lineage.outputs(last.node)[0],
                 "warning",
                 kind,
                 f"Over {depth} layers, from {words.code(first.node)} to {words.code(last.node)}, "

@@ -56,7 +56,7 @@ def formula(origin: Origin) -> str:
     values = [element.value for element in origin.elements]
     if not values or any(value is None for value in values) or origin.way not in COMPUTED:
         return ""
-    texts = [words.exactly(value) for value in values]
+    texts = [words.readably(value) for value in values]
     if origin.op == "Pow" and texts[0].startswith("-"):
         texts[0] = f"({texts[0]})"
     if origin.op in _SYMBOLS and len(texts) == 2:
@@ -181,7 +181,10 @@ def _from_root_of_zero(origin: Origin) -> Reason | None:
         return None
     remedy = "Add a small constant under the root, or clip its operand away from zero."
     return Reason(
-        "The slope of a square root at zero is infinite.", remedy, origin.elements[0], ZERO
+        f"{_call(origin)} takes the slope of a root at zero, which is infinite.",
+        remedy,
+        origin.elements[0],
+        ZERO,
     )
 
 

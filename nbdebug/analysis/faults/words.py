@@ -46,6 +46,15 @@ def exactly(value: Any) -> str:
     return "NaN" if isinstance(value, float | np.floating) and value != value else str(value)
 
 
+def readably(value: Any) -> str:
+    """Six digits, unless they would pass for a round number, as 1.0000000000000002 would."""
+    if not isinstance(value, float | np.floating) or not np.isfinite(value):
+        return exactly(value)
+    short = f"{value:.6g}"
+    is_round = short == f"{value:.3g}" or len(short) >= len(exactly(value))
+    return exactly(value) if is_round else short
+
+
 def roughly(value: float) -> str:
     mantissa, _, exponent = f"{value:.3g}".partition("e")
     return f"{mantissa}e{int(exponent)}" if exponent else mantissa
