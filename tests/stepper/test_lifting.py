@@ -141,6 +141,20 @@ def test_a_step_that_was_not_kept_names_the_flag():
     assert ng.Session(lifted.graph).run(lifted.resolve("h_1"))[0] == 503
 
 
+def test_the_first_step_of_a_long_run_needs_no_flag():
+    run, _ = record_source(HEAD + "for i in range(200_000):\n    k = h + i")
+    assert replay(lift(run, 0), {"h:0": 1})["k:0"].tolist() == [1] * 6
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("options", [{}, {"till_filter_pass": "has_nan"}])
+def test_a_fault_after_the_loop_opens_the_whole_run(options):
+    program = HEAD + "for i in range(9):\n    h = h - 1\ny = np.sqrt(h)"
+    lifted = lift(record_source(program, **options)[0])
+    assert lifted.step is None
+    assert np.isnan(replay(lifted)["y:0"][0])
+
+
 def test_a_saved_run_cannot_name_a_function_with_effects(tmp_path):
     run, _ = record_source(HEAD + "y = np.take(h, 0)")
     run.nodes["y"].callee = "numpy.save"

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from nbdebug.graph.graph import Operation, Tensor
 from nbdebug.run.errors import TensorLookupError
 from nbdebug.run.injection import fitted
@@ -52,9 +50,6 @@ class Lifted:
     def wrap(self, name: str, array: Any) -> Any:
         """A value to inject, with the type and memory order of the one that it replaces."""
         return fitted(self._recorded[name], array, name)
-
-    def unwrap(self, value: Any) -> Any:
-        return np.asarray(value)
 
 
 def lift(run: Run, step: int | None = None, loop: int | None = None) -> Lifted:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from typing import NamedTuple
 
+from nbdebug.analysis.verdict import diagnose
 from nbdebug.run.errors import InputError
 from nbdebug.run.listing import find_loop
 from nbdebug.run.lookup import WHY_MISSING
@@ -28,8 +29,7 @@ def find_step(run: Run, number: int | None, line: int | None) -> Step:
         raise InputError(f"There are no values to step through: {WHY_MISSING['profile']}.")
     loop = run.stop.loop if run.stop and run.stop.loop and line is None else find_loop(run, line)
     if number is None:
-        is_minor = loop is None or 2 * loop.executions < run.execution_count
-        if line is None and is_minor and not (run.stop and run.stop.loop):
+        if line is None and _is_better_whole(run, loop):
             return _checked(run, Step(None, None, run.executions, []), 0)
         assert loop is not None
         number = _most_telling(run, loop)
@@ -49,14 +49,28 @@ def find_step(run: Run, number: int | None, line: int | None) -> Step:
     return _checked(run, step, 0)
 
 
+def _is_better_whole(run: Run, loop: Loop | None) -> bool:
+    """Whether the run is not mainly a loop, or went wrong outside it."""
+    if loop is None or (run.stop and run.stop.loop):
+        return loop is None
+    if 2 * loop.executions < run.execution_count:
+        return True
+    telling = run.executions[-1] if run.stop or run.failure else _first_fault(run)
+    return telling is not None and telling.loop is not loop and _is_whole(run.executions, 0)
+
+
+def _first_fault(run: Run) -> Execution | None:
+    faults = [] if run.stop or run.failure else diagnose(run)
+    names = (fault.tensor for fault in faults if fault.severity == "fault" and fault.tensor)
+    tensor = next((run.tensor(name) for name in names), None)
+    return run.execution(tensor.execution_id) if tensor else None
+
+
 def _most_telling(run: Run, loop: Loop) -> int:
-    """The step that the run ended in, or else where a NaN or Inf first arose, or else the last."""
+    """The step that the run ended in, or else that of the first fault, or else the last."""
     in_loop = [execution for execution in run.executions if execution.loop is loop]
-    if not (run.stop or run.failure):
-        for execution in in_loop:
-            is_bad = any(tensor.health and tensor.health.bad for tensor in execution.outputs)
-            if is_bad and execution.node.totals.bad < execution.node.totals.count:
-                return execution.step or 0
+    if (fault := _first_fault(run)) and fault.loop is loop:
+        return fault.step or 0
     if not in_loop or not (run.stop or run.failure or _is_whole(run.executions, 0)):
         return 0
     return in_loop[-1].step or 0
@@ -87,6 +101,7 @@ def _checked(run: Run, step: Step, first_id: int) -> Step:
         raise InputError(f"{what} was not kept whole. Record it with no filter flags or %watch.")
     last_id = step.executions[-1].id if step.executions else -1
     is_cut = last_id + 1 < run.execution_count and run.execution(last_id + 1) is None
+    is_cut = is_cut and not (step.loop and step.number in step.loop.recorded_steps)
     if reasons or is_cut or not step.executions or not _is_whole(executions, first_id):
         is_watched = run.stop and not run.stop.filter_name and run.stop.step == step.number
         remedy = "a larger --budget" if is_watched else f"%%graphrun {flag}, or a larger --budget"
@@ -94,6 +109,5 @@ def _checked(run: Run, step: Step, first_id: int) -> Step:
     if len({execution.thread for execution in step.executions}) > 1:
         raise InputError(f"{what} ran in several threads, so it has no one order. Use --inject.")
     failed = {event.execution for event in run.events if event.kind == "exception"}
-    # A variable's final value is recorded as an Identity, which the program never ran.
-    ran = [e for e in step.executions if e.node.callee or e.node.op_type != "Identity"]
+    ran = [execution for execution in step.executions if execution.node.kind != "final"]
     return step._replace(executions=[execution for execution in ran if execution not in failed])
