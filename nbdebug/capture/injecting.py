@@ -45,7 +45,7 @@ def injected_result(
     if site.unpacked and issubclass(type(value), (tuple, list)):
         pairs = list(zip(site.unpacked, value, strict=False))
     for target, old in pairs:
-        if target is None or not is_tensor(old) or not injector.may_aim_at(target.label):
+        if not (target and is_tensor(old) and injector.may_aim_at(target.label)) or target.is_part:
             continue
         name = act.capture.nodes.stem(act.scope, target)
         if log and any(old is item for item in values):

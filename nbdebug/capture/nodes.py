@@ -27,6 +27,7 @@ class Target:
     """What a statement assigns to. Its ops are named after it."""
 
     label: str
+    is_part: bool = False  # `a[1:] = ...`, which gives `a` no new value of its own
 
 
 class Nodes:
@@ -55,6 +56,7 @@ class Nodes:
             stem
             and named
             and site.is_direct
+            and not (site.target and site.target.is_part)
             and not (stem in recorder.logs or stem in recorder.aliases)
         ):
             name = stem
@@ -67,12 +69,16 @@ class Nodes:
         node.attributes["arguments"] = site.argument_texts(callee)
         log = scope.all_logs[site, callee.name] = recorder.add_node(node)
         self._scope_of[log] = scope
+        if name == stem and site.target:
+            _note_variable(log, name, scope.prefix + site.target.label)
         return log
 
     def add_named(self, act: Activation, site: Site, name: str, op_type: str) -> NodeLog:
         return self._recorder.add_node(_node(name, op_type, act.scope, site.span))
 
     def stem(self, scope: Scope, target: Target) -> str:
+        if target.is_part:
+            return scope.prefix + target.label
         key = scope.prefix, target
         if key not in self._stems:
             self._stems[key] = self._recorder.names.take(scope.prefix + target.label)
@@ -84,7 +90,7 @@ class Nodes:
         found = (
             arrays.operand(value) if issubclass(type(value), np.ndarray) else arrays.scalar(value)
         )
-        if found is None:
+        if found is None or target.is_part:
             return
         output = found.output if isinstance(found, Stale) else found
         made_in = self._scope_of.get(output.log)
@@ -94,6 +100,7 @@ class Nodes:
         if inside or output.log is act.logs[site.index]:
             name = self.stem(act.scope, target)
             if name not in self._recorder.logs and name not in self._recorder.aliases:
+                _note_variable(output.log, name, act.scope.prefix + target.label)
                 self._recorder.add_alias(name, output, value)
 
     def feed(self, act: Activation, tap: OperandTap, value: Any) -> Output:
@@ -150,6 +157,13 @@ class Nodes:
                 found, recorder.control.halt = record.outputs[0], None
             if found is not None:
                 recorder.variables[name] = found
+
+
+def _note_variable(log: NodeLog, name: str, variable: str) -> None:
+    """Let a regex for `w` find `w_1`, the next statement that assigns to that variable."""
+    if name != variable:
+        log.aliases.append(variable)
+        log.node.attributes["variable"] = variable
 
 
 def _node(name: str, op_type: str, scope: Scope, span: Span) -> Node:

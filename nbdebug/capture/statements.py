@@ -383,7 +383,11 @@ def _is_pairwise(node: ast.Assign) -> bool:
 
 def _target(node: ast.expr) -> Target | None:
     label = "" if isinstance(node, ast.Tuple | ast.List) else syntax.label_of(node)
-    return Target(label) if label.strip("_") and " " not in label else None
+    # A bare name or a string may be a dict's key; anything else is taken for an array's index.
+    is_part = isinstance(node, ast.Subscript) and not (
+        isinstance(node.slice, ast.Name | ast.JoinedStr) or type(syntax.literal(node.slice)) is str
+    )
+    return Target(label, is_part) if label.strip("_") and " " not in label else None
 
 
 def _mangled(name: str, class_name: str) -> str:

@@ -94,8 +94,10 @@ def in_step(run: Run, step: int | Literal["all"] | None, line: int | None) -> li
 
 
 def nodes_named(run: Run, pattern: re.Pattern[str]) -> set[str]:
-    """The nodes whose name, or one of whose aliases, matches."""
+    """The nodes whose name, variable or one of whose aliases matches."""
     aliased = {node for alias, (node, _) in run.aliases.items() if pattern.match(alias)}
+    variables = ((name, node.attributes.get("variable")) for name, node in run.nodes.items())
+    aliased.update(name for name, variable in variables if variable and pattern.match(variable))
     return aliased | {name for name in run.nodes if pattern.match(name.rpartition(":")[2])}
 
 

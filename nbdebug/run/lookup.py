@@ -82,7 +82,7 @@ def find_tensor(run: Run, text: str) -> Tensor:
     if index >= count:
         raise ExecutionIndexError(
             f"{label} has no execution {index}: it ran {count:,} time{'s' * (count != 1)}, "
-            f"so the last is {label}[{count - 1}]."
+            f"so the last is {label}[{count - 1}].{_reassigned(run, node, index)}"
         )
     unwatched = run.mode == "off" or not any(tensor.debug_ops for tensor in tensors)
     skipped = run.stop is not None and run.stop.tensor is None  # the steps before that of `-t`
@@ -179,6 +179,14 @@ def _with_slot(run: Run, text: str) -> str:
 def _default_index(run: Run, tensors: list[Tensor]) -> int:
     shown = in_view(run, tensors) if run.stop else []
     return shown[0].index if shown else 0
+
+
+def _reassigned(run: Run, node: Node, index: int) -> str:
+    """A hint for `w:0[5]`, where `w` is the start value and the loop assigns to `w_1`."""
+    for other in run.nodes.values():
+        if other.attributes.get("variable") == node.name and other.totals.count > index:
+            return f" Did you mean {other.name}:0[{index}], a later value of that variable?"
+    return ""
 
 
 def _not_kept(label: str, reason: str) -> str:

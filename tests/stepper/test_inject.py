@@ -30,7 +30,7 @@ CASES = {
     ),
     "in place": ("v = x[0]\nv += 1\nout = x", "v_1=9", "x[0] = 9\nout = x"),
     "out=": ("y = np.add(x, 1, out=x)\nout = x", "y=9", "out = x * 0 + 9"),
-    "store": ("x[x > 3] = 0\nout = x", "x_1/SetItem=[7, 8]", "x[1, 1:] = 7, 8\nout = x"),
+    "store": ("x[x > 3] = 0\nout = x", "x/SetItem=[7, 8]", "x[1, 1:] = 7, 8\nout = x"),
     "view": ("v = x[0]\nv += 1\nout = x", "v=9", "out = x"),
     "branch": ("s = x.sum()\nout = 1 if s > 0 else 2", "s=-1", "out = 2"),
     "number": ("n = int(x[0, 2])\nout = [0] * n", "n=n + 1", "out = [0] * 3"),
