@@ -54,6 +54,16 @@ def test_text_has_the_stop_its_expression_and_the_rows(capsys):
     assert row.endswith("2 inf")
 
 
+def test_the_top_rows_have_an_operand_from_the_step_before(capsys):
+    loop = "for i in range(5):\n    r = np.sqrt(d)\n    d = d - 0.4"
+    run, _ = record_source(
+        f"import numpy as np\nd = np.ones(2)\n{loop}", till_filter_pass="has_inf_or_nan"
+    )
+    nbdebug.show(run)
+    rows = [line.split()[1:3] for line in capsys.readouterr().out.splitlines()]
+    assert rows.index(["2", "Sub"]) + 1 == rows.index(["3", "Sqrt"])
+
+
 def test_text_suits_an_ascii_terminal_and_holds_no_control_codes(monkeypatch):
     stream = io.TextIOWrapper(io.BytesIO(), encoding="ascii", write_through=True)
     monkeypatch.setattr(sys, "stdout", stream)

@@ -167,6 +167,8 @@ def stop_card(stop: Stop, sources: Mapping[str, Source]) -> Card:
     if tensor is None:
         cause = f"by `{stop.filter_name}`" if stop.filter_name else "as `-t` asked"
         return Card("info", f"Stopped {cause}", (left,), where=_passes(stop.passes))
+    if stop.loop and stop.loop.span is None:
+        left = "That `Session.run` call completed, its updates included; the rest did not run."
     tone = "fault" if tone_of(tensor) else "info"
     node, span, name = tensor.node, tensor.node.span, full_name(tensor)
     expression = formatting.one_line(node.expression, 40) if is_captured(node) else node.name

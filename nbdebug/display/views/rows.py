@@ -17,6 +17,7 @@ from nbdebug.run.summary import Summary
 
 _SPARK_BINS = 12
 _NEIGHBOURS = 100
+_MOST_OPERANDS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,11 +124,16 @@ def top_tensors(catalog: Catalog, focus: Tensor | None, most: int) -> list[Tenso
     centre = catalog.position(focus)
     if centre is None:
         centre = len(catalog.tensors)
+    execution = catalog.run.execution(focus.execution_id) if focus else None
+    operands = list(execution.inputs if execution else ())[:_MOST_OPERANDS]
+    # An operand may come from the step before.
+    places = [at for at in map(catalog.position, operands) if at is not None]
     nearest = positions[np.argsort(np.abs(positions - centre), kind="stable")[:_NEIGHBOURS]]
 
     def is_minor(position: int) -> bool:
         tensor = catalog.tensors[position]
-        return is_unnamed(tensor.node) and not is_bad(tensor) and tensor is not focus
+        is_dull = is_unnamed(tensor.node) or tensor.node.kind == "constant"
+        return is_dull and not is_bad(tensor) and tensor is not focus
 
-    chosen = sorted(nearest.tolist(), key=is_minor)[:most]
+    chosen = list(dict.fromkeys([*places, *sorted(nearest.tolist(), key=is_minor)]))[:most]
     return [catalog.tensors[position] for position in sorted(chosen)]

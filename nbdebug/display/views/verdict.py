@@ -29,6 +29,7 @@ class Verdict:
     folded_count: int = 0
     unseen: list[str] = field(default_factory=list)
     unseen_count: int = 0
+    gap_count: int = 0  # without code that showed no array, which only the folded list has
 
 
 def findings_verdict(
@@ -72,6 +73,7 @@ def run_verdict(run: Run) -> Verdict:
         notices=[*run.notes, *verdict.notices],
         unseen=[f"`{unseen.name}`: {unseen.reason}" for unseen in run.unseen[:_MOST_UNSEEN]],
         unseen_count=len(run.unseen),
+        gap_count=sum(unseen.kind != "idle" for unseen in run.unseen),
     )
 
 
