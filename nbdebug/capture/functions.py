@@ -70,7 +70,9 @@ class FunctionTaps(taps.Tap):
         self.activations: dict[int, Activation] = {}  # by id(frame): holding it would hold locals
 
     def activation(self, frame: FrameType) -> Activation | None:
-        found = self.activations.get(id(frame))
+        # Before Python 3.12 a comprehension has a frame of its own, and shares its function's.
+        is_inner = frame.f_code.co_name == "<listcomp>"
+        found = self.activations.get(id(frame.f_back if is_inner else frame))
         if found is None and taps.capture is not None:
             return taps.capture.scopes.activate(self, frame)
         return found

@@ -82,12 +82,19 @@ class LoopTaps(taps.Tap):
                 self.last_id, self.idle = recorder.latest_id, 0
             elif not (recorder.control.counts_steps or recorder.control.options.tap_all):
                 self.idle += 1
-                self.hot = self.idle < PROBATION
+                if self.idle >= PROBATION:
+                    self._cool()
             act.thread.spent += act.clock() - started
             if recorder.control.halt:
                 pause_or_stop(recorder)
         except Exception as error:
             taps.absorb(error)
+
+    def _cool(self) -> None:
+        self.hot = False
+        for act in list(self.function.activations.values()):
+            if (where := act.passes[self.depth]) is not None and where.log is self.log:
+                act.passes[self.depth] = None
 
     def end_pass(self) -> None:
         """Called while `stopping`, however the pass ends."""

@@ -88,7 +88,7 @@ class OperandTap(taps.Tap):
             entry = act.entries.get(id(value))
             if entry is not None and entry.buffer is None and entry() is value:
                 act.slots[self.slot] = output = entry.output
-                if self.keeps and not (self.is_evidence and output.copy is not None):
+                if self.keeps and ((act.checks and output.copy is None) or self._is_written(act)):
                     self._take_slowly(act, value, output)
                     return value
             elif value is self.latest.value and (self.is_evidence or not self.keeps):
@@ -104,6 +104,13 @@ class OperandTap(taps.Tap):
         except Exception as error:
             taps.absorb(error)
         return value
+
+    def _is_written(self, act: Activation) -> bool:
+        """Whether the op may write to this operand, or needs it to find what it wrote."""
+        if self.use is not _ARGUMENT:
+            return not self.is_evidence
+        callee = act.slots[self.site.callee_slot]
+        return bool(callee.may_write or callee.writes_first or self.site.may_write)
 
     def _take_slowly(self, act: Activation, value: Any, operand: Operand | None) -> None:
         """What takes long enough to be left out of the program's time."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from math import inf, sqrt
 from sys import _getframe
 from typing import TYPE_CHECKING, Any
+from weakref import getweakrefcount
 
 import numpy as np
 
@@ -16,6 +18,8 @@ from nbdebug.capture.nodes import Target
 from nbdebug.capture.operands import CONTAINER, OperandTap, Use, is_tensor
 from nbdebug.capture.taps import T
 from nbdebug.capture.writes import changed_unseen
+from nbdebug.run.arrays import Entry
+from nbdebug.run.health import vdot
 from nbdebug.run.live import UNKNOWN, Group, Operand, Output, Pass, Record, as_output, tensors_in
 from nbdebug.run.observing import Result
 from nbdebug.run.repeating import repeat
@@ -35,9 +39,20 @@ class Site(taps.Tap):
     """One op in the source. Its slots are the callee, a method's array, then the operands."""
 
     __slots__ = (
-        *("activations", "callee_label", "consumer", "depth", "first", "function", "gate", "index"),
+        *(
+            "activations",
+            "callee_label",
+            "callee_slot",
+            "last_slot",
+            "consumer",
+            "depth",
+            "first",
+            "function",
+            "gate",
+            "index",
+        ),
         *("is_direct", "keywords", "last", "loop", "may_write", "position", "runs_left", "span"),
-        *("target", "texts", "unpacked"),
+        *("starred", "target", "texts", "unpacked"),
     )
 
     def __init__(
@@ -56,6 +71,7 @@ class Site(taps.Tap):
         self.index, self.first = len(function.sites), len(function.slots) + 1
         function.slots += [callee, *[UNKNOWN] * (1 + operand_count)]
         self.last = len(function.slots)
+        self.callee_slot, self.last_slot = self.first - 1, self.last - 1
         function.sites.append(self)
         function.site_at[position] = self
         gate.sites.append(self)
@@ -68,48 +84,136 @@ class Site(taps.Tap):
         self.texts: list[str] = []  # source of a method's array, then of each operand
         self.callee_label = ""
         self.may_write = False
+        self.starred: tuple[int, ...] = ()  # slots
 
     def out(self, value: T) -> T:
+        """Most ops give a new array, as they did before, in a pass that is not kept.
+
+        That case is `repeat` written out for it alone: on tiny arrays every call and test shows.
+        """
         try:
             act = self.activations.get(id(_getframe(1))) or self.function.activation(_getframe(1))
             if act is None:
                 return value
             clock = act.clock
             ended = clock()
-            slots, thread, loop = act.slots, act.thread, self.loop
-            callee, log = slots[self.first - 1], act.logs[self.index]
-            output: Output | None = None
-            if log is not None and callee is log.callee and (loop is None or loop.hot):
-                output = repeat(
-                    act.recorder,
-                    log,
-                    slots[self.first + callee.skipped : self.last],
-                    value,
-                    act.passes[self.depth] or self.where(act),
-                    ended,
-                    ended - thread.spent - act.started,
-                    thread.number,
-                )
-            if output is None:
-                if act.recorder.injector:
-                    value = self._injected(act, callee, value)
-                if self._is_plainly_no_op(act, callee, value):
-                    act.started = ended - thread.spent
-                else:
-                    output = self._observe(act, callee, value, ended)
+            log, where, slots = act.logs[self.index], act.passes[self.depth], act.slots
+            array: Any = value
+            if (
+                log is None
+                or (steady := log.steady) is None
+                or not steady.is_routine
+                or where is None
+                or where.keeping
+                or type(array) is not ndarray
+                or (callee := slots[self.callee_slot]) is not log.callee
+                or (first := slots[self.first + callee.skipped]).layout is not steady.first_input
+                or (last := slots[self.last_slot]).layout is not steady.last_input
+                or array.shape != steady.shape
+                or array.dtype is not steady.dtype
+                or (steady.strides and array.strides != steady.strides)
+                or array.base is not None
+                or getweakrefcount(array)
+                or log.count >= steady.due
+            ):
+                return self._out(act, value, ended)
+            output = Output()
+            output.known_norm = output.copy = None
+            if steady.top_bytes is not None:
+                output.copy = content = array.tobytes()
+                content = content[steady.top_bytes]
+                if 0x7F in content or 0xFF in content:
+                    return self._out(act, value, ended)
+            elif act.checks:
+                if steady.is_simple:
+                    output.known_norm = norm = sqrt(vdot(array, array))
+                    if not norm < inf:
+                        return self._out(act, value, ended)
+                if steady.copy is not None:
+                    output.copy = array.copy("K")
+            recorder, thread, step = act.recorder, act.thread, where.step
+            recorder.latest_id = output.id = next(recorder.ids)
+            output.index = index = log.count
+            log.count = index + 1
+            output.log = log
+            output.slot = 0
+            output.where = where
+            output.ended = ended
+            output.layout = steady.layout
+            output.facts = steady.facts
+            output.key = key = id(array)
+            nanos, signature = ended - thread.spent - act.started, steady.signature
+            signature.count += 1
+            signature.nanos += nanos
+            step.log.loop.executions += 1
+            if log.step is not step:
+                log.step = step
+                log.steps += 1
+            if steady.is_simple and index >= log.next_trend:
+                log.add_trend(output)
+            if steady.is_fleeting:
+                entry = Entry(array)
+                entry.output = output
+                entry.born = output.id
+                entry.key = key
+                entry.nbytes = 0
+                entry.buffer = None
+                act.entries[key] = entry
+            else:
+                recorder.arrays.add(array, output, steady.allocated)
+            if steady.arity == 2:
+                brief: Any = output, nanos, steady.allocated, thread.number, first, last
+            elif steady.arity == 1:
+                brief = output, nanos, steady.allocated, thread.number, first
+            else:
+                brief = output, nanos, steady.allocated, thread.number, *self.arguments(act)
+            recorder.window.append(brief)
             if act.held:
                 act.held.pop(self, None)
             if (consumer := self.consumer) is not None:
-                slots[consumer.slot] = operand = output or consumer.describe(act, value)
-                is_covered = output is not None and (output.copy is not None or not act.checks)
-                if not (is_covered and consumer.is_evidence):
-                    consumer.keep(act, value, operand)
+                slots[consumer.slot] = output
+                if not consumer.is_evidence or (act.checks and output.copy is None):
+                    consumer.keep(act, array, output)
             if act.dead:
-                act.recorder.arrays.sweep()
+                recorder.arrays.sweep()
             # The op's time and the recorder's are both accounted for, so the clock goes back.
             thread.spent = clock() - act.started
         except Exception as error:
             taps.absorb(error)
+        return value
+
+    def _out(self, act: Activation, value: T, ended: int) -> T:
+        clock, slots, thread = act.clock, act.slots, act.thread
+        callee, log = slots[self.callee_slot], act.logs[self.index]
+        output: Output | None = None
+        if log is not None and callee is log.callee:
+            output = repeat(
+                act.recorder,
+                log,
+                slots[self.first + callee.skipped : self.last],
+                value,
+                act.passes[self.depth] or self.where(act),
+                ended,
+                ended - thread.spent - act.started,
+                thread.number,
+            )
+        if output is None:
+            if act.recorder.injector:
+                value = self._injected(act, callee, value)
+            if self._is_plainly_no_op(act, callee, value):
+                act.started = ended - thread.spent
+            else:
+                output = self._observe(act, callee, value, ended)
+        if act.held:
+            act.held.pop(self, None)
+        if (consumer := self.consumer) is not None:
+            slots[consumer.slot] = operand = output or consumer.describe(act, value)
+            is_covered = output is not None and (output.copy is not None or not act.checks)
+            if not (is_covered and consumer.is_evidence):
+                consumer.keep(act, value, operand)
+        if act.dead:
+            act.recorder.arrays.sweep()
+        thread.spent = clock() - act.started
         return value
 
     def where(self, act: Activation) -> Pass:
@@ -147,7 +251,16 @@ class Site(taps.Tap):
         timing = self.where(act), ended, nanos, act.thread.number
         if result is Result.IN_PLACE:  # for each output, the operand that it overwrote
             log.node.attributes["writes"] = [_position_among(arguments, item) for item in values]
-        return act.recorder.record(log, arguments, values, *timing, result)
+        record = act.recorder.record(log, arguments, values, *timing, result)
+        if (steady := log.steady) is not None and self._has_plain_middle(callee):
+            is_plain = steady.guard is None and (steady.is_simple or steady.check is None)
+            steady.ends_suffice, steady.is_routine = True, steady.is_fresh and is_plain
+        return record
+
+    def _has_plain_middle(self, callee: Callee) -> bool:
+        """Whether there are arguments, and all but the first and the last are literals."""
+        written = self.function.slots[self.first + callee.skipped : self.last]
+        return bool(written) and not self.starred and UNKNOWN not in written[1:-1]
 
     def _injected(self, act: Activation, callee: Callee, value: T) -> T:
         assert act.recorder.injector
@@ -230,14 +343,13 @@ class Site(taps.Tap):
 
 
 class CallSite(Site):
-    __slots__ = ("known", "known_callee", "receiver", "starred")
+    __slots__ = ("known", "known_callee", "receiver")
 
     def __init__(self, gate: Gate, loop: LoopTaps | None, span: Span, at: Position, count: int):
         super().__init__(gate, loop, span, at, QUIET, count)
         self.known: Any = self
         self.known_callee = QUIET
         self.receiver: OperandTap | None = None
-        self.starred: tuple[int, ...] = ()  # slots
 
     def callee(self, function: T) -> T:
         try:

@@ -16,7 +16,7 @@ from nbdebug.run.graph_calls import GraphCall, Uninitialized
 
 
 def _shown(tensors: Sequence[Tensor], values: Sequence[Any]) -> list[Any]:
-    return [_shown_value(tensor, value) for tensor, value in zip(tensors, values, strict=True)]
+    return list(map(_shown_value, tensors, values))
 
 
 def _shown_value(tensor: Tensor, value: Any) -> Any:
@@ -55,7 +55,6 @@ class ReportingInterpreter(Interpreter):
         tokens = self.call.report(
             self.plan.prefix + op.name,
             [sources[slot - 1] for slot in passed],
-            [self.values[slot] for slot in passed],
             outputs,
             self.call.clock(),
         )
@@ -71,14 +70,13 @@ class ReportingInterpreter(Interpreter):
             (source,), (slot,) = step.inputs, step.outputs
             if self.values[slot] is not DEAD:
                 shown, started = _shown(step.op.outputs, [self.values[slot]]), self.call.clock()
-                made = self.call.report(step.name, [self.tokens[source]], shown, shown, started)
+                made = self.call.report(step.name, [self.tokens[source]], shown, started)
                 self.tokens[slot] = made[0]
 
     def run_step(self, step: Step) -> None:
         call, values = self.call, self.values
         inputs = [values[slot] for slot in step.inputs]
         tokens = [None if values[slot] is DEAD else self.tokens[slot] for slot in step.inputs]
-        operands = _shown(step.op.inputs, inputs)  # before an update replaces a variable's array
         bodies = _BodyCalls(step, call, inputs, tokens) if step.bodies else None
         kernel = partial(step.kernel, bodies.invoke) if bodies else step.kernel
         started = call.clock()
@@ -86,14 +84,14 @@ class ReportingInterpreter(Interpreter):
             outputs = run_kernel(step, kernel, inputs)
         except OpError as error:
             if error.node_name == step.name:
-                call.report_failure(step.name, tokens, operands)
+                call.report_failure(step.name, tokens)
             raise
         if bodies:
             started += bodies.elapsed
-            bodies.add_returned(outputs, tokens, operands)
+            bodies.add_returned(outputs, tokens)
         if call.injects:
             outputs = call.injected(step.name, outputs)
-        made = call.report(step.name, tokens, operands, _shown(step.op.outputs, outputs), started)
+        made = call.report(step.name, tokens, _shown(step.op.outputs, outputs), started)
         for at, slot in enumerate(step.outputs):
             values[slot] = outputs[at]
             self.tokens[slot] = made[at]
@@ -125,10 +123,9 @@ class _BodyCalls:
         self.elapsed += self._call.clock() - started
         return results
 
-    def add_returned(self, outputs: Sequence[Any], tokens: list[Any], operands: list[Any]) -> None:
+    def add_returned(self, outputs: Sequence[Any], tokens: list[Any]) -> None:
         """Count what a body returned among the node's inputs, so a NaN leads back into it."""
         returned = self._returned()
         for value in outputs:
             if returned.get(id(value)) is not None:
                 tokens.append(returned[id(value)])
-                operands.append(value)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 from nbdebug.analysis.speed import speed_findings
@@ -19,7 +20,7 @@ from nbdebug.profiler.notes import (
     uncounted_note,
     uncounted_ops,
 )
-from nbdebug.profiler.options import VIEWS, Options, list_options
+from nbdebug.profiler.options import TIMES, VIEWS, Options, list_options
 from nbdebug.profiler.report import Report
 from nbdebug.profiler.views import build_view
 from nbdebug.run.collector import collector_paused
@@ -27,11 +28,15 @@ from nbdebug.run.errors import InputError
 from nbdebug.run.run import Run
 
 ProfileSource: TypeAlias = Run | Sequence[Record]
+_NO_TIMES = "A dump directory does not say how long ops took."
 
 
 @collector_paused()
 def build_report(source: ProfileSource, options: Options) -> Report:
     report = Report(options, source if isinstance(source, Run) else None)
+    if isinstance(source, Run) and source.dump_files:
+        report.options = options = _without_times(options)
+        report.notes.append(_NO_TIMES)
     if options.command in VIEWS:
         _add_view(report, _read(source, options))
     elif options.command == "advise":
@@ -39,6 +44,14 @@ def build_report(source: ProfileSource, options: Options) -> Report:
     else:
         report.message = help_text() if options.command == "help" else list_options(options)
     return report
+
+
+def _without_times(options: Options) -> Options:
+    if options.command == "advise" or options.output.kind == "timeline":
+        raise InputError(f"{_NO_TIMES} Record the program with %%graphrun -p.")
+    select = tuple(column for column in options.select if column not in TIMES) or ("bytes",)
+    order = "bytes" if options.order_by in TIMES else options.order_by
+    return replace(options, select=select, order_by=order)
 
 
 def intervals_of(source: ProfileSource, options: Options) -> Iterator[Interval]:

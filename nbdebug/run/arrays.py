@@ -20,6 +20,7 @@ from nbdebug.run.model import Array
 
 MOST_ARRAYS = 100_000  # past this the oldest are forgotten, and come back as feeds
 _SCALAR_GENERATION = 2_048
+_MOST_SURVIVORS = 64
 
 # Descriptors, so that a subclass's overrides never run.
 base_of = np.ndarray.__dict__["base"].__get__
@@ -37,6 +38,8 @@ class Buffer:
 
 
 class Entry(weakref.ref[Any]):
+    """One with no callback is fleeting: a tiny array in a long loop, whose bytes go uncounted."""
+
     __slots__ = ("born", "buffer", "key", "nbytes", "output")
     born: int
     buffer: Buffer | None
@@ -57,6 +60,8 @@ class LiveArrays:
         self.live_bytes = self.peak_bytes = 0
         self.peak_id = -1
         self._freed_since_peak: list[Entry] = []
+        self.most_fleeting_bytes = 1_024
+        self._next_count = _MOST_SURVIVORS
 
     def entry(self, array: Any) -> Entry | None:
         entry = self.entries.get(id(array))
@@ -109,7 +114,7 @@ class LiveArrays:
         self.live_bytes += nbytes
         # Operands that died with this op are swept later, so they count towards its peak.
         if self.live_bytes > self.peak_bytes:
-            self.peak_bytes, self.peak_id = self.live_bytes, output.id
+            self.peak_bytes, self.peak_id = self.live_bytes, max(output.id, self.peak_id)
             self._freed_since_peak = []
         return entry
 
@@ -181,6 +186,26 @@ class LiveArrays:
                 if entry.born <= self.peak_id:
                     self._freed_since_peak.append(entry)
 
+    def count_survivors_if_many(self) -> None:
+        if len(self.entries) > self._next_count:
+            self._count_survivors()
+
+    def _count_survivors(self) -> None:
+        """Count the fleeting arrays that are alive after all, and forget the others."""
+        survivors = 0
+        for entry in [e for e in list(self.entries.values()) if e() is None or not e.__callback__]:
+            if self.entries.get(entry.key) is not entry:
+                continue
+            if (array := entry()) is None:
+                self.entries.pop(entry.key, None)
+                continue
+            counted = self.add(array, entry.output, _nbytes_of(array))
+            counted.born, counted.buffer = entry.born, entry.buffer
+            survivors += 1
+        if survivors > _MOST_SURVIVORS:  # the program collects them, so count each from now on
+            self.most_fleeting_bytes = -1
+        self._next_count = len(self.entries) * 9 // 8 + _MOST_SURVIVORS
+
     def forget_oldest(self) -> None:
         # Their deaths will go unseen, so their bytes stay counted.
         for key in list(islice(self.entries, len(self.entries) - MOST_ARRAYS // 2)):
@@ -202,6 +227,7 @@ class LiveArrays:
 
     def alive_at_peak(self) -> list[tuple[Output, int]]:
         self.sweep()
+        self._count_survivors()
         entries = [*self._freed_since_peak, *self.entries.values()]
         return [(e.output, e.nbytes) for e in entries if e.nbytes and e.born <= self.peak_id]
 

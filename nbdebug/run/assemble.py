@@ -11,7 +11,18 @@ import numpy as np
 from nbdebug.run import health
 from nbdebug.run.collector import collector_paused
 from nbdebug.run.errors import nearest
-from nbdebug.run.live import Group, LoopLog, NodeLog, Operand, Output, Pass, Plain, Record, Stale
+from nbdebug.run.live import (
+    Group,
+    LoopLog,
+    NodeLog,
+    Operand,
+    Output,
+    Pass,
+    Plain,
+    Record,
+    Stale,
+    copy_of,
+)
 from nbdebug.run.model import (
     Array,
     Checkpoint,
@@ -31,7 +42,7 @@ from nbdebug.run.recorder import Recorder
 from nbdebug.run.run import Run
 from nbdebug.run.selection import Watch
 from nbdebug.run.source import read_source
-from nbdebug.run.tallies import totals_of
+from nbdebug.run.tallies import signatures_of, totals_of
 from nbdebug.run.values import look, snapshot_bytes
 
 _MOST_PASSES = 12  # recursion can nest loops without end; the outermost and innermost are named
@@ -277,14 +288,12 @@ def _first_seen(log: NodeLog) -> float:
 
 
 def _node(log: NodeLog) -> Node:
-    producers = tuple(f"{producer.node.name}:{slot}" for producer, slot in list(log.producers))
-    return replace(
-        log.node,
-        inputs=log.node.inputs if "output_dtypes" in log.node.attributes else producers,
-        totals=totals_of(log),
-        signatures=[replace(tally.signature) for tally in log.tallies.values()],
-        trend=list(map(TrendPoint._make, log.trend)),
-    )
+    node = copy_of(log.node)
+    if "output_dtypes" not in node.attributes:
+        node.inputs = tuple([f"{maker.node.name}:{slot}" for maker, slot in list(log.producers)])
+    node.totals, node.signatures = totals_of(log), signatures_of(log)
+    node.trend = list(map(TrendPoint._make, log.trend))
+    return node
 
 
 def _frozen(value: Any) -> Array | None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import TracebackType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,24 +17,26 @@ from nbdebug.run.debug_ops import DebugOp, parse_debug_op
 from nbdebug.run.errors import InputError, unknown
 from nbdebug.run.failures import describe_failure
 from nbdebug.run.faults import absorb
-from nbdebug.run.live import UNKNOWN, NodeLog, Operand, Output, Uninitialized
-from nbdebug.run.model import Loop, SessionCall
+from nbdebug.run.live import UNKNOWN, NodeLog, Operand, Output, Uninitialized, copy_of
+from nbdebug.run.model import Loop, Node, SessionCall, Totals
 from nbdebug.run.observing import Result
 from nbdebug.run.options import RecordOptions
 from nbdebug.run.recorder import Recorder
+from nbdebug.run.repeating import repeat
 from nbdebug.run.stopping import pause_or_stop
 from nbdebug.run.watches import DebugTensorWatch, DescribedGraph, RunOptions
 
 __all__ = ["GraphCall", "Uninitialized", "begin_call"]
 
 _Watched = dict[NodeLog, dict[int, tuple[DebugOp, ...]]]
+_descriptions: WeakKeyDictionary[Any, tuple[int, Sequence[Node]]] = WeakKeyDictionary()
 
 
 class GraphLogs:
     """The logs of one graph's nodes, by the graph's own names for them."""
 
-    def __init__(self, recorder: Recorder, graph: DescribedGraph) -> None:
-        self._recorder, self._graph = recorder, graph
+    def __init__(self, recorder: Recorder, graph: DescribedGraph, is_alone: bool) -> None:
+        self._recorder, self._graph, self._is_alone = recorder, graph, is_alone
         self.by_name: dict[str, NodeLog] = {}
         self._untaken: Counter[tuple[NodeLog, int]] = Counter()
 
@@ -54,7 +57,8 @@ class GraphLogs:
 
     def _declare_new_nodes(self) -> None:
         recorder = self._recorder
-        nodes = [node for node in self._graph.describe_nodes() if node.name not in self.by_name]
+        described = _described(self._graph) if self._is_alone else self._graph.describe_nodes()
+        nodes = [node for node in described if node.name not in self.by_name]
         clash = {node.name for node in nodes} & recorder.logs.keys()
         # A second graph gets a scope of its own; a NumPy variable gives way to the graph.
         shared = any("output_dtypes" in recorder.logs[name].node.attributes for name in clash)
@@ -66,9 +70,11 @@ class GraphLogs:
             other.node.name = recorder.names.take(name)
             recorder.logs[other.node.name] = other
         for node in nodes:
-            log = recorder.add_node(replace(node, name=prefix + node.name))
+            log = recorder.add_node(_unmeasured(node, prefix))
             log.output_dtypes = node.attributes["output_dtypes"]
             self.by_name[node.name] = log
+            if self._is_alone:  # only the call's own watches apply
+                log.watches = dict.fromkeys(log.output_dtypes, ())
             # A model file has names of its own for outputs.
             for slot, alias in enumerate(node.attributes.get("_output_names", ())):
                 if alias and recorder.aliases.setdefault(prefix + alias, (log, slot))[0] is log:
@@ -77,6 +83,20 @@ class GraphLogs:
             renamed = self.by_name[node.name].node
             renamed.inputs = tuple(prefix + name for name in node.inputs)
             renamed.control_inputs = tuple(prefix + name for name in node.control_inputs)
+
+
+def _described(graph: Any) -> Sequence[Node]:
+    """Describing a graph can take longer than running it, so it is not done for every call."""
+    known = _descriptions.get(graph)
+    if known is None or known[0] != len(graph.operations):
+        known = _descriptions[graph] = len(graph.operations), graph.describe_nodes()
+    return known[1]
+
+
+def _unmeasured(node: Node, prefix: str) -> Node:
+    copy = copy_of(node)
+    copy.name, copy.totals = prefix + node.name, Totals()
+    return copy
 
 
 def begin_call(
@@ -114,7 +134,7 @@ class GraphCall:
         self.injects = recorder.injector is not None
         self._thread = recorder.thread()
         if id(graph) not in recorder.graphs:
-            recorder.graphs[id(graph)] = GraphLogs(recorder, graph)
+            recorder.graphs[id(graph)] = GraphLogs(recorder, graph, self._alone)
         self._logs = recorder.graphs[id(graph)]
         self._filed: list[tuple[str, int, DebugOp, str]] = []  # the watches that have a URL
         self._watched = self._resolve(watches)
@@ -149,7 +169,8 @@ class GraphCall:
                     raise
                 slots = watched.setdefault(log, {})
                 slots[slot] = (*slots.get(slot, ()), op)
-                self._filed += [(watch.node_name, slot, op, url) for url in watch.debug_urls]
+                for url in watch.debug_urls:
+                    self._filed.append((watch.node_name, slot, op, url))
         return watched
 
     def clock(self) -> int:
@@ -189,7 +210,6 @@ class GraphCall:
         self,
         name: str,
         inputs: Sequence[Output | None],
-        input_values: Sequence[Any],
         values: Sequence[Any],
         started: int,
     ) -> Sequence[Output | None]:
@@ -201,15 +221,20 @@ class GraphCall:
             return tokens
         try:
             log, thread = self._logs.by_name.get(name) or self._logs.find(name), self._thread
-            arguments: list[Operand] = [token or UNKNOWN for token in inputs]
+            arguments: list[Any] = [*inputs]
+            if None in arguments:
+                arguments = [token or UNKNOWN for token in inputs]
             kind, extra = log.node.kind, self._watched.get(log)
             if kind == "feed" or not (inputs or kind == "op"):
                 arguments = self._numpy_origin(values)
-            timing = self._where, ended, ended - thread.spent - started, thread.number
+            where, nanos = self._where, ended - thread.spent - started
             if len(values) == 1 and not extra:
-                tokens[0] = recorder.repeat(log, arguments, values[0], *timing)
+                tokens[0] = repeat(
+                    recorder, log, arguments, values[0], where, ended, nanos, thread.number
+                )
             if not tokens or tokens[0] is None:
                 result = Result.COMPUTED if inputs or kind == "op" else Result.FOUND
+                timing = where, ended, nanos, thread.number
                 record = recorder.record(log, arguments, values, *timing, result, None, extra)
                 for output in record.outputs:
                     tokens[output.slot] = output
@@ -243,9 +268,7 @@ class GraphCall:
             return []
         return [origin]
 
-    def report_failure(
-        self, name: str, inputs: Sequence[Output | None], input_values: Sequence[Any]
-    ) -> None:
+    def report_failure(self, name: str, inputs: Sequence[Output | None]) -> None:
         recorder = self._recorder
         if recorder.closed:
             return

@@ -10,20 +10,14 @@ import numpy as np
 
 from nbdebug.run.model import Array, Health
 from nbdebug.run.summary import CHUNK, chunks
+from nbdebug.run.summary import without_repeats as without_repeats
 
 CLEAN = Health()
 _LEAST_ROW = 32  # elements; shorter rows are not worth a call of BLAS each
+_MOST_ROWS = 1 << 20
 
 # Skips the __array_function__ dispatch. Unlike dot, vdot ignores floating-point flags.
 vdot: Any = getattr(np.vdot, "__wrapped__", np.vdot)
-
-
-def without_repeats(array: Array) -> Array:
-    """A broadcast view with its repeated axes cut to length 1."""
-    strides = array.strides
-    if 0 not in strides or all(s or n < 2 for s, n in zip(strides, array.shape, strict=True)):
-        return array
-    return array[tuple(slice(None) if stride else slice(1) for stride in strides)]
 
 
 def top_bytes(dtype: np.dtype[Any]) -> slice:
@@ -58,7 +52,7 @@ def sum_of_squares(array: Array) -> float:
         if array.dtype.isnative and array.flags.aligned:
             if rows.flags.c_contiguous:
                 return float(vdot(rows, rows))
-            if rows.shape[-1] >= _LEAST_ROW:
+            if rows.shape[-1] >= max(_LEAST_ROW, rows.size // _MOST_ROWS):
                 with np.errstate(all="ignore"):
                     return float(np.vecdot(rows, rows).sum())
     with np.errstate(all="ignore"):

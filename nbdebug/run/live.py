@@ -7,7 +7,8 @@ so a long loop leaves no chain behind.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,6 +19,7 @@ from nbdebug.run.model import Array, Health, Layout, Loop, Node, Opaque, Signatu
 from nbdebug.run.summary import Summary
 
 TREND_POINTS = 256  # a node's trend has between this many points and twice as many
+_parts_of_node = attrgetter(*(part.name for part in fields(Node)))
 _PLAIN_GROUPS: dict[int, tuple[Any, ...]] = {}
 
 
@@ -38,8 +40,10 @@ class Facts(NamedTuple):
     summary: Summary | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, init=False)
 class Output:
+    """Made empty and then filled in, which is much quicker than a call of `__init__`."""
+
     id: int  # the execution's
     log: NodeLog
     index: int
@@ -51,8 +55,14 @@ class Output:
     known_norm: float | None
     key: int  # id() of the array, to find it while it lives
     # An array or a scalar; or a tiny array's bytes, whose norm is left until it is asked for.
-    copy: Any = None
+    copy: Any
     is_numpy = True
+
+    def place(
+        self, number: int, log: NodeLog, index: int, slot: int, where: Pass, ended: int
+    ) -> None:
+        self.id, self.log, self.index = number, log, index
+        self.slot, self.where, self.ended = slot, where, ended
 
     @property
     def value(self) -> Array | None:
@@ -133,6 +143,11 @@ def tensors_in(arguments: Iterable[Operand]) -> Iterator[Output | Stale]:
             yield argument
 
 
+def copy_of(node: Node) -> Node:
+    """A shallow copy, several times quicker than `dataclasses.replace`."""
+    return Node(*_parts_of_node(node))
+
+
 def as_output(operand: Output | Stale) -> Output:
     return operand.output if isinstance(operand, Stale) else operand
 
@@ -153,16 +168,16 @@ class Record(NamedTuple):
     traced: tuple[int, int] | None  # tracemalloc's peak and residual bytes
 
 
-# An execution that took the short way: its output, arguments, nanos, allocated bytes and thread.
-Brief: TypeAlias = tuple[Output, list[Operand], int, int, int]
+# An execution that took the short way: its output, nanos, allocated bytes, thread and arguments.
+Brief: TypeAlias = tuple[Output, int, int, int, *tuple[Operand, ...]]
 
 
 def as_record(execution: Record | Brief) -> Record:
     if isinstance(execution, Record):
         return execution
-    o, arguments, nanos, allocated, thread = execution
-    fields = o.id, o.log, o.index, o.where, arguments, (o,), o.ended, nanos, allocated, thread, None
-    return tuple.__new__(Record, fields)
+    o, nanos, allocated, thread, *arguments = execution
+    parts = o.id, o.log, o.index, o.where, arguments, (o,), o.ended, nanos, allocated, thread, None
+    return tuple.__new__(Record, parts)
 
 
 @dataclass(slots=True, eq=False)
@@ -192,7 +207,8 @@ class Steady:
     shape: tuple[int, ...]
     strides: tuple[int, ...] | None
     dtype: Any
-    arity: int  # how many arguments, or -1 if the first and the last are not all of them
+    arity: int
+    ends_suffice: bool  # no argument but the first and the last can change
     first_input: Any  # a layout
     last_input: Any
     is_fresh: bool  # the result was a new array with memory of its own
@@ -212,6 +228,8 @@ class Steady:
     check: Callable[[Any], tuple[Health, float | None]] | None
     is_simple: bool  # vdot alone can do the check
     copy: Callable[[Any], Any] | None
+    is_routine: bool = False  # its site records it without even a call of `repeat`
+    is_fleeting: bool = False  # its array is too tiny and short-lived to be counted in the peak
 
 
 @dataclass(slots=True, eq=False)
@@ -245,12 +263,14 @@ class NodeLog:
             elif type(operand) is Group:
                 self.note_producers(operand.items)
 
-    def add_trend(self, index: int, step: int | None, norm: float) -> None:
+    def add_trend(self, output: Output) -> None:
+        if (norm := output.norm) is None:
+            return
         if len(self.trend) >= 2 * TREND_POINTS:
             del self.trend[1::2]
             self.trend_stride *= 2
-        self.trend.append((index, step, norm))
-        self.next_trend = index + self.trend_stride
+        self.trend.append((output.index, output.where.step.number, norm))
+        self.next_trend = output.index + self.trend_stride
 
 
 @dataclass(slots=True, eq=False)

@@ -11,7 +11,7 @@ from nbdebug.run import health
 from nbdebug.run.arrays import Buffer, LiveArrays
 from nbdebug.run.debug_ops import DebugOp
 from nbdebug.run.live import Facts, Output
-from nbdebug.run.model import Health
+from nbdebug.run.model import Array, Health
 from nbdebug.run.names import IDENTITY
 from nbdebug.run.summary import summarize
 from nbdebug.run.values import Seen, look, snapshot, snapshot_bytes
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from nbdebug.run.recorder import Recorder
 
 
+_VALUE_ONLY = (IDENTITY,)
 _name_of = type.__dict__["__name__"].__get__
 
 
@@ -48,28 +49,38 @@ def observe(
     # Until something is written to it, np.empty holds nothing of the program's.
     if result is Result.UNINITIALIZED or (viewed and viewed.uninitialized and not viewed.write):
         seen = Seen(seen.layout, None, "uninitialized")
-    output.layout = seen.layout
+    output.layout, output.known_norm, output.copy = seen.layout, None, None
     is_clean_view = viewed and not (viewed.may_have_nan or viewed.may_have_inf)
     found = None
     # A large view of memory that was found clean is left unchecked.
     if recorder.control.checks and not (is_clean_view and seen.layout.nbytes > small_bytes):
         found = _check(output, seen)
-    ops = {op.name: op for op in recorder.control.debug_ops(log, seen.layout.dtype) + extra}
-    dumps = {}
-    for op in ops.values():
-        if op.name != IDENTITY and (seen.array is not None or seen.missing == "uninitialized"):
-            dump = op.apply(None if seen.array is None else seen.elements, seen.layout)
-            if dump is not None:
-                dumps[op.name] = dump
-    missing = seen.missing or ("" if IDENTITY in ops else "other_op" if ops else "unwatched")
+    ops = recorder.control.debug_ops(log, seen.layout.dtype) + extra
+    names: tuple[str, ...] = ()
+    dumps = None
+    if len(ops) == 1 and ops[0].name == IDENTITY:
+        names = _VALUE_ONLY
+    elif ops:
+        names, dumps = _apply(ops, seen)
+    missing = seen.missing or ("" if IDENTITY in names else "other_op" if ops else "unwatched")
     summary = None
     if not missing and seen.array is not None:
         summary = None if seen.mask is None else summarize(seen.elements)
         if snapshot_bytes(seen.array) <= small_bytes:
             output.copy = snapshot(seen.array)
-    names = tuple(name for name in ops if name == IDENTITY or name in dumps)
-    output.facts = Facts(found, names, missing, dumps or None, summary)
+    output.facts = Facts(found, names, missing, dumps, summary)
     return seen
+
+
+def _apply(ops: tuple[DebugOp, ...], seen: Seen) -> tuple[tuple[str, ...], dict[str, Array] | None]:
+    """The names of the debug ops that gave something, and what all but DebugIdentity gave."""
+    by_name, dumps = {op.name: op for op in ops}, {}
+    for op in by_name.values():
+        if op.name != IDENTITY and (seen.array is not None or seen.missing == "uninitialized"):
+            dump = op.apply(None if seen.array is None else seen.elements, seen.layout)
+            if dump is not None:
+                dumps[op.name] = dump
+    return tuple(name for name in by_name if name == IDENTITY or name in dumps), dumps or None
 
 
 def _viewed_buffer(arrays: LiveArrays, value: Any) -> Buffer | None:
@@ -87,8 +98,8 @@ def _check(output: Output, seen: Seen) -> Health | None:
     if seen.mask is not None and array.dtype.kind in "fc":
         array = np.where(seen.mask, array.dtype.type(), array)
     found, output.known_norm = health.check(array)
-    if found.bad:
+    if found is not health.CLEAN and found.bad:
         output.layout = seen.layout._replace(has_nan=found.nan > 0, has_inf=found.inf > 0)
-    if output.norm is not None and not output.slot and output.index >= log.next_trend:
-        log.add_trend(output.index, output.where.step.number, output.norm)
+    if not output.slot and output.index >= log.next_trend:
+        log.add_trend(output)
     return found

@@ -5,7 +5,9 @@ from __future__ import annotations
 import itertools
 import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from types import BuiltinFunctionType
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -17,7 +19,6 @@ from nbdebug.run.debug_ops import DebugOp
 from nbdebug.run.events import EventLog
 from nbdebug.run.injector import Injector
 from nbdebug.run.live import (
-    Facts,
     LoopLog,
     NodeLog,
     Number,
@@ -28,12 +29,12 @@ from nbdebug.run.live import (
     Record,
     ThreadState,
 )
-from nbdebug.run.model import Array, Failure, Layout, Node, SessionCall, Unseen
+from nbdebug.run.model import Array, Failure, Node, SessionCall, Unseen
 from nbdebug.run.names import UniqueNames
 from nbdebug.run.observing import Result, observe
 from nbdebug.run.options import RecordOptions, parse_size
 from nbdebug.run.placements import Placements
-from nbdebug.run.retention import WINDOW, Retention
+from nbdebug.run.retention import PROFILE_WINDOW, WINDOW, Retention
 from nbdebug.run.source import Source
 from nbdebug.run.tallies import Tallies
 from nbdebug.run.tracing import TracingClock
@@ -43,16 +44,20 @@ if TYPE_CHECKING:
     from nbdebug.run.graph_calls import GraphLogs
     from nbdebug.run.stopping import Prompt
 
-_UNOBSERVED = Layout((), "", 0), Facts()
+T = TypeVar("T")
+_NO_RECHECK = Recheck()
 _NUMPY_VALUES = np.ndarray, np.generic
 
 
 class Recorder:
     def __init__(self, options: RecordOptions) -> None:
-        self.tracer = TracingClock(options.clock) if options.trace_memory else None
-        self.clock: Callable[[], int] = self.tracer or options.clock
+        is_builtin = type(options.clock) is BuiltinFunctionType
+        clock = options.clock if is_builtin else partial(self._unrecorded, options.clock)
+        self.tracer = TracingClock(clock) if options.trace_memory else None
+        self.clock: Callable[[], int] = self.tracer or clock
         self.control = Control(options, 0, None)
-        self.retention = Retention(parse_size(options.budget))
+        window = PROFILE_WINDOW if options.profile and not options.prompt else WINDOW
+        self.retention = Retention(parse_size(options.budget), window)
         self.outside, self.window = self.retention.outside, self.retention.window
         self.arrays = LiveArrays()
         self.events = EventLog(self.arrays, self.retention)
@@ -165,9 +170,10 @@ class Recorder:
             for slot, value in enumerate(values):
                 if value is None:
                     continue
-                kind = Output if issubclass(type(value), _NUMPY_VALUES) else Number
-                place = execution_id, log, index, slot, where, ended
-                outputs.append(output := kind(*place, *_UNOBSERVED, None, id(value)))
+                output = Output() if issubclass(type(value), _NUMPY_VALUES) else Number()
+                output.place(execution_id, log, index, slot, where, ended)
+                output.key = id(value)
+                outputs.append(output)
                 extra = extra_ops.get(slot, ()) if extra_ops else ()
                 seen.append(observe(self, output, value, result, extra))
                 if self.arrays.entry(value) is not None:
@@ -234,9 +240,9 @@ class Recorder:
     def _retain(self, record: Record, seen: list[Seen], overwritten: list[Any]) -> Recheck:
         control, retention = self.control, self.retention
         arrays = list(map(_copyable, record.outputs, seen))
-        watched = any(output.facts.debug_ops for output in record.outputs)
-        retention.offer(record, arrays, selected=watched and control.selection.narrows)
-        recheck = Recheck()
+        selected = control.selection.narrows and any(o.facts.debug_ops for o in record.outputs)
+        retention.offer(record, arrays, selected)
+        recheck = _NO_RECHECK
         if control.checks:
             recheck = self.events.inspect(record, seen, arrays, overwritten)
         if control.filter is not None:
@@ -249,15 +255,21 @@ class Recorder:
         return recheck
 
     def _test(self, output: Output, seen: Seen) -> None:
+        timestamp = (output.ended - self.started) // 1000
+        self._unrecorded(partial(self.control.test, output, seen, timestamp))
+
+    def _unrecorded(self, function: Callable[[], T]) -> T:
+        """Call the user's code for the recorder's own ends: a filter, or a clock."""
         thread = self.thread()
         was_busy, thread.busy = thread.busy, True
         try:
-            self.control.test(output, seen, (output.ended - self.started) // 1000)
+            return function()
         finally:
             thread.busy = was_busy
 
     def tidy(self) -> None:
         """Keep the cost of knowing the program's live arrays bounded, however many it holds."""
+        self.arrays.count_survivors_if_many()
         entries = self.arrays.entries
         growth = len(entries) - self._tracked_at_last_tidy
         if growth > WINDOW:

@@ -15,13 +15,12 @@ from nbdebug.run.arrays import LiveArrays
 from nbdebug.run.health import vdot
 from nbdebug.run.live import NodeLog, Operand, Output, Pass, Stale, Steady, tensors_in
 from nbdebug.run.model import Array
-from nbdebug.run.steady import variant_key
+from nbdebug.run.steady import next_due, variant_key
 from nbdebug.run.values import is_large_map
 
 if TYPE_CHECKING:
     from nbdebug.run.recorder import Recorder
 
-_LONGEST_GAP = 256  # a node's executions between two rounds of chores
 ndarray = np.ndarray
 
 
@@ -44,7 +43,8 @@ def repeat(
     # No two nodes share a layout object, so the same objects also mean the same producers.
     if not (
         type(value) is steady.kind
-        and 0 < len(arguments) == steady.arity
+        and steady.ends_suffice
+        and len(arguments) == steady.arity
         and arguments[0].layout is steady.first_input
         and arguments[-1].layout is steady.last_input
         and (not is_array or value.shape == steady.shape)
@@ -107,9 +107,12 @@ def repeat(
     if log.step is not step:
         log.step = step
         log.steps += 1
-    output = steady.output_class(
-        execution_id, log, index, 0, where, ended, steady.layout, steady.facts, norm, key, copy
-    )
+    output = steady.output_class()
+    output.place(execution_id, log, index, 0, where, ended)
+    output.layout, output.facts, output.key = steady.layout, steady.facts, key
+    output.known_norm, output.copy = norm, copy
+    if steady.check is not None and index >= log.next_trend:
+        log.add_trend(output)
     allocated = steady.allocated
     if steady.is_fresh:
         arrays.add(value, output, allocated)
@@ -127,7 +130,7 @@ def repeat(
         # It may be a view of a new array one time, and of an old one the next.
         allocated = arrays.adopt(value, output, is_new=not steady.is_found)
         log.node.totals.allocated_bytes += allocated - steady.allocated
-    brief = output, arguments, nanos, allocated, thread
+    brief = output, nanos, allocated, thread, *arguments
     recorder.window.append(brief)
     if where.keeping or is_due:
         if Stale in map(type, arguments):
@@ -135,8 +138,10 @@ def repeat(
         is_uncopied = copy is None and not steady.facts.missing
         with recorder.lock:
             recorder.retention.offer_brief(brief, value if is_uncopied else None)
-    if is_due:
-        _do_chores(recorder, steady, output)
+        if is_due:
+            steady.due = next_due(index, steady.until)
+            steady.is_fleeting = allocated <= arrays.most_fleeting_bytes
+            recorder.tidy()
     return output
 
 
@@ -179,15 +184,3 @@ def _needs_checks(index: int, steady: Steady, arguments: list[Operand]) -> bool:
         and steady.facts.health is not None
         and any(type(operand) is Stale for operand in tensors_in(arguments))
     )
-
-
-def _do_chores(recorder: Recorder, steady: Steady, output: Output) -> None:
-    """What is done only now and then, and when it is next to be done."""
-    log, index = output.log, output.index
-    due = min(1 << index.bit_length(), index + _LONGEST_GAP, steady.until)
-    if steady.check is not None:
-        if index >= log.next_trend and (norm := output.norm) is not None:
-            log.add_trend(index, output.where.step.number, norm)
-        due = min(due, log.next_trend)
-    steady.due = due
-    recorder.tidy()

@@ -26,6 +26,7 @@ from nbdebug.run.summary import summarize
 from nbdebug.run.values import snapshot, snapshot_bytes
 
 WINDOW = 2_048
+PROFILE_WINDOW = 512  # with no values checked, there are no causes to trace back
 MOST_RECORDS = 100_000
 RECORD_BYTES = 500  # roughly what a record costs without its values
 _SAMPLE_RECORDS = 8_000
@@ -36,14 +37,14 @@ _MOST_PINNED_CAUSES = 200
 
 
 class Retention:
-    def __init__(self, budget: int) -> None:
+    def __init__(self, budget: int, window: int = WINDOW) -> None:
         self.budget = budget
         # A sixteenth is the window's, and an eighth is saved for findings and final values.
         self.small_bytes = min(8_192, budget // 16 // WINDOW)
         self.largest_copy = budget // 4
         self._pinning_limit = budget * 15 // 16
         self._limit = budget * 13 // 16
-        self.window: deque[Record | Brief] = deque(maxlen=WINDOW)
+        self.window: deque[Record | Brief] = deque(maxlen=window)
         self.kept: dict[int, Record] = {}
         self._charges: dict[int, int] = {}  # bytes, for each kept record
         self._essential: set[int] = set()
@@ -97,7 +98,7 @@ class Retention:
     def offer(self, record: Record, arrays: Sequence[Array | None], selected: bool) -> None:
         """Keep a record and copies of its watched arrays if the policy wants them."""
         where, index = record.where, record.execution_index
-        nbytes = RECORD_BYTES + sum(self._cost(array) for array in arrays)
+        nbytes = RECORD_BYTES + sum(map(self._cost, arrays))
         if where.keeping:
             self._count_offer(record, nbytes)
         essential = index == 0
@@ -220,13 +221,13 @@ class Retention:
 
     def _keep(self, record: Record, arrays: Sequence[Array | None], essential: bool) -> None:
         for output, array in zip(record.outputs, arrays, strict=False):
-            if array is None or output.value is not None:
+            if array is None or output.copy is not None:
                 continue
             if snapshot_bytes(array) <= self.largest_copy:
-                output.value = snapshot(array)
+                output.copy = snapshot(array)
             else:
                 _explain(output, array, "too_large", summarise=essential)
-        nbytes = RECORD_BYTES + sum(self._cost(output.value) for output in record.outputs)
+        nbytes = RECORD_BYTES + sum([self._cost(output.value) for output in record.outputs])
         self.used += nbytes - self._charges.get(record.id, 0)
         self.kept[record.id], self._charges[record.id] = record, nbytes
         if essential:
@@ -255,12 +256,12 @@ class Retention:
 
     def _make_room(self, nbytes: int, current: Step, urgent: bool, limit: int = 0) -> bool:
         limit = limit or self._limit
+        if self.used + nbytes <= limit and len(self.kept) < MOST_RECORDS:
+            return True
 
         def fits() -> bool:
             return self.used + nbytes <= limit and len(self.kept) < MOST_RECORDS
 
-        if fits():
-            return True
         # Halve the sample a few times at once, so that it is not copied in and out for ever.
         for _ in range(3):
             self._thin_loops(current)

@@ -33,6 +33,7 @@ from nbdebug.run.values import Seen, snapshot
 if TYPE_CHECKING:
     from nbdebug.run.recorder import Recorder
 
+_LONGEST_GAP = 256
 _MOST_VARIANTS = 32
 _MOST_PACKED = 256  # elements; past this, vdot is quicker than reading the exponents
 _SAFE_NORM = 1e18  # its square fits a float32
@@ -43,6 +44,11 @@ _layout_of = attrgetter("layout")
 def variant_key(value: Any, arguments: list[Operand]) -> Hashable:
     kind = type(value)
     return id(kind), value.shape if kind is np.ndarray else (), *map(_layout_of, arguments)
+
+
+def next_due(index: int, until: int) -> int:
+    """The execution index at which a node next has chores to do."""
+    return min(1 << index.bit_length(), index + _LONGEST_GAP, until)
 
 
 def settle(log: NodeLog, steady: Steady | None, value: Any, arguments: list[Operand]) -> None:
@@ -91,6 +97,7 @@ def steady_state(
     copies = bool(watches) and is_small
     packs = is_simple and copies and 0 < value.size <= _MOST_PACKED and _is_named(value, layout)
     inputs = [argument.layout for argument in arguments]
+    until = record.execution_index + recheck.after
     is_view = is_array and value.base is not None
     is_apart = result is Result.STORED or is_view or reuses or not is_array
     return Steady(
@@ -99,7 +106,8 @@ def steady_state(
         # A vector that owns its memory has only one possible stride.
         strides=value.strides if is_array and (is_apart or value.ndim > 1) else None,
         dtype=value.dtype if is_array else None,
-        arity=len(inputs) if len(inputs) <= 2 else -1,
+        arity=len(inputs),
+        ends_suffice=0 < len(inputs) <= 2,
         first_input=inputs[0] if inputs else None,
         last_input=inputs[-1] if inputs else None,
         is_fresh=not is_apart,
@@ -108,8 +116,8 @@ def steady_state(
         in_place=result is Result.IN_PLACE,
         is_found=result is Result.FOUND,
         guard=_same_story(story, guard) if story else guard,
-        due=0,
-        until=record.execution_index + recheck.after,
+        due=next_due(record.execution_index, until),
+        until=until,
         allocated=record.allocated,
         signature=tally.signature,
         output_class=Number if kind in _NUMBERS else Output,

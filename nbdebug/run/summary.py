@@ -30,6 +30,14 @@ class Summary(NamedTuple):
     histogram: tuple[int, ...]  # BINS equal bins from min to max; one bin if they are equal
 
 
+def without_repeats(array: NDArray[Any]) -> NDArray[Any]:
+    """A broadcast view with its repeated axes cut to length 1."""
+    strides = array.strides
+    if 0 not in strides or all(s or n < 2 for s, n in zip(strides, array.shape, strict=True)):
+        return array
+    return array[tuple(slice(None) if stride else slice(1) for stride in strides)]
+
+
 def chunks(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
     """The elements in C order, as flat pieces of bounded size."""
     if array.size <= CHUNK:
@@ -44,8 +52,15 @@ def summarize(array: NDArray[Any]) -> Summary | None:
     """Summarise numbers: bools as 0 and 1, complex ones by magnitude. Other dtypes give None."""
     if array.dtype.kind not in "biufc":
         return None
+    distinct = without_repeats(array) if array.size else array
     with np.errstate(all="ignore"):
-        return _summarize(array)
+        summary = _summarize(distinct)
+    if distinct is array:
+        return summary
+    repeats = array.size // distinct.size
+    counts: list[Any] = [count * repeats for count in summary[:7]]
+    histogram = tuple(count * repeats for count in summary.histogram)
+    return Summary._make([*counts, *summary[7:11], histogram])
 
 
 def _as_float64(piece: NDArray[Any]) -> NDArray[np.float64]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import fields
+from operator import attrgetter
 from typing import Any
 
 from nbdebug.run.live import Group, NodeLog, Operand, Plain, Record, Tally, tensors_in
@@ -11,6 +12,7 @@ from nbdebug.run.model import Signature, Totals
 # Shapes that vary without end would otherwise grow the Run without end.
 _SIGNATURES_EACH = 16
 _SIGNATURES_SHARED = 20_000
+_parts_of_totals = attrgetter(*(part.name for part in fields(Totals)))
 
 
 class Tallies:
@@ -20,12 +22,11 @@ class Tallies:
     def count(self, record: Record) -> Tally | None:
         """Add an execution to its node's sums. Returns its tally, if it has one of its own."""
         log, totals = record.log, record.log.node.totals
-        operands = list(tensors_in(record.arguments))
         log.note_producers(record.arguments)
         if record.traced is not None:
             totals.traced_bytes = (totals.traced_bytes or 0) + record.traced[0]
             totals.traced_residual_bytes = (totals.traced_residual_bytes or 0) + record.traced[1]
-        inputs = tuple([operand.layout for operand in operands])
+        inputs = tuple([operand.layout for operand in tensors_in(record.arguments)])
         outputs = tuple([output.layout for output in record.outputs])
         key = inputs, outputs, record.allocated
         tally = log.tallies.get(key)
@@ -45,10 +46,16 @@ class Tallies:
 
 
 def totals_of(log: NodeLog) -> Totals:
-    totals = replace(log.node.totals, steps=log.steps)
+    totals = Totals(*_parts_of_totals(log.node.totals))
+    totals.steps = log.steps
     for tally in log.tallies.values():
         _add(totals, tally)
     return totals
+
+
+def signatures_of(log: NodeLog) -> list[Signature]:
+    running = [tally.signature for tally in log.tallies.values()]
+    return [Signature(s.inputs, s.outputs, s.arguments, s.count, s.nanos) for s in running]
 
 
 def _add(totals: Totals, tally: Tally) -> None:
@@ -56,9 +63,11 @@ def _add(totals: Totals, tally: Tally) -> None:
     totals.count += signature.count
     totals.nanos += signature.nanos
     totals.allocated_bytes += signature.count * tally.allocated
-    totals.output_bytes += signature.count * sum(output.nbytes for output in signature.outputs)
-    if any(output.has_nan or output.has_inf for output in signature.outputs):
-        totals.bad += signature.count
+    is_bad = False
+    for output in signature.outputs:
+        totals.output_bytes += signature.count * output.nbytes
+        is_bad = is_bad or output.has_nan or output.has_inf
+    totals.bad += signature.count * is_bad
 
 
 def _example(argument: Operand) -> Any:

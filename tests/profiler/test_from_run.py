@@ -226,3 +226,16 @@ def test_what_was_not_measured_is_an_error(options, command, message):
 @pytest.mark.parametrize("command", ["scope", "graph", "code", "op", "advise"])
 def test_run_without_ops_has_a_report(command):
     assert report_of(record_source("x = 1\n")[0], command).text.strip()
+
+
+def test_a_dump_directory_is_given_no_times(tmp_path):
+    with ng.Graph().as_default() as graph:
+        y = ng.constant([1.0]) * 2
+    options = nbdebug.RunOptions()
+    nbdebug.watch_graph(options, graph, debug_urls=f"file://{tmp_path}")
+    ng.Session(graph).run(y, options=options)
+    run = nbdebug.load_run(tmp_path)
+    text = report_of(run, "op -select micros -order_by micros").text
+    assert "execution time" not in text and "does not say how long" in text
+    with pytest.raises(InputError, match="how long ops took"):
+        report_of(run, "advise")

@@ -146,7 +146,7 @@ class _Replay:
             by_step[execution.step].append(execution)
         try:
             for step, session_call in enumerate(self._calls):
-                latest: dict[str, tuple[Any, Any]] = {}
+                latest: dict[str, Any] = {}
                 with GraphCall(recorder, self, session_call, []) as call:
                     for execution in by_step[step]:
                         self._report(call, execution, latest)
@@ -158,23 +158,20 @@ class _Replay:
         run.peak, run.budget_bytes, run.outside_nanos, run.selective = Peak(), 0, 0, True
         return run
 
-    def _report(
-        self, call: GraphCall, execution: _Execution, latest: dict[str, tuple[Any, Any]]
-    ) -> None:
+    def _report(self, call: GraphCall, execution: _Execution, latest: dict[str, Any]) -> None:
         node, self._now = execution.node, self._nanos(execution.time)
-        inputs = [latest.get(name, (None, None)) for name in node.inputs]
+        inputs = [latest.get(name) for name in node.inputs]
         if node.op_type in _MERGES:
-            inputs = sorted((pair for pair in inputs if pair[0]), key=lambda p: p[0].id)[-1:]
+            inputs = sorted(filter(None, inputs), key=lambda made: made.id)[-1:]
         values = [
             _value(execution.slots[slot]) if slot in execution.slots else None
             for slot in range(len(node.attributes["output_dtypes"]))
         ]
         if not any(isinstance(value, np.ndarray) for value in values):
             inputs = []  # the checks would take an output that they cannot see for a finite one
-        tokens, operands = [pair[0] for pair in inputs], [pair[1] for pair in inputs]
-        for slot, made in enumerate(call.report(node.name, tokens, operands, values, self._now)):
+        for slot, made in enumerate(call.report(node.name, inputs, values, self._now)):
             if made is not None:
-                latest[f"{node.name}:{slot}"] = made, values[slot]
+                latest[f"{node.name}:{slot}"] = made
                 self._dumps[made.id, slot] = execution.slots[slot]
 
     def _complete(self, run: Run, tensor: Tensor) -> None:
