@@ -98,6 +98,10 @@ class Paths:
                     for kind in kinds:
                         self._readers.setdefault((source, kind), []).append((event, position))
 
+    @property
+    def size(self) -> int:
+        return len(self._readers)
+
     def spread(self, origin: Origin) -> Spread:
         spread, kind = Spread(), origin.kind
         edges: dict[Node, set[Node]] = {}

@@ -116,7 +116,7 @@ class _Judge:
 
     def _is_left_to_escape(self, end: End) -> bool:
         """Whether elements may run off to infinity, with warnings off, to be sorted out after."""
-        is_sorted = self.is_handled or self.spread.having(Fate.COMPARED)
+        is_sorted = self.is_used_well or self.spread.having(Fate.COMPARED)
         is_overflow = self.origin.way is Way.OVERFLOW or any(
             tensor.layout.has_inf for tensor in self.origin.execution.inputs
         )

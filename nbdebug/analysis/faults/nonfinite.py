@@ -16,6 +16,7 @@ from nbdebug.run.checks import ops
 from nbdebug.run.model import Node
 
 _MOST_NOTES = 20
+_EFFORT_EACH = 10  # visits to each edge, after which only a new kind of trouble is followed
 _GRADIENT = "`where` guards the value but not its gradient: make the operand safe before the op."
 # A bad value that left the recorded ops may come back in any of these ways.
 _RETURNS = (Way.STORED, Way.COLLECTED, Way.FED, Way.LOADED, Way.WRITTEN)
@@ -58,13 +59,19 @@ def _judge_all(
     parents: dict[Node, list[Origin]] = {}
     explained: set[Node] = set()
     judged: dict[tuple[Node, str], Judgement] = {}
+    effort = _EFFORT_EACH * paths.size  # many origins can share one long path
+    settled: set[object] = set()  # the kinds with a fault, and the places that were judged
     # Infs go before the NaNs that they cause, and a mark is not blamed for a fault's harm.
     for origin in sorted(origins, key=lambda o: (o.kind == "nan", o.way is Way.WRITTEN)):
-        if (origin.node, origin.kind) in judged:
+        place = origin.node.span or origin.op, origin.kind
+        is_spare = origin.way is Way.WRITTEN or not settled.isdisjoint({place, origin.kind})
+        if (origin.node, origin.kind) in judged or (effort < 0 and is_spare):
             continue
         sources = parents.get(origin.node, [])
         from_marker = bool(sources) and all(source.way is Way.WRITTEN for source in sources)
         judgement = judged[origin.node, origin.kind] = judge(paths, origin, explained, from_marker)
+        effort -= len(judgement.spread.carriers)
+        settled.update([place] if judgement.severity == "note" else [place, origin.kind])
         is_own = origin.way not in (Way.STORED, Way.COLLECTED)
         if judgement.severity != "note" and origin.kind == "nan" and is_own:
             explained.update(judgement.spread.carriers)

@@ -35,6 +35,7 @@ _DOMAINS = {
 }
 _ROUNDING = 1e-5  # an excess this small is put down to rounding
 _MOST_OPERANDS = 4
+_LONGEST_FORMULA = 60
 _GUARD_DIVISION = (
     "Handle the zero divisor: leave those elements out, or use "
     "`np.divide(a, b, out=np.zeros_like(a), where=b != 0)`."
@@ -57,6 +58,8 @@ def formula(origin: Origin) -> str:
     if not values or any(value is None for value in values) or origin.way not in COMPUTED:
         return ""
     texts = [words.readably(value) for value in values]
+    if sum(map(len, texts)) > _LONGEST_FORMULA:
+        return ""
     if origin.op == "Pow" and texts[0].startswith("-"):
         texts[0] = f"({texts[0]})"
     if origin.op in _SYMBOLS and len(texts) == 2:

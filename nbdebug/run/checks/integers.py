@@ -65,6 +65,8 @@ def check_for(node: Node, reader: Reader) -> Check | None:
 def _check_arithmetic(
     reader: Reader, op: str, is_update: bool, result: Any, arguments: list[Operand]
 ) -> Details | None:
+    if type(result) is np.int64 and not is_update and 0 < abs(int(result)) < _SMALL:
+        return None  # index arithmetic, by the quickest way; only powers of two wrap to zero
     if op in ("Add", "Sub") and not is_update and _is_small_for_64_bits(result):
         return None
     values = [reader.argument(each, result) for each in arguments[: 1 if op in _UNARY else 2]]
