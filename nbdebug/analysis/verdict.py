@@ -48,6 +48,11 @@ def _blind_spots(run: Run) -> list[str]:
     if unread:
         names = _listed(list(dict.fromkeys(unread)))
         sentences.append(f"Not read, being memory-mapped or of Python objects: {names}.")
+    if run.selective:
+        sentences.append(
+            "Only watched tensors were kept, so changed views, partly dead layers and products "
+            "that underflow may have been missed in the others."
+        )
     if run.stop or run.failure:
         sentences.append("The program ended early, and what did not run was not checked.")
     return sentences

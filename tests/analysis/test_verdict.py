@@ -234,6 +234,10 @@ def test_coverage_says_what_was_checked_and_what_was_not_seen():
     assert coverage(record_source(example("heat_rod"), profile=True)[0])[0].startswith("No values")
 
 
+def test_a_profiled_run_gets_no_findings_about_values():
+    assert alarms(verdict_on(example("column_target_fit"), profile=True)) == []
+
+
 def test_diagnose_refuses_what_is_not_a_run():
     with pytest.raises(InputError, match="takes a Run, not a NoneType"):
         nbdebug.diagnose(None)

@@ -35,7 +35,8 @@ _TRENDS = ("exploding", "vanishing")
 
 def value_findings(run: Run) -> list[Finding]:
     lineage = Lineage(run)
-    findings = _one_a_place([finding for rule in _RULES for finding in rule(lineage)])
+    rules = _RULES if run.mode == "debug" else (failing_op,)  # `-p` looks at no values
+    findings = _one_a_place([finding for rule in rules for finding in rule(lineage)])
     for symptom in [each for each in findings if _is_symptom(each)][::-1]:
         if any(each is symptom for each in findings):
             findings = _gather_causes(lineage, symptom, findings)

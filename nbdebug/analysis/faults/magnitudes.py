@@ -122,9 +122,11 @@ def _kept_in(lineage: Lineage, stretch: Ramp) -> list[Tensor]:
 
 
 def _is_signed(tensors: list[Tensor]) -> bool:
+    """Populations and probabilities are not. With no value kept, they cannot be told apart."""
     summaries = [summary for tensor in tensors if (summary := tensor.summary)]
-    is_complex = any("complex" in tensor.dtype for tensor in tensors)
-    return is_complex or (any(s.negative for s in summaries) and any(s.positive for s in summaries))
+    if not summaries or any("complex" in tensor.dtype for tensor in tensors):
+        return True
+    return any(each.negative for each in summaries) and any(each.positive for each in summaries)
 
 
 def _signal(execution: Execution) -> list[Tensor]:
@@ -154,15 +156,12 @@ def _cycle(lineage: Lineage, tensor: Tensor) -> list[tuple[Execution, Tensor]]:
 
 
 def _is_layers(lineage: Lineage, path: list[tuple[Execution, Tensor]]) -> bool:
-    """Whether a cycle is a network's: a signed signal, weights, and something that varies."""
+    """Whether a cycle is a network's: weights and an activation, or signed ones that vary."""
     products = [step for step in path if ops.operation(step[0].node) in ops.PRODUCTS]
-    if not products or not _is_signed([execution.outputs[0] for execution, _ in products]):
-        return False
-    return any(
-        ops.operation(execution.node) in ops.ACTIVATIONS
-        or _factor_varies(lineage, execution, carried)
-        for execution, carried in path
-    )
+    if products and any(ops.operation(execution.node) in ops.ACTIVATIONS for execution, _ in path):
+        return True
+    kept = [each.outputs[0] for each, _ in products if each.outputs[0].summary]
+    return bool(kept) and _is_signed(kept) and any(_factor_varies(lineage, *step) for step in path)
 
 
 def _factor_varies(lineage: Lineage, execution: Execution, carried: Tensor) -> bool:
