@@ -11,6 +11,8 @@ from nbdebug.run.model import Node
 
 
 def graph_formula(node: Node) -> Formula | None:
+    if node.callee == "onnx.function":  # the nodes of its body have the counts
+        return nothing
     if node.callee.startswith("onnx.") and node.op_type in _ONNX:
         return _ONNX[node.op_type]
     return _SHARED.get(node.op_type) or _ONNX.get(node.op_type)
@@ -105,6 +107,23 @@ def onnx_transposed_convolution(call: Call) -> int:
     return 2 * call.input_size * math.prod(call.inputs[1].shape[1:]) + _bias(call)
 
 
+def integer_convolution(call: Call) -> int:
+    """QLinearConv has a scale and a zero point before its weights."""
+    weights = call.inputs[3 if call.node.op_type == "QLinearConv" else 1]
+    return 2 * call.output_size * math.prod(weights.shape[1:])
+
+
+def recurrent_layer(call: Call) -> int:
+    """Every position meets all the input and recurrent weights once. Gates are left out."""
+    positions = math.prod(call.inputs[0].shape[:2])
+    return 2 * positions * (size_of(call.inputs[1]) + size_of(call.inputs[2]))
+
+
+def local_response(call: Call) -> int:
+    """Square, sum over the window, scale, shift, raise and divide."""
+    return (int(call.node.attributes["size"]) + 4) * call.input_size
+
+
 _SHARED = table(
     (
         per_output(1),
@@ -167,10 +186,16 @@ _ONNX = table(
     (batch_normalisation, "BatchNormalization"),
     (onnx_convolution, "Conv"),
     (onnx_transposed_convolution, "ConvTranspose"),
+    (integer_convolution, "ConvInteger QLinearConv"),
+    (matmul, "QLinearMatMul"),
+    (per_input(2), "QuantizeLinear DequantizeLinear"),
+    (per_input(4), "DynamicQuantizeLinear"),
+    (local_response, "LRN"),
+    (recurrent_layer, "RNN GRU LSTM"),
     (pooling, "AveragePool"),
     (
         nothing,
         """Constant ConstantOfShape Unsqueeze Flatten Expand GatherElements GatherND CastLike Trilu
-        Dropout Loop Scan""",
+        Dropout Loop Scan SequenceMap NonZero Compress""",
     ),
 )
