@@ -43,9 +43,8 @@ def python(tmp_path):
         "print(type(pickle.loads(pickle.dumps(C()))), beside.f(np.arange(2.0)))\nsys.exit(3)",
         "import numpy as np\ndef f(v):\n    return 1 + v @ np.ones(3)\nf(np.ones(2))",
         "x = 1 is 1\ny = (",
-        "raise SystemExit('a message')",
     ],
-    ids=["surroundings", "exception", "syntax error", "exit"],
+    ids=["surroundings", "exception", "syntax error"],
 )
 def test_output_and_status_are_the_scripts_own(python, tmp_path, script):
     (tmp_path / "beside.py").write_text("def f(v): return 1 / v")

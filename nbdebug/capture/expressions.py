@@ -223,8 +223,8 @@ class Expressions:
         tapped = self.operands(site, values, Use.ARGUMENT)
         self._site_of[node] = site
         if site.callee_label == "resize" and tapped:
-            return emit.call(moved, site, "out", self._resize(moved, function, tapped))
-        return emit.call(moved, site, "out", _with_arguments(changed(moved, func=function), tapped))
+            return emit.call(node, site, "out", self._resize(moved, function, tapped))
+        return emit.call(node, site, "out", _with_arguments(changed(moved, func=function), tapped))
 
     def _resize(self, node: ast.Call, function: ast.expr, values: list[ast.expr]) -> ast.expr:
         emit, resizing = self.emit, ResizeTap()

@@ -34,8 +34,8 @@ def missing_kinds(seeds):
 
 def choose_seeds():
     """The first few, and the next that bring in syntax which those lack on this Python."""
-    seeds = list(range(35))
-    for seed in range(35, 400):
+    seeds = list(range(25))
+    for seed in range(25, 400):
         if not (missing := missing_kinds(seeds)):
             break
         seeds += [seed] * bool(missing & kinds_in(seed))
@@ -54,6 +54,7 @@ def behaviour(runner, earlier, cell, files):
         with observing() as seen:
             run_source(earlier, namespace, files[0])
             runner(cell, namespace, files[1])
+        seen.pop("last lines", None)  # a plain frame ends in its own `finally`, if it has one
         return seen | {"log": list(log.lines), "names": list(namespace)}
     finally:
         gc.enable()

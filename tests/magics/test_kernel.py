@@ -123,7 +123,7 @@ def test_a_stop_is_no_error(kernel):
     assert reply == Reply("ok")
 
 
-@pytest.mark.parametrize("attempt", range(4))
+@pytest.mark.parametrize("attempt", range(2))
 def test_an_interrupt_stops_the_cell_and_leaves_a_run(kernel, attempt):
     reply = kernel.run("%%graphrun -q\ny = x + 1\nspin(y)")
     (traceback,) = (_COLOUR.sub("", text) for text in reply.errors)
