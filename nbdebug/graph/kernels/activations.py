@@ -25,7 +25,8 @@ def _masked(values: Array, keep: Array) -> Value:
 
 @kernel("Relu", "activations:T")
 def relu(x: Array) -> Value:
-    return np.maximum(x, 0)
+    # With a scalar, clip is several times faster than maximum.
+    return x.clip(0, np.inf) if x.dtype.kind == "f" else np.maximum(x, 0)
 
 
 @kernel("ReluGrad", "backprops:T")

@@ -103,7 +103,7 @@ def test_a_kernel_agrees_with_the_runtime(op_type, opset, inputs, attributes):
 
 
 def test_the_judge_notices_a_wrong_kernel(monkeypatch):
-    monkeypatch.setattr("nbdebug.formats.onnx.kernels.elementwise._ERF_FIT", (0.0, 0.1, 1.128))
+    monkeypatch.setattr("nbdebug.graph.kernels.special._ERF_FIT", (0.0, 0.1, 1.128))
     assert error_of("Erf", 13, [IMAGE]) > 1e-4
 
 

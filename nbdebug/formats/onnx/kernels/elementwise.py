@@ -14,13 +14,6 @@ from nbdebug.graph.kernels import activations, special
 from nbdebug.graph.kernels.common import Value, ints, like
 from nbdebug.run.model import Array
 
-_BLOCK = 1 << 15  # elements; a few arrays of this size stay in the cache between passes
-# A minimax fit of erf(x) = tanh(x * p(x * x)), highest power first. Its relative error is 3e-7.
-_ERF_FIT = (
-    *(1.40288662e-07, -5.63675076e-06, 8.74165271e-05, -6.19126251e-04),
-    *(-1.92678519e-04, 1.02769464e-01, 1.12837923),
-)
-
 
 def divide(a: Array, b: Array) -> Value:
     if a.dtype.kind not in "iu":
@@ -65,6 +58,7 @@ kernel("Exp")(np.exp)
 kernel("Neg")(np.negative)
 kernel("Relu", widens=True)(activations.relu)
 kernel("Sigmoid", widens=True)(activations.sigmoid)
+kernel("Erf", widens=True)(special.erf)
 kernel("Softplus", widens=True)(activations.softplus)
 
 
@@ -73,30 +67,12 @@ def add_all(*terms: Array) -> Value:
     return reduce(np.add, terms)
 
 
-@kernel("Erf", widens=True)
-def erf(x: Array) -> Value:
-    if x.dtype != np.float32:
-        return special.erf(x.astype(np.float64)).astype(x.dtype)
-    flat, result = x.reshape(-1), np.empty(x.size, x.dtype)
-    for start in range(0, x.size, _BLOCK):
-        piece, total = flat[start : start + _BLOCK], result[start : start + _BLOCK]
-        square = piece * piece
-        np.multiply(square, _ERF_FIT[0], out=total)
-        for coefficient in _ERF_FIT[1:-1]:
-            total += coefficient
-            total *= square
-        total += _ERF_FIT[-1]
-        total *= piece
-        np.tanh(total, out=total)
-    return result.reshape(x.shape)
-
-
 @kernel("Gelu", widens=True)
 def gelu(x: Array, *, approximate: str = "none") -> Value:
     if approximate == "tanh":
         gate = np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))
     else:
-        gate = erf(x * math.sqrt(0.5))
+        gate = special.erf(x * math.sqrt(0.5))
     gate += 1
     gate *= 0.5
     gate *= x
