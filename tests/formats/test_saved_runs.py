@@ -89,6 +89,14 @@ def test_awkward_values_keep_their_bits_and_memory_order(tmp_path):
     assert loaded["table"].dtype.names == ("é名", "pair")
 
 
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e5m2", "int4"])
+def test_types_that_numpy_lacks_keep_their_values(name, tmp_path):
+    pytest.importorskip("ml_dtypes")
+    run = record_source(f"import numpy as np\nh = np.arange(3).astype(np.dtype('{name}'))")[0]
+    loaded = round_trip(run, tmp_path)["h"]
+    assert (loaded.dtype.name, loaded.tolist()) == (name, [0, 1, 2])
+
+
 def test_equality_sees_a_change_anywhere(run):
     def changed(change):
         other = copy.deepcopy(run)

@@ -8,6 +8,7 @@ know, and gives defaults to those that the file lacks.
 
 from __future__ import annotations
 
+import importlib
 import math
 from collections.abc import Callable
 from dataclasses import is_dataclass
@@ -102,12 +103,17 @@ class Encoder:
         return ["..."] if value is ... else ["opaque", kind.__name__]
 
     def _array_entry(self, array: Array) -> list[Any]:
+        if _is_ml_dtype(array.dtype):
+            wide = array.astype(_wide_dtype(array.dtype.name))
+            return ["ml_array", self._part(array.dtype), self._part(wide)]
         if not array.dtype.hasobject and array.itemsize:
             return ["array", *self._pools.add(array)]
         items = array.ravel().tolist()  # .npy would pickle these
         return ["items", self._part(array.dtype), self._part(array.shape), self._part(items)]
 
     def _dtype_entry(self, dtype: np.dtype[Any]) -> list[Any]:
+        if _is_ml_dtype(dtype):
+            return ["ml_dtype", dtype.name]
         if dtype.kind == "T":
             settings = {
                 key: getattr(dtype, key) for key in ("na_object", "coerce") if hasattr(dtype, key)
@@ -116,6 +122,31 @@ class Encoder:
         if dtype.subdtype:
             return ["subarray_dtype", *map(self._part, dtype.subdtype)]
         return ["dtype", self._part(npy.dtype_to_descr(npy.drop_metadata(dtype)))]
+
+
+def _is_ml_dtype(dtype: np.dtype[Any]) -> bool:
+    """bfloat16, float8 and the like, which .npy cannot name."""
+    return bool(dtype.type.__module__.partition(".")[0] == "ml_dtypes")
+
+
+def _wide_dtype(name: str) -> np.dtype[Any]:
+    """One of NumPy's own that holds every value of the type."""
+    return np.dtype(np.complex64 if "complex" in name else np.float32)
+
+
+def _ml_dtype(name: str) -> np.dtype[Any]:
+    try:
+        importlib.import_module("ml_dtypes")
+        return np.dtype(name)
+    except (ImportError, TypeError):
+        return _wide_dtype(name)
+
+
+def _ml_array(dtype: np.dtype[Any], wide: Array) -> Array:
+    with np.errstate(all="ignore"):
+        array = wide.astype(dtype)
+    array.flags.writeable = False
+    return array
 
 
 def _array_of_items(dtype: np.dtype[Any], shape: tuple[int, ...], items: list[Any]) -> Array:
@@ -131,6 +162,8 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "list": lambda *items: list(items),
     "dict": lambda *items: dict(zip(items[::2], items[1::2], strict=True)),
     "items": _array_of_items,
+    "ml_array": _ml_array,
+    "ml_dtype": _ml_dtype,
     "scalar": lambda array: array[()],
     "scalar_item": np.ndarray.item,
     "int": lambda text: int(text, 16),
