@@ -141,6 +141,22 @@ def test_recurrent_layers_with_ragged_sequences(op_type, gates, more, direction)
     assert error_of(op_type, 14, inputs, 2 + (op_type == "LSTM"), **settings) < 1e-4
 
 
+@pytest.mark.parametrize(
+    ("op_type", "gates", "more"),
+    [
+        ("RNN", 1, {"clip": 0.3}),
+        ("RNN", 1, {"activations": ["LeakyRelu"], "activation_alpha": [0.1]}),
+        ("GRU", 3, {"clip": 0.3}),
+        ("LSTM", 4, {"clip": 0.3}),
+        ("LSTM", 4, {"input_forget": 1}),
+        ("LSTM", 4, {"activations": ["HardSigmoid", "Tanh", "Tanh"]}),
+    ],
+)
+def test_recurrent_settings_that_the_reference_ignores(op_type, gates, more):
+    inputs = [floats(5, 3, 2), floats(1, gates * 4, 2), floats(1, gates * 4, 4)]
+    assert error_of(op_type, 14, inputs, 2, hidden_size=4, **more) < 1e-4
+
+
 def test_half_precision_keeps_its_dtype():
     halves = [floats(3, 50, dtype=np.float16), floats(50, 2, dtype=np.float16)]
     assert error_of("MatMul", 13, halves) < 2e-3

@@ -2,21 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from nbdebug.formats.onnx.kernels.table import kernel
 from nbdebug.graph.graph import Kernel
-from nbdebug.graph.kernels.activations import relu, sigmoid
+from nbdebug.graph.kernels.activations import leaky_relu, relu, sigmoid, softplus, softsign
 from nbdebug.graph.kernels.common import Value
 from nbdebug.run.model import Array
 
 # One step: from the activations, the weighted input, the recurrent weights and bias, the
 # peepholes and the states, to the new states.
 Cell = Callable[..., tuple[Array, ...]]
-_ACTIVATIONS: dict[str, Kernel] = {"sigmoid": sigmoid, "tanh": np.tanh, "relu": relu}
+_ACTIVATIONS: dict[str, Kernel] = {
+    "relu": relu,
+    "sigmoid": sigmoid,
+    "softplus": softplus,
+    "softsign": softsign,
+    "tanh": np.tanh,
+}
+
+
+def _hard_sigmoid(alpha: float, beta: float, x: Array) -> Value:
+    return np.clip(alpha * x + beta, 0, 1)
+
+
+def _clipped(rule: Kernel, limit: float, x: Array) -> Value:
+    return rule(x.clip(-limit, limit))
+
+
+def _activation(name: str, alphas: Iterator[float], betas: Iterator[float]) -> Kernel:
+    if name == "hardsigmoid":
+        return partial(_hard_sigmoid, next(alphas, 0.2), next(betas, 0.5))
+    if name == "leakyrelu":
+        return partial(leaky_relu, alpha=next(alphas, 0.01))
+    if name not in _ACTIVATIONS:  # the reference would ignore it, and give a wrong result
+        raise ValueError(f"the activation {name!r} is not supported")
+    return _ACTIVATIONS[name]
 
 
 def _plain_cell(
@@ -44,6 +68,7 @@ def _gated_cell(
 
 
 def _memory_cell(
+    is_coupled: int,
     rules: Sequence[Kernel],
     fed: Array,
     weights: Array,
@@ -55,8 +80,9 @@ def _memory_cell(
     gate, squash_in, squash_out = rules
     enter, leave, forget, new = np.split(fed + hidden @ weights.T + bias, 4, 1)
     to_enter, to_leave, to_forget = (0, 0, 0) if peepholes is None else np.split(peepholes, 3)
-    kept = gate(forget + to_forget * memory) * memory
-    memory = kept + gate(enter + to_enter * memory) * squash_in(new)
+    entering = gate(enter + to_enter * memory)
+    staying = 1 - entering if is_coupled else gate(forget + to_forget * memory)
+    memory = staying * memory + entering * squash_in(new)
     return gate(leave + to_leave * memory) * squash_out(memory), memory
 
 
@@ -71,7 +97,10 @@ def _recurrent(
     memory: Array | None = None,
     peepholes: Array | None = None,
     *,
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
     activations: Sequence[str] = (),
+    clip: float | None = None,
     direction: str = "forward",
     hidden_size: int = 0,
     input_forget: int = 0,
@@ -82,12 +111,12 @@ def _recurrent(
     cells: dict[str, tuple[Cell, Sequence[str]]] = {
         "RNN": (_plain_cell, ["tanh"]),
         "GRU": (partial(_gated_cell, linear_before_reset), ["sigmoid", "tanh"]),
-        "LSTM": (_memory_cell, ["sigmoid", "tanh", "tanh"]),
+        "LSTM": (partial(_memory_cell, input_forget), ["sigmoid", "tanh", "tanh"]),
     }
     cell, usual = cells[op_type]
     names = [name.lower() for name in activations] or [*usual, *usual]
-    if input_forget or not _ACTIVATIONS.keys() >= set(names):
-        raise NotImplementedError("coupled gates, and activations but for Sigmoid, Tanh and Relu")
+    alphas, betas = iter(activation_alpha), iter(activation_beta)
+    all_rules = [_activation(name, alphas, betas) for name in names]
     starts = [hidden, memory] if op_type == "LSTM" else [hidden]
     if layout:
         x = x.swapaxes(0, 1)
@@ -98,7 +127,9 @@ def _recurrent(
     biases = np.zeros((ways, 2 * width), x.dtype) if biases is None else biases
     history = np.zeros((len(x), *blank.shape), x.dtype)
     for way in range(ways):
-        rules = [_ACTIVATIONS[name] for name in names[way * len(usual) :][: len(usual)]]
+        rules = all_rules[way * len(usual) :][: len(usual)]
+        if clip is not None:  # as in onnxruntime, an LSTM's memory is not clipped
+            rules[:2] = [partial(_clipped, rule, clip) for rule in rules[:2]]
         fed = x @ weights[way].T + biases[way, :width]
         peeping = None if peepholes is None else peepholes[way]
         fixed = recurrent_weights[way], biases[way, width:], peeping
