@@ -101,6 +101,17 @@ def test_a_function_is_traced_once_for_each_signature_and_reads_variables(graph)
     assert list(graph.functions) == ["scaled_0", "scaled_1"]
 
 
+def test_each_call_reads_variables_under_its_own_control_dependencies():
+    v = ng.Variable(1.0)
+    scaled = ng.function(lambda x: x * v)
+    with ng.control_dependencies([v.assign_add(1.0)]):
+        after = scaled(1.0)
+    plain = scaled(1.0)
+    session = ng.Session()
+    session.run(v.initializer)
+    assert [session.run(one) for one in (plain, after, plain)] == [1, 2, 2]
+
+
 def test_a_failure_in_a_function_names_the_inner_node():
     @ng.function
     def checked(x):

@@ -49,7 +49,9 @@ def function(python_function: Callable[..., Any]) -> Callable[..., Any]:
             graph = get_default_graph()
             inputs = [convert_to_tensor(argument) for argument in arguments]
             known = traces.setdefault(graph, {})
-            key = (graph.scopes.context, *((dtype_of(one), one.shape) for one in inputs))
+            # A body's reads of variables belong to the branch and controls that it was built in.
+            place = graph.scopes.context, graph.scopes.controls
+            key = (*place, *((dtype_of(one), one.shape) for one in inputs))
             if key not in known:
                 tracing.append(None)
                 try:
