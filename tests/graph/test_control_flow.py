@@ -124,6 +124,14 @@ def test_a_failure_in_a_function_names_the_inner_node():
         evaluate(checked(-1))
 
 
+def test_seeded_calls_draw_different_numbers_and_repeat():
+    ng.set_random_seed(1)
+    noisy = ng.function(lambda x: x + ng.random_uniform([]))
+    calls = [noisy(0.0), noisy(0.0), ng.function(lambda x: x + ng.random_uniform([]))(0.0)]
+    assert len(set(evaluate(calls))) == 3
+    assert evaluate(calls) == evaluate(calls)
+
+
 def test_a_tensor_with_no_single_value_cannot_be_fetched():
     ng.cond(True, lambda: 1, lambda: ng.constant(2, name="unused"))
     ng.while_loop(lambda i: i < 3, lambda i: ng.add(i, 1, "next"), [0])

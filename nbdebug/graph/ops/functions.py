@@ -25,6 +25,8 @@ from nbdebug.graph.ops.core import (
     op_scope,
 )
 
+_SEED_STRIDE = 1_000_003  # keeps the seeds of nested bodies apart
+
 
 @dataclass(frozen=True)
 class _Traced:
@@ -52,7 +54,7 @@ def function(python_function: Callable[..., Any]) -> Callable[..., Any]:
             # A body's reads of variables belong to the branch and controls that it was built in.
             place = graph.scopes.context, graph.scopes.controls
             key = (*place, *((dtype_of(one), one.shape) for one in inputs))
-            if key not in known:
+            if key not in known or _has_seeded_draws(known[key].body):
                 tracing.append(None)
                 try:
                     known[key] = _trace(python_function, _unused_name(graph, label), inputs)
@@ -64,6 +66,11 @@ def function(python_function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def _has_seeded_draws(body: Graph) -> bool:
+    """Seeds are attributes of its nodes, so calls that shared it would draw the same numbers."""
+    return body.seed is not None and any(map(is_stateful, body.operations.values()))
+
+
 def _unused_name(graph: Graph, label: str) -> str:
     stem = f"{graph.name}_{label}" if graph.name else label
     names = (f"{stem}_{number}" for number in itertools.count())
@@ -71,8 +78,10 @@ def _unused_name(graph: Graph, label: str) -> str:
 
 
 def _trace(python_function: Callable[..., Any], name: str, inputs: Sequence[Tensor]) -> _Traced:
-    body = Graph(name)
-    body.seed, body.scopes.captures = get_default_graph().seed, {}
+    body, outer = Graph(name), get_default_graph()
+    body.scopes.captures = {}
+    if outer.seed is not None:
+        body.seed = outer.seed * _SEED_STRIDE + len(outer.operations) + 1
     with body.as_default():
         returned = python_function(*(add_argument(body, tensor, "arg") for tensor in inputs))
         if returned is None:
