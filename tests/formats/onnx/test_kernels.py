@@ -163,6 +163,14 @@ def test_half_precision_keeps_its_dtype():
     assert error_of("Softmax", 13, halves[:1]) < 2e-3
 
 
+@pytest.mark.parametrize("more", [{}, {"storage_order": 1}, {"pads": [1] * 4, "strides": [2, 1]}])
+def test_max_pool_indices(more):
+    feeds = {"x": floats(2, 3, 4, 5)}
+    node = helper.make_node("MaxPool", ["x"], ["y", "at"], kernel_shape=[2, 2], **more)
+    model = models.make_model([node], feeds, ["y", "at"])
+    assert models.errors_against_runtime(model, feeds) == {"y": 0, "at": 0}
+
+
 def test_broadcasting_from_an_axis_before_opset_7():
     feeds = {"a": IMAGE, "b": floats(4)}
     node = helper.make_node("Add", ["a", "b"], ["c"], broadcast=1, axis=1)

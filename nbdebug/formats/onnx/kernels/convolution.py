@@ -148,11 +148,31 @@ def max_pool(
     pads: Sizes = (),
     storage_order: int = 0,
     strides: Sizes = (),
+    outputs: int,
 ) -> Value:
     windows = _windows(x.shape, kernel_shape, strides, dilations, pads, auto_pad)
     windows = _rounded_up(windows) if ceil_mode else windows
-    largest = fold(np.maximum, windows, windows.padded(_planes(x), lowest(x)))
-    return largest.reshape(*x.shape[:2], *windows.counts)
+    padded = windows.padded(_planes(x), lowest(x))
+    results = [fold(np.maximum, windows, padded)]
+    if outputs > 1:
+        results.append(_winners(windows, padded, results[0], _positions(x.shape, storage_order)))
+    return tuple(one.reshape(*x.shape[:2], *windows.counts) for one in results)
+
+
+def _positions(shape: Sizes, by_column: int) -> Array:
+    counted = np.arange(math.prod(shape), dtype=np.int64)
+    if not by_column:
+        return counted.reshape(shape)
+    return counted.reshape(*shape[:2], *shape[:1:-1]).transpose(0, 1, *range(len(shape) - 1, 1, -1))
+
+
+def _winners(windows: Windows, padded: Array, largest: Array, positions: Array) -> Array:
+    """The position of each window's first largest element."""
+    places, found = windows.padded(_planes(positions), -1), np.full(largest.shape, -1, np.int64)
+    for _, met in windows.taps():
+        wins = (padded[met] == largest) | np.isnan(padded[met])
+        np.copyto(found, places[met], where=wins & (found < 0))
+    return found
 
 
 @kernel("AveragePool", widens=True)
