@@ -11,6 +11,7 @@ from nbdebug.graph.ops.core import (
     Name,
     TensorLike,
     binary,
+    cannot_build,
     convert_alike,
     convert_to_tensor,
     create_op,
@@ -157,6 +158,10 @@ def where(
             return emit("Where", [chooser], scope)
         arms = convert_alike([x, y], "te")
         ranks = [len(tensor.shape or ()) for tensor in (chooser, *arms)]
+        unranked = [arm for arm in arms if arm.shape is None]
+        if ranks[0] == 1 and unranked and all(a.shape is None or len(a.shape) > 1 for a in arms):
+            reason = "a vector may choose rows or broadcast. Give x and y a rank with set_shape"
+            raise cannot_build("where", reason, [chooser, *arms])
         if ranks[0] == 1 < ranks[1] == ranks[2]:
             chooser = chooser[(slice(None), *[None] * (ranks[1] - 1))]
         return emit("SelectV2", [chooser, *arms], scope, T=dtype_of(arms[0]))
