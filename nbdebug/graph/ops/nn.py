@@ -169,7 +169,9 @@ def sigmoid_cross_entropy_with_logits(
 ) -> Tensor:
     with op_scope(name, "logistic_loss", logits, labels) as scope:
         scores, targets = convert_alike([logits, labels], ("logits", "labels"))
-        return elementwise.subtract(softplus(scores), scores * targets, scope)
+        # softplus(x) - x * z is the same, but rounds to 0 for a confident right answer.
+        missed = targets * softplus(-scores)
+        return elementwise.add(missed, (1 - targets) * softplus(scores), scope)
 
 
 def dropout(
