@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+import numpy as np
+
 from nbdebug.graph.dtypes import DType, as_dtype
 from nbdebug.graph.graph import Tensor
 from nbdebug.graph.ops.core import (
@@ -49,7 +51,15 @@ def _binary_op(op_type: str) -> Binary:
     return function
 
 
-abs = unary_op("Abs", unary)
+def abs(x: TensorLike, name: Name = None) -> Tensor:
+    """The magnitude of each element, which is real for complex ones too."""
+    with op_scope(name, "Abs", x) as scope:
+        tensor = convert_to_tensor(x, name="x")
+        if (dtype := dtype_of(tensor).dtype).kind == "c":
+            return emit("ComplexAbs", [tensor], scope, Tout=as_dtype(np.finfo(dtype).dtype))
+        return emit("Abs", [tensor], scope)
+
+
 negative = unary_op("Neg", unary)
 round = unary_op("Round", unary)
 sign = unary_op("Sign", unary)

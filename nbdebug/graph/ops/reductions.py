@@ -25,7 +25,7 @@ from nbdebug.graph.ops.core import (
     index_tensor,
     op_scope,
 )
-from nbdebug.graph.spellings import also_takes, takes_only
+from nbdebug.graph.spellings import also_takes
 
 
 class Reduction(Protocol):
@@ -78,13 +78,22 @@ def reduce_logsumexp(
 
 
 @_older_keywords
-@takes_only(ord=2)
 def norm(
-    tensor: TensorLike, *, axis: Any = None, keepdims: bool = False, name: Name = None
+    tensor: TensorLike,
+    *,
+    ord: Any = "euclidean",
+    axis: Any = None,
+    keepdims: bool = False,
+    name: Name = None,
 ) -> Tensor:
     """The Euclidean norm."""
+    is_matrix = isinstance(axis, list | tuple) and len(axis) == 2  # ord=2 is then the spectral norm
+    if ord not in ("euclidean", "fro" if is_matrix else 2):
+        raise GraphError(f"norm takes ord='euclidean' here, not {ord!r}.")
     with op_scope(name, "norm", tensor) as scope:
-        return elementwise.sqrt(reduce_sum(elementwise.square(tensor), axis, keepdims), scope)
+        x = convert_to_tensor(tensor, name="tensor")
+        x = elementwise.abs(x) if dtype_of(x).dtype.kind == "c" else x
+        return elementwise.sqrt(reduce_sum(elementwise.square(x), axis, keepdims), scope)
 
 
 def clip_by_norm(
@@ -156,6 +165,9 @@ def matmul(
             return arrays.squeeze(row, [-2], scope)
         if 2 in ranks and set(ranks) <= {2, None}:
             return emit("MatMul", [a, b], scope, transpose_a=transpose_a, transpose_b=transpose_b)
+        if dtype_of(a).dtype.kind == "c":  # that op's adjoint would conjugate them too
+            a = emit("Conj", [a]) if transpose_a else a
+            b = emit("Conj", [b]) if transpose_b else b
         return emit("BatchMatMulV2", [a, b], scope, adj_x=transpose_a, adj_y=transpose_b)
 
 

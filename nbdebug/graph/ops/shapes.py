@@ -127,7 +127,7 @@ def _rule(op_types: str) -> Callable[[Rule], Rule]:
     "SeluGrad Sigmoid SigmoidGrad Sign Sin Sinh Softmax Softplus SoftplusGrad Softsign "
     "SoftsignGrad Sqrt SqrtGrad Square StopGradient Switch Tan Tanh TanhGrad ZerosLike "
     "ApplyAdagrad ApplyAdam ApplyGradientDescent ApplyMomentum ApplyRMSProp "
-    "ScatterAdd ScatterUpdate"
+    "ComplexAbs Conj ScatterAdd ScatterUpdate"
 )
 def _like_first(inputs: Sequence[Tensor], attrs: Attrs) -> Any:
     return _dims(inputs[0])
