@@ -25,6 +25,9 @@ class Call:
 
     @property
     def input_size(self) -> int:
+        """Of the first argument, which may be a list of arrays, as in `np.mean([a, b], 0)`."""
+        if self.arguments and type(first := self.arguments[0]) in (list, tuple):
+            return _elements_in(first)
         return size_of(self.inputs[0])
 
     @property
@@ -49,6 +52,16 @@ def signature_of(execution: Execution) -> Signature:
 
 def size_of(layout: Layout) -> int:
     return math.prod(layout.shape)
+
+
+def _elements_in(argument: Argument) -> int:
+    if isinstance(argument, Layout):
+        return size_of(argument)
+    if type(argument) in (list, tuple):
+        return sum(map(_elements_in, argument))
+    if isinstance(argument, int | float | complex):
+        return 1
+    raise TypeError("its size is not known")
 
 
 def is_numpy_code(node: Node) -> bool:
