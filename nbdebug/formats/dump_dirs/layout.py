@@ -5,8 +5,10 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import string
+import sys
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from nbdebug.formats.graphdef.schema import DATA_TYPES, TENSOR_MESSAGES
 from nbdebug.formats.protos import declare
@@ -67,6 +69,8 @@ def node_path(name: str) -> str:
 def _safe_part(part: str) -> str:
     safe = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", part) or "%"
     encoded = safe.encode(errors="replace")
+    if sys.getfilesystemencoding() != "utf-8":  # it may lack the name's letters
+        encoded = quote(encoded, safe=string.punctuation + " ").encode()
     if len(encoded) <= _LONGEST_PART:
         return encoded.decode()
     digest = hashlib.sha256(encoded).hexdigest()[:16]
