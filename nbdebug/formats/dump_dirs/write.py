@@ -7,7 +7,6 @@ import itertools
 import json
 import logging
 import os
-import re
 import threading
 import time
 from collections import defaultdict
@@ -15,7 +14,6 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import unquote
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -24,6 +22,7 @@ from nbdebug.formats.dump_dirs import layout
 from nbdebug.formats.dump_dirs.graphs import Partitions, partition
 from nbdebug.formats.graphdef.schema import DTYPE_NUMBERS
 from nbdebug.formats.graphdef.tensors import write_shape
+from nbdebug.formats.urls import local_path
 from nbdebug.graph.graph import Graph
 from nbdebug.run.debug_ops import DebugOp
 from nbdebug.run.errors import InputError
@@ -168,10 +167,7 @@ def _root_of(url: str) -> str:
         raise InputError(f"The debug URL {url!r} has no scheme. Did you mean file://{url}?")
     if scheme.lower() != "file" or not path:
         raise InputError(f"The debug URL {url!r} is not supported. Write file://DIR.")
-    if os.name == "nt":
-        path = re.sub(r"^/(?=[A-Za-z]:)", "", path)
-    # TensorFlow takes the path as it is, and Path.as_uri() escapes it.
-    return os.path.abspath(os.path.expanduser(path if os.path.exists(path) else unquote(path)))
+    return os.path.abspath(local_path(url))
 
 
 def _open(root: str) -> _Folder:

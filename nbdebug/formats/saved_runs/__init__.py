@@ -7,6 +7,7 @@ import weakref
 
 from nbdebug.formats.atomic import replacing
 from nbdebug.formats.saved_runs.archive import read_archive, write_archive
+from nbdebug.formats.urls import local_path
 from nbdebug.run import active
 from nbdebug.run.errors import InputError, nearest
 from nbdebug.run.options import parse_size
@@ -33,7 +34,7 @@ def load_run(path: str | os.PathLike[str], *, limit: int | str = DEFAULT_LIMIT) 
     the magics work on, unless that would displace a recording.
     """
     global _latest_loaded
-    name, most = os.path.expanduser(_as_path(path).removeprefix("file://")), parse_size(limit)
+    name, most = local_path(_as_path(path)), parse_size(limit)
     try:
         run = _read(name, most)
     except InputError as error:
