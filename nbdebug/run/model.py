@@ -1,4 +1,7 @@
-"""The parts of a Run: plain data, the same for NumPy code and for graphs."""
+"""The parts of a Run: plain data, the same for NumPy code and for graphs.
+
+Saved runs hold these class and field names. Rename none, and give a new field a default.
+"""
 
 from __future__ import annotations
 

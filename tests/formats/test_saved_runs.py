@@ -1,5 +1,6 @@
 import copy
 import errno
+import inspect
 import io
 import json
 import os
@@ -11,8 +12,10 @@ import numpy as np
 import pytest
 
 import nbdebug
+from nbdebug.formats.saved_runs import objects
 from nbdebug.formats.saved_runs.arrays import ArrayPools
 from nbdebug.run.active import set_last_run
+from nbdebug.run.equality import data_fields
 from nbdebug.run.errors import InputError
 from nbdebug.run.model import Opaque
 from tests.debugging import Case, plain_loop, record_loop, tfdbg
@@ -226,3 +229,13 @@ def test_a_version_1_file_still_opens():
     assert nbdebug.diagnose(run)[0].expression == "np.log(w + 0.3)"
     assert "-> logs" in tfdbg(run, "ps")
     assert "softmax/e" in tfdbg(run, "lp")
+
+
+def test_every_name_that_a_version_1_file_may_hold_is_still_read():
+    """A reader passes over names that it does not know, so a rename would lose data silently."""
+    released = json.loads((DATA / "saved" / "version_1_names.json").read_text("utf-8"))
+    assert set(released["tags"]) <= set(objects._BUILDERS)
+    for name, fields in released["records"].items():
+        kind = objects.RECORDS[name]
+        assert set(fields) <= set(data_fields(kind)), name
+        inspect.signature(kind).bind(**dict.fromkeys(fields))  # a later field needs a default
