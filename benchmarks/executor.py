@@ -26,7 +26,7 @@ def training_steps(batch):
         w1, b1, w2, b2 = map(ng.Variable, weights)
         logits = ng.relu(x @ w1 + b1) @ w2 + b2
         loss = ng.reduce_mean(ng.sparse_softmax_cross_entropy_with_logits(labels=y, logits=logits))
-        train = ng.GradientDescentOptimizer(RATE).minimize(loss)
+        train = ng.train.GradientDescentOptimizer(RATE).minimize(loss)
         session = ng.Session(graph)
         session.run(ng.global_variables_initializer())
 

@@ -181,7 +181,6 @@ from nbdebug.graph.ops.sharing import (
     variable_scope,
     zeros_initializer,
 )
-from nbdebug.graph.ops.train import AdamOptimizer, GradientDescentOptimizer, MomentumOptimizer
 from nbdebug.graph.ops.variables import (
     Variable,
     assign,
@@ -215,14 +214,11 @@ uint64 = DType("uint64")
 
 __all__ = [
     "AUTO_REUSE",
-    "AdamOptimizer",
     "Assert",
     "DType",
-    "GradientDescentOptimizer",
     "Graph",
     "GraphError",
     "InteractiveSession",
-    "MomentumOptimizer",
     "OpError",
     "Operation",
     "Session",

@@ -16,7 +16,7 @@ def train(loss_of, rate=0.1, steps=20, data=X):
         x = ng.placeholder("float32", [None, 4], name="x")
         y = ng.placeholder("float32", [None], name="y")
         w = ng.Variable(np.full((4, 1), 0.1, np.float32), name="w")
-        update = ng.GradientDescentOptimizer(rate).minimize(loss_of(ng.matmul(x, w), y))
+        update = ng.train.GradientDescentOptimizer(rate).minimize(loss_of(ng.matmul(x, w), y))
         start = ng.global_variables_initializer()
     session = ng.Session(graph)
     session.run(start)

@@ -91,7 +91,7 @@ def test_a_chain_of_100_000_nodes_runs(graph):
 @pytest.mark.parametrize("also", ["nothing", "fetched", "aliased", "fed"])
 def test_an_update_never_spoils_a_gradient_that_is_seen_elsewhere(also):
     w = ng.Variable(np.ones((2, 2)))
-    optimizer, expected = ng.GradientDescentOptimizer(0.5), np.array([[3.0, 3], [4, 4]])
+    optimizer, expected = ng.train.GradientDescentOptimizer(0.5), np.array([[3.0, 3], [4, 4]])
     pairs = optimizer.compute_gradients(np.array([[3.0, 4]]) @ w)
     grad, session, given = pairs[0][0], ng.Session(), expected.copy()
     fetches = {"fetched": [grad], "aliased": [ng.identity(grad)]}.get(also, [])

@@ -58,7 +58,7 @@ def test_optimizers_follow_their_formulas(optimizer, rule):
 def test_a_rate_decays_with_the_global_step():
     step = ng.train.get_or_create_global_step()
     rate = ng.train.exponential_decay(0.8, step, 2, 0.5, staircase=True)
-    train = ng.GradientDescentOptimizer(rate).minimize(ng.Variable(0.0) * 1, step)
+    train = ng.train.GradientDescentOptimizer(rate).minimize(ng.Variable(0.0) * 1, step)
     session = ng.Session()
     session.run(ng.global_variables_initializer())
     assert [session.run([rate, train])[0] for _ in range(5)] == pytest.approx(
