@@ -42,7 +42,7 @@ class _Measured:
 def read_run(run: Run, options: Options) -> Profile:
     if run.mode == "off":
         raise InputError("That cell ran with -n, so nothing was measured. Run it with -p.")
-    nodes = [node for node in run.nodes.values() if not _is_final_snapshot(node)]
+    nodes = [node for node in run.nodes.values() if node.kind != "final"]
     chosen = chosen_pass(run, options)
     if chosen:
         measured = _in_step(run, nodes, chosen)
@@ -93,12 +93,6 @@ def run_intervals(run: Run, options: Options) -> Iterator[Interval]:
         yield Interval(
             one.node.name, one.node.device.lower(), step, one.start, one.nanos, one.thread
         )
-
-
-def _is_final_snapshot(node: Node) -> bool:
-    """Whether the recorder added the node itself, to show what a variable held at the end."""
-    is_bare = node.op_type == "Identity" and not (node.callee or node.attributes)
-    return is_bare and node.name.startswith(f"{node.expression}/final")
 
 
 def _over_run(run: Run, nodes: list[Node], mean: bool) -> list[_Measured]:
