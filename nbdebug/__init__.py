@@ -10,6 +10,7 @@ from nbdebug.run import hooks
 if TYPE_CHECKING:
     from nbdebug.analysis.compare import compare as compare
     from nbdebug.analysis.evaluate import evaluate as evaluate
+    from nbdebug.analysis.verdict import diagnose as diagnose
     from nbdebug.display.show import show as show
     from nbdebug.formats.dump_graph import dump_function_def as dump_function_def
     from nbdebug.formats.dump_graph import dump_graph as dump_graph
