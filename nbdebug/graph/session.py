@@ -9,14 +9,12 @@ from typing import Any
 import numpy as np
 
 from nbdebug.graph import defaults, failures, nests
-from nbdebug.graph.binding import check_supported
 from nbdebug.graph.call_start import CallStart
 from nbdebug.graph.dtypes import shape_fits, to_array
 from nbdebug.graph.errors import GraphError, OpError
-from nbdebug.graph.executor import execute, unwatched_kernel
+from nbdebug.graph.executor import execute
 from nbdebug.graph.graph import Graph, Operation, Tensor, get_default_graph
-from nbdebug.graph.interpreter import run_kernel
-from nbdebug.graph.plan import Plan, make_plan, make_step
+from nbdebug.graph.plan import Plan, make_plan
 from nbdebug.graph.reporting import ReportingInterpreter
 from nbdebug.graph.state import DEAD, State, Storage
 from nbdebug.run.errors import TensorLookupError
@@ -101,15 +99,6 @@ class Session:
                 self._plans.pop(next(iter(self._plans)), None)
             plan = self._plans[targets, feeds] = make_plan(targets, feeds, self._state)
         return plan
-
-    def _run_node(self, op: Operation, inputs: Sequence[Any]) -> list[Any]:
-        """Run one node on raw values, unrecorded, and return one raw value for each output."""
-        check_supported([op])
-        if op.kind == "feed" and op.kernel is None:
-            raise failures.missing_feeds([op])
-        step = make_step(op, self._state)
-        with np.errstate(all="ignore"):
-            return list(run_kernel(step, unwatched_kernel(step), inputs))
 
     @contextmanager
     def as_default(self) -> Iterator[Session]:
