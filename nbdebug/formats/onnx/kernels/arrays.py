@@ -117,6 +117,15 @@ def where(condition: Array, chosen: Array, otherwise: Array) -> Value:
     return np.where(condition, chosen, otherwise)
 
 
+@kernel("OneHot")
+def one_hot(indices: Array, depth: Array, values: Array, *, axis: int = -1) -> Value:
+    """The reference fails on a depth of shape [1]."""
+    (count,) = ints(depth.astype(np.int64))
+    chosen = np.asarray(indices, np.int64)[..., None]
+    is_on = np.where(chosen < 0, chosen + count, chosen) == np.arange(count)
+    return values[np.moveaxis(is_on, -1, axis).astype(np.intp)]
+
+
 @kernel("Slice")
 def slice_by_attributes(
     x: Array, *, starts: Sequence[int], ends: Sequence[int], axes: Sequence[int] = ()
