@@ -1,3 +1,4 @@
+import importlib
 import os
 import tempfile
 from pathlib import Path
@@ -37,6 +38,8 @@ def pytest_collectstart(collector):
     # Notebooks are compared on their plain text, of which the HTML is another rendering.
     if hasattr(collector, "skip_compare"):
         collector.skip_compare += ("text/html",)
+        # On a fresh machine, this builds a font cache and says so. No notebook should be first.
+        importlib.import_module("matplotlib.font_manager")
 
 
 def pytest_itemcollected(item):
