@@ -50,7 +50,7 @@ class Kernel:
         )["content"]
         answer = reply["user_expressions"]["it"] if reply["status"] == "ok" else reply
         if answer["status"] != "ok":
-            raise RuntimeError("\n".join(answer["traceback"]))
+            raise RuntimeError(f"{answer['ename']}: {answer['evalue']}")
         return ast.literal_eval(answer["data"]["text/plain"])
 
     def value(self, expression):

@@ -6,7 +6,8 @@ from nbdebug.run.options import DEFAULT_BUDGET, parse_size
 
 BUDGET_MEGABYTES = parse_size(DEFAULT_BUDGET) / 1e6
 SETUP = """
-import nbdebug
+import sys, nbdebug
+sys.setrecursionlimit(3000)
 def descend(x, depth):
     return x if depth == 0 else descend(np.cos(x) * 0.5, depth - 1)
 x = np.ones(16)

@@ -85,8 +85,16 @@ class Callees:
         self._is_recorded, self._on_unseen = is_recorded, on_unseen
         # Each value also holds the objects whose ids are in its key.
         self._known: dict[tuple[Any, ...], tuple[Callee, Any]] = {}
+        self._array_methods: dict[str, Callee] = {}
 
     def describe(self, function: Any) -> Callee:
+        if type(function) is BuiltinFunctionType and type(function.__self__) is np.ndarray:
+            if (callee := self._array_methods.get(function.__name__)) is None:
+                callee = self._array_methods[function.__name__] = self._describe(function)
+            return callee
+        return self._describe(function)
+
+    def _describe(self, function: Any) -> Callee:
         receiver = receiver_of(function)
         if type(function) is MethodType:
             function = function.__func__
@@ -97,7 +105,7 @@ class Callees:
             identity, name = function.__code__, function.__qualname__
         elif _is_builtin(kind) or kind is MethodDescriptorType:
             identity, name = kind, function.__qualname__
-        elif issubclass(kind, type | np.ufunc) or kind is _DISPATCHER or _name_of(kind) in _CYTHON:
+        elif issubclass(kind, (type, np.ufunc)) or kind is _DISPATCHER or _name_of(kind) in _CYTHON:
             identity, name = function, ""
         else:
             identity, name = kind, "__call__"

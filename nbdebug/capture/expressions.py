@@ -8,12 +8,13 @@ from typing import TypeVar
 
 from nbdebug.capture import op_types, syntax
 from nbdebug.capture.callees import Callee, Role
+from nbdebug.capture.calls import CallSite
 from nbdebug.capture.emitter import Emitter
 from nbdebug.capture.gates import Gate
 from nbdebug.capture.nodes import Target
 from nbdebug.capture.operands import OperandTap, Use
 from nbdebug.capture.resizing import ResizeTap
-from nbdebug.capture.sites import CallSite, Site
+from nbdebug.capture.sites import Site
 from nbdebug.capture.stores import GET_ITEM
 from nbdebug.capture.syntax import at, changed, map_expressions, position_of
 from nbdebug.run.live import Plain

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 ndarray = np.ndarray
 ELISION_BYTES = 256 * 1024  # NumPy reuses a temporary this large, unless something else holds it
 _MOST_ITEMS = 32
+_LONGEST_TEXT = 200
 _MOST_ARRAYS = 4_096
 _IMMUTABLE = frozenset(map(id, (int, bool, complex, type(None), type(...), np.bool_, range)))
 _DTYPE_CLASSES = frozenset(map(id, (int, float, complex, bool, str, bytes, object)))
@@ -93,6 +94,8 @@ class OperandTap(taps.Tap):
                     return value
             elif value is self.latest.value and (self.is_evidence or not self.keeps):
                 act.slots[self.slot] = self.latest
+            elif type(value) is dict and self.is_subject and self.is_evidence:
+                act.slots[self.slot] = CONTAINER
             else:
                 self._take_slowly(act, value, None)
                 return value
@@ -101,6 +104,8 @@ class OperandTap(taps.Tap):
                     act.recorder.arrays.sweep()
                 clock = act.clock
                 act.started = clock() - act.thread.spent
+        except RecursionError:
+            pass  # no room even to absorb it; the program is about to meet the limit itself
         except Exception as error:
             taps.absorb(error)
         return value
@@ -118,7 +123,7 @@ class OperandTap(taps.Tap):
         now = clock() - thread.spent
         if operand is None:
             operand = act.slots[self.slot] = self.describe(act, value)
-        if self.keeps:
+        if self.keeps and (act.checks or not self.is_evidence):
             self.keep(act, value, operand)
         if self.is_last:
             act.started = now
@@ -134,7 +139,8 @@ class OperandTap(taps.Tap):
             return CONTAINER
         if kind is float and (found := act.recorder.arrays.scalar(value)):
             return found
-        if kind is float or id(kind) in _IMMUTABLE:
+        is_text = kind is str and len(value) <= _LONGEST_TEXT and not self.is_subject
+        if is_text or kind is float or id(kind) in _IMMUTABLE:
             self.latest = plain = Plain(value)
             return plain
         if issubclass(kind, _TENSORS):
@@ -188,7 +194,7 @@ def _is_plain(value: Any) -> bool:
     if kind is slice:
         return all(map(_is_bound, (value.start, value.stop, value.step)))
     if kind is str or kind is bytes:
-        return len(value) <= 200
+        return len(value) <= _LONGEST_TEXT
     if kind is type:
         return id(value) in _DTYPE_CLASSES or (
             issubclass(value, np.generic) and "__module__" not in members_of(value)

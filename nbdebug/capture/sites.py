@@ -1,4 +1,4 @@
-"""Taps on the results of operators, subscripts and calls."""
+"""Taps on the results of ops."""
 
 from __future__ import annotations
 
@@ -10,17 +10,17 @@ from weakref import getweakrefcount
 import numpy as np
 
 from nbdebug.capture import taps
-from nbdebug.capture.callees import QUIET, Callee, Role, receiver_of
+from nbdebug.capture.callees import Callee, Role
 from nbdebug.capture.functions import Activation, FunctionTaps, Position
 from nbdebug.capture.gates import PROBATION, Gate
 from nbdebug.capture.injecting import injected_result
 from nbdebug.capture.nodes import Target
 from nbdebug.capture.operands import CONTAINER, OperandTap, Use, is_tensor
+from nbdebug.capture.results import is_known, items_of, parts_of, position_among
 from nbdebug.capture.taps import T
-from nbdebug.capture.writes import changed_unseen
 from nbdebug.run.arrays import Entry
 from nbdebug.run.health import vdot
-from nbdebug.run.live import UNKNOWN, Group, Operand, Output, Pass, Record, as_output, tensors_in
+from nbdebug.run.live import UNKNOWN, Operand, Output, Pass, Record
 from nbdebug.run.observing import Result
 from nbdebug.run.repeating import repeat
 from nbdebug.run.source import Span
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from nbdebug.capture.loops import LoopTaps
 
 ndarray = np.ndarray
-_MOST_OUTPUTS = 256
 _SIMPLE = frozenset(map(id, (int, float, bool, str, complex, type(None))))
 _QUIET, _OP = Role.QUIET, Role.OP  # reading a member from its enum is slow
 
@@ -178,6 +177,8 @@ class Site(taps.Tap):
                 recorder.arrays.sweep()
             # The op's time and the recorder's are both accounted for, so the clock goes back.
             thread.spent = clock() - act.started
+        except RecursionError:
+            pass  # no room even to absorb it; the program is about to meet the limit itself
         except Exception as error:
             taps.absorb(error)
         return value
@@ -208,7 +209,7 @@ class Site(taps.Tap):
             act.held.pop(self, None)
         if (consumer := self.consumer) is not None:
             slots[consumer.slot] = operand = output or consumer.describe(act, value)
-            is_covered = output is not None and (output.copy is not None or not act.checks)
+            is_covered = not act.checks or (output is not None and output.copy is not None)
             if not (is_covered and consumer.is_evidence):
                 consumer.keep(act, value, operand)
         if act.dead:
@@ -250,7 +251,7 @@ class Site(taps.Tap):
         nanos = ended - act.thread.spent - act.started
         timing = self.where(act), ended, nanos, act.thread.number
         if result is Result.IN_PLACE:  # for each output, the operand that it overwrote
-            log.node.attributes["writes"] = [_position_among(arguments, item) for item in values]
+            log.node.attributes["writes"] = [position_among(arguments, item) for item in values]
         record = act.recorder.record(log, arguments, values, *timing, result)
         if (steady := log.steady) is not None and self._has_plain_middle(callee):
             is_plain = steady.guard is None and (steady.is_simple or steady.check is None)
@@ -264,7 +265,7 @@ class Site(taps.Tap):
 
     def _injected(self, act: Activation, callee: Callee, value: T) -> T:
         assert act.recorder.injector
-        arguments, parts = self.arguments(act), _parts(value)
+        arguments, parts = self.arguments(act), parts_of(value)
         outputs: tuple[list[Any], Result] = [], Result.COMPUTED
         if callee.role is not Role.QUIET and (parts or any(a.is_numpy for a in arguments)):
             outputs = self.results(act, callee, arguments, value, parts)
@@ -288,7 +289,7 @@ class Site(taps.Tap):
         """Record the op if it is one. Returns the output that `value` is, if it is a new one."""
         arguments = self.arguments(act)
         takes_array = any(argument.is_numpy for argument in arguments)
-        parts = _parts(value)
+        parts = parts_of(value)
         self.note_run(takes_array or bool(parts))
         output = None
         if (takes_array or parts) and callee.role is not Role.QUIET:
@@ -323,156 +324,20 @@ class Site(taps.Tap):
         if arguments[0] is CONTAINER or not is_tensor(value):
             return [], Result.COMPUTED
         # NumPy may reuse a temporary operand for the result; anything else only handed it back.
-        if _is_known(act, value) and not self._may_reuse(callee, arguments, value):
+        if is_known(act, value) and not self._may_reuse(callee, arguments, value):
             return [], Result.COMPUTED
         return [value], Result.COMPUTED
 
     def _may_reuse(self, callee: Callee, arguments: list[Operand], value: Any) -> bool:
         is_operator = callee.name.startswith("operator.") and callee.op_type != "GetItem"
-        return is_operator and _position_among(arguments, value) is not None
+        return is_operator and position_among(arguments, value) is not None
 
     def _add_aliases(self, act: Activation, value: Any, output: Output | None) -> None:
         act.scope.aliased.add(self)
         nodes = act.capture.nodes
         if self.unpacked and issubclass(type(value), (tuple, list)):
-            for target, item in zip(self.unpacked, _items(value), strict=False):
+            for target, item in zip(self.unpacked, items_of(value), strict=False):
                 if target is not None:
                     nodes.alias(act, self, target, item)
         elif self.target is not None and output is None:
             nodes.alias(act, self, self.target, value)
-
-
-class CallSite(Site):
-    __slots__ = ("known", "known_callee", "receiver")
-
-    def __init__(self, gate: Gate, loop: LoopTaps | None, span: Span, at: Position, count: int):
-        super().__init__(gate, loop, span, at, QUIET, count)
-        self.known: Any = self
-        self.known_callee = QUIET
-        self.receiver: OperandTap | None = None
-
-    def callee(self, function: T) -> T:
-        try:
-            act = self.activations.get(id(_getframe(1))) or self.function.activation(_getframe(1))
-            if act is None:
-                return function
-            receiver = self.receiver
-            starts_op = receiver is not None and receiver.is_last
-            if function is self.known and not starts_op:
-                act.slots[self.first - 1] = self.known_callee
-                return function
-            clock, thread = act.clock, act.thread
-            now = clock() - thread.spent
-            self._describe(act, function)
-            if starts_op:
-                act.started = now
-                if act.dead:
-                    act.recorder.arrays.sweep()
-            thread.spent = clock() - now
-        except Exception as error:
-            taps.absorb(error)
-        return function
-
-    def _describe(self, act: Activation, function: Any) -> None:
-        is_known = function is self.known
-        callee = self.known_callee if is_known else act.capture.callees.describe(function)
-        act.slots[self.first - 1] = callee
-        if callee.permanent:
-            self.known, self.known_callee = function, callee
-        if callee.skipped or self.receiver is None:
-            return
-        array = receiver_of(function)
-        operand = act.slots[self.first] = self.receiver.describe(act, array)
-        if callee.name.endswith(".resize"):
-            # It refuses an array that anything else refers to, even weakly.
-            act.recorder.arrays.forget(array)
-        else:
-            self.receiver.keep(act, array, operand)
-
-    def arguments(self, act: Activation) -> list[Operand]:
-        start = self.first + act.slots[self.first - 1].skipped
-        if not self.starred:
-            return act.slots[start : self.last]
-        flat: list[Operand] = []
-        for slot in range(start, self.last):
-            operand = act.slots[slot]
-            flat += operand.items if slot in self.starred and type(operand) is Group else [operand]
-        return flat
-
-    def results(
-        self,
-        act: Activation,
-        callee: Callee,
-        arguments: list[Operand],
-        value: Any,
-        parts: list[Any],
-    ) -> tuple[list[Any], Result]:
-        if callee.uninitialized:
-            return parts, Result.UNINITIALIZED
-        written = self._written(act, callee, arguments, parts)
-        values = [
-            part if any(part is other for other in written) or not _is_known(act, part) else None
-            for part in parts
-        ]
-        if not parts and _is_number(value) and callee.role is Role.OP:
-            values = [value]
-        if all(item is None for item in values):
-            values = []
-        values += [array for array in written if not any(array is item for item in values)]
-        return values, Result.IN_PLACE if written else Result.COMPUTED
-
-    def _written(
-        self, act: Activation, callee: Callee, arguments: list[Operand], parts: list[Any]
-    ) -> list[Any]:
-        held, arrays = act.held.get(self, {}), act.recorder.arrays
-        written = [
-            array
-            for slot, array in held.items()
-            if slot >= 0
-            and (
-                (callee.writes_first and slot == self.first + callee.skipped)
-                or (~slot in held and changed_unseen(arrays, array, held[~slot]))
-            )
-        ]
-        if callee.name.startswith(("numpy.", "scipy.special.", "ufunc.")):
-            # `out`, by keyword or by position, comes back as the result.
-            keyed = "out" in self.keywords or "**" in self.keywords
-            outs = arguments if keyed else arguments[1:] if callee.takes_out else []
-            written += [
-                part
-                for part in parts
-                if _position_among(outs, part) is not None and not any(part is w for w in written)
-            ]
-        return written
-
-
-def _items(sequence: Any) -> list[Any]:
-    base: Any = tuple if issubclass(type(sequence), tuple) else list
-    return list(base.__iter__(sequence)) if base.__len__(sequence) <= _MOST_OUTPUTS else []
-
-
-def _parts(value: Any) -> list[Any]:
-    """The tensors in a result, one to a slot; empty if it has none."""
-    if is_tensor(value):
-        return [value]
-    if not issubclass(type(value), (tuple, list)):
-        return []
-    parts = [item if is_tensor(item) else None for item in _items(value)]
-    return parts if any(part is not None for part in parts) else []
-
-
-def _is_number(value: Any) -> bool:
-    kind = type(value)
-    return kind is float or kind is bool or kind is complex or (kind is int and abs(value) < 2**63)
-
-
-def _is_known(act: Activation, value: Any) -> bool:
-    arrays = act.recorder.arrays
-    found = arrays.operand(value) if issubclass(type(value), ndarray) else arrays.scalar(value)
-    return found is not None
-
-
-def _position_among(arguments: list[Operand], value: Any) -> int | None:
-    """Which of the tensors among the arguments is this very array."""
-    keys = [as_output(operand).key for operand in tensors_in(arguments)]
-    return keys.index(id(value)) if issubclass(type(value), ndarray) and id(value) in keys else None

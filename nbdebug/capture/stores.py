@@ -19,6 +19,7 @@ from nbdebug.capture.writes import filled_part, is_safe_index, part_of
 from nbdebug.run.live import UNKNOWN, NodeLog, Operand, Output, Plain, Stale, as_output
 from nbdebug.run.model import Unseen
 from nbdebug.run.observing import Result
+from nbdebug.run.repeating import repeat
 from nbdebug.run.source import Span
 from nbdebug.run.stopping import pause_or_stop
 
@@ -73,7 +74,8 @@ class StoreSite(Site):
             clock, thread = act.clock, act.thread
             ended = clock()
             recorded = self._finish(act, act.held.pop(self, {}), ended, *value)
-            self.note_run(recorded)
+            if self.gate.waiting >= 0:
+                self.note_run(recorded)
             if not recorded:
                 act.started = ended - thread.spent
             if act.dead:
@@ -81,6 +83,8 @@ class StoreSite(Site):
             thread.spent = clock() - act.started
             if act.recorder.control.halt:
                 pause_or_stop(act.recorder)
+        except RecursionError:
+            pass  # no room even to absorb it; the program is about to meet the limit itself
         except Exception as error:
             taps.absorb(error)
 
@@ -143,6 +147,8 @@ class UpdateSite(StoreSite):
         kind = type(value)
         if use is _TARGET and (kind is dict or kind is list or kind is ndarray):
             return value
+        if use is _KEY and (kind is str or kind is int):
+            return value
         if use is _OWNER and not issubclass(kind, ndarray):
             return _attribute_holder(value, self.key)
         if use is _TARGET and issubclass(kind, (dict, list)):
@@ -171,6 +177,8 @@ class UpdateSite(StoreSite):
             if act.dead:
                 act.recorder.arrays.sweep()
             thread.spent = clock() - act.started
+        except RecursionError:
+            pass  # no room even to absorb it; the program is about to meet the limit itself
         except Exception as error:
             taps.absorb(error)
 
@@ -191,8 +199,10 @@ class UpdateSite(StoreSite):
 
     def _element(self, held: dict[int, Any]) -> Any:
         holder: Any = held.get(self.target_slot)
-        key = self._key(held)
+        key = held.get(self.target_slot + 1, self.key)
         try:
+            if type(holder) is dict:
+                return holder.get(key, _ABSENT)
             if type(holder) is _Slot:
                 return holder.descriptor.__get__(holder.owner)
             if key is not _ABSENT and issubclass(type(holder), dict):
@@ -218,13 +228,14 @@ class UpdateSite(StoreSite):
             return False
         old, recorder = arguments[0], act.recorder
         log = self._log(act, named=True)
-        timing = self.where(act), ended, ended - act.thread.spent - act.started, act.thread.number
+        where, thread = act.passes[self.depth] or self.where(act), act.thread
+        nanos = ended - thread.spent - act.started
         if recorder.injector:
             overwrite(recorder.injector, log, result)
-        if recorder.repeat(log, arguments, result, *timing) is None:
+        if repeat(recorder, log, arguments, result, where, ended, nanos, thread.number) is None:
             in_place = isinstance(old, Output | Stale) and as_output(old).key == id(result)
             how = Result.IN_PLACE if in_place else Result.COMPUTED
-            recorder.record(log, arguments, (result,), *timing, how)
+            recorder.record(log, arguments, (result,), where, ended, nanos, thread.number, how)
         return True
 
 

@@ -52,6 +52,9 @@ def show_test(options: Options) -> Callable[[Row], bool]:
 def sort_rows(rows: list[Row], options: Options) -> None:
     """Sort in place. Ties keep their order."""
     view, order = options.command, options.order_by
+    if order == "name" and view == "code":
+        rows.sort(key=_source_order)
+        return
     if order == "name":
         path = "name"
     elif order == "occurrence":
@@ -59,6 +62,12 @@ def sort_rows(rows: list[Row], options: Options) -> None:
     else:
         path = f"self.{order}" if view == "op" else f"total.{order}"
     rows.sort(key=attrgetter(path), reverse=order != "name")
+
+
+def _source_order(row: Row) -> tuple[str, int, str]:
+    """By line where the source is shown. Otherwise as tfprof does, which puts 10 before 2."""
+    site = row.site
+    return (f"{site.label}:", site.line, row.name) if site and site.source else (row.name, 0, "")
 
 
 def _thresholds(options: Options) -> Iterable[tuple[str, int]]:

@@ -21,7 +21,7 @@ from nbdebug.profiler.model import (
     ShapeUse,
     describe_steps,
 )
-from nbdebug.profiler.options import Options
+from nbdebug.profiler.options import TIMES, Options
 from nbdebug.run.errors import InputError
 from nbdebug.run.listing import find_loop
 from nbdebug.run.model import Execution, Loop, LoopPass, Node, Signature, Tensor, Totals
@@ -59,7 +59,8 @@ def read_run(run: Run, options: Options) -> Profile:
     if "tensor_value" in options.select:
         for node in found:
             node.kept_tensors = _latest_values(run, node.name, chosen)
-    if outside_micros:
+    is_timed = options.output.kind == "timeline" or not set(TIMES).isdisjoint(options.select)
+    if outside_micros and is_timed:
         figures = Figures(micros=outside_micros, cpu_micros=outside_micros, nanos=outside)
         found.append(ProfileNode(OUTSIDE, OUTSIDE, (OUTSIDE,), figures))
     return Profile(found, run.sources)

@@ -193,7 +193,8 @@ class LiveArrays:
     def _count_survivors(self) -> None:
         """Count the fleeting arrays that are alive after all, and forget the others."""
         survivors = 0
-        for entry in [e for e in list(self.entries.values()) if e() is None or not e.__callback__]:
+        entries: list[Any] = list(self.entries.values())
+        for entry in [e for e in entries if e.__callback__ is None]:  # the dead have none either
             if self.entries.get(entry.key) is not entry:
                 continue
             if (array := entry()) is None:

@@ -300,5 +300,5 @@ def _frozen(value: Any) -> Array | None:
     if value is None:
         return None
     array = np.asarray(value)
-    array.setflags(False)
+    array.setflags(write=False)
     return array

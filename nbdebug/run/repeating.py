@@ -39,10 +39,11 @@ def repeat(
     steady = log.steady
     if steady is None:
         return None
-    is_array = type(value) is ndarray
+    kind: Any = type(value)
+    is_array = kind is ndarray
     # No two nodes share a layout object, so the same objects also mean the same producers.
     if not (
-        type(value) is steady.kind
+        kind is steady.kind
         and steady.ends_suffice
         and len(arguments) == steady.arity
         and arguments[0].layout is steady.first_input
@@ -61,7 +62,7 @@ def repeat(
     elif not is_array:
         if not _is_new_scalar(arrays, log, arguments, value):
             return None
-    elif (entry := arrays.entries.get(key)) is not None and entry() is value:
+    elif (entry := arrays.entries.get(key)) is not None and id(entry()) == key:
         if not steady.reuses or (value.base is not None and is_large_map(value)):
             return None
     elif steady.reuses or (value.base is not None) is not steady.is_view:
@@ -130,7 +131,7 @@ def repeat(
         # It may be a view of a new array one time, and of an old one the next.
         allocated = arrays.adopt(value, output, is_new=not steady.is_found)
         log.node.totals.allocated_bytes += allocated - steady.allocated
-    brief = output, nanos, allocated, thread, *arguments
+    brief: Any = output, nanos, allocated, thread, *arguments
     recorder.window.append(brief)
     if where.keeping or is_due:
         if Stale in map(type, arguments):

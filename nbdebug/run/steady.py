@@ -137,7 +137,7 @@ def _is_named(array: Array, layout: Layout) -> bool:
 
 def _is_scalar(kind: type) -> bool:
     if issubclass(kind, (np.integer, np.floating, np.bool_)):
-        return kind.__module__ == "numpy" and kind is not np.timedelta64
+        return kind.__module__ == "numpy" and not issubclass(kind, np.timedelta64)
     return any(kind is number for number in _NUMBERS)
 
 

@@ -75,7 +75,7 @@ def permanent(array: Array) -> Array:
     """A model's weight, in memory that nothing can write to. It is its own snapshot, at no cost."""
     if array.dtype.hasobject or not array.size:
         return array
-    owner = array
+    owner: Any = array
     while isinstance(owner.base, np.ndarray):
         owner = owner.base
     if type(owner.base) is not bytes:

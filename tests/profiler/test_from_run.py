@@ -239,3 +239,9 @@ def test_a_dump_directory_is_given_no_times(tmp_path):
     assert "execution time" not in text and "does not say how long" in text
     with pytest.raises(InputError, match="how long ops took"):
         report_of(run, "advise")
+
+
+def test_code_view_orders_lines_by_number_and_needs_a_time_for_the_outside_row():
+    run, _ = record_source(NUMPY + "a = np.ones(3)\n" * 11)
+    rows = report_of(run, "code -step all -order_by name -select bytes").root.children
+    assert [row.site.line for row in rows] == list(range(2, 13))

@@ -1,6 +1,7 @@
 """Huge arrays are never copied or expanded, and a recording lets go of what it held."""
 
 import gc
+import traceback
 import tracemalloc
 import weakref
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ import pytest
 import nbdebug
 from nbdebug.run.active import set_last_run
 from tests.support import record_source
+
+TAPS = {"arg", "out", "callee", "absorb"}
 
 
 @contextmanager
@@ -103,3 +106,13 @@ def test_tiny_arrays_that_a_long_loop_collects_count_towards_the_peak(ending):
     record_source(text, {"np": np, "x": np.ones(100)}, budget="1MB")
     expected = 4_000 * 800 * (2 if "stacked" in ending else 1)
     assert nbdebug.last_run().peak.nbytes == pytest.approx(expected, rel=0.05)
+
+
+def test_recursion_without_end_shows_none_of_the_recorders_frames():
+    with pytest.raises(RecursionError) as caught:
+        record_source("def f(a):\n    return f(np.cos(a) * 2)\nf(np.ones(2))", {"np": np})
+    error = caught.value
+    while error is not None:
+        assert {frame.name for frame in traceback.extract_tb(error.__traceback__)}.isdisjoint(TAPS)
+        error = error.__context__
+    assert nbdebug.last_run().failure.type_name == "RecursionError"
