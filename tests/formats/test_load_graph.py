@@ -153,7 +153,7 @@ def test_a_bad_file_is_refused_with_its_cause(load, content, message):
 
 
 def test_a_bad_path_is_refused():
-    with pytest.raises(ValueError, match=r"Did you mean graph\.pb"):
+    with pytest.raises(ValueError, match=r"Did you mean .*graph\.pb"):
         nbdebug.load_graph(MLP / "grahp.pb")
     with pytest.raises(ValueError, match="it is a folder"):
         nbdebug.load_graph(MLP)

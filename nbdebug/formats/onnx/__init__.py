@@ -13,14 +13,9 @@ def load_onnx(path: str) -> Graph:
         importlib.import_module("onnx")
     except ImportError as error:
         raise GraphError(
-            f"Cannot load {path}: ONNX models need the onnx package ({error}). Install it with "
+            f"ONNX models need the onnx package ({error}). Install it with "
             "`pip install onnx`, or with `pip install '.[onnx]'` in nbdebug's folder."
         ) from None
     from nbdebug.formats.onnx.read import read_file
 
-    try:
-        return read_file(path)
-    except GraphError as error:
-        reason = str(error)
-        end = "" if reason.endswith((".", "?")) else "."
-        raise GraphError(f"Cannot load {path}: {reason}{end}") from None
+    return read_file(path)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -23,15 +22,12 @@ from nbdebug.run.errors import suggest
 from nbdebug.run.model import Array
 
 _OUTPUT_NAMES = "_output_names"  # the recorder makes aliases of these
-_LARGEST_FILE_BYTES = 2**31  # protobuf's own limit
 _LARGEST_SHAPE_TENSOR = 64  # elements; type inference has no use for the values of larger ones
 _DEEPEST_BODIES = 40
 _MOST_NODES = 1_000_000  # every call of a function has its own copy of the body
 
 
 def read_file(path: str) -> Graph:
-    if os.path.getsize(path) > _LARGEST_FILE_BYTES:
-        raise GraphError("it is over 2 GiB. Save it with its weights as external data")
     try:
         model = onnx.load_model(path, format="protobuf", load_external_data=False)
     except DecodeError:

@@ -6,10 +6,11 @@ import os
 import weakref
 
 from nbdebug.formats.atomic import replacing
+from nbdebug.formats.refusals import cannot_load
 from nbdebug.formats.saved_runs.archive import read_archive, write_archive
 from nbdebug.formats.urls import local_path
 from nbdebug.run import active
-from nbdebug.run.errors import InputError, nearest
+from nbdebug.run.errors import InputError
 from nbdebug.run.options import parse_size
 from nbdebug.run.run import Run
 
@@ -37,11 +38,8 @@ def load_run(path: str | os.PathLike[str], *, limit: int | str = DEFAULT_LIMIT) 
     name, most = local_path(_as_path(path)), parse_size(limit)
     try:
         run = _read(name, most)
-    except InputError as error:
-        reason = str(error)
-        raise InputError(f"Cannot load {name}: {reason}{'.' * (reason[-1] not in '.?')}") from None
-    except OSError as error:
-        raise InputError(f"Cannot load {name}: {error.strerror}.{_near(name)}") from None
+    except (InputError, OSError) as error:
+        raise InputError(cannot_load(name, error)) from None
     replaceable = None if _latest_loaded is None else _latest_loaded()
     if active.recorder is None and (active.last_run() is None or active.last_run() is replaceable):
         active.set_last_run(run)
@@ -62,11 +60,3 @@ def _as_path(path: object) -> str:
     if not isinstance(path, str | os.PathLike) or "\0" in (name := os.fsdecode(path)):
         raise InputError(f"Expected a file's path, not {path!r}.")
     return name
-
-
-def _near(path: str) -> str:
-    folder, name = os.path.split(path.rstrip(os.sep))
-    if os.path.exists(path) or not os.access(folder or ".", os.R_OK):
-        return ""
-    near = nearest(name, os.listdir(folder or "."), 1) if os.path.isdir(folder or ".") else []
-    return f" Did you mean {os.path.join(folder, near[0])}?" if near else ""
