@@ -231,6 +231,24 @@ def test_a_version_1_file_still_opens():
     assert "softmax/e" in tfdbg(run, "lp")
 
 
+@pytest.mark.parametrize(
+    "path", sorted(DATA.glob("saved/version_1_*.nbdebug")), ids=lambda p: p.stem
+)
+def test_a_version_1_file_still_gives_its_finding(path):
+    """Events and their details are part of the format, as the verdict reads them by name."""
+    run, kind = nbdebug.load_run(path), path.stem.removeprefix("version_1_")
+    assert nbdebug.diagnose(run)[0].kind == kind.removesuffix("_graph")
+    assert run.tensors()[0].name in tfdbg(run, "lt --step all")
+    assert nbdebug.profile(run, "op -step all -output none").root.children
+
+
+def test_a_version_1_checkpoint_still_replays():
+    run = nbdebug.load_run(DATA / "saved" / "version_1_truncation.nbdebug")
+    stepper = nbdebug.Stepper.from_run(run)
+    stepper.inject("half", [7.0, 8.0])
+    assert stepper.cont("total") == 7 + 8 + 3
+
+
 def test_every_name_that_a_version_1_file_may_hold_is_still_read():
     """A reader passes over names that it does not know, so a rename would lose data silently."""
     released = json.loads((DATA / "saved" / "version_1_names.json").read_text("utf-8"))
