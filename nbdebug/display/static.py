@@ -49,10 +49,6 @@ def paragraph(text: str) -> str:
     return f'<p style="margin:4px 0">{sentence(text)}</p>' if text else ""
 
 
-def preformatted(text: str) -> str:
-    return f"<pre>{escape(text)}</pre>"
-
-
 def table(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> str:
     """The first row is the heading. Cells are plain text, and empty columns are left out."""
     used = [at for at, cells in enumerate(zip(*rows, strict=True)) if any(cells[1:])]

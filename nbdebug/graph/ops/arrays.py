@@ -91,7 +91,7 @@ def fill(dims: TensorLike, value: TensorLike, name: Name = None) -> Tensor:
 
 
 def _filled(dims: TensorLike, value: int, dtype: Any, name: str) -> Tensor:
-    element = np.array(value, as_dtype(dtype).dtype)
+    element = (np.ones if value else np.zeros)((), as_dtype(dtype).dtype)
     if isinstance(dims, list | tuple) and all(isinstance(one, int | np.integer) for one in dims):
         return constant(element, shape=dims, name=name)
     return fill(dims, element, name)
