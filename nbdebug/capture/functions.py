@@ -123,9 +123,11 @@ class FunctionTaps(taps.Tap):
             act.held.clear()
 
     def imported(self) -> None:
-        if taps.capture is not None:
+        if (capture := taps.capture) is not None:
             try:
-                taps.capture.code.notice_imports()
+                started = capture.recorder.clock()
+                capture.code.notice_imports()
+                capture.recorder.thread().spent += capture.recorder.clock() - started
             except Exception as error:
                 taps.absorb(error)
 

@@ -58,8 +58,10 @@ class LoopTaps(taps.Tap):
         if self.hot:
             try:
                 if (act := self.function.activation(_getframe(1))) is not None:
+                    started = act.clock()
                     act.lengths[self.depth] = self.length = _length(iterable)
                     act.passes[self.depth] = None
+                    act.thread.spent += act.clock() - started
             except Exception as error:
                 taps.absorb(error)
         return iterable
