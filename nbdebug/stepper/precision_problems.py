@@ -37,7 +37,8 @@ def range_problems(name: str, value: Array, rounded: Array, form: Format) -> Ite
     """Elements of a result that the format cannot hold."""
     if count := int(np.count_nonzero(lost := np.isinf(rounded) & np.isfinite(value))):
         extreme = float(value[lost][np.abs(value[lost]).argmax()])
-        what = f"{count:,} of {value.size:,} values reach" if value.size > 1 else "Its value is"
+        some = f"{count:,} of {value.size:,} values overflow. The largest is"
+        what = some if value.size > 1 else "Its value is"
         message = f"{what} {extreme:.5g}, and {form.name} ends at {form.largest:.5g}."
         yield Problem(name, "overflow", message, count, np.inf, True)
     if count := int(np.count_nonzero(lost := (rounded == 0) & (value != 0))):
