@@ -122,6 +122,11 @@ class FunctionTaps(taps.Tap):
         if act := self.activations.get(id(_getframe(1))):
             act.held.clear()
 
+    def with_ended(self) -> None:
+        """The block may have swallowed an op's exception, and so left its operands held."""
+        if act := self.activations.get(id(_getframe(1))):
+            act.held.clear()
+
     def imported(self) -> None:
         if (capture := taps.capture) is not None:
             try:

@@ -91,7 +91,8 @@ class Statements:
                 ]
             case ast.With(items, body) | ast.AsyncWith(items, body):
                 items = [changed(item, context_expr=gated(item.context_expr)) for item in items]
-                return [changed(node, items=items, body=self.block(body))]
+                ended = emit.statement(body[-1], emit.context.function, "with_ended")
+                return [changed(node, items=items, body=self.block(body)), ended]
             case ast.Try() | ast.TryStar():
                 return [self._try(node)]
             case ast.Match(subject, cases):

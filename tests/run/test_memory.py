@@ -4,7 +4,7 @@ import gc
 import traceback
 import tracemalloc
 import weakref
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
@@ -116,3 +116,14 @@ def test_recursion_without_end_shows_none_of_the_recorders_frames():
         assert {frame.name for frame in traceback.extract_tb(error.__traceback__)}.isdisjoint(TAPS)
         error = error.__context__
     assert nbdebug.last_run().failure.type_name == "RecursionError"
+
+
+def test_an_op_whose_exception_a_with_block_swallows_lets_go_of_its_operands():
+    text = """a = np.ones(5_000)
+gone = weakref.ref(a)
+with suppress(ValueError):
+    np.dot(a, np.ones(3))
+del a
+is_freed = gone() is None
+"""
+    assert record_source(text, {"np": np, "weakref": weakref, "suppress": suppress})[1]["is_freed"]
