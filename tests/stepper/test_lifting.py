@@ -59,6 +59,7 @@ def test_the_second_step_of_every_example_replays(path):
             assert tensor.value is None or same_bits(values[f"{name}:{slot}"], tensor.value), name
 
 
+MODEL = "import copy\nclass Model: pass\nmodel = Model()\nmodel.w = h\n"
 GOES_ON = {
     "views": "v = h[::2]\nv += 1\ny = h.sum()",
     "stores": "x[x > 3] = h[3:]\nx[0] += h[1]\ny = x * 1",
@@ -70,6 +71,14 @@ GOES_ON = {
     "printing": "print(float(h.sum()), f'{h.max():.1f}', h.tolist())\ny = h + 1",
     "a log": "log = []\nlog.append(float(h.sum()))\ny = h + 1",
     "several outputs": "q, r = np.divmod(h, 5)\ny = q + r",
+    "a sum of terms": "y = np.sqrt(sum((v**2).sum() for v in (h, x)))",
+    "nested sums": "y = sum((sum(v * k for k in (1, 2)) for v in (h, x)), h)",
+    "a sum of floats": "print(sum(float(v.sum()) for v in (h, x)))\ny = h + 1",
+    "chained stores": "h[0] = h[-1] = 0\nx[0] = x[1] = h[2]\ny = h + x",
+    "r_ and c_": "y = np.r_[h, 1.0].sum() + np.c_[x, h]",
+    "empty_like": "y = np.empty_like(h)\ny[:] = h\nz = y + 1",
+    "copies": "import copy\ny = copy.deepcopy([x, h])[1] + copy.copy(h)",
+    "a checkpoint": "import copy\nbest = copy.deepcopy({'h': h})\ny = h + 1",
     "np.empty": "y = np.empty(6)\ny[:3] = h[:3]\ny[3:] = 0\nz = y + 1",
 }
 STOPS = {
@@ -88,7 +97,21 @@ STOPS = {
     "flags": ("y = x * len([1 for flag in h > 7 if flag])", "if flag"),
     "tolist": ("y = x * h.tolist()[0]", "tolist"),
     "long list": ("y = np.sum([h[0]] * 40)", "np.sum"),
-    "generator": ("y = sum(h[i] for i in range(2))", "sum"),
+    "generator": ("y = sum(v for v in (h, x))", "sum"),
+    "a copied dict": ("import copy\nd = copy.deepcopy({'h': h})\ny = d['h'] + 1", "y = d"),
+    "a copied object": (MODEL + "y = copy.deepcopy(model).w + 1", "y = copy"),
+    "copied after a store": (
+        MODEL + "model.w = x + 0\nmodel.w[:2] = h[:2]\ny = copy.deepcopy(model).w + 1",
+        "y = copy",
+    ),
+    "a dict for a library": ("import json\ny = x * len(json.dumps({'a': h[1]}))", "y = x"),
+    "a generator for a library": ("import math\ny = x * math.fsum(v for v in h)", "y = x"),
+    "map": ("a, b = map(np.tanh, (h, x))\ny = a + 1", "y = a"),
+    "getattr": (MODEL + "model.s = float(h[0])\ny = x * (getattr(model, 's') + 1)", "y = x"),
+    "a text file": (
+        "import io\nf = io.StringIO()\nnp.savetxt(f, h)\nf.seek(0)\ny = np.loadtxt(f)",
+        "loadtxt",
+    ),
     "sorted pairs": ("p = [(h[0], 1), (x[2], 2)]\np.sort()\ny = x * p[0][1]", "p.sort"),
     "masked": ("y = np.ma.masked_greater(h, 20).sum()", "masked"),
     "caught": (

@@ -9,6 +9,8 @@ from nbdebug.graph import graph as graphs
 from nbdebug.run.errors import InputError
 from nbdebug.run.model import Execution, Tensor
 from nbdebug.run.run import Run
+from nbdebug.stepper.lifting.arguments import with_settled_arguments
+from nbdebug.stepper.lifting.decisions import Decisions
 from nbdebug.stepper.lifting.draft import Draft, moved_onto
 from nbdebug.stepper.lifting.guarding import Guarding
 from nbdebug.stepper.lifting.guards import Place
@@ -27,12 +29,15 @@ _MOST_COPIED = 2 << 30
 
 class GraphBuilder:
     def __init__(self, run: Run, step: Step) -> None:
-        rehearsal = Rehearsal(run, step)
+        decisions = Decisions(run, step)
+        settled = with_settled_arguments(step.executions, decisions.code)
+        rehearsal = Rehearsal(run, step._replace(executions=settled))
+        self._as_recorded = dict(zip(settled, step.executions, strict=True))
         self.draft = Draft(rehearsal.memory_of)
         self.executions: dict[str, Execution] = {}
         self.inputs: dict[str, Tensor] = {}
         self._memory_of = rehearsal.memory_of
-        self._guarding = Guarding(run, step, rehearsal, self.draft)
+        self._guarding = Guarding(run, decisions, rehearsal, self.draft)
         self._running = {execution.node for execution in step.executions}
         self._copied = 0
         for given in rehearsal.starts.values():
@@ -73,7 +78,7 @@ class GraphBuilder:
         else:
             kernel, kind = partial(_constants, values), "constant"
         node = draft.add_node(execution.node.name, execution.node, operands, outputs, kernel, kind)
-        self.executions[node.name] = execution
+        self.executions[node.name] = self._as_recorded[execution]
         guarding.on_shapes(done)
         if done.op.targets:
             self._add_write(done, node)

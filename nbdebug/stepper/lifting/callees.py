@@ -66,6 +66,7 @@ def pure_function(callee: str) -> Callable[..., Any] | None:
     if name in _UFUNC_METHODS and isinstance(ufunc := pure_function(owner), np.ufunc):
         return getattr(ufunc, name)  # type: ignore[no-any-return]
     is_listed = owner in _WHOLLY_PURE or (owner == "builtins" and name in _BUILTINS)
+    is_listed = is_listed or callee in ("copy.copy", "copy.deepcopy")
     if not (is_listed or owner in _DISPATCHED) or name.startswith(_NOT_PURE):
         return None
     try:

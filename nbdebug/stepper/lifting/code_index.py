@@ -124,6 +124,9 @@ class CodeIndex:
             self.origins[key] += getattr(parent, "targets", [])  # a = b = []
         elif isinstance(node, ast.Call):
             self.calls[called_name(node)].append(node)
+            match node:
+                case ast.Call(ast.Name("getattr"), [_, ast.Constant(str(name)), *_]):
+                    self.loads["attribute", name].append(node)
 
     def _variable(self, node: ast.AST, name: str) -> Key:
         function = self.function_of[node]

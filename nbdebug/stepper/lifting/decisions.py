@@ -29,8 +29,11 @@ _COMPARING = words(
 )
 _ADDING = words("add append appendleft extend insert put setattr setdefault update")
 _HANDING_BACK = words(
-    "array asanyarray asarray ascontiguousarray atleast_1d atleast_2d get getattr real squeeze"
+    """array asanyarray asarray ascontiguousarray atleast_1d atleast_2d chain deque get getattr
+    islice OrderedDict real SimpleNamespace squeeze"""
 )
+# These can bring back a copy of an array that they were never seen to take.
+_COPYING = words("asdict astuple clone deepcopy fromfile genfromtxt load loads loadtxt")
 
 
 class Form(Enum):
@@ -57,6 +60,11 @@ class Decisions:
         start = step.loop.span[:3] if step.loop and step.loop.span else None
         loops = (n for n, span in self.code.span_of.items() if span[:3] == start)
         self._loop = next((n for n in loops if isinstance(n, ast.stmt)), None)
+        self.has_copiers = any(
+            not self.side_of_loop(call)
+            for name in _COPYING
+            for call in self.code.calls.get(name, ())
+        )
         self._found: dict[tuple[Span | None, Form], Decision | None] = {}
 
     def on(self, span: Span | None, form: Form) -> Decision | None:
@@ -226,10 +234,28 @@ class _Search:
                 self._fill(code.key(call.func.value), form)
         elif name in _ADDING and call.args:
             self._fill(code.key(call.args[0]), form)
-        if is_python and not is_own:
+        if not is_own and (is_python or self._is_opaque(node, call)):
             self._carry(call, Form.PYTHON)
         elif node is call.func or name in _HANDING_BACK or (not is_own and hasattr(builtins, name)):
             self._carry(call, form)
+
+    def _is_opaque(self, node: ast.AST, call: ast.Call) -> bool:
+        """Whether a library may compute with a value unseen: from a dict, a generator, a callback.
+
+        A call that is given a bare array is recorded, so one that is not did not run.
+        """
+        code, name = self._code, called_name(call)
+        if name == "map" and call.args:
+            first = call.args[0]
+            return not (isinstance(first, ast.Lambda) or getattr(first, "id", 0) in code.functions)
+        if node is call.func or code.span_of[call] in self._decisions.in_run:
+            return False
+        owner = call.func
+        while isinstance(owner, ast.Attribute):
+            owner = owner.value
+        is_imported = isinstance(owner, ast.Name) and owner.id in code.imported
+        is_plain = name in _HANDING_BACK | _ADDING or hasattr(builtins, name)
+        return not is_plain and (is_imported or owner is not call.func) and not _is_numpy(owner)
 
     def _may_have_raised(self, call: ast.Call) -> bool:
         """A call that raised is not in the record, and might now succeed."""
@@ -252,6 +278,10 @@ class _Search:
             self._carry(code.parent[mention] if is_called else mention, form)
         for call in code.indirect if function in code.passed else ():
             self._carry(call, form)
+
+
+def _is_numpy(owner: ast.AST) -> bool:
+    return isinstance(owner, ast.Name) and owner.id in ("np", "numpy")
 
 
 def _is_tested(node: ast.AST, parent: ast.AST) -> bool:

@@ -18,16 +18,15 @@ from nbdebug.stepper.lifting.draft import Draft, ListKernel
 from nbdebug.stepper.lifting.guards import Guard, Place, same_layout, same_truth
 from nbdebug.stepper.lifting.ops import plain_values
 from nbdebug.stepper.lifting.rehearsal import Rehearsal, Rehearsed, is_python_number
-from nbdebug.stepper.lifting.steps import Step
 
 _MOST_SEARCHES = 50
 _SHARED = "{name} shares its memory with other arrays in this step, and a new value would not."
 
 
 class Guarding:
-    def __init__(self, run: Run, step: Step, rehearsal: Rehearsal, draft: Draft) -> None:
+    def __init__(self, run: Run, decisions: Decisions, rehearsal: Rehearsal, draft: Draft) -> None:
         self._sources, self._rehearsal, self._draft = run.sources, rehearsal, draft
-        self._decisions = Decisions(run, step)
+        self._decisions = decisions
         self._unguarded: dict[Tensor, None] = {}  # those that may so far have changed
         self._searches = 0
 
@@ -43,7 +42,7 @@ class Guarding:
             if (use := self._decisions.on(node.span, Form.PYTHON)) is None:
                 return
             self._guard_operands(done, operands, use.span, f"Python code uses {what}.")
-        elif done.frozen:
+        elif done.frozen and node.callee != "numpy.empty_like":  # which reads no values
             self._guard_operands(done, operands, node.span, f"{what} {done.frozen}.")
         is_feed = node.op_type == "Feed"
         if done.sees_all or (is_feed and self._decisions.has_gaps):
@@ -53,6 +52,8 @@ class Guarding:
             loose: list[Any] = [v for v in plain_values(execution.arguments) if type(v) is np.bool_]
             loose += [t.value for t in execution.outputs if is_feed and not t.shape]
             suspects = [tensor for value in loose for tensor in self._holders(value)]
+            if self._decisions.has_copiers and not execution.inputs:
+                suspects += [t for found in execution.outputs for t in self._originals(found)]
         self._guard(node.span, suspects, same_bits, f"{{name}} {{change}}, and {what} may read it.")
 
     def on_shapes(self, done: Rehearsed) -> None:
@@ -109,6 +110,17 @@ class Guarding:
             alike = [t for t in alike if np.any(draft.recorded[draft.shown[t].name] == element)]
         memories = {memory_of[tensor] for tensor in alike}
         return [tensor for tensor in self._unguarded if memory_of.get(tensor) in memories]
+
+    def _originals(self, found: Tensor) -> list[Tensor]:
+        """The tensors so far that a feed or a loaded array may be a copy of, as by `deepcopy`."""
+        memory_of = self._rehearsal.memory_of
+
+        def is_original(tensor: Tensor) -> bool:
+            if (memory := memory_of.get(tensor)) and memory.last_write >= 0:
+                return any(other.shape == found.shape for other in memory.tensors)
+            return same_bits(tensor.value, found.value)
+
+        return list(filter(is_original, self._unguarded))
 
     def _guard_operands(
         self, done: Rehearsed, operands: list[graphs.Tensor], span: Span | None, reason: str
