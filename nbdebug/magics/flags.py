@@ -7,6 +7,7 @@ from dataclasses import fields, replace
 
 from nbdebug.magics.words import Parser
 from nbdebug.run.injection import injections_from
+from nbdebug.run.injector import LATER_VALUES
 from nbdebug.run.options import RecordOptions
 from nbdebug.run.run import Run
 
@@ -64,4 +65,8 @@ def options_from(arguments: argparse.Namespace, base: RecordOptions) -> RecordOp
 
 def unquiet_notes(run: Run) -> str:
     """The notes that even `-q` shows, as the results would mislead without them."""
-    return "\n".join(note for note in run.notes if note.startswith("--inject changed nothing"))
+    return "\n".join(
+        note
+        for note in run.notes
+        if note.startswith("--inject changed nothing") or LATER_VALUES in note
+    )

@@ -107,6 +107,8 @@ class Parser(argparse.ArgumentParser):
         namespace, extra = self.parse_known_args(arguments)
         if extra:
             hint = suggest(extra[0], [flag for flag in self.flags if flag.startswith("--")])
+            if any(argument.startswith("--inject=") for argument in arguments):
+                hint = 'Quote an expression that has spaces: --inject "h=value + 1".'
             raise InputError(f"{self.prog} does not expect {extra[0].strip()!r}. {hint}")
         return namespace
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -14,6 +15,8 @@ from nbdebug.run.live import NodeLog
 
 if TYPE_CHECKING:
     from nbdebug.run.recorder import Recorder
+
+LATER_VALUES = "Later assignments to that variable were left alone: they are named"
 
 
 class Injector:
@@ -58,7 +61,8 @@ class Injector:
             self._fail(InputError(f"Cannot inject into {log.node.name}: {reason}."))
 
     def notes(self) -> list[str]:
-        return [self._note(injection) for injection in self._injections]
+        # After a refusal the program was cut short, and the counts would mislead.
+        return [] if self.error else [self._note(injection) for injection in self._injections]
 
     def _matches(self, injection: Injection, name: str) -> bool:
         if injection in self._matched:
@@ -94,8 +98,20 @@ class Injector:
         label = f"{name}:{injection.slot}" + (
             "" if injection.index is None else f"[{injection.index}]"
         )
+        later = self._later_values(name)
         if count:
-            return f"--inject replaced {label}" + (f" {count:,} times." if count > 1 else ".")
+            times = f" {count:,} times" if count > 1 else ""
+            return f"--inject replaced {label}{times}.{later if injection.index is None else ''}"
         log = recorder.logs.get(name)
-        ran = f" {name} ran {log.count:,} times." if log else ""
-        return f"--inject changed nothing: there was no {label}.{ran}"
+        ran = f" {name} ran {log.count:,} time{'s' * (log.count != 1)}." if log else ""
+        return f"--inject changed nothing: there was no {label}.{ran}{later}"
+
+    def _later_values(self, name: str) -> str:
+        """After `w = start`, a loop's `w = w - g` is `w_1`, which is usually the one meant."""
+        recorder = self._recorder
+        repeat = re.compile(rf"{re.escape(name)}_\d+")
+        reassigned = any(
+            log.node.attributes.get("variable") == name for log in recorder.logs.values()
+        )
+        names = [known for known in (*recorder.logs, *recorder.aliases) if repeat.fullmatch(known)]
+        return f" {LATER_VALUES} {', '.join(names[:4])}." if reassigned and names else ""

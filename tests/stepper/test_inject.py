@@ -5,6 +5,8 @@ import pytest
 
 import nbdebug
 import nbdebug.graph as ng
+from nbdebug.magics.flags import add_recording_flags, unquiet_notes
+from nbdebug.magics.words import Parser, split_words
 from nbdebug.run.errors import InputError
 from tests.support import record_source, run_source
 
@@ -87,12 +89,27 @@ def test_an_unfit_value_ends_the_program_at_once(inject, message):
     with pytest.raises(InputError, match=message):
         record_source(HEAD + "h = x + outside\nn = h.argmax()\nend = 1", namespace, inject=inject)
     assert "end" not in namespace
+    assert not nbdebug.last_run().notes
 
 
 def test_an_injection_that_changed_nothing_says_so():
     run, _ = record_source(HEAD + "hidden = x + 1", inject=["hiden=0", "hidden:0[2]=0"])
     assert "no op is named 'hiden'. Did you mean hidden?" in run.notes[0]
     assert "there was no hidden:0[2]" in run.notes[1]
+
+
+@pytest.mark.parametrize("update", ["w = w - 1", "w -= 1", "w = f(w)"])
+@pytest.mark.parametrize("inject", ["w=0", "w:0[2]=0"])
+def test_an_injection_into_a_start_value_names_the_later_ones(update, inject):
+    program = f"{HEAD}{FUNCTION}w = x + 1\nfor i in range(3):\n    {update}"
+    assert unquiet_notes(record_source(program, inject=inject)[0]).endswith("they are named w_1.")
+    assert not unquiet_notes(record_source(program, inject="w_1=0")[0])
+
+
+def test_an_unquoted_expression_gets_a_hint():
+    parser = add_recording_flags(Parser("%%graphrun", ""))
+    with pytest.raises(InputError, match="Quote an expression"):
+        parser.parse(split_words("--inject h=h + 1"))
 
 
 def test_a_short_name_that_the_last_run_knows_is_enough():
