@@ -71,7 +71,7 @@ def _recorder_before_call(program: Program) -> Recorder:
         return Recorder(RecordOptions())
     replay = Replay(run)
     recorder, calls = replay.recorder, next(loop for loop in run.loops if loop.span is None)
-    logs = recorder.graphs[id(start.graph)] = GraphLogs(recorder, start.graph)
+    logs = recorder.graphs[id(start.graph)] = GraphLogs(recorder, start.graph, is_alone=False)
     logs.find(next(iter(start.graph.operations)))  # declares all the graph's nodes
     replay.add_history(start.first_id)
     recorder.session_loop = replay.loop(calls)
