@@ -19,6 +19,8 @@ def compare_runs(a: Run, b: Run, tolerance: float | None) -> Comparison:
     rows = _rows(a, b, pairs, tolerance)
     if tolerance is None:
         _count_exact_changes(rows, a, b)
+    if all(row.status != "differs" for row in rows):
+        _count_changed_variables(rows, a, b, tolerance)
     comparison = Comparison(rows, sources=(a.sources, b.sources))
     if first := comparison.first_divergence:
         rows[rows.index(first)] = _explained(first, rows, a, b)
@@ -76,6 +78,22 @@ def _count_exact_changes(rows: list[Difference], a: Run, b: Run) -> None:
             if row.b.node.kind != "op" or (is_edited and _changed_constant(row, a, b)):
                 rows[at] = replace(row, status="differs")
         is_first = is_first and row.status == "not_kept"
+
+
+def _count_changed_variables(
+    rows: list[Difference], a: Run, b: Run, tolerance: float | None
+) -> None:
+    """An added or removed line that nothing reads may still change what a variable ends as."""
+    if a.stop or a.failure or b.stop or b.failure:
+        return
+    alone = {row.tensor: at for at, row in enumerate(rows) if row.status in ("only_a", "only_b")}
+    for name, old in a.variables.items():
+        new = b.variables.get(name)
+        if new is not None and (at := alone.get(new, alone.get(old))) is not None:
+            row = judge(old, new, tolerance)
+            if row.status == "differs":
+                reasons = filter(None, [row.reason, f"`{name}` ends with another value"])
+                rows[at] = replace(row, reason="; ".join(reasons))
 
 
 def _changed_constant(row: Difference, a: Run, b: Run) -> str:
