@@ -45,7 +45,7 @@ def measure(a: Array, b: Array) -> Gap:
         if _is_numeric(a) and _is_numeric(b):
             error, differing, position = _numeric_gap(a, b)
         else:
-            unequal = np.flatnonzero(_unequal(*map(_comparable, (a, b))))
+            unequal = np.flatnonzero(_unequal_items(*map(_comparable, (a, b))))
             error, differing, position = math.inf, unequal.size, unequal[:1].sum()
     if not differing:
         return Gap()
@@ -59,6 +59,14 @@ def _is_numeric(array: Array) -> bool:
 
 def _comparable(array: Array) -> Array:
     return array.astype(object) if array.dtype.kind in "VT" else array
+
+
+def _unequal_items(a: Array, b: Array) -> Array:
+    try:
+        return _unequal(a, b)
+    except ValueError:  # a ragged array, whose items are arrays
+        pairs = (map(np.asarray, pair) for pair in zip(a.flat, b.flat, strict=True))
+        return np.array([x.shape != y.shape or bool(measure(x, y).differing) for x, y in pairs])
 
 
 def _unequal(a: Array, b: Array) -> Array:
