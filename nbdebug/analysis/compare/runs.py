@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from types import EllipsisType
 
 from nbdebug.analysis.compare.judge import judge, not_kept
 from nbdebug.analysis.compare.pairing import pair_nodes
@@ -121,7 +122,9 @@ def _constants(argument: Argument) -> Iterator[str]:
     if type(argument) in (tuple, list):
         for item in argument:
             yield from _constants(item)
-    elif isinstance(argument, int | float | complex | str | slice):
+    elif argument is None or isinstance(
+        argument, int | float | complex | str | slice | EllipsisType
+    ):
         yield repr(argument)
 
 
