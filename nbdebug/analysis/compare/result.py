@@ -86,6 +86,7 @@ class Comparison:
     nanos: Change | None = None  # in ops; None unless both sides measured it
     peak_bytes: Change | None = None
     node_nanos: dict[str, Change] = field(default_factory=dict)  # the largest change first
+    aliases: dict[str, tuple[str, int]] = field(default_factory=dict)  # as in a Run
 
     @property
     def first_divergence(self) -> Difference | None:
@@ -109,10 +110,13 @@ class Comparison:
         """By position, or by name: b's if it has one so called, else a's."""
         if not isinstance(key, str):
             return self.rows[key]
-        for side in ("b", "a"):
-            for row in self.rows:
-                if (tensor := getattr(row, side)) and key in _names_of(tensor):
-                    return row
+        name, bracket, index = key.partition("[")
+        alias = self.aliases.get(name.removesuffix(":0"))
+        for wanted in [key, f"{alias[0]}:{alias[1]}{bracket}{index}"] if alias else [key]:
+            for side in ("b", "a"):
+                for row in self.rows:
+                    if (tensor := getattr(row, side)) and wanted in _names_of(tensor):
+                        return row
         names = (row.name for row in self.rows)
         raise TensorLookupError(f"The comparison has no row {key!r}. {suggest(key, names)}")
 

@@ -22,7 +22,7 @@ def compare_runs(a: Run, b: Run, tolerance: float | None) -> Comparison:
         _count_exact_changes(rows, a, b)
     if all(row.status != "differs" for row in rows):
         _count_changed_variables(rows, a, b, tolerance)
-    comparison = Comparison(rows, sources=(a.sources, b.sources))
+    comparison = Comparison(rows, sources=(a.sources, b.sources), aliases=a.aliases | b.aliases)
     if first := comparison.first_divergence:
         rows[rows.index(first)] = _explained(first, rows, a, b)
     comparison.notes = [*_endings(a, b), *_gaps(comparison, pairs)]
