@@ -28,17 +28,8 @@ from nbdebug.run.filters import STATISTICS
 from nbdebug.run.run import Run
 
 PROMPT_ONLY = ("run", "r", "continue", "exit", "quit")
-_TAKE_EXPRESSIONS = (
-    "eval",
-    "ev",
-    "inject",
-    "inject_value",
-    "override",
-    "override_value",
-    "break",
-    "b",
-    "clear",
-)
+_INJECTING = ("inject", "inject_value", "override", "override_value")
+_TAKE_EXPRESSIONS = ("eval", "ev", "break", "b", "clear", *_INJECTING)
 _ENDS_IN_STATISTIC = re.compile(rf"(-f|filter)[ =]+({'|'.join(STATISTICS)})$")
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -218,7 +209,8 @@ def _without_redirect(words: list[Word], line: str) -> tuple[list[Word], str | N
     marks = [at for at, word in enumerate(words) if line[word.start] == ">"]
     if not marks or not (at := marks[-1]) or at < len(words) - 2:
         return words, None
-    is_bare_expression = words[0] in _TAKE_EXPRESSIONS and not any(w.quoted for w in words[:at])
+    expression = words[2 if words[0] in _INJECTING else 1 : at]
+    is_bare_expression = words[0] in _TAKE_EXPRESSIONS and not any(w.quoted for w in expression)
     is_condition = _ENDS_IN_STATISTIC.search(line, 0, words[at - 1].end)
     if is_bare_expression or is_condition:
         return words, None
