@@ -11,6 +11,7 @@ import traitlets
 
 from nbdebug.display.live.base import LiveWidget, view
 from nbdebug.display.live.bundle import FRONTEND
+from nbdebug.display.live.holding import MOST_BYTES
 from nbdebug.display.stepper import views
 from nbdebug.graph.errors import OpError
 from nbdebug.run.errors import InputError
@@ -23,6 +24,11 @@ _RELEASED = (
     "one that you keep in a variable (invoke_stepper -o NAME) stays open."
 )
 _held: list[Stepper] = []
+
+
+def _kept_bytes(stepper: Stepper) -> int:
+    run = Status(stepper).program.run
+    return run.kept_bytes if run else 0
 
 
 class StepperPanel(LiveWidget):
@@ -43,6 +49,8 @@ class StepperPanel(LiveWidget):
     ) -> None:
         # Widgets are never collected, so only the latest few keep their steppers alive.
         _held[:] = [*_held, stepper][-_MOST_HELD:]
+        while len(_held) > 1 and sum(map(_kept_bytes, _held)) > MOST_BYTES:
+            del _held[0]
         self._reference = weakref.ref(stepper)
         self._namespace = vars(sys.modules["__main__"]) if namespace is None else namespace
         self._steps_made = -1
