@@ -11,7 +11,7 @@ import numpy as np
 
 import nbdebug
 from nbdebug.display.show import show
-from nbdebug.magics.words import Parser
+from nbdebug.magics.words import Parser, variable_name
 from nbdebug.run.errors import InputError, suggest
 from nbdebug.run.run import Run
 
@@ -36,8 +36,7 @@ _PARSER.add_argument("-o", "--output", metavar="VAR", help="put the result in th
 
 def compare_command(run: Run | None, words: Sequence[str], namespace: dict[str, Any]) -> None:
     given = _PARSER.parse(words)
-    if given.output is not None and not given.output.isidentifier():
-        raise InputError(f"-o takes a variable's name, not {given.output!r}.")
+    variable_name(given.output)
     result = (_precision if given.precision else _comparison)(run, given, namespace)
     if given.output:
         namespace[given.output] = result

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import keyword
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -18,7 +17,7 @@ from nbdebug.display.text import printable
 from nbdebug.magics.cells import CellHook, run_body
 from nbdebug.magics.flags import add_recording_flags, options_from, unquiet_notes
 from nbdebug.magics.usage import one_line_errors
-from nbdebug.magics.words import HelpRequested, Parser, split_words
+from nbdebug.magics.words import HelpRequested, Parser, split_words, variable_name
 from nbdebug.recording import Recording, prepare_recording
 from nbdebug.run.errors import InputError
 from nbdebug.run.names import IDENTITY
@@ -106,9 +105,7 @@ class GraphRun(Magics):
                 print(help_text)
                 yield None
                 return
-            name = arguments.output
-            if name is not None and (not name.isidentifier() or keyword.iskeyword(name)):
-                raise InputError(f"-o needs a variable's name, such as run, not {name!r}.")
+            name = variable_name(arguments.output)
             base = RecordOptions(
                 include=tuple(self.include), watches=tuple(self.watches), budget=self.budget
             )

@@ -20,7 +20,7 @@ from nbdebug.display.stepper import render, views
 from nbdebug.display.text import printable
 from nbdebug.magics.command_flags import PT
 from nbdebug.magics.inspecting import Request, value_output
-from nbdebug.magics.words import Parser, split_words
+from nbdebug.magics.words import Parser, split_words, variable_name
 from nbdebug.run import active
 from nbdebug.run.errors import InputError, suggest
 from nbdebug.run.run import Run
@@ -190,7 +190,7 @@ class Commands:
         return f"Restored {', '.join(dirty)}." if dirty else "No variable is dirty."
 
     def to_run(self, request: Request) -> None:
-        name = _variable_name(_TO_RUN.parse(request.words).var)
+        name = variable_name(_TO_RUN.parse(request.words).var)
         active.set_last_run(run := self.stepper.to_run())
         if name:
             request.namespace[name] = run
@@ -269,7 +269,7 @@ def invoke_stepper(
     run: Run | None, words: Sequence[str], namespace: dict[str, Any], at_prompt: bool = False
 ) -> None:
     given = _INVOKE.parse(words)
-    name, subject = _variable_name(given.output), _subject(run, given.var, namespace)
+    name, subject = variable_name(given.output), _subject(run, given.var, namespace)
     if isinstance(subject, Run):
         subject = Stepper.from_run(subject, given.step, given.loop)
     elif given.step is not None or given.loop is not None:
@@ -295,12 +295,6 @@ def _subject(run: Run | None, variable: str | None, namespace: dict[str, Any]) -
         f"For a step, write --step {variable}." if variable.isdigit() else suggest(variable, names)
     )
     raise InputError(f"{variable!r} is not a variable that holds a Stepper or a Run. {hint}")
-
-
-def _variable_name(name: str | None) -> str | None:
-    if name is not None and not name.isidentifier():
-        raise InputError(f"{name!r} cannot be a variable's name.")
-    return name
 
 
 def _where(parser: Parser, request: Request) -> str | None:

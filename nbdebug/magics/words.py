@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import keyword
 import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -65,6 +66,13 @@ def _continues_condition(argument: str, word: str) -> bool:
     """Whether a word is the rest of a filter typed with spaces, as in `-f max > 1e3`."""
     match = _OPEN_CONDITION.fullmatch(argument)
     return match is not None and bool(match[1] or word[:1] in ("<", ">", "=", "!"))
+
+
+def variable_name(name: str | None) -> str | None:
+    """The variable that is to hold a result, if one was named."""
+    if name is not None and (not name.isidentifier() or keyword.iskeyword(name)):
+        raise InputError(f"The result needs a variable's name, such as run, not {name!r}.")
+    return name
 
 
 class HelpRequested(Exception):
