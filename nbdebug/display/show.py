@@ -29,7 +29,7 @@ _TEXT_COLUMNS = {"device", "op_types", "input_shapes", "tensor_value"}
 
 
 def show(result: object, *, tab: str | None = None) -> None:
-    """Display a Run, a profile report, findings, a list of tensors or an array.
+    """Display a Run, a report, findings, a comparison, a stepper, tensors or an array.
 
     In a notebook this is a panel, with static output behind it for readers with no kernel.
     Elsewhere it is plain text. `tab` names the tab that a Run's panel opens on.
