@@ -1,8 +1,11 @@
 """The panel's tabs and the stand-alone widgets, on recorded programs and graphs."""
 
+import json
+
 import ipywidgets
 import numpy as np
 import pytest
+from comm import DummyComm
 from matplotlib.figure import Figure
 
 import nbdebug
@@ -175,6 +178,19 @@ def test_widgets_link_by_their_traits_inside_a_box(softmax):
     act(table, "move", 0)
     counts = [count for _, count, _ in histogram.view_data("distribution")["bars"]]
     assert counts == np.histogram(softmax["hidden:0[3]"], 24)[0].tolist()
+
+
+def test_a_widget_reaches_the_browser_with_its_views_built(monkeypatch):
+    opened = []
+
+    def create_comm(data, **more):
+        opened.append(data["state"])
+        return DummyComm(data=data, **more)
+
+    monkeypatch.setattr("comm.create_comm", create_comm)
+    table = widgets.TensorTable(np.eye(2))
+    (state,) = [state for state in opened if "_table" in state]
+    assert json.loads(state["_table"])["lines"] == table.view_data("table")["lines"] != []
 
 
 def test_plots_of_a_run_mark_the_bad_elements_and_step(softmax):

@@ -56,6 +56,7 @@ class LiveWidget(anywidget.AnyWidget):
     def __init__(self, **traits: Any) -> None:
         self._built: dict[str, list[Any]] = {}
         self._pauses = 1
+        self._is_ready = False
         names = [name for name in self.trait_names() if not name.startswith("_")]
         for name in traits.keys() - set(names):
             raise unknown("trait", name, names)
@@ -70,6 +71,13 @@ class LiveWidget(anywidget.AnyWidget):
             raise
         self._pauses = 0
         self._refresh()
+        self._is_ready = True
+        self.open()
+
+    def open(self) -> None:
+        """Send the views with the opening message, so the first paint needs no later update."""
+        if self._is_ready:
+            super().open()
 
     def _start(self) -> None:
         """Set the opening state, before the user's keywords."""
