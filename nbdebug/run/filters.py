@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 import re
 from collections.abc import Callable
@@ -109,9 +110,19 @@ def add_tensor_filter(name: str, fn: TensorFilter) -> None:
         raise TypeError(f"A filter's name must be a string, not {type(name).__name__}.")
     if not name:
         raise InputError("A filter's name must not be empty.")
-    if not callable(fn):
+    if not (callable(fn) and _takes_two(fn)):
         raise TypeError(f"Filter {name!r} must be a function of (dump_info, value).")
     _registered[name] = fn
+
+
+def _takes_two(fn: TensorFilter) -> bool:
+    try:
+        inspect.signature(fn).bind(None, None)
+    except TypeError:
+        return False
+    except ValueError:  # it is compiled, and does not say
+        pass
+    return True
 
 
 def registered_filters() -> dict[str, TensorFilter]:

@@ -132,3 +132,8 @@ def test_conditions_agree_with_numpy():
             assert filters.resolve_filter(f"{name} > {bound}")(None, value) == (
                 figure(value) > bound
             )
+
+
+def test_a_filter_of_the_value_alone_is_refused_when_it_is_registered():
+    with pytest.raises(TypeError, match=r"\(dump_info, value\)"):
+        nbdebug.add_tensor_filter("large", lambda value: value.max() > 1)

@@ -164,6 +164,13 @@ def test_a_step_that_was_not_kept_names_the_flag():
     assert ng.Session(lifted.graph).run(lifted.resolve("h_1"))[0] == 503
 
 
+@pytest.mark.parametrize("name", ["h", "h_1:0[0]"])
+def test_a_name_from_outside_the_step_leads_to_the_steps_own(name):
+    lifted = lift(record_source(HEAD + "for i in range(4):\n    h = h + 1")[0], 2)
+    with pytest.raises(InputError, match=r"Did you mean h_1@before or h_1\?"):
+        lifted.resolve(name)
+
+
 def test_the_first_step_of_a_long_run_needs_no_flag():
     run, _ = record_source(HEAD + "for i in range(200_000):\n    k = h + i")
     assert replay(lift(run, 0), {"h:0": 1})["k:0"].tolist() == [1] * 6

@@ -8,6 +8,7 @@ from nbdebug.graph.graph import Operation, Tensor
 from nbdebug.run.errors import TensorLookupError
 from nbdebug.run.injection import fitted
 from nbdebug.run.lookup import find_output
+from nbdebug.run.model import Node
 from nbdebug.run.names import parse_tensor_name
 from nbdebug.run.run import Run
 from nbdebug.stepper.lifting.builder import GraphBuilder
@@ -37,6 +38,7 @@ class Lifted:
             return own
         if text.endswith("]"):
             wanted = self._run.tensor(text)
+            node = wanted.node
             found = [wanted] if wanted in self._shown else []
         else:
             node, slot = find_output(self._run, parse_tensor_name(own))
@@ -44,8 +46,19 @@ class Lifted:
             found.sort(key=lambda tensor: self._shown[tensor].op.name in self.inputs)
         if not found:
             part = "the replay" if self.step is None else f"step {self.step}"
-            raise TensorLookupError(f"{text} is neither computed nor read in {part}.")
+            raise TensorLookupError(
+                f"{text} is neither computed nor read in {part}.{self._others(node)}"
+            )
         return self._shown[found[0]].name
+
+    def _others(self, node: Node) -> str:
+        """A hint that names the step's own values of a node, or of the variable that it starts."""
+        names = [
+            shown.op.name
+            for tensor, shown in self._shown.items()
+            if tensor.node is node or tensor.node.attributes.get("variable") == node.name
+        ]
+        return f" Did you mean {' or '.join(names[:3])}?" if names else ""
 
     def wrap(self, name: str, array: Any) -> Any:
         """A value to inject, with the type and memory order of the one that it replaces."""
