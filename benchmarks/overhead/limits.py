@@ -16,7 +16,7 @@ x = np.ones(16)
 LONG_RUNS = {
     "many_steps": "for step in range({ops} // 2):\n    x = np.cos(x) * 0.5",
     "one_step": "for step in [0]:\n    for _ in range({ops} // 2):\n        x = np.cos(x) * 0.5",
-    "recursion": "xs = [descend(x, 2000).shape for _ in range({ops} // 6000)]",
+    "recursion": "xs = [descend(x, 2000).shape for _ in range({ops} // 4000)]",
 }
 HUGE = """
 big = np.ones(250_000_000)
