@@ -195,7 +195,7 @@ class LiveArrays:
         survivors = 0
         entries: list[Any] = list(self.entries.values())
         for entry in [e for e in entries if e.__callback__ is None]:  # the dead have none either
-            if self.entries.get(entry.key) is not entry:
+            if id(self.entries.get(entry.key)) != id(entry):
                 continue
             if (array := entry()) is None:
                 self.entries.pop(entry.key, None)
