@@ -79,6 +79,13 @@ GOES_ON = {
     "empty_like": "y = np.empty_like(h)\ny[:] = h\nz = y + 1",
     "copies": "import copy\ny = copy.deepcopy([x, h])[1] + copy.copy(h)",
     "a checkpoint": "import copy\nbest = copy.deepcopy({'h': h})\ny = h + 1",
+    "an operand as out": "np.maximum(h, 5, out=h)\nnp.subtract(x, h, out=h)\ny = h + 1",
+    "out by position": "np.clip(h, 0, 12, h)\ny = h + 1",
+    "a log's length": "log = {'a': []}\nlog['a'].append(float(h[0]))\ny = h * len(log['a'])",
+    "a library call not made": (
+        "import statistics\ndef f(a):\n    return a + 1\np = f(h)\nif len(x) > 9:\n"
+        "    if statistics.correlation(p, h.cumsum()) > 0.5:\n        x = 0\ny = h + 1"
+    ),
     "np.empty": "y = np.empty(6)\ny[:3] = h[:3]\ny[3:] = 0\nz = y + 1",
 }
 STOPS = {
@@ -106,6 +113,11 @@ STOPS = {
     ),
     "a dict for a library": ("import json\ny = x * len(json.dumps({'a': h[1]}))", "y = x"),
     "a generator for a library": ("import math\ny = x * math.fsum(v for v in h)", "y = x"),
+    "a named dict": (
+        "import json\ndef f(a):\n    return {'a': a}\nd = f(h[1])\ny = x * len(json.dumps(d))",
+        "y = x",
+    ),
+    "an entry's length": ("log = []\nlog.append(str(h[1]))\ny = x * len(log[0])", "y = x"),
     "map": ("a, b = map(np.tanh, (h, x))\ny = a + 1", "y = a"),
     "getattr": (MODEL + "model.s = float(h[0])\ny = x * (getattr(model, 's') + 1)", "y = x"),
     "a text file": (

@@ -79,6 +79,14 @@ class CodeIndex:
             keys += [(function, name) for name in names]
         return keys
 
+    def is_in_len(self, load: ast.AST, container: ast.AST) -> bool:
+        """Whether a name is read only to count this container, as `log` in `len(log["loss"])`."""
+        while isinstance(self.parent[load], ast.Subscript):
+            load = self.parent[load]
+        call = self.parent[load]
+        is_len = isinstance(call, ast.Call) and called_name(call) == "len"
+        return is_len and ast.dump(load) == ast.dump(container)
+
     def _add_tree(self, tree: ast.AST, file: str, source: Source) -> None:
         self.function_of[tree] = None
         shared: list[tuple[Function, str]] = []

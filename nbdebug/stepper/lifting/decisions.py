@@ -119,18 +119,19 @@ class _Search:
         if not self._decisions.side_of_loop(node) and not (on_truth and self._best):
             self._best = Decision(self._code.span_of.get(node), on_truth)
 
-    def _hold(self, key: Key | None, form: Form) -> None:
+    def _hold(self, key: Key | None, form: Form, appended_to: ast.AST | None = None) -> None:
         for load in self._code.loads[key] if key else ():
-            if self._decisions.side_of_loop(load) < 1:
+            is_counted = appended_to is not None and self._code.is_in_len(load, appended_to)
+            if self._decisions.side_of_loop(load) < 1 and not is_counted:
                 self._carry(load, form)
 
-    def _fill(self, key: Key | None, form: Form) -> None:
+    def _fill(self, key: Key | None, form: Form, appended_to: ast.AST | None = None) -> None:
         """The value is put into an existing container, which may have other names."""
         keys = [key]
         while keys:
-            if (key := keys.pop()) and (key, form) not in self._seen:
-                self._seen.add((key, form))
-                self._hold(key, form)
+            if (key := keys.pop()) and (key, form, appended_to) not in self._seen:
+                self._seen.add((key, form, appended_to))
+                self._hold(key, form, appended_to)
                 keys += map(self._code.key, self._code.origins[key])
 
     def _bind(self, target: ast.AST, form: Form) -> None:
@@ -231,7 +232,8 @@ class _Search:
             self._decide(call)
         if isinstance(call.func, ast.Attribute) and node is not call.func:
             if name in _ADDING or (is_python and not is_own):
-                self._fill(code.key(call.func.value), form)
+                owner = call.func.value
+                self._fill(code.key(owner), form, owner if name == "append" else None)
         elif name in _ADDING and call.args:
             self._fill(code.key(call.args[0]), form)
         if not is_own and (is_python or self._is_opaque(node, call)):
@@ -250,12 +252,34 @@ class _Search:
             return not (isinstance(first, ast.Lambda) or getattr(first, "id", 0) in code.functions)
         if node is call.func or code.span_of[call] in self._decisions.in_run:
             return False
-        owner = call.func
-        while isinstance(owner, ast.Attribute):
-            owner = owner.value
-        is_imported = isinstance(owner, ast.Name) and owner.id in code.imported
-        is_plain = name in _HANDING_BACK | _ADDING or hasattr(builtins, name)
-        return not is_plain and (is_imported or owner is not call.func) and not _is_numpy(owner)
+        if name in _HANDING_BACK | _ADDING or hasattr(builtins, name) or _is_numpy(call):
+            return False
+        is_library = isinstance(call.func, ast.Attribute) or name in code.imported
+        return is_library and not self._is_bare(node, {})
+
+    def _is_bare(self, node: ast.AST | None, seen: dict[Key, bool]) -> bool:
+        """Whether an expression is surely a tensor itself, and not something that holds one."""
+        code = self._code
+        if node is not None and code.span_of.get(node) in self._decisions.in_run:
+            return True
+        match node:
+            case ast.BinOp(left, _, right):
+                return self._is_bare(left, seen) or self._is_bare(right, seen)
+            case ast.Subscript(value) | ast.Attribute(value, "T"):
+                return self._is_bare(value, seen)
+            case ast.Name() if (key := code.key(node)) and code.origins[key]:
+                sources: list[ast.expr | None] = [*code.origins[key]]
+            case ast.Call() if functions := code.functions.get(name := called_name(node) or "-"):
+                key = "call", name
+                sources = [n.value for f in functions for n in ast.walk(f) if type(n) is ast.Return]
+            case ast.Call(ast.Attribute(owner)):
+                return _is_numpy(node) or self._is_bare(owner, seen)
+            case _:
+                return False
+        if key not in seen:
+            seen[key] = True  # a cycle, as in `h = h + 1`, rests on its other sources
+            seen[key] = bool(sources) and all(self._is_bare(source, seen) for source in sources)
+        return seen[key]
 
     def _may_have_raised(self, call: ast.Call) -> bool:
         """A call that raised is not in the record, and might now succeed."""
@@ -280,7 +304,10 @@ class _Search:
             self._carry(call, form)
 
 
-def _is_numpy(owner: ast.AST) -> bool:
+def _is_numpy(call: ast.Call) -> bool:
+    owner = call.func
+    while isinstance(owner, ast.Attribute):
+        owner = owner.value
     return isinstance(owner, ast.Name) and owner.id in ("np", "numpy")
 
 

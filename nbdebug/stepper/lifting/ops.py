@@ -51,7 +51,9 @@ class Op:
     def compute(self, operands: Sequence[Any]) -> list[Any]:
         """The outputs. The written operands are really written; no other can be."""
         assert self.function is not None
-        given = [with_access(value, at in self.written) for at, value in enumerate(operands)]
+        inputs = self.execution.inputs
+        written = [inputs[at] for at in self.written]  # `np.exp(a, out=a)` has `a` twice
+        given = [with_access(value, inputs[at] in written) for at, value in enumerate(operands)]
         arguments = _filled(self.execution.arguments, iter(given))
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
