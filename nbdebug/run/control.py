@@ -8,11 +8,10 @@ from nbdebug.run import filters
 from nbdebug.run.debug_ops import DebugOp
 from nbdebug.run.errors import compile_regex
 from nbdebug.run.live import LoopLog, NodeLog, Output, Pass, Step
-from nbdebug.run.model import Array
 from nbdebug.run.names import IDENTITY
 from nbdebug.run.options import RecordOptions
 from nbdebug.run.selection import Selection
-from nbdebug.run.values import Seen
+from nbdebug.run.values import Seen, read_only
 
 
 class StopRun(BaseException):
@@ -100,7 +99,7 @@ class Control:
                 node.name, output.slot, IDENTITY, timestamp, node.device, output.layout.nbytes
             )
             try:
-                passed = bool(self.filter(info, _read_only(seen.elements)))
+                passed = bool(self.filter(info, read_only(seen.elements)))
             except Exception as error:
                 passed, self.filter = False, None
                 self.notes.append(
@@ -109,9 +108,3 @@ class Control:
                 )
         if passed:
             self.halt = Halt(output, output.where)
-
-
-def _read_only(array: Array) -> Array:
-    view = array.view()
-    view.flags.writeable = False
-    return view

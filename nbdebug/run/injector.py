@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from nbdebug.run import active
 from nbdebug.run.control import StopRun
 from nbdebug.run.errors import InputError, suggest
 from nbdebug.run.injection import Injection, fitted, same_bits
@@ -25,15 +24,6 @@ class Injector:
         self.error: InputError | None = None
         self._recorder = recorder
         self._injections = injections
-        # A bare name is a top-level one, unless the last run shows that it stands for a longer one.
-        last = active.last_run()
-        known = [*last.nodes, *last.aliases] if last else []
-        self._by_ending = {
-            injection
-            for injection in injections
-            if injection.node not in known
-            and ("/" in injection.node or any(n.endswith(f"/{injection.node}") for n in known))
-        }
         self._matched: dict[Injection, str] = {}
         self._counts: Counter[Injection] = Counter()
 
@@ -67,9 +57,9 @@ class Injector:
     def _matches(self, injection: Injection, name: str) -> bool:
         if injection in self._matched:
             return self._matched[injection] == name
-        if name == injection.node or (
-            injection in self._by_ending and name.endswith(f"/{injection.node}")
-        ):
+        # A bare name is a top-level one: the first op to end in it may not be the one meant.
+        is_ending = "/" in injection.node and name.endswith(f"/{injection.node}")
+        if name == injection.node or is_ending:
             self._matched[injection] = name
         return injection in self._matched
 

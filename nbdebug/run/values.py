@@ -85,6 +85,12 @@ def permanent(array: Array) -> Array:
     return array
 
 
+def read_only(value: Any) -> Array:
+    view = np.asarray(value).view()
+    view.flags.writeable = False
+    return view
+
+
 def snapshot_bytes(array: Array) -> int:
     return 0 if id(array) in _permanent else without_repeats(array).nbytes
 

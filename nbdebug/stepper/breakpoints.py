@@ -12,6 +12,7 @@ from nbdebug.run.errors import InputError, TensorLookupError, nearest
 from nbdebug.run.filters import DumpInfo, TensorFilter, registered_filters, resolve_filter
 from nbdebug.run.model import CPU
 from nbdebug.run.names import IDENTITY
+from nbdebug.run.values import read_only
 from nbdebug.stepper.closure import Unit
 from nbdebug.stepper.machine import Machine
 from nbdebug.stepper.program import Program
@@ -35,8 +36,7 @@ class Breakpoint(NamedTuple):
             value = machine.known(name) if machine.program.is_shown(tensor.op) else None
             if value is DEAD or not isinstance(value, np.ndarray | np.generic | int | float):
                 continue
-            array = np.asarray(value).view()
-            array.flags.writeable = False
+            array = read_only(value)
             node = name.rpartition(":")[0]
             info = DumpInfo(node, tensor.value_index, IDENTITY, 0, CPU, array.nbytes)
             try:

@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from nbdebug.graph.state import DEAD
 from nbdebug.run.errors import InputError
 from nbdebug.run.injection import same_bits
 from nbdebug.run.model import Array
+from nbdebug.run.values import read_only
 from nbdebug.stepper.machine import Machine
 from nbdebug.stepper.overrides import Override
 from nbdebug.stepper.program import Program
@@ -92,11 +91,7 @@ class WhatIf:
 
 
 def _read_only(value: Any) -> Array | None:
-    if value is None:
-        return None
-    array = np.asarray(value).view()
-    array.flags.writeable = False
-    return array
+    return None if value is None else read_only(value)
 
 
 def _is_same(first: Any, second: Any) -> bool:

@@ -112,10 +112,11 @@ def test_an_unquoted_expression_gets_a_hint():
         parser.parse(split_words("--inject h=h + 1"))
 
 
-def test_a_short_name_that_the_last_run_knows_is_enough():
-    program = HEAD + FUNCTION + "out = f(x)"
-    record_source(program)
-    assert not record_source(program, inject="e=0")[1]["out"].any()
+def test_what_a_name_means_does_not_depend_on_the_last_run():
+    helper = "import numpy as np\ndef f(x):\n    z = x * 2\n    return z + 1\nr = f(np.ones(2))\n"
+    record_source(helper)
+    _, found = record_source(helper + "z = r * 3", inject={"z": 0})
+    assert (found["r"].tolist(), found["z"].tolist()) == ([3, 3], [0, 0])
 
 
 def test_injection_into_a_graph():

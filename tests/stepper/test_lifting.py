@@ -130,6 +130,21 @@ STOPS = {
         "m = np.diag(h - 3)\ntry:\n    y = np.linalg.cholesky(m)\nexcept Exception:\n    y = m * 0",
         "cholesky",
     ),
+    "deque": ("import collections\nq = collections.deque([h[0]])\ny = x * max(q[0], 3.0)", "max"),
+    "caught in a helper": (
+        "def f(m):\n    return np.linalg.cholesky(m)\n"
+        "try:\n    y = f(np.diag(h - 3))\nexcept Exception:\n    y = x * 0",
+        "cholesky",
+    ),
+    "dict key": ("y = x * {2.0: 1.0}.get(h[0], 5.0)", "get"),
+    "percent": ("y = x * float('%.1f' % h[0])", "y = x"),
+    "write of nothing": ("np.nan_to_num(h, copy=False)\ny = h + 1", "nan_to_num"),
+    "closure": ("s = h.max()\ny = np.vectorize(lambda r: r * s)(x) + 1", "vectorize"),
+    "named tuple": (
+        "import collections\nP = collections.namedtuple('P', 'a b')\np = P(h[0], 1)\n"
+        "y = x * max(p[0], 3.0)",
+        "max",
+    ),
     "in a helper": ("def pick(a, b):\n    return max(a, b)\ny = x * pick(h[0], x[2])", "max"),
 }
 

@@ -45,6 +45,11 @@ _SINKS = (
     *("numpy.save", "numpy.shape", "numpy.result_type"),
 )
 _CONVERSIONS = ("builtins.", "numpy.ndarray.to", "numpy.array2string", "numpy.array_")
+# Any other call that is not pure may read a file, a closure or an object that holds an array.
+_SELF_CONTAINED = (
+    *("numpy.random.", "numpy.ndarray.", "numpy.ma.", "numpy.testing.", "numpy.empty"),
+    *("numpy.array2string", "numpy.array_", "numpy.may_share_memory", "numpy.shares_memory"),
+)
 
 # With no integer among their tensors, the shapes of these follow from their operands' shapes.
 _FIXED_SHAPE = words(
@@ -84,6 +89,10 @@ _PUBLIC_HOMES = {"numpy.lib.sliding_window_view": "numpy.lib.stride_tricks"}
 
 def is_sink(callee: str) -> bool:
     return callee.startswith(_SINKS)
+
+
+def reads_only_arguments(callee: str) -> bool:
+    return callee.startswith(_SELF_CONTAINED)
 
 
 def is_conversion(callee: str) -> bool:

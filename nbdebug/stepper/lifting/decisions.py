@@ -13,6 +13,9 @@ import builtins
 from enum import Enum, auto
 from typing import NamedTuple
 
+import numpy as np
+
+from nbdebug.capture.op_types import NUMPY_OPTIONAL_WRITERS
 from nbdebug.run.run import Run
 from nbdebug.run.source import Span
 from nbdebug.stepper.lifting.callees import words
@@ -24,9 +27,10 @@ _SHOWING = words(
 )
 _DESCRIBING = words("callable dtype hasattr id isinstance len ndim shape size type")
 _COMPARING = words(
-    """bisect bisect_left bisect_right Counter count filter heapify heappop heappush heappushpop
-    heapreplace index insort max min nlargest nsmallest remove set sort sorted"""
+    """bisect bisect_left bisect_right Counter count filter groupby heapify heappop heappush
+    heappushpop heapreplace index insort max min nlargest nsmallest remove set sort sorted"""
 )
+_LOOKING_UP = words("get pop setdefault")
 _ADDING = words("add append appendleft extend insert put setattr setdefault update")
 _HANDING_BACK = words(
     """array asanyarray asarray ascontiguousarray atleast_1d atleast_2d chain deque get getattr
@@ -57,6 +61,8 @@ class Decisions:
         self.in_step = {node.span for node in ops}
         self.in_run = {node.span for node in run.nodes.values() if node.callee}
         self.has_gaps = any(unseen.kind in ("untapped", "idle") for unseen in run.unseen)
+        # A table's columns, and whatever pandas computes from them, come back as feeds.
+        self.has_tables = any(unseen.name == "pandas" for unseen in run.unseen)
         start = step.loop.span[:3] if step.loop and step.loop.span else None
         loops = (n for n, span in self.code.span_of.items() if span[:3] == start)
         self._loop = next((n for n in loops if isinstance(n, ast.stmt)), None)
@@ -184,7 +190,10 @@ class _Search:
             case ast.Attribute(attr=name) if name in _DESCRIBING:
                 pass
             case ast.Compare(ops=ops) if all(isinstance(op, ast.Is | ast.IsNot) for op in ops):
-                pass
+                if any(isinstance(getattr(one, "value", None), bool) for one in parent.comparators):
+                    self._decide(parent)  # `ok is True`
+            case ast.BinOp(ast.Constant(str()), ast.Mod()):
+                self._carry(parent, Form.PYTHON)
             case ast.Compare(ops=ops) if ops[1:] or isinstance(ops[0], ast.In | ast.NotIn):
                 self._decide(parent)
             case ast.Subscript(ctx=ast.Store()):
@@ -197,7 +206,7 @@ class _Search:
     def _unrecorded(self, node: ast.AST, parent: ast.expr, form: Form) -> None:
         decisions = self._decisions
         if isinstance(parent, ast.Subscript) and node is parent.slice:
-            if form is not Form.ARRAY:
+            if form is not Form.ARRAY or self._is_caught(parent):
                 self._decide(parent)
         elif form in (Form.PYTHON, Form.INTEGER):
             is_operator = isinstance(parent, ast.BinOp | ast.UnaryOp | ast.Compare)
@@ -205,7 +214,7 @@ class _Search:
         elif not isinstance(parent, ast.BinOp | ast.UnaryOp | ast.Compare) or any(
             isinstance(child, ast.List | ast.Tuple) for child in ast.iter_child_nodes(parent)
         ):
-            self._carry(parent, form)
+            self._carry(parent, Form.PYTHON if isinstance(parent, ast.Compare) else form)
         elif decisions.has_gaps and self._code.span_of[parent] not in decisions.in_run:
             self._decide(parent)  # it may have run untapped; otherwise it did not run at all
 
@@ -217,10 +226,14 @@ class _Search:
         if not is_own and (name in _SHOWING or (name in _DESCRIBING and form is not Form.PYTHON)):
             return
         is_reduction = is_recorded and (form is Form.ARRAY or isinstance(call.func, ast.Attribute))
-        if name in _COMPARING and is_builtin_style and not is_reduction:
+        is_key = name in _LOOKING_UP and node in call.args[:1] and form is not Form.ARRAY
+        is_compared = name in _COMPARING and (is_builtin_style or not hasattr(np, name))
+        if is_key or (is_compared and not is_reduction):
             self._decide(call)
         if self._consumes(call, form):
             return
+        if f"numpy.{name}" in NUMPY_OPTIONAL_WRITERS and (call.keywords or call.args[1:]):
+            self._decide(call)  # a write in place that changed nothing leaves no record
         if node is not call.func:
             for key in code.receivers(call, node):
                 self._hold(key, form)
@@ -228,7 +241,9 @@ class _Search:
         # A global function whose source is not in the Run has no array op, but may compare.
         callee = code.key(call.func)
         is_unseen = call in code.indirect and callee == (None, name) and callee not in code.assigned
-        if (is_unseen and form is not Form.ARRAY) or (not is_own and self._may_have_raised(call)):
+        is_named = isinstance(call.func, ast.Attribute) or name in code.imported
+        is_library = is_named and not is_own and name not in _ADDING
+        if (is_unseen and form is not Form.ARRAY) or (is_library and self._is_caught(call)):
             self._decide(call)
         if isinstance(call.func, ast.Attribute) and node is not call.func:
             if name in _ADDING or (is_python and not is_own):
@@ -240,6 +255,8 @@ class _Search:
             self._carry(call, Form.PYTHON)
         elif node is call.func or name in _HANDING_BACK or (not is_own and hasattr(builtins, name)):
             self._carry(call, form)
+        elif is_own and name not in code.functions:
+            self._carry(call, form)  # it may be a class, such as a named tuple, that holds it
 
     def _is_opaque(self, node: ast.AST, call: ast.Call) -> bool:
         """Whether a library may compute with a value unseen: from a dict, a generator, a callback.
@@ -281,13 +298,16 @@ class _Search:
             seen[key] = bool(sources) and all(self._is_bare(source, seen) for source in sources)
         return seen[key]
 
-    def _may_have_raised(self, call: ast.Call) -> bool:
-        """A call that raised is not in the record, and might now succeed."""
-        node: ast.AST = call
-        while node in self._code.parent and not isinstance(node, Function):
-            node, child = self._code.parent[node], node
-            if isinstance(node, ast.Try) and node.handlers and child in node.body:
-                return isinstance(call.func, ast.Attribute) and called_name(call) not in _ADDING
+    def _is_caught(self, start: ast.AST) -> bool:
+        """An op that raised is not in the record, and might now succeed."""
+        code, pending, seen = self._code, [start], set()
+        while pending:
+            if (node := pending.pop()) in seen or node not in code.parent:
+                continue
+            seen.add(node)
+            if _catches(parent := code.parent[node], node):
+                return True
+            pending += code.mentions(parent) if isinstance(parent, Function) else [parent]
         return False
 
     def _return(self, node: ast.AST, form: Form) -> None:
@@ -309,6 +329,16 @@ def _is_numpy(call: ast.Call) -> bool:
     while isinstance(owner, ast.Attribute):
         owner = owner.value
     return isinstance(owner, ast.Name) and owner.id in ("np", "numpy")
+
+
+def _catches(statement: ast.AST, child: ast.AST) -> bool:
+    match statement:
+        case ast.Try(body, handlers) if child in body:
+            return any(getattr(one.type, "id", "") != "KeyboardInterrupt" for one in handlers)
+        case ast.With(items, body) if child in body:
+            managers = (item.context_expr for item in items)
+            return any(isinstance(m, ast.Call) and called_name(m) == "suppress" for m in managers)
+    return False
 
 
 def _is_tested(node: ast.AST, parent: ast.AST) -> bool:

@@ -45,7 +45,7 @@ class Guarding:
         elif done.frozen and node.callee != "numpy.empty_like":  # which reads no values
             self._guard_operands(done, operands, node.span, f"{what} {done.frozen}.")
         is_feed = node.op_type == "Feed"
-        if done.sees_all or (is_feed and self._decisions.has_gaps):
+        if done.sees_all or (is_feed and (self._decisions.has_gaps or self._decisions.has_tables)):
             suspects = list(self._unguarded)
         else:
             # An element that Python took from an array, as in `for value in array`, has no edge.

@@ -24,7 +24,7 @@ class Lifted:
     def __init__(self, run: Run, step: Step) -> None:
         built = GraphBuilder(run, step)
         draft = built.draft
-        self.graph, self.sources = draft.graph, run.sources
+        self.graph = draft.graph
         self.loop, self.step = step.loop, step.number
         self.executions, self.inputs = built.executions, built.inputs
         self._run, self._shown, self._recorded = run, draft.shown, draft.recorded

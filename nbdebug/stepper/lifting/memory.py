@@ -9,6 +9,7 @@ import numpy as np
 
 from nbdebug.run.model import Array
 from nbdebug.run.placements import address_of
+from nbdebug.run.values import read_only
 
 
 def root_of(value: Any) -> Array | None:
@@ -47,11 +48,7 @@ def on_copies(operands: Sequence[Any], written: Sequence[int]) -> list[Any]:
 def with_access(value: Any, writable: bool) -> Any:
     if not isinstance(value, np.ndarray) or value.flags.writeable == writable:
         return value
-    if writable:
-        return moved(value, value)
-    view = value.view()
-    view.flags.writeable = False
-    return view
+    return moved(value, value) if writable else read_only(value)
 
 
 def fills(view: Array, root: Array) -> bool:

@@ -13,7 +13,7 @@ from nbdebug.run.injection import same_bits
 from nbdebug.run.model import Array, Execution, Placement, Rewritten, Tensor, operands_in
 from nbdebug.run.run import Run
 from nbdebug.run.values import snapshot
-from nbdebug.stepper.lifting.callees import is_sink
+from nbdebug.stepper.lifting.callees import is_sink, reads_only_arguments
 from nbdebug.stepper.lifting.memory import fills, moved, placed, root_of, with_access
 from nbdebug.stepper.lifting.ops import Op, has_opaque_argument
 from nbdebug.stepper.lifting.steps import Step
@@ -198,7 +198,7 @@ class Rehearsal:
     def _freeze(self, done: Rehearsed, operands: list[Any]) -> None:
         op, execution = done.op, done.op.execution
         values = [recorded_value(tensor) for tensor in execution.outputs]
-        is_foreign = op.function is None and not execution.node.callee.startswith("numpy.")
+        is_foreign = op.function is None and not reads_only_arguments(execution.node.callee)
         done.sees_all = is_foreign or has_opaque_argument(execution) or self._touches_tangle(op)
         try:
             if any(value is None for value in (*values, *operands)) and op.targets:
