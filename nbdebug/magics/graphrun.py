@@ -92,7 +92,7 @@ class GraphRun(Magics):
         if added[0].is_blank and not arguments.debug_op:
             added = []
         self.watches = list(dict.fromkeys([*([] if arguments.clear else self.watches), *added]))
-        listed = "\n".join(f"%watch {watch}" for watch in self.watches)
+        listed = "\n".join(f"Watching: {watch}" for watch in self.watches)
         print(listed or "No watches, so every tensor is watched.")
 
     @contextmanager

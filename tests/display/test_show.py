@@ -164,3 +164,12 @@ def test_what_cannot_be_shown_says_why(result, keywords, message):
     assert output.kernel_shell() is None
     with pytest.raises(InputError, match=message):
         nbdebug.show(result, **keywords)
+
+
+@pytest.mark.parametrize(
+    ("value", "facts"),
+    [("np.float64(2) * 2", "float64 scalar, equal to 4"), ("np.arange(5.0)", "of shape 5, from 0")],
+)
+def test_a_stop_says_what_the_tensor_holds(value, facts, capsys):
+    nbdebug.show(record_source(f"import numpy as np\nh = {value}", till_filter_pass="max>3")[0])
+    assert facts in capsys.readouterr().out

@@ -197,9 +197,12 @@ def bad_elements(tensor: Tensor) -> str:
 
 
 def _extent(tensor: Tensor) -> str:
-    text, summary = f"{tensor.dtype} {formatting.shape(tensor.shape)}", tensor.summary
-    if summary is None or summary.min is None:
+    shape = formatting.shape(tensor.shape)
+    text = f"{tensor.dtype} of shape {shape}" if tensor.shape else f"{tensor.dtype} {shape}"
+    if (summary := tensor.summary) is None or summary.min is None:
         return text
+    if summary.min == summary.max:
+        return f"{text}, equal to {formatting.number(summary.min)}"
     return f"{text}, from {formatting.number(summary.min)} to {formatting.number(summary.max)}"
 
 
