@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from nbdebug.analysis.faults import value_findings
+from nbdebug.analysis.faults.lineage import Lineage
 from nbdebug.analysis.faults.words import counted
 from nbdebug.analysis.findings import SEVERITIES, Finding
 from nbdebug.analysis.speed import speed_findings
@@ -10,6 +11,7 @@ from nbdebug.run.errors import InputError
 from nbdebug.run.run import Run
 
 _MOST_NAMED = 4
+_NEED_VALUES = "changed views, partly dead layers and products that underflow may have been missed"
 
 
 def diagnose(run: Run) -> list[Finding]:
@@ -19,7 +21,8 @@ def diagnose(run: Run) -> list[Finding]:
             f"diagnose takes a Run, not a {type(run).__name__}. "
             "Record one with %%graphrun or nbdebug.record, then pass nbdebug.last_run()."
         )
-    findings = [*value_findings(run), *speed_findings(run)]
+    lineage = Lineage(run)
+    findings = [*value_findings(lineage), *speed_findings(run, lineage)]
     return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
 
 
@@ -49,9 +52,11 @@ def _blind_spots(run: Run) -> list[str]:
         names = _listed(list(dict.fromkeys(unread)))
         sentences.append(f"Not read, being memory-mapped or of Python objects: {names}.")
     if run.selective:
+        sentences.append(f"Only watched tensors were kept, so {_NEED_VALUES} in the others.")
+    elif unkept := {t.node for t in run.all_tensors if t.missing in ("budget", "too_large")}:
         sentences.append(
-            "Only watched tensors were kept, so changed views, partly dead layers and products "
-            "that underflow may have been missed in the others."
+            f"Values of {counted(len(unkept), 'op')} did not fit in the memory budget, so "
+            f"{_NEED_VALUES} there. Raise `--budget` to check them."
         )
     if run.stop or run.failure:
         sentences.append("The program ended early, and what did not run was not checked.")

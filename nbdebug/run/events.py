@@ -109,9 +109,12 @@ class EventLog:
         contact = Contact(self._reader, record, result, overwritten)
         if (pattern := contact.pattern()) in record.log.patterns:
             return
+        is_leak = any(type(old) is tuple and old[0] == pattern[0] for old in record.log.patterns)
         record.log.patterns.add(pattern)
         if not contact.made:
             self._retention.pin(record, results)
+            if is_leak:  # what it used to drop it now lets through, or the reverse
+                self._retention.pin_causes(record)
             self.events.append(LiveEvent("nonfinite", record, (), contact.details()))
             return
         self.add("nonfinite", record, results, overwritten, **contact.details())

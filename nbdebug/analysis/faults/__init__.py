@@ -15,7 +15,6 @@ from nbdebug.analysis.faults.nonfinite import bad_values
 from nbdebug.analysis.faults.promotion import widened_floats
 from nbdebug.analysis.findings import Finding
 from nbdebug.run.model import Node
-from nbdebug.run.run import Run
 
 # In the order in which findings of equal severity are listed.
 _RULES = (
@@ -33,9 +32,8 @@ _SYMPTOMS = ("exception", "nan", "inf")
 _TRENDS = ("exploding", "vanishing")
 
 
-def value_findings(run: Run) -> list[Finding]:
-    lineage = Lineage(run)
-    rules = _RULES if run.mode == "debug" else (failing_op,)  # `-p` looks at no values
+def value_findings(lineage: Lineage) -> list[Finding]:
+    rules = _RULES if lineage.run.mode == "debug" else (failing_op,)  # `-p` looks at no values
     findings = _one_a_place([finding for rule in rules for finding in rule(lineage)])
     for symptom in [each for each in findings if _is_symptom(each)][::-1]:
         if any(each is symptom for each in findings):

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.lineage import Lineage, finding_at, may_write, target_of, tensor_of
 from nbdebug.analysis.faults.second_names import Alias, second_names, writer_of
+from nbdebug.analysis.faults.slices import edited_slices
 from nbdebug.analysis.findings import Finding
 from nbdebug.run.checks import ops
 from nbdebug.run.model import Event, Execution, Node, Rewritten, Tensor, operands_in
@@ -30,6 +31,7 @@ def changed_aliases(lineage: Lineage) -> Iterator[Finding]:
         *second_names(lineage, writers),
         *_self_differences(lineage),
         *_repeated_items(lineage),
+        *edited_slices(lineage, writers),
     ]
     told: set[object] = set()
     for alias in found:

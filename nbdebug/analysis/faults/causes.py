@@ -47,7 +47,7 @@ def story_of(origin: Origin, parents: list[Origin]) -> Story:
     """`parents` are the origins of the infs that reach a NaN's op."""
     reason, lineage = reasons.reason_for(origin), origin.lineage
     culprit, trait = reason.culprit, reason.trait
-    if trait is None and origin.way in (Way.OVERFLOW, Way.INVALID):
+    if trait is None and (origin.way is Way.OVERFLOW or origin.has_huge_operand):
         return _growth(origin, reason.remedy)
     if culprit is None or trait is None or not is_operand(culprit.argument):
         return Story((), reason.remedy)
@@ -112,12 +112,7 @@ def _origin_at(lineage: Lineage, spot: Spot, parents: list[Origin]) -> Origin | 
             return parent
     execution = lineage.maker(spot.tensor)
     noted = next((parent for parent in parents if parent.node is spot.tensor.node), None)
-    if execution is None or noted is None:
-        return None
-    count, first = bad_elements(spot.tensor, "inf")
-    return replace(
-        noted, execution=execution, tensor=spot.tensor, count=count, first=first, arrays=()
-    )
+    return noted.at(execution) if execution and noted else None
 
 
 def _narrowed(marker: Origin, nan: Origin) -> Origin:
@@ -174,7 +169,8 @@ def _stage(spot: Spot, trait: Trait) -> Finding:
         details["count"], details["first_index"] = bad_elements(tensor, "inf")
     elif tensor.value is not None and (mask := np.asarray(trait.test(tensor.value))).any():
         details["count"], details["first_index"] = int(mask.sum()), tuple(first_index(mask))
-    message = f"It {_STATES[trait.kind]}"
+    is_stored = trait is ZERO and ops.is_store(tensor.node)
+    message = "It stores zero" if is_stored else f"It {_STATES[trait.kind]}"
     if spot.value is not None and trait.kind in ("negative", "out_of_range"):
         message += f", {words.readably(spot.value)}"
     if spot.at:

@@ -1,8 +1,8 @@
-"""Rectified layers that have stopped passing anything on."""
+"""Layers that have stopped passing anything on: rectifiers at zero, and saturated units."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from nbdebug.analysis.faults.lineage import Lineage, data_arguments, finding_at,
 from nbdebug.analysis.findings import Finding
 from nbdebug.run.checks import ops
 from nbdebug.run.checks.activations import RECTIFIERS
-from nbdebug.run.model import Node, Tensor, operands_in
+from nbdebug.run.checks.operands import first_index
+from nbdebug.run.model import Array, Node, Tensor, operands_in
 
 _AFFINE = ops.RESHAPES | ops.family("Add Transpose Cast")
 _NORMALISED = _AFFINE | ops.family("Sub Mul RealDiv FusedBatchNormV3 BatchNormalization")
@@ -19,6 +20,11 @@ _BETWEEN_LAYERS = _AFFINE | ops.family("Mul RealDiv MaxPool AvgPool Max Mean")
 _FEWEST_ROWS = 32  # a unit that is silent on fewer inputs may only be selective
 _MOST_DEAD = 0.8  # of the units; healthy layers are sparse too
 _MOST_BATCHES = 64
+# Each with the lower of its limits. The upper one is 1.
+_SQUASHERS = {"Tanh": -1, "Sigmoid": 0, "expit": 0, "RealDiv": 0, "Reciprocal": 0}
+_LOGISTIC = ops.family("Add Exp Neg Mul ClipByValue")
+_FLAT = 1e-3  # of the steepest slope
+_MOST_FLAT = 0.9  # of the values
 _REMEDY = "Lower the learning rate, scale the inputs or the bias, or use a leaky ReLU."
 
 
@@ -29,6 +35,10 @@ def dead_layers(lineage: Lineage) -> Iterator[Finding]:
         if node in starved:
             continue
         if finding := _wholly_dead(lineage, node) or _mostly_dead(lineage, node):
+            starved.update(lineage.downstream(node))
+            yield finding
+    for node in lineage.of_type(_SQUASHERS.keys()):
+        if node not in starved and (finding := _saturated(lineage, node)):
             starved.update(lineage.downstream(node))
             yield finding
 
@@ -54,10 +64,7 @@ def _is_layer(lineage: Lineage, node: Node) -> bool:
         sources += lineage.upstream(sources[0], through)
     if node in sources:
         return False  # a projection of its own last result
-    return all(
-        any(ops.operation(each) in ops.PRODUCTS for each in nodes)
-        for nodes in (sources, lineage.downstream(node, _BETWEEN_LAYERS))
-    )
+    return _products(sources) > 0 and _products(lineage.downstream(node, _BETWEEN_LAYERS)) > 0
 
 
 def _wholly_dead(lineage: Lineage, node: Node) -> Finding | None:
@@ -128,3 +135,57 @@ def _mostly_dead(lineage: Lineage, node: Node) -> Finding | None:
         count=count * (since.size // units),
         first_index=(*(0,) * (len(since.shape) - 1), int(silent.argmax())),
     )
+
+
+def _saturated(lineage: Lineage, node: Node) -> Finding | None:
+    """Training may drive units to their limits in the end. These were there almost at once."""
+    if node.totals.count < 2 or not _is_trained_squasher(lineage, node):
+        return None
+    kept = [tensor for tensor in lineage.outputs(node) if tensor.value is not None and tensor.size]
+    if not kept or _flat_share(kept[-1]) < _MOST_FLAT:
+        return None
+    early = (tensor for tensor in kept if tensor.index <= node.totals.count // 10)
+    since = next((tensor for tensor in early if _flat_share(tensor) >= _MOST_FLAT), None)
+    if since is None:
+        return None
+    flat, low = _flat(since), _SQUASHERS[ops.operation(node)]
+    step = "" if since.step is None else f" in step {since.step}"
+    return finding_at(
+        since,
+        "warning",
+        "dead_units",
+        f"{flat.mean():.0%} of the values of {words.code(node)} are at {low} or 1{step}, and "
+        f"{_flat_share(kept[-1]):.0%} at the end. Its slope there is almost zero, so hardly any "
+        "gradient passes through it.",
+        title=f"The units of {words.code(node)} are saturated",
+        remedy="Standardise the inputs, start from smaller weights, or lower the learning rate.",
+        count=int(flat.sum()),
+        first_index=tuple(first_index(flat)),
+    )
+
+
+def _is_trained_squasher(lineage: Lineage, node: Node) -> bool:
+    """Whether it takes a product, and feeds two: the next layer's, and that layer's gradient."""
+    is_written_out = ops.operation(node) in ("RealDiv", "Reciprocal")  # `1 / (1 + exp(-z))`
+    if is_written_out and not any(
+        ops.operation(each) == "Exp" for each in lineage.upstream(node, {"Add"})
+    ):
+        return False
+    before = lineage.upstream(node, _AFFINE | _LOGISTIC if is_written_out else _AFFINE)
+    direct, scaled = (lineage.downstream(node, via) for via in (_AFFINE, _AFFINE | {"Mul"}))
+    return _products(before) > 0 and _products(direct) > 0 and _products(scaled) > 1
+
+
+def _products(nodes: Iterable[Node]) -> int:
+    return sum(ops.operation(node) in ops.PRODUCTS for node in nodes)
+
+
+def _flat(tensor: Tensor) -> Array:
+    assert tensor.value is not None
+    low = _SQUASHERS[ops.operation(tensor.node)]
+    share = (tensor.value.real.astype(float) - low) / (1 - low)
+    return np.asarray(np.minimum(abs(share), abs(1 - share)) < _FLAT / 4)
+
+
+def _flat_share(tensor: Tensor) -> float:
+    return float(_flat(tensor).mean())

@@ -8,7 +8,7 @@ import numpy as np
 
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.lineage import Lineage, finding_at, tensor_of
-from nbdebug.analysis.faults.shapes import empty_cause, shape_cause
+from nbdebug.analysis.faults.shapes import empty_cause, shape_cause, sizer_of
 from nbdebug.analysis.findings import Finding
 from nbdebug.run.checks import ops
 from nbdebug.run.model import Array, Event, Execution, Tensor, operands_in
@@ -31,12 +31,11 @@ def failing_op(lineage: Lineage) -> Iterator[Finding]:
     text = failure.message.strip().partition("\n")[0]
     text = text if len(text) <= _LONGEST_MESSAGE else text[: _LONGEST_MESSAGE - 1] + "…"
     insight, remedy = _about_matrix(event) or _about_shapes(execution) or ("", "")
-    causes = {
-        cause.tensor: cause
-        for tensor in execution.inputs[:_MOST_OPERANDS]
-        if tensor.shape
-        for cause in [shape_cause(lineage, tensor) if tensor.size else empty_cause(tensor)]
-    }
+    arrays = [tensor for tensor in execution.inputs[:_MOST_OPERANDS] if tensor.shape]
+    sized = zip(arrays, _clash(execution), strict=False)
+    arrays += [sizer_of(lineage, tensor, size) for tensor, size in sized]
+    found = (shape_cause(lineage, each) if each.size else empty_cause(each) for each in arrays)
+    causes = {cause.tensor: cause for cause in found}
     yield finding_at(
         execution,
         "fault",
@@ -60,30 +59,32 @@ def _describe(tensor: Tensor) -> str:
     return f"{tensor.dtype}, shape {tensor.shape}{bad}"
 
 
-def _about_shapes(execution: Execution) -> tuple[str, str] | None:
+def _clash(execution: Execution) -> tuple[int, ...]:
+    """The two sizes that had to agree, one from each operand; nothing if that was not the fault."""
     op, shapes = ops.operation(execution.node), [t.shape for t in execution.inputs[:2]]
     if len(shapes) != 2 or not all(shapes):
-        return None
+        return ()
     left, right = shapes
     if op == "MatMul" and execution.node.callee.endswith(("matmul", "dot")):
         inner = right[-2] if len(right) > 1 else right[0]
-        if left[-1] == inner:
-            return None
-        fits = [
-            side
-            for side, (a, b) in (("right", (left[-1], right[-1])), ("left", (left[0], inner)))
-            if a == b
-        ]
-        remedy = f"The shapes would fit with the {fits[0]} operand transposed." if fits else ""
-        return f"The inner sizes of {left} and {right} differ: {left[-1]} and {inner}.", remedy
-    clashes = [(a, b) for a, b in zip(left[::-1], right[::-1], strict=False) if 1 != a != b != 1]
-    if op not in ops.ELEMENTWISE or not clashes:
+        return () if left[-1] == inner else (left[-1], inner)
+    pairs = zip(left[::-1], right[::-1], strict=False) if op in ops.ELEMENTWISE else ()
+    return next(((a, b) for a, b in pairs if 1 != a != b != 1), ())
+
+
+def _about_shapes(execution: Execution) -> tuple[str, str] | None:
+    if not (clash := _clash(execution)):
         return None
-    short, long = sorted(shapes, key=len)
+    left, right = (tensor.shape for tensor in execution.inputs[:2])
+    if ops.operation(execution.node) == "MatMul":
+        side = "right" if left[-1] == right[-1] else "left" if left[0] == clash[1] else ""
+        remedy = side and f"The shapes would fit with the {side} operand transposed."
+        return f"The inner sizes of {left} and {right} differ: {clash[0]} and {clash[1]}.", remedy
+    short, long = sorted((left, right), key=len)
     remedy = ""
     if len(short) < len(long) and long[: len(short)] == short:
         remedy = f"To match {short} with the leading axes, use `keepdims=True` or `x[..., None]`."
-    return f"Shapes line up from the right, where {clashes[0][0]} meets {clashes[0][1]}.", remedy
+    return f"Shapes line up from the right, where {clash[0]} meets {clash[1]}.", remedy
 
 
 def _about_matrix(event: Event) -> tuple[str, str] | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -30,6 +31,7 @@ _CHOOSERS = ops.family(
 _DROPPERS = ops.SELECTIONS | ops.family("Select select choose triu tril fill_diagonal putmask")
 _OVERWRITERS = ops.family("fill copyto place put Assign")
 _RANKERS = ops.family("ArgMax ArgMin argsort argpartition")
+_EDGES = {"searchsorted": 0, "digitize": 1, "histogram": 1}  # the operand with the bins
 _EXTREMES = ops.family("Max Min Maximum Minimum max min")
 # Each element of the result depends on a few neighbours at most, so a gap stays a gap.
 _LOCAL = ops.ELEMENTWISE | ops.MOVES | _DROPPERS | _OVERWRITERS | _AWARE
@@ -102,7 +104,8 @@ class Paths:
     def size(self) -> int:
         return len(self._readers)
 
-    def spread(self, origin: Origin) -> Spread:
+    def spread(self, origin: Origin, before: float = math.inf) -> Spread:
+        """Where the value goes, in executions with an id below `before`."""
         spread, kind = Spread(), origin.kind
         edges: dict[Node, set[Node]] = {}
         mixers: dict[Node, Execution | None] = {}
@@ -116,7 +119,7 @@ class Paths:
             for event, position in self._readers.get((node, kind), ()):
                 reader, op = event.execution, ops.operation(event.execution.node)
                 goes_on = kind in event.details["passes"][position]
-                if op in _SHAPE_ONLY or reader.node.kind == "final":
+                if op in _SHAPE_ONLY or reader.node.kind == "final" or reader.id >= before:
                     continue
                 if fate := self._fate(origin, carrier, event, position, goes_on):
                     spread.ends.append(End(fate, reader, carrier.mixer))
@@ -162,7 +165,7 @@ class Paths:
         if op in _DROPPERS:
             is_slice = op in ("GetItem", "View", "Split", "Unpack") and not _is_masked(reader)
             return Fate.SLICED if is_slice else Fate.DISCARDED
-        if kind == "inf" and (fate := _fate_of_inf(origin, carrier, reader, position)):
+        if kind == "inf" and (fate := _fate_of_inf(origin, carrier, event, position)):
             return fate
         return Fate.HIDDEN if reader.outputs or op in _EXTREMES else Fate.SHOWN
 
@@ -182,17 +185,18 @@ class Paths:
         return not any(kind in kinds_in(tensor.layout) for tensor in last.inputs)
 
 
-def _fate_of_inf(
-    origin: Origin, carrier: _Carrier, reader: Execution, position: int
-) -> Fate | None:
-    op = ops.operation(reader.node)
+def _fate_of_inf(origin: Origin, carrier: _Carrier, event: Event, position: int) -> Fate | None:
+    reader, op = event.execution, ops.operation(event.execution.node)
+    if origin.way is Way.POLE and _EDGES.get(op) == position:
+        return Fate.ABSORBED  # an open-ended bin
     if op in _RANKERS:
+        above, below = event.details["infs"][position]
+        if origin.way in COMPUTED and above + below == reader.inputs[position].size:
+            return Fate.HIDDEN  # there is nothing else to choose
         if op.startswith("arg"):  # a log of zero belongs last; a ratio over zero belongs nowhere
             is_ranked = origin.way not in COMPUTED or origin.op == "Log" or origin.is_expected
             return Fate.DISCARDED if is_ranked else Fate.HIDDEN
-        health = reader.inputs[position].health
-        wins = health and (health.pos_inf if op == "ArgMax" else op == "ArgMin" and health.neg_inf)
-        return Fate.HIDDEN if wins else Fate.DISCARDED
+        return Fate.HIDDEN if (above if op == "ArgMax" else below) else Fate.DISCARDED
     if op in _EXTREMES:
         return Fate.DISCARDED
     if not reader.outputs or "int" in reader.outputs[0].dtype:

@@ -20,7 +20,7 @@ _PHRASES = {
     Fate.BECAME_NAN: "{code} on {line} turns it into NaN.",
     Fate.SLICED: "{code} on {line} leaves it out.",
     Fate.TESTED: "{code} on {line} finds it.",
-    Fate.COMPARED: "{code} on {line} compares it without complaint.",
+    Fate.COMPARED: "{code} on {line} hides it in a plain True or False.",
     Fate.HIDDEN: "{code} on {line} hides it: the result is finite but cannot be trusted.",
 }
 
@@ -30,6 +30,7 @@ class Judgement(NamedTuple):
     spread: Spread
     severity: Severity
     end: End | None  # the one that decided it
+    harmless: Origin | None = None  # the same op's earlier bad values, which were all dropped
 
     def outcome(self) -> str:
         """A sentence on the deciding fate, unless that is only to be in plain sight."""
@@ -44,7 +45,28 @@ class Judgement(NamedTuple):
 
 def judge(paths: Paths, origin: Origin, explained: set[Node], from_marker: bool) -> Judgement:
     """`explained` has the nodes that another fault spoils; `from_marker` is for a NaN."""
-    spread = paths.spread(origin)
+    judgement = _judge(paths, origin, paths.spread(origin), explained, from_marker)
+    if judgement.severity == "note" or origin.way not in COMPUTED:
+        return judgement
+    # A guard may drop the first bad values and let later ones through. Those are the fault.
+    spread = judgement.spread
+    leaks = [
+        passed
+        for end in spread.having(Fate.DISCARDED, Fate.SLICED)
+        if (passed := spread.carriers.get(end.execution.node)) and passed.id > end.execution.id
+    ]
+    leak = min(leaks, key=lambda execution: execution.id, default=None)
+    if leak is None or (later := origin.last_before(leak)) is None:
+        return judgement
+    early = _judge(paths, origin, paths.spread(origin, later.execution.id), explained, from_marker)
+    return (
+        judgement._replace(origin=later, harmless=origin) if early.severity == "note" else judgement
+    )
+
+
+def _judge(
+    paths: Paths, origin: Origin, spread: Spread, explained: set[Node], from_marker: bool
+) -> Judgement:
     judge = _Judge(paths, origin, spread, from_marker)
     ends = [
         end for end in spread.ends if origin.way in COMPUTED or end.execution.node not in explained

@@ -190,13 +190,15 @@ def _across_layers(lineage: Lineage) -> Iterator[Finding]:
             chains[tensor, direction] = first, depth + 1
     for direction, kind, verb in ((1, "exploding", "explode"), (-1, "vanishing", "vanish")):
         found = [
-            (direction * (_level(last) - _level(first)), depth, first, last)
+            (depth, first, last)
             for (last, way), (first, depth) in chains.items()
             if way == direction and depth >= _FEWEST_LAYERS and direction * _level(last) > 3
+            if abs(_level(last) - _level(first)) >= _DECADES
         ]
-        decades, depth, first, last = max(found, key=lambda f: f[0], default=(0, 0, None, None))
-        if first and last and decades >= _DECADES and _is_signed([last]):
-            rate = 10 ** (decades / (depth - 1))
+        # Of equally deep chains the first is the forward pass; the others end in its gradients.
+        depth, first, last = max(found, key=lambda each: each[0], default=(0, None, None))
+        if first and last and _is_signed([last]):
+            rate = 10 ** (abs(_level(last) - _level(first)) / (depth - 1))
             sizes = " to ".join(words.roughly(10 ** _level(each)) for each in (first, last))
             yield finding_at(
                 lineage.outputs(last.node)[0],

@@ -136,6 +136,7 @@ def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
         "" if story.start and reason == f"`{formula}` is NaN." else reason,  # the title says that
         story.start,
         earlier,
+        _harmless_before(head),
         words.inner_passes(origin.execution),
         head.outcome(),
         f"It reaches {words.counted(spoiled, 'later tensor')}." if spoiled else "",
@@ -154,6 +155,14 @@ def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
         evidence={"later_tensors": spoiled, "arrived": origin.way not in COMPUTED},
         causes=causes,
     )
+
+
+def _harmless_before(judgement: Judgement) -> str:
+    if (first := judgement.harmless) is None:
+        return ""
+    step = first.execution.step
+    when = "earlier" if step in (None, judgement.origin.execution.step) else f"in step {step}"
+    return f"It first gave {words.NAMES[first.kind]} {when}, but until now that was discarded."
 
 
 def _leaks_through_gradient(judgement: Judgement) -> bool:

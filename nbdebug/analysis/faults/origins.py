@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from bisect import bisect_left
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 
@@ -16,7 +17,7 @@ from nbdebug.analysis.faults.elements import (
 )
 from nbdebug.analysis.faults.lineage import Lineage, data_arguments, is_operand, tensor_of
 from nbdebug.run.checks import ops
-from nbdebug.run.checks.nonfinite import count_of, kinds_in
+from nbdebug.run.checks.nonfinite import count_of, infs_in, kinds_in
 from nbdebug.run.model import (
     Argument,
     Array,
@@ -114,6 +115,25 @@ class Origin:
         flag = {Way.INVALID: "invalid", Way.POLE: "divide", Way.OVERFLOW: "over"}.get(self.way)
         return flag in self.silenced and not ops.is_graph_node(self.node)
 
+    @property
+    def has_huge_operand(self) -> bool:
+        return any((tensor.norm or 0) >= _HUGE for tensor in self.execution.inputs)
+
+    def at(self, execution: Execution) -> Origin:
+        """The same op making the same kind of value in another execution."""
+        tensor = next(each for each in execution.outputs if each.slot == self.tensor.slot)
+        count, first = bad_elements(tensor, self.kind)
+        return replace(
+            self, execution=execution, tensor=tensor, count=count, first=first, arrays=()
+        )
+
+    def last_before(self, reader: Execution) -> Origin | None:
+        """The op's latest execution before `reader`, if that is another one and as bad."""
+        kept = self.lineage.executions[self.node]
+        last = kept[bisect_left(kept, reader.id, key=lambda each: each.id) - 1]
+        is_bad = any(self.kind in kinds_in(tensor.layout) for tensor in last.outputs)
+        return self.at(last) if is_bad and self.execution.id < last.id < reader.id else None
+
     def _is_blank(self, operand: Argument) -> bool:
         """Whether the bad value was in memory from `np.empty` that nothing had written."""
         if tensor_of(operand).missing != "uninitialized":
@@ -131,7 +151,7 @@ class Origin:
     def _is_pole(self) -> bool:
         if ops.library_of(self.node) or self.op not in _OVERFLOWERS:
             # With operands of ordinary size, inf is the function's own answer.
-            return all((tensor.norm or 0) < _HUGE for tensor in self.execution.inputs)
+            return not self.has_huge_operand
         if self.op in ("Log", "Log1p", "Atanh"):
             return True
         if self.op not in _POLES or not self.elements:
@@ -171,7 +191,8 @@ def _inferred_event(execution: Execution, reads: list[list[str]]) -> Event:
                 count, first = bad_elements(tensor, kind)
                 made[kind] = {"slot": tensor.slot, "count": count, "first": first, "written": False}
     passes = [[kind for kind in kinds if kind in given] for kinds in reads]
-    details = {"reads": reads, "passes": passes, "made": made, "silenced": []}
+    infs = [infs_in(tensor.health) for tensor in execution.inputs]
+    details = {"reads": reads, "passes": passes, "infs": infs, "made": made, "silenced": []}
     return Event("nonfinite", execution, (), details)
 
 

@@ -13,10 +13,16 @@ from nbdebug.analysis.faults.lineage import (
     target_of,
     tensor_of,
 )
-from nbdebug.analysis.faults.shapes import dtype_cause, gives, names_its_dtype, typer_of
-from nbdebug.analysis.findings import Finding
+from nbdebug.analysis.faults.shapes import (
+    dtype_cause,
+    dtype_chain,
+    gives,
+    names_its_dtype,
+    typer_of,
+)
+from nbdebug.analysis.findings import Finding, Severity
 from nbdebug.run.checks import ops
-from nbdebug.run.model import Execution, Layout, Node, operands_in
+from nbdebug.run.model import Execution, Layout, Node, Tensor, operands_in
 
 _NARROW = ("float16", "float32", "complex64")
 _WIDE = ("float64", "complex128")
@@ -60,8 +66,7 @@ def _first_widening(lineage: Lineage, node: Node) -> Iterator[Execution]:
 
 def _promotion(lineage: Lineage, execution: Execution) -> Finding | None:
     node, result = execution.node, execution.outputs[0]
-    narrow = max((t for t in execution.inputs if t.dtype in _NARROW), key=lambda t: t.size)
-    wide = next((t for t in execution.inputs if t.dtype not in (*_NARROW, "bool")), None)
+    narrow, wide = _sides(execution)
     if wide is None or target_of(execution) or "dtype" in node.keywords:
         return None
     source = typer_of(lineage, wide)
@@ -77,13 +82,18 @@ def _promotion(lineage: Lineage, execution: Execution) -> Finding | None:
     is_surprise = (not wide.shape or "int" in wide.dtype) and narrow.size >= result.size
     is_repeated = wide.size < narrow.size and node.totals.count > 1
     is_costly = meets_narrow or stays_wide or is_surprise or is_repeated
+    severity: Severity = "warning" if is_costly and not is_undone else "note"
+    if severity == "warning" and (first := _first_meeting(lineage, wide)):
+        execution, node, result = first, first.node, first.outputs[0]
+        narrow, wide = _sides(first)
+        assert wide is not None
     what = f"{wide.dtype} array" if wide.shape else f"NumPy {wide.dtype} scalar"
     after = (
         f" It carries on into {words.counted(len(still_wide), 'later op')}." if still_wide else ""
     )
     return finding_at(
         result,
-        "warning" if is_costly and not is_undone else "note",
+        severity,
         "promotion",
         f"{words.code(node)} combines a {narrow.dtype} array with a {what}, so the result is "
         f"{result.dtype} and takes more memory and time.{after}",
@@ -99,6 +109,20 @@ def _promotion(lineage: Lineage, execution: Execution) -> Finding | None:
         )[:4],
         causes=(dtype_cause(source),),
     )
+
+
+def _sides(execution: Execution) -> tuple[Tensor, Tensor | None]:
+    narrow = max((t for t in execution.inputs if t.dtype in _NARROW), key=lambda t: t.size)
+    return narrow, next((t for t in execution.inputs if t.dtype not in (*_NARROW, "bool")), None)
+
+
+def _first_meeting(lineage: Lineage, wide: Tensor) -> Execution | None:
+    """Where a wide operand was itself made from narrow arrays, too small to matter alone."""
+    for execution in filter(None, map(lineage.maker, reversed(dtype_chain(lineage, wide)))):
+        is_mixed = any(t.dtype in _NARROW and t.size > 1 for t in execution.inputs)
+        if is_mixed and ops.operation(execution.node) in _WIDENERS and _sides(execution)[1]:
+            return None if target_of(execution) else execution
+    return None
 
 
 def _is_narrowing(node: Node) -> bool:

@@ -197,7 +197,7 @@ def _from_negative(origin: Origin) -> Reason | None:
     element = origin.elements[0]
     remedy = "Keep the operand from going below zero, or mask those elements."
     if origin.op != "Log" and element.value is not None and abs(element.value) < _ROUNDING:
-        remedy = "It is below zero only by rounding: clamp it with `np.maximum(x, 0)` first."
+        remedy = "If it is below zero only by rounding, clamp it with `np.maximum(x, 0)` first."
     what = "fractional power" if origin.op == "Pow" else "log" if origin.op == "Log" else "root"
     sentence = f"{_call(origin)} is NaN: a negative number has no real {what}."
     return Reason(sentence, remedy, element, NEGATIVE)

@@ -24,8 +24,18 @@ def shaper_of(lineage: Lineage, tensor: Tensor) -> Tensor:
     return lineage.back(tensor, same_shape)[-1]
 
 
-def typer_of(lineage: Lineage, tensor: Tensor) -> Tensor:
-    """The earliest tensor of this dtype from which it was handed down unchanged."""
+def sizer_of(lineage: Lineage, tensor: Tensor, size: int) -> Tensor:
+    """The earliest tensor from which an axis of this length was handed down."""
+
+    def same_size(execution: Execution, _: Tensor) -> Tensor | None:
+        operands = map(tensor_of, operands_in(data_arguments(execution)))
+        return next((each for each in operands if size in each.shape), None)
+
+    return lineage.back(tensor, same_size)[-1]
+
+
+def dtype_chain(lineage: Lineage, tensor: Tensor) -> list[Tensor]:
+    """The tensors through which its dtype was handed down unchanged, nearest first."""
 
     def same_dtype(execution: Execution, current: Tensor) -> Tensor | None:
         if names_its_dtype(execution.node) or execution.node.op_type.lower().endswith("like"):
@@ -33,7 +43,11 @@ def typer_of(lineage: Lineage, tensor: Tensor) -> Tensor:
         operands = map(tensor_of, operands_in(data_arguments(execution)))
         return next((each for each in operands if each.dtype == current.dtype), None)
 
-    return lineage.back(tensor, same_dtype)[-1]
+    return lineage.back(tensor, same_dtype)
+
+
+def typer_of(lineage: Lineage, tensor: Tensor) -> Tensor:
+    return dtype_chain(lineage, tensor)[-1]
 
 
 def names_its_dtype(node: Node) -> bool:

@@ -13,8 +13,8 @@ from nbdebug.run.run import Run
 _RULES = (huge_temporaries, regrown_arrays, products_without_blas, loops_over_tiny_arrays)
 
 
-def speed_findings(run: Run) -> list[Finding]:
+def speed_findings(run: Run, flow: Flow | None = None) -> list[Finding]:
     """Warnings, where the cost is material, then notes; the slowest first within each."""
-    flow = Flow(run)
+    flow = flow or Flow(run)
     findings = [finding for rule in _RULES for finding in rule(flow)]
     return sorted(findings, key=lambda one: (one.severity != "warning", -one.evidence["nanos"]))

@@ -29,7 +29,8 @@ _CAST_OTHERS = "Cast to float64 for the product, if its precision is enough."
 
 def products_without_blas(flow: Flow) -> Iterator[Finding]:
     for node in flow.ops:
-        formula = product_formula(node)
+        # An ONNX model's integer products are cast for BLAS by their kernels.
+        formula = None if node.callee.startswith("onnx.") else product_formula(node)
         slow = list(_slow_signatures(node, formula)) if formula else []
         operations = sum(count for _, count in slow)
         if operations < _NOTABLE_OPERATIONS:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,7 @@ from nbdebug.run.run import Run
 class Flow:
     def __init__(self, run: Run) -> None:
         self.run = run
+        self._producers: dict[Node, list[Node]] = {}
         self.ops = [
             node
             for node in run.nodes.values()
@@ -23,10 +25,10 @@ class Flow:
     @cached_property
     def executions(self) -> dict[Node, list[Execution]]:
         """Those that the Run kept."""
-        grouped: dict[Node, list[Execution]] = {}
+        grouped: dict[Node, list[Execution]] = defaultdict(list)
         for execution in self.run.executions:
-            grouped.setdefault(execution.node, []).append(execution)
-        return grouped
+            grouped[execution.node].append(execution)
+        return dict(grouped)
 
     @cached_property
     def consumers(self) -> dict[Node, list[Node]]:
@@ -38,10 +40,13 @@ class Flow:
 
     def producers(self, node: Node) -> list[Node]:
         """The nodes whose outputs it read, and those whose in-place writes it saw."""
+        if node in self._producers:
+            return self._producers[node]
         named = (self.run.nodes.get(name.rpartition(":")[0]) for name in node.inputs)
         kept = self.executions.get(node, [])
         writers = (write.node for one in (*kept[:3], *kept[-1:]) for write in one.writes_read)
-        return list(dict.fromkeys([*filter(None, named), *writers]))
+        found = self._producers[node] = list(dict.fromkeys([*filter(None, named), *writers]))
+        return found
 
     def on_cycles(self, nodes: Collection[Node]) -> set[Node]:
         """Those of the nodes whose results come round, through the others, to their inputs."""

@@ -27,6 +27,10 @@ def count_of(found: Health | None, kind: str) -> int:
     return 0 if found is None else found.nan if kind == "nan" else found.inf
 
 
+def infs_in(found: Health | None) -> list[int]:
+    return [0, 0] if found is None else [found.pos_inf, found.neg_inf]
+
+
 def mask_of(array: Array, kind: str) -> Array:
     if array.dtype.kind not in "fc":
         return np.zeros(array.shape, bool)
@@ -58,8 +62,8 @@ class Contact:
         self.made = [kind for kind in KINDS if kind in self._gives and self._makes(kind)]
         self.is_computed = any(kind not in self._written for kind in self.made)
 
-    def pattern(self) -> Hashable:
-        """Equal for executions of a node that tell the same story."""
+    def pattern(self) -> tuple[Hashable, ...]:
+        """Equal for executions of a node that tell the same story. What it read comes first."""
         edges = [
             (*_producers(operand), operand.layout[3:])
             for operand in self._operands
@@ -70,11 +74,15 @@ class Contact:
         return reads, frozenset(self._gives), tuple(self.made), tuple(map(tuple, arms))
 
     def details(self) -> Details:
-        """`reads` and `passes` have a list of kinds for each tensor among the arguments."""
+        """For each tensor among the arguments, `reads` and `passes` have a list of kinds.
+
+        `infs` has its counts of +inf and -inf, which its record lacks if it was written since.
+        """
         state = np.geterr()
         return {
             "reads": [self._reads(operand) for operand in self._operands],
             "passes": [self._passes(operand) for operand in self._operands],
+            "infs": [infs_in(self._health(operand)) for operand in self._operands],
             "made": {kind: self._describe(kind) for kind in self.made},
             # NumPy ignores only underflow unless the program says otherwise.
             "silenced": [key for key in ("divide", "over", "invalid") if state[key] == "ignore"],
