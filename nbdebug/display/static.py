@@ -122,7 +122,7 @@ def _card_html(card: Card) -> str:
     parts = [
         f'<p style="margin:4px 0"><b>{sentence(card.title)}</b></p>',
         paragraph(" · ".join(filter(None, [card.where, card.facts]))),
-        *map(_excerpt_html, card.excerpts),
+        *(_excerpt_html(excerpt, len(card.excerpts) > 1) for excerpt in card.excerpts),
         *map(paragraph, card.sentences),
         *(paragraph(f"Cause: {cause}") for cause in card.causes),
         paragraph(card.remedy and f"Remedy: {card.remedy}"),
@@ -131,8 +131,9 @@ def _card_html(card: Card) -> str:
     return f'<div style="{style}">{"".join(parts)}</div>'
 
 
-def _excerpt_html(excerpt: Excerpt) -> str:
-    lines = "\n".join(map(_line_html, excerpt.lines))
+def _excerpt_html(excerpt: Excerpt, is_labelled: bool) -> str:
+    label = [f"<i>{escape(excerpt.label)}</i>"] if is_labelled else []
+    lines = "\n".join([*label, *map(_line_html, excerpt.lines)])
     return f'<pre title="{escape(excerpt.label)}" style="margin:6px 0">{lines}</pre>'
 
 

@@ -17,7 +17,7 @@ from nbdebug.display.views import verdict
 from nbdebug.run.errors import InputError
 from tests.display.browser_end import act, change
 from tests.display.runs import long_run
-from tests.support import example, record_source
+from tests.support import example, record_source, run_source
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -173,3 +173,11 @@ def test_what_cannot_be_shown_says_why(result, keywords, message):
 def test_a_stop_says_what_the_tensor_holds(value, facts, capsys):
     nbdebug.show(record_source(f"import numpy as np\nh = {value}", till_filter_pass="max>3")[0])
     assert facts in capsys.readouterr().out
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_static_lines_from_two_cells_are_labelled():
+    namespace = run_source("import numpy as np\ndef f(a):\n    return np.log(a)")
+    run, _ = record_source("x = np.arange(3.0) - 1.5\ny = f(x * 2)", namespace)
+    html = static.verdict_html(verdict.run_verdict(run))
+    assert html.count("<i>&lt;program") == 2
