@@ -189,6 +189,24 @@ def test_a_mask_from_an_earlier_cell_is_a_note():
     assert [f.severity for f in verdict_on("p = np.exp(mask + 1)", namespace)] == ["note"]
 
 
+@pytest.mark.parametrize("step", [3, 3000])
+def test_a_guard_that_fails_late_is_reported_at_that_step(step):
+    [finding] = verdict_on(
+        PRELUDE + f"level, wet = np.array([-1, {step} - 0.5]), np.array([False, True])\n"
+        f"for _ in range({step} + 900):\n"
+        "    print(np.sqrt(level)[wet].sum())\n"
+        "    level = level - 1\n"
+    )[:1]
+    assert (finding.expression, finding.step, finding.count) == ("np.sqrt(level)", step, 2)
+    assert "in step 0" in finding.message
+
+
+def test_coverage_says_what_a_small_budget_hides():
+    text = PRELUDE + "x = np.ones(50_000) * 2"
+    assert "--budget" in coverage(record_source(text, budget="100KB")[0])[-1]
+    assert len(coverage(record_source(text)[0])) == 1
+
+
 def test_two_faults_are_two_findings():
     text = PRELUDE + "a = np.sqrt(-np.ones(2)) * 2\nb = np.zeros(2, np.uint8) - np.uint8(1)"
     assert [(f.kind, f.line) for f in verdict_on(text)] == [("nan", 2), ("int_overflow", 3)]

@@ -127,3 +127,21 @@ def test_a_failing_node_shows_its_operands():
     [finding] = nbdebug.diagnose(nbdebug.last_run())
     assert finding.kind == "exception"
     assert [text for _, text in finding.operands] == ["float32, shape (9,)", "float32, shape (64,)"]
+
+
+def test_an_onnx_model_is_judged_like_any_graph(tmp_path):
+    onnx = pytest.importorskip("onnx")
+    model = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["" : 17]>
+        softmax (float[2, 2] x) => (float[2, 2] p) {
+            e = Exp(x)
+            total = ReduceMax<axes = [1]>(e)
+            p = Div(e, total)
+        }"""
+    )
+    onnx.save(model, tmp_path / "model.onnx")
+    session = ng.Session(nbdebug.load_graph(tmp_path / "model.onnx"))
+    assert alarms(lambda: session.run("p:0", {"x:0": np.float32([[1, 2], [3, 4]])})) == []
+    [finding] = alarms(lambda: session.run("p:0", {"x:0": np.float32([[1, 2], [3, 92.5]])}))
+    assert (finding.kind, finding.count, finding.first_index) == ("nan", 1, (1, 1))
+    assert "overflows float32" in finding.message

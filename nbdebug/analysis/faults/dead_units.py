@@ -23,6 +23,7 @@ _MOST_BATCHES = 64
 # Each with the lower of its limits. The upper one is 1.
 _SQUASHERS = {"Tanh": -1, "Sigmoid": 0, "expit": 0, "RealDiv": 0, "Reciprocal": 0}
 _LOGISTIC = ops.family("Add Exp Neg Mul ClipByValue")
+_BACKWARD = ops.family("Transpose outer TanhGrad SigmoidGrad")  # as in `h.T @ error`
 _FLAT = 1e-3  # of the steepest slope
 _MOST_FLAT = 0.9  # of the values
 _REMEDY = "Lower the learning rate, scale the inputs or the bias, or use a leaky ReLU."
@@ -165,15 +166,16 @@ def _saturated(lineage: Lineage, node: Node) -> Finding | None:
 
 
 def _is_trained_squasher(lineage: Lineage, node: Node) -> bool:
-    """Whether it takes a product, and feeds two: the next layer's, and that layer's gradient."""
+    """Whether it lies between two products, and a backward pass reads it."""
     is_written_out = ops.operation(node) in ("RealDiv", "Reciprocal")  # `1 / (1 + exp(-z))`
     if is_written_out and not any(
         ops.operation(each) == "Exp" for each in lineage.upstream(node, {"Add"})
     ):
         return False
     before = lineage.upstream(node, _AFFINE | _LOGISTIC if is_written_out else _AFFINE)
-    direct, scaled = (lineage.downstream(node, via) for via in (_AFFINE, _AFFINE | {"Mul"}))
-    return _products(before) > 0 and _products(direct) > 0 and _products(scaled) > 1
+    after = list(lineage.downstream(node, _AFFINE))
+    is_trained = any(ops.operation(each) in _BACKWARD for each in after)
+    return is_trained and _products(before) > 0 and _products(after) > 0
 
 
 def _products(nodes: Iterable[Node]) -> int:

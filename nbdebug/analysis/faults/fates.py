@@ -124,6 +124,8 @@ class Paths:
                 if fate := self._fate(origin, carrier, event, position, goes_on):
                     spread.ends.append(End(fate, reader, carrier.mixer))
                     is_used = is_used or fate is not Fate.TESTED
+                if fate is Fate.BECAME_NAN and _wipes_the_rest(origin, carrier, reader, position):
+                    spread.ends.append(End(Fate.HIDDEN, reader, carrier.mixer))
                 if not goes_on or reader.node.callee.startswith("numpy.ma."):
                     continue
                 is_used = is_used or reader.node is not node
@@ -211,6 +213,13 @@ def _fate_of_inf(origin: Origin, carrier: _Carrier, event: Event, position: int)
     is_division = op in ("RealDiv", "Reciprocal", "Rsqrt", "Pow")
     is_lost = carrier.is_shrunk or carrier.mixer or origin.op in ops.REDUCTIONS | ops.PRODUCTS
     return Fate.HIDDEN if is_division and (is_lost or not is_vast) else Fate.ABSORBED
+
+
+def _wipes_the_rest(origin: Origin, carrier: _Carrier, reader: Execution, position: int) -> bool:
+    """`x / x.max()` makes NaN of an inf, but it also makes zero of every good element."""
+    is_divisor = ops.operation(reader.node) == "RealDiv" and position == 1
+    is_partly_nan = any(count_of(t.health, "nan") < t.size for t in reader.outputs)
+    return origin.way is Way.POLE and is_divisor and bool(carrier.mixer) and is_partly_nan
 
 
 def _is_aware(node: Node, kind: str) -> bool:

@@ -46,7 +46,7 @@ def bad_values(lineage: Lineage) -> Iterator[Finding]:
     harmless: dict[object, Judgement] = {}
     for judgement in judgements:
         origin = judgement.origin
-        is_echo = origin.way is Way.STORED and bool(faults)
+        is_echo = origin.way in (Way.STORED, Way.FED) and any(_belongs(f, origin) for f in faults)
         if not (origin.node in spoiled or is_echo or origin.way is Way.UNINITIALIZED):
             harmless.setdefault((origin.node.span or origin.node, origin.kind), judgement)
     yield from map(_note, list(harmless.values())[:_MOST_NOTES])

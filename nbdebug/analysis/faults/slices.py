@@ -50,7 +50,8 @@ def _edited_slice(lineage: Lineage, view: Node, writes: list[Node]) -> Alias | N
     of_view = [r for r in readers if any(t.node in handles for t in _last(lineage, r).inputs)]
     if not any(_has_its_own_result(lineage, reader, handles) for reader in of_view):
         return None
-    if _overlaps_itself(lineage.executions[view]):
+    is_overlap = _overlaps_itself(lineage.executions[view])
+    if is_overlap:
         effect = "The next slice overlaps this one, and starts from the changed values."
     elif view.totals.count == 1 == writes[0].totals.count:
         later = (r for r in readers if r not in of_view and _reads_whole(lineage, r, taken))
@@ -65,7 +66,8 @@ def _edited_slice(lineage: Lineage, view: Node, writes: list[Node]) -> Alias | N
         name,
         f"changes `{name}` too, of which {code} is a view. {effect}",
         finding_at(taken, "note", "origin", "It is a view, not a copy."),
-        "warning",
+        # Outside a function the write is in plain sight, and as likely meant as not.
+        "warning" if is_overlap or len(writes[0].stack) > 1 else "note",
         f"Unless that is meant, take a copy: `{code.strip('`')}.copy()`.",
     )
 
