@@ -1,5 +1,7 @@
 import importlib
+import atexit
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -14,9 +16,8 @@ SANITISER = Path(__file__).parent / "notebooks" / "sanitise.cfg"
 
 def pytest_configure(config):
     # Kernels neither read the user's IPython settings nor add to their history.
-    profile = tempfile.TemporaryDirectory(prefix="ipython-", ignore_cleanup_errors=True)
-    config.add_cleanup(profile.cleanup)
-    os.environ["IPYTHONDIR"] = profile.name
+    os.environ["IPYTHONDIR"] = folder = tempfile.mkdtemp(prefix="ipython-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)  # after IPython's own exit hooks
     # Not in addopts, so that pytest works from any folder, and where nbval is not installed.
     if config.pluginmanager.hasplugin("nbval"):
         config.option.nbval = config.option.nbval_current_env = True

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from nbdebug.run.recorder import Recorder
 
 _LONGEST_GAP = 256
-_MOST_VARIANTS = 32
+_MOST_VARIANTS = 1_024
 _MOST_PACKED = 256  # elements; past this, vdot is quicker than reading the exponents
 _SAFE_NORM = 1e18  # its square fits a float32
 _NUMBERS = (float, int, bool)

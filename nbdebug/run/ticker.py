@@ -12,7 +12,7 @@ from nbdebug.run.progress import Progress
 from nbdebug.run.recorder import Recorder
 
 _FIRST_SECONDS = 1.0
-_EVERY_SECONDS = 0.1
+_EVERY_SECONDS = 0.25
 _MOST_CURVES = 6
 _MOST_POINTS = 200
 

@@ -9,7 +9,6 @@ import pytest
 import nbdebug
 from nbdebug.analysis.verdict import coverage
 from nbdebug.run.errors import InputError
-from tests.frozen_heap import frozen_heap  # noqa: F401
 from tests.support import DATA, example, record_source, run_source
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

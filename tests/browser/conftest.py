@@ -14,9 +14,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if Path(__file__).parent in item.path.parents:
             item.add_marker(pytest.mark.browser)
+            item.add_marker(pytest.mark.xdist_group("browser"))
 
 
-@pytest.fixture(scope="session")
+# Playwright runs an event loop, which must be gone before the other tests.
+@pytest.fixture(scope="package")
 def lab(tmp_path_factory):
     if not find_chromium():
         is_required = os.environ.get("NBDEBUG_REQUIRE_BROWSER") == "1"
@@ -26,7 +28,7 @@ def lab(tmp_path_factory):
         yield lab
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def shared_notebook(lab):
     with lab.open() as notebook:
         notebook.run("%load_ext nbdebug\nimport nbdebug\nimport numpy as np")

@@ -42,8 +42,8 @@ def test_eval_gives_what_plain_numpy_gives(shell, capsys):
 
 
 def test_braces_and_dollars_are_not_expanded(shell, capsys):
-    shell.run_cell("%tfdbg lt -n w{1}$ # the start value").raise_error()
-    assert capsys.readouterr().out.startswith("1 dumped tensor\n")
+    shell.run_cell("%tfdbg lt -n w{1}$ # at the start, and in each step").raise_error()
+    assert capsys.readouterr().out.startswith("6 dumped tensors\n")
 
 
 def test_cells_are_sources(shell, capsys):

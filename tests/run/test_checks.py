@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pytest
 
-from tests.frozen_heap import frozen_heap  # noqa: F401
 from tests.support import record_source
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
