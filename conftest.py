@@ -1,5 +1,5 @@
-import importlib
 import atexit
+import importlib
 import os
 import shutil
 import tempfile

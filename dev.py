@@ -24,7 +24,7 @@ TASKS = {
             " --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"
         ],
     ),
-    "test": ("test", ["pytest --numprocesses=auto --maxprocesses=4"]),
+    "test": ("test,lint", ["pytest --numprocesses=auto --maxprocesses=4"]),
     "lint": ("test,lint", ["ruff check .", "ruff format --check .", "mypy", "lint-imports"]),
 }
 

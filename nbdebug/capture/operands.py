@@ -56,7 +56,7 @@ class Use(Enum):
 
 
 # Reading a member from its enum is slow.
-_ARGUMENT, _QUIET = Use.ARGUMENT, Role.QUIET
+_ARGUMENT, _KEY, _TARGET, _QUIET = Use.ARGUMENT, Use.KEY, Use.TARGET, Role.QUIET
 
 
 @dataclass(slots=True, eq=False)
@@ -96,6 +96,14 @@ class OperandTap(taps.Tap):
                 act.slots[self.slot] = self.latest
             elif type(value) is dict and self.is_subject and self.is_evidence:
                 act.slots[self.slot] = CONTAINER
+            elif type(value) is dict and self.use is _TARGET:
+                act.slots[self.slot] = CONTAINER
+                held = self.site.what_to_hold(act, _TARGET, value)
+                act.held.setdefault(self.site, {})[self.slot] = held
+            elif type(value) is str and not self.is_subject and len(str(value)) <= _LONGEST_TEXT:
+                act.slots[self.slot] = Plain(value)
+                if self.use is _KEY:
+                    act.held.setdefault(self.site, {})[self.slot] = value
             else:
                 self._take_slowly(act, value, None)
                 return value

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, fields
+from math import inf, sqrt
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from nbdebug.run.debug_ops import DebugOp
-from nbdebug.run.health import check
+from nbdebug.run.health import check, vdot
 from nbdebug.run.model import Array, Health, Layout, Loop, Node, Opaque, Signature
 from nbdebug.run.summary import Summary
 
@@ -85,7 +86,8 @@ class Output:
         copy = self.copy
         if type(copy) is bytes:
             copy = np.ndarray(self.layout.shape, self.layout.dtype, copy)
-            self.known_norm = check(copy)[1]
+            squares = vdot(copy, copy)
+            self.known_norm = sqrt(squares) if squares < inf else check(copy)[1]
         self.copy = None if copy is None else np.asarray(copy)
 
 
@@ -228,6 +230,7 @@ class Steady:
     check: Callable[[Any], tuple[Health, float | None]] | None
     is_simple: bool  # vdot alone can do the check
     copy: Callable[[Any], Any] | None
+    following: Steady | None = None  # the node's next state last time, which is tried first
     is_routine: bool = False  # its site records it without even a call of `repeat`
     is_fleeting: bool = False  # its array is too tiny and short-lived to be counted in the peak
 

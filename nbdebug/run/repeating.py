@@ -148,10 +148,22 @@ def repeat(
 
 def _variant(log: NodeLog, arguments: list[Operand], value: Any) -> Steady | None:
     """The steady state for these layouts, whoever the operands came from."""
-    steady = log.variants.get(variant_key(value, arguments))
-    if steady is None or log.steady is None:
+    if (previous := log.steady) is None:
         return None
-    log.steady = steady
+    if (
+        (steady := previous.following) is not None
+        and type(value) is steady.kind is ndarray
+        and steady.ends_suffice
+        and len(arguments) == steady.arity
+        and arguments[0].layout is steady.first_input
+        and arguments[-1].layout is steady.last_input
+        and value.shape == steady.shape
+    ):
+        log.steady = steady
+        return steady
+    if (steady := log.variants.get(variant_key(value, arguments))) is None:
+        return None
+    log.steady = previous.following = steady
     log.note_producers(arguments)
     if arguments:
         steady.first_input, steady.last_input = arguments[0].layout, arguments[-1].layout

@@ -57,6 +57,8 @@ def settle(log: NodeLog, steady: Steady | None, value: Any, arguments: list[Oper
         log.variants.clear()
     if steady is not None:
         log.variants[variant_key(value, arguments)] = steady
+    if log.steady is not None:
+        log.steady.following = steady
     log.steady = steady
 
 

@@ -130,7 +130,7 @@ def _tensors_of(op: Operation, name: str) -> Iterator[tuple[str, Tensor]]:
     bodies = bodies_of(op)
     for label, prefix in body_prefixes(op, name).items():
         body = bodies[label]
-        targets = [*body.outputs, *body.control_outputs]
+        targets: list[Tensor | Operation] = [*body.outputs, *body.control_outputs]
         for inner in scheduling.needed_operations(targets, frozenset(body.inputs)):
             yield from _tensors_of(inner, prefix + inner.name)
     for tensor in op.outputs:

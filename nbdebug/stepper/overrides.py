@@ -63,7 +63,7 @@ def has_full_shape(tensor: Tensor) -> bool:
 def checked(name: str, tensor: Tensor, value: Any, current: Any) -> Any:
     """A private copy of a value, made like `current`, the one it replaces, if that is known."""
     if current is None and has_full_shape(tensor):
-        current = np.empty(tensor.shape, tensor.dtype)  # type: ignore[arg-type]
+        current = np.empty(tensor.shape, tensor.dtype)
     # A placeholder takes whatever could have been fed to it, such as a batch of another size.
     is_open = tensor.op.kind == "feed" and tensor.shape is not None and None in tensor.shape
     is_text = tensor.dtype is not None and tensor.dtype.name == "string"

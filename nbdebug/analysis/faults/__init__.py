@@ -58,7 +58,8 @@ def _gather_causes(lineage: Lineage, symptom: Finding, findings: list[Finding]) 
     """Fold the findings that lead to a symptom into its causes."""
     node, is_failure = _node_of(lineage, symptom), symptom.kind == "exception"
     ancestors = {node, *lineage.upstream(node)}
-    causes, rest = [], []
+    causes: list[Finding] = []
+    rest: list[Finding] = []
     for finding in findings:
         source = _node_of(lineage, finding)
         is_lesser = finding.kind not in (("exception",) if is_failure else _SYMPTOMS)

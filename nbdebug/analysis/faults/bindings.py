@@ -92,7 +92,7 @@ class Binding:
 
     @property
     def loop_line(self) -> int | None:
-        return self._loop and self._loop.lineno
+        return self._loop.lineno if self._loop else None
 
     @property
     def is_snapshot(self) -> bool:

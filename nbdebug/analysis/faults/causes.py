@@ -192,7 +192,7 @@ def _why_zero(lineage: Lineage, spot: Spot) -> tuple[str, str]:
     if op == "Sub":
         equal = next((term.value for term in reversed(terms) if term.value is not None), None)
         return ("" if equal is None else f"Both terms are exactly {words.exactly(equal)}."), ""
-    factors = known if op in ops.ELEMENTWISE else known[:1]
+    factors: list[Any] = known if op in ops.ELEMENTWISE else known[:1]
     if op not in _UNDERFLOWERS or not factors or any(each is None for each in factors):
         return "", ""
     if not all(np.isfinite(each).all() for each in factors):

@@ -240,7 +240,7 @@ def _locate_written(
         if not isinstance(current, Rewritten):
             break
         write, execution = current.write, lineage.maker(current.write)
-        current = execution and target_of(execution)
+        current = target_of(execution) if execution else None
         part = None
         if execution and current and wanted is not None and tensor_of(current) is array:
             part = _pick(positions, _key_of(execution))

@@ -86,9 +86,8 @@ def _mixes_bits(lineage: Lineage, node: Node, is_word: bool, is_after: bool) -> 
 def _last(execution: Execution) -> int:
     """The last operand, if it is one integer; else 0."""
     value = data_arguments(execution)[-1]
-    value = tensor_of(value).value if is_operand(value) else value
-    is_integer = np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iu"
-    return int(value) if is_integer else 0
+    array = np.asarray(tensor_of(value).value if is_operand(value) else value)
+    return int(array) if array.ndim == 0 and array.dtype.kind in "iu" else 0
 
 
 def _has_large_constant(execution: Execution) -> bool:

@@ -196,8 +196,10 @@ def _across_layers(lineage: Lineage) -> Iterator[Finding]:
             if abs(_level(last) - _level(first)) >= _DECADES
         ]
         # Of equally deep chains the first is the forward pass; the others end in its gradients.
-        depth, first, last = max(found, key=lambda each: each[0], default=(0, None, None))
-        if first and last and _is_signed([last]):
+        if not found:
+            continue
+        depth, first, last = max(found, key=lambda each: each[0])
+        if _is_signed([last]):
             rate = 10 ** (abs(_level(last) - _level(first)) / (depth - 1))
             sizes = " to ".join(words.roughly(10 ** _level(each)) for each in (first, last))
             yield finding_at(

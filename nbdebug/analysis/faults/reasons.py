@@ -136,7 +136,8 @@ def _arrival(origin: Origin) -> Reason:
 
 def _has(element: Element, test: Callable[[Any], Any]) -> bool:
     known = element.array if element.value is None else element.value
-    return known is not None and np.asarray(known).dtype.kind in "biufc" and np.any(test(known))
+    is_numeric = known is not None and np.asarray(known).dtype.kind in "biufc"
+    return is_numeric and bool(np.any(test(known)))
 
 
 def _from_empty(origin: Origin) -> Reason | None:

@@ -33,7 +33,7 @@ _UNARY = ops.family("Neg Abs Square")
 _SUMS = ops.family("sum cumsum diff trace")
 _BILINEAR = ops.family("matmul dot inner outer vdot tensordot einsum convolve correlate cross kron")
 _POWERS = ops.family("prod cumprod matrix_power")
-_GRAPH_REDUCTIONS = {"Sum": np.sum, "Prod": np.prod}
+_GRAPH_REDUCTIONS: dict[str, Callable[..., Any]] = {"Sum": np.sum, "Prod": np.prod}
 _CONVERSIONS = ops.family("Cast array asarray int8 int16 int32 uint8 uint16 uint32")
 # Where the stored value is among the arguments.
 _STORED_AT = {"SetItem": 2, "fill": 1, "copyto": 1, "put": 2, "putmask": 2, "full_like": 1}
@@ -76,7 +76,7 @@ def _check_arithmetic(
         values = _with_overwritten_operand(op, values, result)
     if len(values) != (1 if op in _UNARY else 2) or not all(map(_is_real, values)):
         return None
-    function = _ELEMENTWISE.get(op, operator.truediv)
+    function: Callable[..., Any] = _ELEMENTWISE.get(op, operator.truediv)
     if op == "RealDiv" or not all(map(_is_integral, values)):
         # `a[i] += 0.5` works in floats, and then stores the result.
         with np.errstate(all="ignore"):
@@ -231,7 +231,7 @@ def _is_small_for_64_bits(result: Any) -> bool:
     if result.itemsize < 8:
         return False
     low, high = _extent(result)
-    return low > -_SMALL and high < _SMALL
+    return bool(low > -_SMALL and high < _SMALL)
 
 
 def _extent(value: Any) -> tuple[Any, Any]:
