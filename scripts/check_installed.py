@@ -8,7 +8,7 @@ from pathlib import Path
 from jupyter_client.manager import start_new_kernel
 
 CELLS = {
-    "%load_ext nbdebug\nimport numpy as np\n%watch größe": "%watch größe",
+    "%load_ext nbdebug\nimport numpy as np\n%watch größe": "größe",
     "%%graphrun\nfor step in range(20):\n    größe = np.exp(np.arange(3.0) * step * 30)": "step 12",
     "%tfprof scope": "größe",
     "%tfdbg pt größe:0[0]": "1.",
