@@ -92,7 +92,7 @@ def test_recordings_leave_nothing_behind():
     def count_after(recordings):
         for number in range(recordings):
             record_source(f"def f(a):\n    return a * {number}\ny = f(x)", {"x": np.ones(3)})
-        gc.collect()
+            gc.collect()  # or the next recording would find this `f`, and cache its source
         return sum(str(type(o)).startswith("<class 'nbdebug.") for o in gc.get_objects())
 
     assert count_after(2) >= count_after(6)
