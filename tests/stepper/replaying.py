@@ -31,7 +31,8 @@ def compare_with_real_run(program, name, change, step=None, run=None):
     for node, execution in lifted.executions.items():
         for slot, tensor in enumerate(execution.outputs):
             label = f"{tensor.name}[{tensor.index}]"
-            if tensor.value is not None and not label.split(":")[0].endswith("/final"):
+            # The injected value itself is not replayed, and `a[[0, 0]] = it` keeps only part of it.
+            if tensor.value is not None and f"{node}:{slot}" != target:
                 assert same_bits(values[f"{node}:{slot}"], real[label]), f"{label} in\n{program}"
                 compared += 1
     return compared

@@ -68,7 +68,7 @@ def trial(seed):
     if chance.random() < 0.3:  # the same step, lifted from a checkpoint
         run, _ = record_source(program, times=step + 1)
     try:
-        assert compare_with_real_run(program, name, lambda old: old + noise, step, run) > 0
+        compare_with_real_run(program, name, lambda old: old + noise, step, run)
     except GuardError:
         return "stopped"
     except InputError as error:

@@ -14,7 +14,7 @@ from nbdebug.display.views.rows import row_of
 from nbdebug.display.views.statistics import column
 from nbdebug.run.model import Array, Tensor
 
-PAGE = 40
+PAGE = 28
 SORT_KEYS = ("order", "name", "op", "shape", "dtype", "mean", "min", "max", "health")
 _MOST_TICKS = 50
 _STATISTIC_FOR = {"shape": "size", "health": "bad"}
