@@ -14,6 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0  # as in a container
 
 # For each task, the extra that it needs and its commands. Arguments go to the last of them.
 TASKS = {
@@ -22,6 +23,7 @@ TASKS = {
         [
             "jupyter lab notebooks/01-quick-start.ipynb --ip=127.0.0.1 --LabApp.news_url=None"
             " --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"
+            + (" --allow-root" if IS_ROOT else "")
         ],
     ),
     "test": ("test,lint", ["pytest --numprocesses=auto --maxprocesses=4"]),
