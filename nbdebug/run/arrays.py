@@ -10,7 +10,6 @@ import sys
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -179,7 +178,8 @@ class LiveArrays:
                 entry = dead.pop()
             except IndexError:  # another thread took it
                 return
-            if entries.get(entry.key) is entry:
+            # Threads switch at calls, so there is none between this test and the deletion.
+            if entry.key in entries and entries[entry.key] is entry:
                 del entries[entry.key]
             if entry.nbytes:
                 self.live_bytes -= entry.nbytes
@@ -198,7 +198,8 @@ class LiveArrays:
             if id(self.entries.get(entry.key)) != id(entry):
                 continue
             if (array := entry()) is None:
-                self.entries.pop(entry.key, None)
+                if entry.key in self.entries and self.entries[entry.key] is entry:
+                    del self.entries[entry.key]
                 continue
             counted = self.add(array, entry.output, _nbytes_of(array))
             counted.born, counted.buffer = entry.born, entry.buffer
@@ -209,7 +210,7 @@ class LiveArrays:
 
     def forget_oldest(self) -> None:
         # Their deaths will go unseen, so their bytes stay counted.
-        for key in list(islice(self.entries, len(self.entries) - MOST_ARRAYS // 2)):
+        for key in list(self.entries)[: -MOST_ARRAYS // 2]:
             self.entries.pop(key, None)
 
     def alive(self) -> Iterator[tuple[Array, Output]]:

@@ -274,7 +274,7 @@ class Recorder:
         growth = len(entries) - self._tracked_at_last_tidy
         if growth > WINDOW:
             with self.lock:
-                for entry in list(itertools.islice(reversed(entries.values()), growth + WINDOW)):
+                for entry in list(entries.values())[-growth - WINDOW :]:
                     output = entry.output
                     if output.id < self.latest_id - WINDOW and output.id not in self.retention.kept:
                         output.value = None
