@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from nbdebug.capture import op_types
+from nbdebug.ops import numpy as op_types
 
 _DISPATCHER = type(np.sum)
 _CYTHON = ("cython_function_or_method", "fused_cython_function")

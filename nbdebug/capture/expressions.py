@@ -6,7 +6,7 @@ import ast
 from collections.abc import Sequence
 from typing import TypeVar
 
-from nbdebug.capture import op_types, syntax
+from nbdebug.capture import syntax
 from nbdebug.capture.callees import Callee, Role
 from nbdebug.capture.calls import CallSite
 from nbdebug.capture.emitter import Emitter
@@ -17,6 +17,7 @@ from nbdebug.capture.resizing import ResizeTap
 from nbdebug.capture.sites import Site
 from nbdebug.capture.stores import GET_ITEM
 from nbdebug.capture.syntax import at, changed, map_expressions, position_of
+from nbdebug.ops import numpy as op_types
 from nbdebug.run.live import Plain
 
 S = TypeVar("S", bound=Site)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nbdebug.capture.callees import Role
 from nbdebug.capture.functions import Activation, FunctionTaps, Position
-from nbdebug.capture.op_types import PLUMBING
+from nbdebug.ops.numpy import PLUMBING
 from nbdebug.run.live import NodeLog, Pass, ThreadState
 from nbdebug.run.source import Frame
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import TypeGuard
 
-from nbdebug.capture import op_types, syntax
+from nbdebug.capture import syntax
 from nbdebug.capture.callees import Callee, Role
 from nbdebug.capture.emitter import Emitter
 from nbdebug.capture.expressions import Expressions
@@ -18,6 +18,7 @@ from nbdebug.capture.numba_bridge import is_stencil
 from nbdebug.capture.operands import Use
 from nbdebug.capture.stores import GET_ITEM, SET_ITEM, StoreSite, UpdateSite
 from nbdebug.capture.syntax import at, changed, position_of
+from nbdebug.ops import numpy as op_types
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _Loop = ast.For | ast.AsyncFor | ast.While

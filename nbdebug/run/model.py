@@ -262,6 +262,8 @@ class Event:
     execution: Execution
     operands: tuple[Array | None, ...] = ()  # execution.inputs as the op read them, where known
     details: dict[str, Any] = field(default_factory=dict)  # JSON values
+    # The numbers that the enclosing call's parameters held, such as a solver's `t`.
+    variables: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(slots=True, eq=False)
@@ -290,6 +292,17 @@ class Unseen:
     # "idle": left alone for showing no array, so it is unlikely that an op was missed.
     kind: Literal["library", "no_source", "stale_source", "untapped", "idle", "magic", "fault"]
     name: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Unchecked:
+    """Array-like values, or work on them, that the program had and no check saw."""
+
+    what: str  # a type such as "pandas.DataFrame", "worker processes", or an op's expression
+    count: int
+    file: str | None  # where it was first met
+    line: int | None
     reason: str
 
 

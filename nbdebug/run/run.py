@@ -22,6 +22,7 @@ from nbdebug.run.model import (
     SessionCall,
     Stop,
     Tensor,
+    Unchecked,
     Unseen,
 )
 from nbdebug.run.source import Source
@@ -44,6 +45,7 @@ class Run:
     sources: dict[str, Source] = field(default_factory=dict)  # by Span.file and Frame.file
     events: list[Event] = field(default_factory=list)
     unseen: list[Unseen] = field(default_factory=list)
+    unchecked: list[Unchecked] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # for the user: "the filter matched nothing"
     stop: Stop | None = None
     failure: Failure | None = None

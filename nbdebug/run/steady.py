@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nbdebug import ops
 from nbdebug.run import health
-from nbdebug.run.checks import ops
 from nbdebug.run.live import (
     Facts,
     Guard,

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from nbdebug import ops
 from nbdebug.run import health
-from nbdebug.run.checks import ops
 from nbdebug.run.live import (
     UNKNOWN,
     Group,

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.lineage import Lineage, finding_at, may_write, target_of, tensor_of
 from nbdebug.analysis.faults.second_names import Alias, second_names, writer_of
 from nbdebug.analysis.faults.slices import edited_slices
 from nbdebug.analysis.findings import Finding
-from nbdebug.run.checks import ops
 from nbdebug.run.model import Event, Execution, Node, Rewritten, Tensor, operands_in
 
 _DIFFERENCES = ops.family("Sub allclose isclose array_equal")

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.elements import reduced_axes
 from nbdebug.analysis.faults.lineage import Lineage, data_arguments, finding_at, keyword
 from nbdebug.analysis.faults.shapes import shape_cause, shaper_of
 from nbdebug.analysis.findings import Finding, Severity
-from nbdebug.run.checks import ops
 from nbdebug.run.model import Execution, Layout, Node, Tensor, operands_in
 
 _BINARY = ops.ARITHMETIC | ops.COMPARISONS | ops.family("Maximum Minimum Select")

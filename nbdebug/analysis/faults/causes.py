@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbdebug import ops
 from nbdebug.analysis.faults import reasons, words
 from nbdebug.analysis.faults.elements import INF, ZERO, Spot, Trait, elements_of, trace
 from nbdebug.analysis.faults.lineage import (
@@ -19,7 +20,6 @@ from nbdebug.analysis.faults.origins import Origin, Way, bad_elements
 from nbdebug.analysis.faults.shapes import empty_cause
 from nbdebug.analysis.faults.trends import growth_before
 from nbdebug.analysis.findings import Finding
-from nbdebug.run.checks import ops
 from nbdebug.run.checks.operands import first_index
 from nbdebug.run.model import Execution, Tensor
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.lineage import Lineage, data_arguments, finding_at, tensor_of
 from nbdebug.analysis.findings import Finding
-from nbdebug.run.checks import ops
 from nbdebug.run.checks.activations import RECTIFIERS
 from nbdebug.run.checks.operands import first_index
 from nbdebug.run.model import Array, Node, Tensor, operands_in

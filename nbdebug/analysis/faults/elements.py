@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from nbdebug import ops
 from nbdebug.analysis.faults.lineage import (
     Lineage,
     Operand,
@@ -16,7 +17,6 @@ from nbdebug.analysis.faults.lineage import (
     target_of,
     tensor_of,
 )
-from nbdebug.run.checks import ops
 from nbdebug.run.checks.operands import first_index
 from nbdebug.run.model import Argument, Array, Execution, Rewritten, Tensor, operands_in
 

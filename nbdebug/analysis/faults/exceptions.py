@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.lineage import Lineage, finding_at, tensor_of
 from nbdebug.analysis.faults.shapes import empty_cause, shape_cause, sizer_of
 from nbdebug.analysis.findings import Finding
-from nbdebug.run.checks import ops
 from nbdebug.run.model import Array, Event, Execution, Tensor, operands_in
 
 _MOST_OPERANDS = 4

@@ -9,9 +9,9 @@ from enum import Enum, auto
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
+from nbdebug import ops
 from nbdebug.analysis.faults.lineage import Lineage, target_of, tensor_of
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way
-from nbdebug.run.checks import ops
 from nbdebug.run.checks.nonfinite import count_of, kinds_in
 from nbdebug.run.model import Event, Execution, Node, Rewritten, Tensor, operands_in
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.elements import position_in_target
 from nbdebug.analysis.faults.lineage import (
@@ -19,7 +20,6 @@ from nbdebug.analysis.faults.lineage import (
 )
 from nbdebug.analysis.faults.shapes import dtype_cause, gives, names_its_dtype, typer_of
 from nbdebug.analysis.findings import Finding, Severity
-from nbdebug.run.checks import ops
 from nbdebug.run.model import Event, Execution, Node, Tensor, operands_in
 
 _MODULAR = ops.MOVES | ops.family("Add Sub Mul Neg Cast Sum Cumsum int uint8 uint16 uint32 uint64")

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.fates import HARMLESS, End, Fate, Paths, Spread
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way
 from nbdebug.analysis.findings import SEVERITIES, Severity
-from nbdebug.run.checks import ops
 from nbdebug.run.checks.nonfinite import count_of
 from nbdebug.run.model import Execution, Node
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from typing import Any, TypeAlias
 
+from nbdebug import ops
 from nbdebug.analysis.findings import Finding, Severity
 from nbdebug.analysis.speed.flow import Flow
-from nbdebug.run.checks import ops
 from nbdebug.run.model import Argument, Event, Execution, Node, Rewritten, Tensor
 
 Operand: TypeAlias = Tensor | Rewritten

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.causes import SMALLER_STEPS, STAY_IN_LOGS
 from nbdebug.analysis.faults.lineage import Lineage, data_arguments, finding_at, tensor_of
 from nbdebug.analysis.faults.trends import Ramp, ramp, widest_move
 from nbdebug.analysis.findings import Finding, Severity
-from nbdebug.run.checks import ops
 from nbdebug.run.checks.operands import first_index
 from nbdebug.run.model import Execution, Node, Tensor, operands_in
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from nbdebug import ops
 from nbdebug.analysis.faults import reasons, words
 from nbdebug.analysis.faults.causes import as_cause, story_of
 from nbdebug.analysis.faults.fates import Fate, Paths
@@ -12,7 +13,6 @@ from nbdebug.analysis.faults.judging import Judgement, judge
 from nbdebug.analysis.faults.lineage import Lineage, finding_at
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way, contacts, origins_in
 from nbdebug.analysis.findings import SEVERITIES, Finding, Severity
-from nbdebug.run.checks import ops
 from nbdebug.run.model import Node
 
 _MOST_NOTES = 20

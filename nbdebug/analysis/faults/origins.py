@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from nbdebug import ops
 from nbdebug.analysis.faults.elements import (
     Element,
     Index,
@@ -16,7 +17,6 @@ from nbdebug.analysis.faults.elements import (
     position_in_target,
 )
 from nbdebug.analysis.faults.lineage import Lineage, data_arguments, is_operand, tensor_of
-from nbdebug.run.checks import ops
 from nbdebug.run.checks.nonfinite import count_of, infs_in, kinds_in
 from nbdebug.run.model import (
     Argument,

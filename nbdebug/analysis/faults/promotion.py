@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.lineage import (
     Lineage,
@@ -21,7 +22,6 @@ from nbdebug.analysis.faults.shapes import (
     typer_of,
 )
 from nbdebug.analysis.findings import Finding, Severity
-from nbdebug.run.checks import ops
 from nbdebug.run.model import Execution, Layout, Node, Tensor, operands_in
 
 _NARROW = ("float16", "float32", "complex64")

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.elements import INF, NEGATIVE, ZERO, Element, Trait
 from nbdebug.analysis.faults.lineage import is_operand, tensor_of
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way
-from nbdebug.run.checks import ops
 from nbdebug.run.model import Array, Opaque
 from nbdebug.run.summary import summarize
 

@@ -9,11 +9,11 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from nbdebug import ops
 from nbdebug.analysis.faults import bindings
 from nbdebug.analysis.faults.bindings import Binding
 from nbdebug.analysis.faults.lineage import Lineage, Operand, is_operand, target_of, tensor_of
 from nbdebug.analysis.findings import Finding, Severity
-from nbdebug.run.checks import ops
 from nbdebug.run.model import Argument, Execution, Loop, Node, Rewritten
 from nbdebug.run.source import Source
 

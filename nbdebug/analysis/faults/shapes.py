@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from nbdebug import ops
 from nbdebug.analysis.faults.lineage import Lineage, data_arguments, finding_at, tensor_of
 from nbdebug.analysis.findings import Finding
-from nbdebug.run.checks import ops
 from nbdebug.run.model import Execution, Node, Tensor, operands_in
 
 _SHAPE_KEEPERS = ops.ELEMENTWISE | ops.RESHAPES | ops.family("Softmax Cumsum Assign sort")

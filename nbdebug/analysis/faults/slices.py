@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import pairwise
 
+from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.lineage import Lineage, finding_at, target_of, tensor_of
 from nbdebug.analysis.faults.second_names import Alias
-from nbdebug.run.checks import ops
 from nbdebug.run.model import Execution, Node, Rewritten, operands_in
 
 _VIEWS = ops.family("GetItem Reshape Transpose ravel")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbdebug.analysis.faults.lineage import is_operand, tensor_of
-from nbdebug.run.checks.ops import is_graph_node
+from nbdebug.ops import is_graph_node
 from nbdebug.run.model import Argument, Execution, Node
 
 _LONGEST_CODE = 60

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nbdebug.run.checks import ops
+from nbdebug import ops
 from nbdebug.run.checks.operands import Details
 from nbdebug.run.live import Operand
 from nbdebug.run.model import Node

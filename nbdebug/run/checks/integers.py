@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nbdebug.run.checks import ops
+from nbdebug import ops
 from nbdebug.run.checks.operands import Check, Details, Reader, first_index
 from nbdebug.run.live import Operand, Plain
 from nbdebug.run.model import Array, Node

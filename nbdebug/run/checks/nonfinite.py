@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from nbdebug import ops
 from nbdebug.run import health
-from nbdebug.run.checks import ops
 from nbdebug.run.checks.operands import Details, Reader, first_index
 from nbdebug.run.live import Group, Operand, Output, Plain, Record, Stale, tensors_in
 from nbdebug.run.model import Array, Health, Layout

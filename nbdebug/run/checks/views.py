@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nbdebug import ops
 from nbdebug.run import health
-from nbdebug.run.checks import ops
 from nbdebug.run.checks.operands import Details, Reader
 from nbdebug.run.live import Output, Record, Stale
 from nbdebug.run.model import Array

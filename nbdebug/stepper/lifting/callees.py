@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nbdebug.capture.op_types import ATTRIBUTES, OPERATORS
+from nbdebug.ops.numpy import ATTRIBUTES, OPERATORS
 from nbdebug.run.model import Execution, Tensor
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbdebug.capture.op_types import NUMPY_OPTIONAL_WRITERS
+from nbdebug.ops.numpy import NUMPY_OPTIONAL_WRITERS
 from nbdebug.run.run import Run
 from nbdebug.run.source import Span
 from nbdebug.stepper.lifting.callees import words
