@@ -63,7 +63,10 @@ def comparison_view(comparison: Comparison) -> ComparisonView:
     if isinstance(comparison, PrecisionReport):
         verdict = _precision_verdict(comparison)
         return ComparisonView(verdict, entries, first, totals, costs, comparison.keep)
-    notices = [*_unpaired(comparison), *comparison.notes]
+    missed = [f"Not compared: {gap}" for gap in comparison.unchecked[:_MOST_NAMES]]
+    if missed and first is not None:
+        missed.append("The runs may have parted there before this.")
+    notices = [*missed, *_unpaired(comparison), *comparison.notes]
     return ComparisonView(Verdict([_card(comparison)], notices), entries, first, totals, costs)
 
 
@@ -153,8 +156,10 @@ def _agreement_card(comparison: Comparison) -> Card:
         reasons = (row.reason for row in comparison if row.reason)
         why = _sentence(next(reasons, "the two sides have no tensor in common"))
         return Card("warning", "Nothing could be compared", (why,))
-    tone = "clean" if len(compared) == len(comparison) else "info"
+    tone = "clean" if len(compared) == len(comparison) and not comparison.unchecked else "info"
     count = formatting.plural(len(compared), "compared tensor")
+    if comparison.unchecked:
+        count = f"what was recorded ({count})"
     if not close:
         return Card(tone, f"No difference in {count}")
     worst = max(close, key=lambda row: row.error or 0)

@@ -108,7 +108,7 @@ def verdict_html(verdict: Verdict) -> str:
             *map(_card_html, verdict.cards),
             *(paragraph(f"Note: {notice}") for notice in verdict.notices),
             _folded(formatting.plural(verdict.folded_count, "harmless note"), notes),
-            _folded(f"Code that was not seen ({verdict.unseen_count:,})", verdict.unseen),
+            _folded(f"All that was not checked ({verdict.unseen_count:,})", verdict.unseen),
         ]
     )
 

@@ -122,9 +122,6 @@ def _verdict_blocks(verdict: Verdict, unfold: bool = False) -> list[list[str]]:
     if verdict.folded_count and not unfold:
         notes = formatting.plural(verdict.folded_count, "harmless note")
         remarks.append(f"{notes}: see `nbdebug.diagnose(run)`.")
-    if verdict.gap_count:
-        places = formatting.plural(verdict.gap_count, "piece")
-        remarks.append(f"Not seen inside {places} of code: see `run.unseen`.")
     return [*map(_card_lines, cards), remarks]
 
 

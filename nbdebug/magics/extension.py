@@ -27,6 +27,8 @@ def load(shell: InteractiveShell) -> None:
         shell.register_magics(magics := magics_class(shell))
         if isinstance(magics, GraphRun):
             magics.hook.install()
+        elif isinstance(magics, DebuggerMagics):
+            shell.events.register("post_run_cell", magics.count_cell)
 
 
 def unload(shell: InteractiveShell) -> None:
@@ -41,6 +43,8 @@ def unload(shell: InteractiveShell) -> None:
             continue
         if hook := getattr(magics, "hook", None):
             hook.remove()
+        if count_cell := getattr(magics, "count_cell", None):
+            shell.events.unregister("post_run_cell", count_cell)
         for kind, table in magics.magics.items():
             for name in table:
                 manager.magics[kind].pop(name, None)

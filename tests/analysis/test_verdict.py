@@ -7,7 +7,6 @@ import re
 import pytest
 
 import nbdebug
-from nbdebug.analysis.verdict import coverage
 from nbdebug.run.errors import InputError
 from tests.support import DATA, example, record_source, run_source
 
@@ -200,12 +199,6 @@ def test_a_guard_that_fails_late_is_reported_at_that_step(step):
     assert "in step 0" in finding.message
 
 
-def test_coverage_says_what_a_small_budget_hides():
-    text = PRELUDE + "x = np.ones(50_000) * 2"
-    assert "--budget" in coverage(record_source(text, budget="100KB")[0])[-1]
-    assert len(coverage(record_source(text)[0])) == 1
-
-
 def test_two_faults_are_two_findings():
     text = PRELUDE + "a = np.sqrt(-np.ones(2)) * 2\nb = np.zeros(2, np.uint8) - np.uint8(1)"
     assert [(f.kind, f.line) for f in verdict_on(text)] == [("nan", 2), ("int_overflow", 3)]
@@ -241,14 +234,6 @@ def test_a_run_without_events_is_judged_by_its_tensors():
     expected = place(nbdebug.diagnose(run)[0])
     run.events.clear()
     assert place(nbdebug.diagnose(run)[0]) == expected
-
-
-def test_coverage_says_what_was_checked_and_what_was_not_seen():
-    run, _ = record_source(example("detection_sensitivity"))
-    checked, unseen = coverage(run)
-    assert f"{run.execution_count} operations" in checked
-    assert "`scipy`" in unseen
-    assert coverage(record_source(example("heat_rod"), profile=True)[0])[0].startswith("No values")
 
 
 def test_a_profiled_run_gets_no_findings_about_values():

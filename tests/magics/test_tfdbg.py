@@ -93,3 +93,15 @@ def test_a_bad_injection_is_one_line_and_an_idle_one_shows_under_quiet(shell, ca
     assert len(capsys.readouterr().err.splitlines()) == 1
     shell.run_cell('%%graphrun -q --inject "absent=0"\nh = x + 1').raise_error()
     assert capsys.readouterr().out.startswith("--inject changed nothing")
+
+
+@pytest.mark.parametrize("line", ["%tfdbg", "%tfdbg verdict"])
+def test_a_verdict_from_an_older_cell_says_so(shell, capsys, line):
+    number = shell.run_cell("%%graphrun -q\nv = np.ones(2)", store_history=True).execution_count
+    for look in ("%tfdbg lt", line):
+        shell.run_cell(look, store_history=True)
+    assert "This verdict" not in capsys.readouterr().out
+    shell.run_cell("v = v * np.nan", store_history=True)
+    shell.run_cell(line, store_history=True)
+    told = f"This verdict is from Cell {number}: 1 cell ran after it, unrecorded."
+    assert capsys.readouterr().out.startswith(told)

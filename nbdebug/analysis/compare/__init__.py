@@ -9,6 +9,7 @@ from typing import Any
 from nbdebug.analysis.compare.arrays import compare_with_arrays
 from nbdebug.analysis.compare.result import Comparison
 from nbdebug.analysis.compare.runs import compare_runs
+from nbdebug.analysis.coverage import gap_sentence, gaps_in
 from nbdebug.run.errors import InputError
 from nbdebug.run.run import Run
 
@@ -30,5 +31,10 @@ def compare(
     if tolerance is not None and not (isinstance(tolerance, Real) and tolerance >= 0):
         raise InputError(f"The tolerance is a number from 0 up, such as 1e-4, not {tolerance!r}.")
     if isinstance(a, Run) and isinstance(b, Run):
-        return compare_runs(a, b, tolerance)
-    return compare_with_arrays(a, b, tolerance)
+        comparison = compare_runs(a, b, tolerance)
+    else:
+        comparison = compare_with_arrays(a, b, tolerance)
+    runs = [side for side in (a, b) if isinstance(side, Run)]
+    gaps = {gap.what: gap_sentence(run, gap) for run in runs for gap in gaps_in(run)}
+    comparison.unchecked = list(gaps.values())
+    return comparison

@@ -87,6 +87,7 @@ class Comparison:
     peak_bytes: Change | None = None
     node_nanos: dict[str, Change] = field(default_factory=dict)  # the largest change first
     aliases: dict[str, tuple[str, int]] = field(default_factory=dict)  # as in a Run
+    unchecked: list[str] = field(default_factory=list)  # what either run met and did not record
 
     @property
     def first_divergence(self) -> Difference | None:
@@ -123,7 +124,8 @@ class Comparison:
     def __repr__(self) -> str:
         first = self.first_divergence
         answer = f"first divergence at {first.name}[{first.index}]" if first else "no divergence"
-        return f"<Comparison: {len(self.rows):,} tensors, {answer}>"
+        partly = " in what was recorded" if self.unchecked and not first else ""
+        return f"<Comparison: {len(self.rows):,} tensors, {answer}{partly}>"
 
 
 def _names_of(tensor: Tensor) -> list[str]:

@@ -11,6 +11,7 @@ from nbdebug.ops import is_graph_node
 from nbdebug.run.model import Argument, Execution, Node
 
 _LONGEST_CODE = 60
+_MOST_NAMED = 4
 NAMES = {"nan": "NaN", "inf": "inf"}
 
 
@@ -62,6 +63,11 @@ def roughly(value: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(f"`{name}`" for name in names[:_MOST_NAMED]) + more
 
 
 def when(execution: Execution) -> str:

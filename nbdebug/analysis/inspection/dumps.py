@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from nbdebug.analysis.coverage import not_checked
 from nbdebug.analysis.inspection.tables import Table
 from nbdebug.run import filters, listing
 from nbdebug.run.listing import Dump
@@ -88,4 +89,5 @@ def _notes(run: Run, choice: dict[str, Any]) -> list[str]:
         )
         if untested:
             notes.append(f"{name} could not test {untested:,} whose values were not kept.")
+        notes += not_checked(run)
     return notes

@@ -28,7 +28,7 @@ export function verdictView({ cards, notices, folded, folded_count, unseen, unse
     cards.map((card, at) => (at ? foldedCard(card, select) : openCard(card, select))),
     notices.map((notice) => h("p.notice", {}, h("b", {}, "Note "), sentence(notice))),
     folded.length + unseen.length > 0 &&
-      h(".asides", {}, aside(notes, folded.map(noteLine)), aside(`Code that was not seen (${unseen_count})`, unseen)),
+      h(".asides", {}, aside(notes, folded.map(noteLine)), aside(`All that was not checked (${unseen_count})`, unseen)),
   );
 }
 

@@ -5,8 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from nbdebug.analysis.coverage import (
+    MOST_TOLD,
+    coverage,
+    gap_sentence,
+    gaps_in,
+    not_checked,
+    was_checked,
+)
 from nbdebug.analysis.findings import Finding
-from nbdebug.analysis.verdict import coverage, diagnose
+from nbdebug.analysis.verdict import diagnose
 from nbdebug.display import formatting
 from nbdebug.display.views import cards
 from nbdebug.display.views.cards import Card
@@ -27,9 +35,8 @@ class Verdict:
     notices: list[str] = field(default_factory=list)  # always visible
     folded: list[Card] = field(default_factory=list)  # findings that are only notes
     folded_count: int = 0
-    unseen: list[str] = field(default_factory=list)
+    unseen: list[str] = field(default_factory=list)  # what went unchecked, in full
     unseen_count: int = 0
-    gap_count: int = 0  # without code that showed no array, which only the folded list has
 
 
 def findings_verdict(
@@ -60,20 +67,21 @@ def run_verdict(run: Run) -> Verdict:
     try:
         findings = diagnose(run) if run.mode != "off" else []
         verdict = findings_verdict(findings, run.sources, variables=variable_names(run))
-        is_explained = any(f.kind == "exception" for f in findings[: len(verdict.cards)])
-        ordered = _with_stop_and_failure(run, verdict.cards, is_explained) or _clean_cards(run)
     except Exception as error:
         if is_strict():
             raise
-        verdict = Verdict(notices=[f"No verdict: nbdebug failed with {error!r}."])
-        ordered = _with_stop_and_failure(run, [], False)
+        notices = [*run.notes, f"No verdict: nbdebug failed with {error!r}."]
+        return Verdict(_with_stop_and_failure(run, [], False), notices)
+    is_explained = any(f.kind == "exception" for f in findings[: len(verdict.cards)])
+    ordered = _with_stop_and_failure(run, verdict.cards, is_explained)
+    gaps = gaps_in(run) if run.mode == "debug" else []
+    missed = not_checked(run) if gaps else []
     return replace(
         verdict,
-        cards=ordered,
-        notices=[*run.notes, *verdict.notices],
-        unseen=[f"`{unseen.name}`: {unseen.reason}" for unseen in run.unseen[:_MOST_UNSEEN]],
-        unseen_count=len(run.unseen),
-        gap_count=sum(unseen.kind != "idle" for unseen in run.unseen),
+        cards=ordered or _headline(run, missed),
+        notices=[*run.notes, *verdict.notices, *(missed if ordered else [])],
+        unseen=[gap_sentence(run, gap) for gap in gaps[:_MOST_UNSEEN] if gaps[MOST_TOLD:]],
+        unseen_count=len(gaps),
     )
 
 
@@ -91,11 +99,15 @@ def _with_stop_and_failure(run: Run, found: list[Card], is_explained: bool) -> l
     return ordered
 
 
-def _clean_cards(run: Run) -> list[Card]:
+def _headline(run: Run, missed: list[str]) -> list[Card]:
+    """For a Run with no finding: the all-clear, which only a complete check earns."""
     if run.mode != "debug":
         return []
     if not run.execution_count:
-        return [Card("note", "No array operation was recorded")]
+        title = "Nothing was checked" if missed else "No array operation was recorded"
+        return [Card("note", title, tuple(missed))]
+    if missed or not was_checked(run):
+        return [Card("info", "No faults found in what was checked", (*missed, *coverage(run)))]
     return [Card("clean", "No faults found", tuple(coverage(run)))]
 
 
