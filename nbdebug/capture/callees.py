@@ -18,15 +18,13 @@ from typing import Any
 
 import numpy as np
 
-from nbdebug.ops import numpy as op_types
+from nbdebug import ops
 
 _DISPATCHER = type(np.sum)
 _CYTHON = ("cython_function_or_method", "fused_cython_function")
 _CONTAINER_MODULES = ("builtins", "collections", "_heapq", "_bisect", "itertools")
 # These count references, so their arguments must not be held.
 _INSPECTORS = ("sys", "gc", "weakref", "_weakref")
-# Calls into these cannot change an array that they are given.
-_READERS = ("builtins", "math", "cmath", "copy", "IPython", "matplotlib")
 
 mro_of = type.__dict__["__mro__"].__get__
 members_of = type.__dict__["__dict__"].__get__
@@ -124,19 +122,16 @@ class Callees:
             return QUIET
         if package in _CONTAINER_MODULES and (owner or package != "builtins"):
             return QUIET
-        if package in _INSPECTORS or (package == "builtins" and name in op_types.PLUMBING):
+        full_name = ".".join(filter(None, (module, owner, name)))
+        op_type, op = ops.describe_call(full_name)
+        if package in _INSPECTORS or "plumbing" in op.families:
             return QUIET
         self._on_unseen(package, name)
         on_array = issubclass(type(receiver), np.ndarray | np.generic)
-        full_name = ".".join(filter(None, (module, owner, name)))
-        callee = Callee(name.strip("<>"), full_name, skipped=0 if on_array else 1)
-        if package == "numpy":
-            _add_numpy_facts(callee, name, type(receiver) is np.ufunc, on_array or not owner)
-        elif package == "builtins" and name in op_types.COLLECTORS:
-            callee.role = Role.MAKER
-        else:
-            callee.may_write = package not in _READERS and type(function) is not np.ufunc
-        callee.takes_out = type(function) is np.ufunc or name in op_types.POSITIONAL_OUT
+        role = Role.MAKER if "collector" in op.families else Role.OP
+        callee = Callee(op_type, full_name, role, skipped=0 if on_array else 1)
+        callee.writes_first, callee.may_write = op.writes == "first", op.writes == "optional"
+        callee.takes_out, callee.uninitialized = op.takes_out, op.uninitialized
         callee.permanent = not is_method and (
             package in ("numpy", "builtins", "math") and name == _own_name(function)
         )
@@ -189,17 +184,3 @@ def _ufunc_module(ufunc: np.ufunc) -> str:
         if module in sys.modules and vars(sys.modules[module]).get(ufunc.__name__) is ufunc:
             return module
     return "ufunc"
-
-
-def _add_numpy_facts(callee: Callee, name: str, of_ufunc: bool, is_array_function: bool) -> None:
-    if of_ufunc:
-        callee.op_type = callee.name.removeprefix("numpy.")
-    elif is_array_function and not callee.name.startswith("numpy.random"):
-        callee.op_type = op_types.NUMPY_OP_TYPES.get(name, name)
-    callee.writes_first = (
-        callee.name in op_types.NUMPY_WRITERS
-        or (of_ufunc and name == "at")
-        or (name == "shuffle" and callee.name.startswith("numpy.random"))
-    )
-    callee.may_write = callee.name in op_types.NUMPY_OPTIONAL_WRITERS
-    callee.uninitialized = callee.name in op_types.NUMPY_UNINITIALIZED

@@ -7,9 +7,9 @@ from itertools import islice
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from nbdebug import ops
 from nbdebug.capture.callees import Role
 from nbdebug.capture.functions import Activation, FunctionTaps, Position
-from nbdebug.ops.numpy import PLUMBING
 from nbdebug.run.live import NodeLog, Pass, ThreadState
 from nbdebug.run.source import Frame
 
@@ -186,7 +186,7 @@ def _scope_name(function: FunctionTaps, caller: Activation | None, call: Positio
     # Otherwise the call at that site is to a library, which has called this back.
     if caller and site and caller.slots[site.first - 1].role is Role.QUIET:
         label = site.callee_label
-        if label and label not in PLUMBING and not label.startswith("__"):
+        if label and label not in ops.members("plumbing") and not label.startswith("__"):
             return label
     if function.kind == "lambda":
         return "lambda"

@@ -1,97 +1,107 @@
-"""One vocabulary for NumPy's, TensorFlow's and ONNX's ops, and the families that rules speak of."""
+"""The op table: what each operation is, in one vocabulary for every library.
+
+The rows are in a file for each library, and `table.py` says what a row holds.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
+from typing import Any, NamedTuple, Protocol
 
-from nbdebug.run.model import Node
+from nbdebug.ops import numpy, onnx, tensorflow
+from nbdebug.ops.table import FAMILIES_OF_NAMES, checked
+from nbdebug.ops.table import Op as Op
+
+_ROWS = [
+    row for rows in (onnx.ROWS, tensorflow.ROWS, *numpy.MODULES.values()) for row in rows.values()
+]
+_FAMILIES: dict[str, set[str]] = {}
+for _, _op in _ROWS:
+    _FAMILIES.setdefault(_op.name, set()).update(_op.families & FAMILIES_OF_NAMES.keys())
+# An op with no row of its own, such as `pandas.Series.abs`, is taken for its namesake.
+_NAMES = {op_type: op.name for op_type, op in _ROWS if op_type not in _FAMILIES}
 
 
-def family(names: str) -> frozenset[str]:
-    return frozenset(names.split())
+class Node(Protocol):
+    @property
+    def op_type(self) -> str: ...
+    @property
+    def callee(self) -> str: ...
+    @property
+    def keywords(self) -> Sequence[str]: ...
+    @property
+    def attributes(self) -> Mapping[str, Any]: ...
 
 
-_SYNONYMS = {
-    "Abs": "abs ComplexAbs",
-    "Add": "AddV2 BiasAdd BiasAddV1",
-    "ClipByValue": "Clip",
-    "ConcatV2": "Concat",
-    "ExpandDims": "Unsqueeze",
-    "FloorMod": "Mod TruncateMod fmod",
-    "GatherV2": "Gather GatherNd GatherND ResourceGather take_along_axis",
-    "GetItem": "StridedSlice Slice",
-    "IsNan": "IsNaN isnan",
-    "IsInf": "isinf isposinf isneginf",
-    "IsFinite": "isfinite",
-    "Log": "log log2 log10",
-    "MatMul": "BatchMatMul BatchMatMulV2 Gemm inner tensordot vdot vecdot",
-    "Max": "ReduceMax maximum.reduce",
-    "Mean": "ReduceMean average",
-    "Min": "ReduceMin minimum.reduce",
-    "Pow": "float_power",
-    "Prod": "ReduceProd multiply.reduce",
-    "RealDiv": "Div",
-    "Reciprocal": "Inv",
-    "Select": "SelectV2",
-    "Sqrt": "sqrt",
-    "Sum": "ReduceSum add.reduce",
-}
-_CANONICAL = {name: op for op, names in _SYNONYMS.items() for name in names.split()}
-_ONNX = {"Where": "Select", "Max": "Maximum", "Min": "Minimum", "Sum": "Add"}
+class Roles(NamedTuple):
+    """Where each role is among an execution's arguments, or None where nothing has it."""
 
-ARITHMETIC = family("Add Sub Mul RealDiv Pow FloorDiv FloorMod SquaredDifference")
-COMPARISONS = family("Equal NotEqual Less LessEqual Greater GreaterEqual isclose allclose")
-BIT_OPS = family(
-    """BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift Invert BitShift bitwise_and bitwise_or
-    bitwise_xor left_shift right_shift invert bitwise_xor.reduce bitwise_count"""
-)
-EXPONENTIALS = family("Exp Expm1 Sinh Cosh exp2")
-ACTIVATIONS = family("Maximum Relu Relu6 LeakyRelu Elu Selu Tanh Sigmoid expit Softplus")
-PRODUCTS = family("MatMul Einsum Conv2D Conv3D Conv DepthwiseConv2dNative")
-ELEMENTWISE = (
-    ARITHMETIC
-    | EXPONENTIALS
-    | ACTIVATIONS
-    | (COMPARISONS - {"allclose"})
-    | family(
-        """Abs Neg Pos Square Sqrt Rsqrt Reciprocal Log Log1p Sin Cos Tan Asin Acos Atan Atan2 Acosh
-        Asinh Atanh SqrtGrad SigmoidGrad TanhGrad ReluGrad
-        Minimum ClipByValue Floor Ceil Round Sign Cast Select Real Imag Conj degrees
-        radians deg2rad rad2deg hypot cbrt logaddexp ndtri logit"""
-    )
-)
-# The result holds the first operand's elements, all of them and in the same order.
-RESHAPES = family(
-    """Reshape ExpandDims Squeeze Flatten Identity StopGradient Snapshot ReadVariableOp Placeholder
-    PlaceholderWithDefault Enter Exit Switch NextIteration ravel flatten copy deepcopy view array
-    asarray ascontiguousarray atleast_1d atleast_2d item float float64"""
-)
-SELECTIONS = family("GetItem GatherV2 View Split Unpack compress extract delete diag diagonal")
-# Every element of the result is an element of an operand.
-MOVES = (
-    RESHAPES
-    | SELECTIONS
-    | family(
-        """Transpose swapaxes moveaxis ConcatV2 Pack vstack hstack dstack column_stack append
-        insert Tile repeat Roll flip BroadcastTo Pad SetItem Assign Merge sliding_window_view
-        meshgrid array_split block rot90 flipud fliplr"""
-    )
-)
-REDUCTIONS = family("Sum Mean Prod Max Min std var median norm sum max min ptp trace")
+    target: int | None  # the array that is written
+    key: int | None  # the index or mask that says where
+    value: int | None  # what is stored, or the right-hand side of an update
+    data: slice  # what the result is made of: not a subscript's array and index, nor keywords
+    is_part: bool  # `a[i] = v` or `a[i] += v`, whose result is only the part written
+
+
+@cache
+def describe_call(callee: str) -> tuple[str, Op]:
+    """The op type and row for a callee such as "numpy.ndarray.sum" or "operator.iadd"."""
+    op_type, op = numpy.row_of_call(callee)
+    return op_type, _with_namesakes(op)
+
+
+def of(node: Node) -> Op:
+    return _row(node.op_type, node.callee)
+
+
+@cache
+def _row(op_type: str, callee: str) -> Op:
+    if callee and not callee.startswith("onnx."):
+        usual_type, op = describe_call(callee)
+        return op if op_type == usual_type else _with_namesakes(Op(op_type))
+    first, second = (onnx.ROWS, tensorflow.ROWS) if callee else (tensorflow.ROWS, onnx.ROWS)
+    _, op = first.get(op_type) or second.get(op_type) or (op_type, Op(op_type))
+    # The nodes of a function's body have its counts.
+    return _with_namesakes(replace(op, flops="none") if callee == "onnx.function" else op)
+
+
+def _with_namesakes(op: Op) -> Op:
+    name = _NAMES.get(op.name, op.name)
+    return replace(op, name=name, families=op.families.union(_FAMILIES.get(name, ())))
 
 
 def operation(node: Node) -> str:
     """What a node computes, however it was spelt: `a += b`, `np.add` and AddV2 are all "Add"."""
-    return _operation(node.op_type, node.callee)
+    return of(node).name
+
+
+def is_a(node: Node, *families: str) -> bool:
+    """Whether a node's op is in any of these families."""
+    return not of(node).families.isdisjoint(_checked(families))
+
+
+_checked = cache(checked)
 
 
 @cache
-def _operation(op_type: str, callee: str) -> str:
-    if callee.startswith("onnx.") and op_type in _ONNX:
-        return _ONNX[op_type]
-    if op_type.startswith("Assign"):
-        op_type = op_type.removeprefix("Assign").removesuffix("VariableOp") or "Assign"
-    return _CANONICAL.get(op_type, op_type)
+def members(family: str) -> frozenset[str]:
+    """The names of the ops whose rows put them in a family."""
+    checked([family])
+    return frozenset(op.name for _, op in _ROWS if family in op.families)
+
+
+def roles(node: Node, arguments: Sequence[object]) -> Roles:
+    op, count = of(node), len(arguments) - len(node.keywords)
+    if "update" in op.families and count == 4:  # the old part and `v`, and then `a` and `i`
+        return Roles(2, 3, 1, slice(0, 2), True)
+    at = {role: position for position, role in enumerate(op.roles[:count])}
+    if "out" in node.keywords and count >= 0:
+        at["target"] = count + node.keywords.index("out")
+    is_part = "store" in op.families
+    data = slice(2 if is_part else 0, count)
+    return Roles(at.get("target"), at.get("index"), at.get("value"), data, is_part)
 
 
 def is_graph_node(node: Node) -> bool:
@@ -100,14 +110,31 @@ def is_graph_node(node: Node) -> bool:
 
 def is_update(node: Node) -> bool:
     """Whether NumPy code wrote it as `a += b` or the like."""
-    return node.op_type.startswith("Assign") and node.callee.startswith("operator.")
+    return "update" in of(node).families
 
 
 def is_store(node: Node) -> bool:
-    return node.callee == "operator.setitem"
+    return "store" in of(node).families
 
 
 def library_of(node: Node) -> str:
     """The package of a call whose insides went unseen; nothing for NumPy, Python and graphs."""
     package = node.callee.partition(".")[0]
     return "" if package in ("numpy", "operator", "builtins", "math", "onnx", "copy") else package
+
+
+def family(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+ACTIVATIONS = members("activation")
+ARITHMETIC = members("arithmetic")
+BIT_OPS = members("bitwise")
+COMPARISONS = members("comparison")
+ELEMENTWISE = members("elementwise")
+EXPONENTIALS = members("exponential")
+MOVES = members("move")
+PRODUCTS = members("product")
+REDUCTIONS = members("reduction")
+RESHAPES = members("reshape")
+SELECTIONS = members("selection")

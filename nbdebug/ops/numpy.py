@@ -1,8 +1,17 @@
-"""Op types for operators and NumPy calls: TensorFlow's name where one fits."""
+"""NumPy's and SciPy's functions, and Python's operators and builtins.
+
+A function's op type is TensorFlow's name for it, where one fits.
+"""
 
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from nbdebug.ops.table import Op, Rows, checked, joined, rows
 
 # The op type, and the name in the `operator` module.
 OPERATORS: dict[type[ast.AST], tuple[str, str]] = {
@@ -32,132 +41,314 @@ OPERATORS: dict[type[ast.AST], tuple[str, str]] = {
 
 # Attributes of an array that are arrays.
 ATTRIBUTES = {"T": "Transpose", "mT": "Transpose", "real": "Real", "imag": "Imag"}
-
-_NUMPY_NAMES = {
-    "Abs": "abs absolute fabs",
-    "Acos": "arccos",
-    "Acosh": "arccosh",
-    "Add": "add",
-    "All": "all",
-    "Any": "any",
-    "ArgMax": "argmax",
-    "ArgMin": "argmin",
-    "Asin": "arcsin",
-    "Asinh": "arcsinh",
-    "Atan": "arctan",
-    "Atan2": "arctan2",
-    "Atanh": "arctanh",
-    "Bincount": "bincount",
-    "BroadcastTo": "broadcast_to",
-    "Cast": "astype",
-    "Ceil": "ceil",
-    "Cholesky": "cholesky",
-    "ClipByValue": "clip",
-    "ConcatV2": "concatenate",
-    "Conj": "conj conjugate",
-    "Cos": "cos",
-    "Cosh": "cosh",
-    "Cumprod": "cumprod",
-    "Cumsum": "cumsum",
-    "Einsum": "einsum",
-    "Equal": "equal",
-    "Exp": "exp",
-    "ExpandDims": "expand_dims",
-    "Expm1": "expm1",
-    "Fill": "full",
-    "Floor": "floor",
-    "FloorDiv": "floor_divide",
-    "FloorMod": "remainder",
-    "GatherV2": "take",
-    "Greater": "greater",
-    "GreaterEqual": "greater_equal",
-    "Imag": "imag",
-    "IsFinite": "isfinite",
-    "IsInf": "isinf",
-    "IsNan": "isnan",
-    "Less": "less",
-    "LessEqual": "less_equal",
-    "LinSpace": "linspace",
-    "Log": "log",
-    "Log1p": "log1p",
-    "LogicalAnd": "logical_and",
-    "LogicalNot": "logical_not",
-    "LogicalOr": "logical_or",
-    "MatMul": "matmul dot",
-    "MatrixDeterminant": "det",
-    "MatrixInverse": "inv",
-    "MatrixSolve": "solve",
-    "Max": "max amax",
-    "Maximum": "maximum",
-    "Mean": "mean",
-    "Min": "min amin",
-    "Minimum": "minimum",
-    "Mul": "multiply",
-    "Neg": "negative",
-    "NotEqual": "not_equal",
-    "OnesLike": "ones_like",
-    "Pack": "stack",
-    "Pad": "pad",
-    "Pow": "power",
-    "Prod": "prod",
-    "Qr": "qr",
-    "Range": "arange",
-    "Real": "real",
-    "RealDiv": "divide",
-    "Reciprocal": "reciprocal",
-    "Reshape": "reshape",
-    "Roll": "roll",
-    "Round": "round around",
-    "Select": "where",
-    "Sign": "sign",
-    "Sin": "sin",
-    "Sinh": "sinh",
-    "Split": "split",
-    "Sqrt": "sqrt",
-    "Square": "square",
-    "Squeeze": "squeeze",
-    "Sub": "subtract",
-    "Sum": "sum",
-    "Svd": "svd",
-    "Tan": "tan",
-    "Tanh": "tanh",
-    "Tile": "tile",
-    "Transpose": "transpose",
-    "Unique": "unique",
-    "ZerosLike": "zeros_like",
-}
-NUMPY_OP_TYPES = {name: op for op, names in _NUMPY_NAMES.items() for name in names.split()}
-
-# These overwrite their first argument, or the array whose method they are.
-NUMPY_WRITERS = frozenset(
-    {
-        *(f"numpy.{name}" for name in ("copyto", "fill_diagonal", "place", "put", "putmask")),
-        *(f"numpy.ndarray.{name}" for name in ("fill", "partition", "put", "resize", "sort")),
-        *(f"numpy.ndarray.__i{name.rstrip('_')}__" for _, name in OPERATORS.values()),
-        "numpy.ndarray.__setitem__",
-        "numpy.ndarray.setfield",
-        "numpy.put_along_axis",
-    }
-)
-# These do if an argument tells them to.
-NUMPY_OPTIONAL_WRITERS = frozenset({"numpy.nan_to_num", "numpy.ndarray.byteswap"})
 # Assigning to one of these changes the array.
 WRITING_ATTRIBUTES = frozenset({"dtype", "flat", "imag", "real", "shape"})
-POSITIONAL_OUT = frozenset(
-    """accumulate all amax amin any argmax argmin around choose clip compress concatenate cumprod
-    cumsum dot fix max mean median min nancumprod nancumsum nanmax nanmean nanmedian nanmin nanprod
-    nanstd nansum nanvar outer prod ptp reduce reduceat round stack std sum take trace
-    var""".split()  # noqa: SIM905
-)
-NUMPY_UNINITIALIZED = frozenset({"numpy.empty", "numpy.empty_like"})
 # Keywords with which a NumPy call may write to an argument.
 WRITING_KEYWORDS = frozenset({"copy", "dst", "inplace", "overwrite_input"})
 
-# Builtins that move values about or describe them, and compute nothing.
-PLUMBING = frozenset(
-    """callable classmethod dict enumerate filter frozenset getattr globals hasattr id isinstance
-    issubclass iter len locals map next object property range reversed set setattr slice
-    staticmethod super type vars zip""".split()  # noqa: SIM905
+_with_out = partial(rows, takes_out=True)  # every ufunc does, and need not say so
+_impure = partial(rows, pure=False)
+_fills = partial(rows, writes="first", roles=("target", "value"))
+_scatters = partial(rows, writes="first", roles=("target", "index", "value"))
+
+_LINALG = joined(
+    rows("Cholesky=cholesky", flops="cubic 1"),
+    rows("MatrixDeterminant=det slogdet lu_factor", flops="cubic 2"),
+    rows("eigvalsh", flops="cubic 4"),
+    rows("MatrixInverse=inv", flops="cubic 6"),
+    rows("eigh", flops="cubic 27"),
+    rows("eigvals", flops="cubic 30"),
+    rows("eig", flops="cubic 75"),
+    rows("MatrixSolve=solve", flops="solve"),
+    rows("solve_triangular", flops="solve_triangular"),
+    rows("Qr=qr", flops="qr"),
+    rows("Svd=svd svdvals matrix_rank", flops="svd"),
+    rows("lstsq", flops="least_squares"),
+    rows("pinv", flops="pseudo_inverse"),
+    rows("norm", "fixed_shape reduction", "norm"),
 )
-# Builtins that are an op only when they make arrays, as in list(map(np.exp, xs)).
-COLLECTORS = frozenset({"list", "sorted", "tuple"})
+_FFT = joined(
+    *(
+        rows(f"{name}{suffix}", flops=f"fourier {rank} {real_side}")
+        for name, real_side in (("fft", ""), ("ifft", ""), ("rfft", "input"), ("irfft", "output"))
+        for suffix, rank in (("", 1), ("2", 2), ("n", 0))
+    ),
+    rows("fftshift ifftshift", flops="none"),
+)
+# By the last part of the name: `np.sum`, `a.sum` and `np.ma.sum` share a row.
+_NUMPY = joined(
+    _LINALG,
+    _FFT,
+    rows(
+        """Add=add Sub=subtract Mul=multiply RealDiv=divide Pow=power Pow~float_power
+        FloorDiv=floor_divide FloorMod=remainder FloorMod~fmod""",
+        "arithmetic elementwise",
+        "output",
+    ),
+    rows(
+        """Equal=equal NotEqual=not_equal Less=less LessEqual=less_equal Greater=greater
+        GreaterEqual=greater_equal""",
+        "comparison elementwise",
+        "output",
+    ),
+    rows("isclose", "comparison elementwise"),
+    rows("allclose", "comparison"),
+    rows(
+        "bitwise_and bitwise_or bitwise_xor left_shift right_shift invert bitwise_count",
+        "bitwise",
+        "output",
+    ),
+    rows("Exp=exp Expm1=expm1 Sinh=sinh Cosh=cosh exp2", "elementwise exponential", "output"),
+    rows("Tanh=tanh", "activation elementwise", "output"),
+    rows("Maximum=maximum", "activation elementwise rectifier", "output"),
+    _with_out("ClipByValue=clip", "elementwise fixed_shape rectifier", "output 2"),
+    rows("Select=where", "elementwise rectifier", "where"),
+    rows(
+        """Abs=abs,absolute,fabs Neg=negative Pos~positive Square=square Sqrt=sqrt Log=log
+        Log~log2,log10 Log1p=log1p Reciprocal=reciprocal Sin=sin Cos=cos Tan=tan Asin=arcsin
+        Acos=arccos Atan=arctan Atan2=arctan2 Asinh=arcsinh Acosh=arccosh Atanh=arctanh
+        Minimum=minimum Floor=floor Ceil=ceil Sign=sign Conj=conj,conjugate degrees radians deg2rad
+        rad2deg hypot cbrt logaddexp""",
+        "elementwise",
+        "output",
+    ),
+    _with_out("Round=round,around", "elementwise", "output"),
+    rows("Real=real Imag=imag", "elementwise", "none"),
+    rows(
+        """IsFinite=isfinite IsInf=isinf IsNan=isnan LogicalAnd=logical_and LogicalOr=logical_or
+        LogicalNot=logical_not real_if_close ediff1d angle""",
+        flops="output",
+    ),
+    rows("IsInf~isposinf,isneginf"),
+    rows("nan_to_num", flops="output", writes="optional"),
+    # Reductions and running totals.
+    _with_out("Sum=sum", "fixed_shape reduction sum", "reduction"),
+    _with_out("Prod=prod", "power reduction", "reduction"),
+    _with_out("Max=max,amax Min=min,amin", "fixed_shape reduction", "reduction"),
+    _with_out("ArgMax=argmax ArgMin=argmin", "fixed_shape", "reduction"),
+    _with_out("All=all Any=any nansum nanprod nanmax nanmin", flops="reduction"),
+    rows("nanargmax nanargmin", flops="reduction"),
+    _with_out("Mean=mean", "fixed_shape reduction", "input"),
+    rows("Mean~average", flops="average"),
+    _with_out("std var", "fixed_shape reduction", "input 4"),
+    _with_out("nanstd nanvar", flops="input 4"),
+    _with_out("median", "reduction"),
+    _with_out("ptp", "reduction", "input 2"),
+    _with_out("trace", "reduction sum", "trace"),
+    _with_out("Cumsum=cumsum", "fixed_shape sum", "input"),
+    _with_out("Cumprod=cumprod", "power", "input"),
+    _with_out("nanmean nancumsum", flops="input"),
+    _with_out("nanmedian nancumprod fix"),
+    rows("cumulative_sum count_nonzero Bincount=bincount", flops="input"),
+    rows("diff", "sum", "output"),
+    rows("cov corrcoef", flops="covariance"),
+    # Products.
+    rows("MatMul=matmul", "bilinear product", "matmul"),
+    _with_out("MatMul=dot", "fixed_shape", "tensordot"),
+    rows("MatMul~inner,tensordot", flops="tensordot"),
+    rows("MatMul~vdot", flops="vdot"),
+    rows("MatMul~vecdot", flops="vecdot"),
+    rows("matvec vecmat", flops="matmul"),
+    rows("Einsum=einsum", "bilinear fixed_shape product", "numpy_einsum"),
+    _with_out("outer", "bilinear fixed_shape", "output"),
+    rows("kron", "bilinear", "output"),
+    rows("cross", "bilinear", "output 3"),
+    rows("convolve correlate", "bilinear", "convolve"),
+    rows("matrix_power", "power", "matrix_power"),
+    rows("multi_dot", flops="multi_dot"),
+    # Moving and converting.
+    rows("Cast=astype", "conversion elementwise fixed_shape", "none"),
+    rows("int8 int16 int32 uint8 uint16 uint32", "conversion", "none"),
+    rows("array", "conversion fixed_shape move reshape", "none"),
+    rows("asarray", "conversion move reshape", "none"),
+    rows("Reshape=reshape ravel", "fixed_shape move reshape view", "none"),
+    rows("Squeeze=squeeze view", "move reshape view", "none"),
+    rows("copy", "fixed_shape move reshape", "none"),
+    rows(
+        "ExpandDims=expand_dims flatten ascontiguousarray atleast_1d atleast_2d item float64",
+        "move reshape",
+        "none",
+    ),
+    rows("Transpose=transpose,T,mT", "fixed_shape move view", "none"),
+    rows("swapaxes", "fixed_shape move", "none"),
+    _with_out("ConcatV2=concatenate Pack=stack", "fixed_shape move", "none"),
+    _with_out("GatherV2=take compress", "move selection", "none"),
+    rows("GatherV2~take_along_axis Split=split delete diag diagonal", "move selection", "none"),
+    rows("extract", "move selection"),
+    _with_out("choose", flops="none"),
+    rows(
+        """moveaxis vstack hstack dstack column_stack append insert Tile=tile repeat Roll=roll flip
+        BroadcastTo=broadcast_to Pad=pad sliding_window_view meshgrid array_split block rot90 flipud
+        fliplr""",
+        "move",
+        "none",
+    ),
+    rows(
+        """asanyarray asfortranarray rollaxis permute_dims matrix_transpose atleast_3d concat hsplit
+        broadcast_arrays vsplit unstack resize diagflat tril triu ix_ float16 float32 int64""",
+        flops="none",
+    ),
+    rows("Unique=unique argsort argpartition nonzero searchsorted isscalar"),
+    # Making and writing.
+    rows("zeros ones Fill=full eye identity Range=arange tri indices", flops="none"),
+    rows("tril_indices triu_indices"),
+    rows("ZerosLike=zeros_like OnesLike=ones_like", "fixed_shape", "none"),
+    rows("full_like", "storing", "none", roles=("", "value")),
+    rows("LinSpace=linspace", flops="output 2"),
+    _impure("empty empty_like", "self_contained", "none", uninitialized=True),
+    _fills("copyto", "storing", "none"),
+    _fills("fill_diagonal", flops="none"),
+    _scatters("put putmask", "storing", "none"),
+    _scatters("place put_along_axis", flops="none"),
+    # What leaves NumPy, or depends on more than values.
+    rows("shape result_type", "sink"),
+    _impure("save savez savez_compressed savetxt", "sink"),
+    _impure("array2string array_repr array_str", "self_contained to_python"),
+    _impure("may_share_memory shares_memory", "self_contained"),
+    _impure("load frombuffer as_strided", flops="none"),
+)
+# Where an array's method differs from the function of its name, or there is no such function.
+_METHODS = joined(
+    _fills("fill", "storing", "none"),
+    rows("sort partition", writes="first", roles=("target",)),
+    _impure("resize", flops="none", writes="first", roles=("target",)),
+    _fills("setfield", pure=False),
+    _fills(" ".join(f"__i{name.rstrip('_')}__" for _, name in OPERATORS.values()), pure=False),
+    _scatters("__setitem__", pure=False),
+    _impure("byteswap", writes="optional"),
+    _impure("tolist", "to_python", "none"),
+    _impure("tobytes tofile", "to_python"),
+)
+# A method of any ufunc, unless a row gives its whole name.
+_UFUNC_METHODS = joined(
+    _with_out("reduce", flops="reduction"),
+    _with_out("accumulate outer", flops="output"),
+    _with_out("reduceat"),
+    _scatters("at"),
+    _with_out(
+        "Sum~add.reduce Prod~multiply.reduce Max~maximum.reduce Min~minimum.reduce",
+        flops="reduction",
+    ),
+    _with_out("bitwise_xor.reduce", "bitwise", "reduction"),
+)
+
+
+def _operator(op_type: str, name: str) -> Rows:
+    flops = "matmul" if op_type == "MatMul" else "operator"
+    table = rows(f"{op_type}={name}", "fixed_shape", flops)
+    if hasattr(np.ndarray, f"__{(in_place := 'i' + name.rstrip('_'))}__"):
+        _, update = _fills(op_type, "fixed_shape update", flops)[op_type]
+        table[in_place] = f"Assign{op_type.removeprefix('Real')}", update
+    return table
+
+
+def _under_own_names(table: Rows) -> Rows:
+    return {name: (name, Op(name, pure=True, flops=op.flops)) for name, (_, op) in table.items()}
+
+
+MODULES: dict[str, Rows] = {
+    "numpy": _NUMPY,
+    "numpy.ndarray": _METHODS,
+    "numpy.ufunc": _UFUNC_METHODS,
+    "numpy.random": _impure("shuffle", writes="first", roles=("target",)),
+    "operator": joined(
+        *(_operator(op_type, name) for op_type, name in OPERATORS.values()),
+        rows("GetItem=getitem", "move selection view", "none"),
+        _scatters("SetItem=setitem", "fixed_shape move store storing", "none"),
+    ),
+    "builtins": joined(
+        rows("Abs~abs round", flops="output"),
+        rows("sum max min", "fixed_shape reduction"),
+        rows("float", "move reshape", "none"),
+        rows("bool complex int", flops="none"),
+        rows("all any divmod pow"),
+        _impure("format repr str", flops="none"),
+        _impure("print", "sink", "none"),
+        _impure("list sorted tuple", "collector"),
+        _impure(
+            """callable classmethod dict enumerate filter frozenset getattr globals hasattr id
+            isinstance issubclass iter len locals map next object property range reversed set
+            setattr slice staticmethod super type vars zip""",
+            "plumbing",
+        ),
+    ),
+    "copy": rows("copy deepcopy", "move reshape"),
+    "math": joined(
+        rows("Sqrt~sqrt Log~log exp sin cos tanh", flops="output"),
+        rows("IsNan~isnan IsInf~isinf IsFinite~isfinite"),
+    ),
+    "scipy.fft": _FFT,
+    "scipy.linalg": _under_own_names(_LINALG),
+    "scipy.ndimage": rows("convolve correlate convolve1d correlate1d", flops="convolve"),
+    "scipy.signal": rows("convolve2d correlate2d", flops="convolve"),
+    "scipy.special": joined(
+        rows("expit", "activation elementwise", "output"),
+        rows("logit ndtri", "elementwise", "output"),
+        rows("erf erfc gamma gammaln ndtr", flops="output"),
+        rows("softmax log_softmax", flops="input 5"),
+        rows("logsumexp", flops="input 4"),
+    ),
+}
+# The families of every call into a package, a module or a class.
+_FAMILIES_BY_PREFIX = {
+    "sink": ("IPython.", "logging.", "matplotlib.", "nbdebug.", "tqdm.", "warnings."),
+    "self_contained": ("numpy.ma.", "numpy.ndarray.", "numpy.random.", "numpy.testing."),
+    "random": ("numpy.random.",),
+    "to_python": ("builtins.",),
+}
+# Calls into any other package may change an array that they are given.
+_READERS = (
+    *("numpy.", "operator.", "builtins.", "math.", "cmath.", "copy.", "IPython.", "matplotlib."),
+    *("scipy.special.", "ufunc."),
+)
+# Every function of these is pure, but for those that begin like the settings and tests below.
+_PURE_MODULES = (
+    *("cmath", "math", "numpy.fft", "numpy.linalg", "scipy.fft", "scipy.linalg", "scipy.ndimage"),
+    *("scipy.signal", "scipy.spatial.distance", "scipy.special"),
+)
+_SETTINGS_AND_TESTS = ("set_", "register", "test", "show", "_")
+# Elsewhere in NumPy, as in `numpy.ma`, a function of the same name does something more.
+_PLAIN_NUMPY = ("numpy", "numpy.ndarray", "numpy.lib", "numpy.lib.stride_tricks")
+
+
+def row_of_call(callee: str) -> tuple[str, Op]:
+    """A callee's op type and row, without the families that go with its name."""
+    owner, _, name = callee.rpartition(".")
+    if owner.partition(".")[0] == "numpy":
+        op_type, op = _row_in_numpy(owner, name)
+    else:
+        op_type, op = MODULES.get(owner, {}).get(name) or _unlisted(name)
+        if owner in ("scipy.special", "ufunc"):
+            op = replace(op, takes_out=True)
+        elif owner.startswith("ufunc.") and name in _UFUNC_METHODS:
+            op = replace(_UFUNC_METHODS[name][1], pure=False)
+        elif not callee.startswith(_READERS):
+            op = replace(op, writes="optional")
+    wholly_pure = owner in _PURE_MODULES and not name.startswith(_SETTINGS_AND_TESTS)
+    families = checked(key for key, of in _FAMILIES_BY_PREFIX.items() if callee.startswith(of))
+    return op_type, replace(op, pure=op.pure or wholly_pure, families=op.families | families)
+
+
+def _row_in_numpy(owner: str, name: str) -> tuple[str, Op]:
+    if isinstance(vars(np).get(ufunc := owner.removeprefix("numpy.")), np.ufunc):
+        op_type = f"{ufunc}.{name}"
+        if op_type in _UFUNC_METHODS:
+            return _UFUNC_METHODS[op_type]
+        return op_type, replace((_UFUNC_METHODS.get(name) or _unlisted(name))[1], name=op_type)
+    if owner.startswith(("numpy.random", "numpy.polynomial")):
+        return MODULES["numpy.random"].get(name) or _unlisted(name)
+    listed = MODULES.get(owner, {}).get(name) or _NUMPY.get(name)
+    op_type, op = listed or _unlisted(name)
+    function = vars(np).get(name) if owner == "numpy" else None
+    if isinstance(function, np.ufunc):
+        flops = op.flops or ("" if function.signature else "output")
+        families = op.families | {"fixed_shape"}
+        return op_type, replace(op, families=families, pure=True, takes_out=True, flops=flops)
+    is_number_type = isinstance(function, type) and issubclass(function, np.number | np.bool_)
+    # A function that NumPy dispatches on its arguments works on arrays, and on nothing else.
+    is_pure = op.pure if listed else is_number_type or isinstance(function, type(np.sum))
+    return op_type, replace(op, pure=is_pure and owner in _PLAIN_NUMPY)
+
+
+def _unlisted(name: str) -> tuple[str, Op]:
+    return name.strip("<>"), Op(name.strip("<>"))

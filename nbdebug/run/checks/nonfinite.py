@@ -51,10 +51,8 @@ class Contact:
         self._gives = {kind for output in record.outputs for kind in kinds_in(output.layout)}
         # A store's result is only the part written, so its target is no source of that result.
         self._target: Operand | None = None
-        if ops.is_store(node):
-            self._target, arguments = arguments[0], arguments[2:]
-        elif ops.is_update(node) and len(arguments) == 4:
-            self._target, arguments = arguments[2], arguments[:2]
+        if (roles := ops.roles(node, arguments)).is_part and roles.target is not None:
+            self._target, arguments = arguments[roles.target], arguments[roles.data]
         self._data = arguments
         self._sources = list(tensors_in(arguments))
         self._counts: dict[Output | Stale, Health | None] = {}

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbdebug.ops.numpy import NUMPY_OPTIONAL_WRITERS
+from nbdebug import ops
 from nbdebug.run.run import Run
 from nbdebug.run.source import Span
 from nbdebug.stepper.lifting.callees import words
@@ -57,8 +57,8 @@ class Decision(NamedTuple):
 class Decisions:
     def __init__(self, run: Run, step: Step) -> None:
         self.code = CodeIndex(run.sources)
-        ops = [e.node for e in step.executions if e.node.callee]
-        self.in_step = {node.span for node in ops}
+        nodes = [e.node for e in step.executions if e.node.callee]
+        self.in_step = {node.span for node in nodes}
         self.in_run = {node.span for node in run.nodes.values() if node.callee}
         self.has_gaps = any(unseen.kind in ("untapped", "idle") for unseen in run.unseen)
         # A table's columns, and whatever pandas computes from them, come back as feeds.
@@ -232,7 +232,8 @@ class _Search:
             self._decide(call)
         if self._consumes(call, form):
             return
-        if f"numpy.{name}" in NUMPY_OPTIONAL_WRITERS and (call.keywords or call.args[1:]):
+        may_write = ops.describe_call(f"numpy.{name}")[1].writes == "optional"
+        if may_write and (call.keywords or call.args[1:]):
             self._decide(call)  # a write in place that changed nothing leaves no record
         if node is not call.func:
             for key in code.receivers(call, node):

@@ -1,0 +1,96 @@
+"""What a row of the op table holds, and the short way to write many."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
+
+# These go with an op's name, so it is enough that one library's row gives them.
+FAMILIES_OF_NAMES = {
+    "activation": "a network's nonlinearity",
+    "arithmetic": "+, -, *, / and their like",
+    "bilinear": "sums of products of two operands' elements",
+    "bitwise": "works on the bits of integers",
+    "comparison": "compares two operands",
+    "conversion": "its first operand's values, perhaps in another dtype",
+    "elementwise": "each element comes from the operands' elements at the same place",
+    "exponential": "grows exponentially",
+    "move": "every element of the result is an element of an operand",
+    "power": "products of many of one operand's elements",
+    "product": "a matrix product or a convolution",
+    "rectifier": "may turn a whole range of values to zero",
+    "reduction": "folds axes away",
+    "reshape": "the first operand's elements, all of them and in the same order",
+    "selection": "some of the first operand's elements",
+    "storing": "casts its `value` argument to an array's dtype",
+    "sum": "sums or differences of one operand's elements",
+    "view": "may share its first operand's memory",
+}
+# These hold only for the rows that give them: `Series.map` is no plumbing, though `map` is.
+FAMILIES_OF_CALLS = {
+    "collector": "an op only when it makes arrays, as in list(map(np.exp, xs))",
+    "fixed_shape": "with no integer among its tensors, its shapes follow from its operands' shapes",
+    "plumbing": "moves values about or describes them, and computes nothing",
+    "random": "draws afresh on every call",
+    "self_contained": "not pure, but reads no array that it is not given",
+    "sink": "shows or stores what it is given, and the program learns nothing of the values",
+    "store": "`a[i] = v`",
+    "to_python": "with no array as its result, it only turns its operands into Python values",
+    "update": "`a += v` and the like",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Op:
+    name: str  # the same however it is spelt: `a += b`, `np.add` and AddV2 are all "Add"
+    families: frozenset[str] = frozenset()
+    pure: bool = False  # what it returns and writes depends on its arguments alone
+    # "first": it overwrites its first argument, or the array whose method it is.
+    # "optional": it may write to any argument, and only a comparison can tell.
+    writes: Literal["", "first", "optional"] = ""
+    takes_out: bool = False  # by position
+    uninitialized: bool = False
+    roles: tuple[str, ...] = ()  # of its leading arguments: "target", "index", "value" or ""
+    # A formula of the profiler's and its parameters: "output 2" is two for each element of the
+    # result. "none" is no arithmetic, and "" is not known.
+    flops: str = ""
+
+
+# For each function or graph op of a library: the op type that its nodes show, and its row.
+Rows: TypeAlias = dict[str, tuple[str, Op]]
+
+
+def rows(spellings: str, families: str = "", flops: str = "", **facts: Any) -> Rows:
+    """Rows for ops that are alike. Each word of `spellings` is one op, in one of three forms.
+
+    `hypot` has that name and op type. `Max=max,amax` gives both functions the name and op type
+    Max. `Log~log2,log10` gives them the name Log, and each keeps its own op type.
+    """
+    facts.setdefault("pure", True)
+    like = Op("", checked(families.split()), flops=flops, **facts)
+    table: Rows = {}
+    for word in spellings.split():
+        name, sign, spelt = [*re.split("([=~])", word), "", word][:3]
+        for spelling in spelt.split(","):
+            table[spelling] = name if sign == "=" else spelling, replace(like, name=name)
+    return table
+
+
+def joined(*groups: Rows) -> Rows:
+    table: Rows = {}
+    for group in groups:
+        if twice := table.keys() & group.keys():
+            raise ValueError(f"The op table has two rows for {', '.join(sorted(twice))}.")
+        table |= group
+    return table
+
+
+def checked(families: Iterable[str]) -> frozenset[str]:
+    given, known = frozenset(families), FAMILIES_OF_NAMES | FAMILIES_OF_CALLS
+    for family in given - known.keys():
+        nearest = difflib.get_close_matches(family, known, n=1, cutoff=0)[0]
+        raise ValueError(f"There is no family of ops called {family!r}. Did you mean {nearest!r}?")
+    return given
