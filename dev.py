@@ -3,14 +3,18 @@
 python dev.py lab            open the quick start in JupyterLab
 python dev.py test [ARGS]    run the tests and the notebooks; ARGS go to pytest
 python dev.py lint           run ruff, mypy and import-linter
+
+It needs Python 3.11 or later. A .venv whose Python is older, or gone, is made anew.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import venv
 from pathlib import Path
 
+OLDEST_PYTHON = (3, 11)
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
@@ -38,12 +42,30 @@ def run(program: str, *arguments: str) -> None:
         sys.exit(status)
 
 
+def has_usable_environment() -> bool:
+    check = f"import sys; sys.exit(sys.version_info < {OLDEST_PYTHON})"
+    python = shutil.which("python", path=PROGRAMS)
+    return python is not None and subprocess.call([python, "-c", check]) == 0
+
+
+def create_environment() -> None:
+    if sys.version_info < OLDEST_PYTHON:
+        needed = ".".join(map(str, OLDEST_PYTHON))
+        sys.exit(
+            f"nbdebug needs Python {needed} or later, and {sys.executable} is Python "
+            f"{sys.version.split()[0]}. Run dev.py with a newer one, such as python{needed}."
+        )
+    # Only what is marked as a virtual environment is emptied.
+    is_stale = (ENVIRONMENT / "pyvenv.cfg").exists() and not ENVIRONMENT.is_symlink()
+    venv.create(ENVIRONMENT, clear=is_stale, with_pip=True, symlinks=os.name != "nt")
+
+
 def install(extras: str) -> None:
+    if not has_usable_environment():
+        create_environment()
     stamp, project = ENVIRONMENT / f"installed-{extras}", ROOT / "pyproject.toml"
     if stamp.exists() and stamp.stat().st_mtime >= project.stat().st_mtime:
         return
-    if not PROGRAMS.exists():
-        venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
     print(f"Installing nbdebug[{extras}] in {ENVIRONMENT}", flush=True)
     flags = ["--quiet", "--no-compile", "--disable-pip-version-check"]
     run("python", "-m", "pip", "install", *flags, "--editable", f".[{extras}]")

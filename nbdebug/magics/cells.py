@@ -8,13 +8,14 @@ numbers are all those of a plain cell, which a nested `run_cell` would not give.
 from __future__ import annotations
 
 import ast
+import io
 import re
+import tokenize
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from types import CodeType
 from typing import Any
 
-from IPython.core.displayhook import DisplayHook
 from IPython.core.interactiveshell import InteractiveShell
 
 from nbdebug.recording import Recording
@@ -153,4 +154,10 @@ def run_body(shell: InteractiveShell, line: str, body: str, recording: Recording
         code = compiler(ast.Module([statement], []), file, "exec")
         exec(code, shell.user_global_ns, shell.user_ns)
     value = shell.user_ns.pop(_LAST_VALUE, None)
-    return None if DisplayHook.semicolon_at_end_of_expression(text) else value
+    return None if _ends_in_semicolon(text) else value
+
+
+def _ends_in_semicolon(text: str) -> bool:
+    tokens = tokenize.generate_tokens(io.StringIO(text).readline)
+    words = [token.string for token in tokens if token.type != tokenize.COMMENT]
+    return "".join(words).rstrip().endswith(";")

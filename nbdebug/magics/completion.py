@@ -102,20 +102,26 @@ def magic_completions(line: str) -> list[str] | None:
     return argument_completions(parser, before, typed)
 
 
-def matcher(context: Any) -> dict[str, Any]:
-    """IPython replaces its own token, which may be only the end of a name such as `dense/h:0`."""
-    from IPython.core.completer import SimpleCompletion
+def matcher(context: Any) -> dict[str, Any] | list[str]:
+    from IPython.core import completer, getipython
 
-    line, token = context.text_until_cursor, context.token
-    found = magic_completions(line) or []
+    if isinstance(context, str):  # before IPython 8.6, a matcher is given the token alone
+        shell: Any = getipython.get_ipython()
+        return _replacements(shell.Completer.text_until_cursor, context)
+    texts = _replacements(context.text_until_cursor, context.token)
+    return {
+        "completions": [completer.SimpleCompletion(text, type="param") for text in texts],
+        "suppress": bool(texts),
+    }
+
+
+def _replacements(line: str, token: str) -> list[str]:
+    """IPython replaces its own token, which may be only the end of a name such as `dense/h:0`."""
     texts = []
-    for choice in found:
+    for choice in magic_completions(line) or []:
         typed = next(size for size in range(len(choice), -1, -1) if line.endswith(choice[:size]))
         texts.append(token + choice[typed:])
-    return {
-        "completions": [SimpleCompletion(text, type="param") for text in texts],
-        "suppress": bool(found),
-    }
+    return texts
 
 
 vars(matcher).update(matcher_api_version=2, matcher_priority=50, matcher_identifier="nbdebug")

@@ -71,8 +71,13 @@ def read_source(file: str) -> Source | None:
 def cell_number(file: str) -> int | None:
     """The execution count of the notebook cell that was compiled under this file name."""
     ipython = sys.modules.get("IPython")
-    compiler = getattr(ipython.get_ipython(), "compile", None) if ipython else None
-    number: int | None = getattr(compiler, "_filename_map", {}).get(file)
+    shell = ipython.get_ipython() if ipython else None
+    # IPython 7 keeps no map from files to cells, so its history is searched for the text.
+    if shell and file in getattr(linecache, "_ipython_cache", ()):
+        text, cells = "".join(linecache.getlines(file)).rstrip(), shell.history_manager
+        same = [at for at, cell in enumerate(cells.input_hist_parsed) if cell.rstrip() == text]
+        return same[-1] if same else len(cells.input_hist_parsed) - 1
+    number: int | None = getattr(getattr(shell, "compile", None), "_filename_map", {}).get(file)
     return number
 
 

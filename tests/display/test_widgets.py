@@ -5,7 +5,6 @@ import json
 import ipywidgets
 import numpy as np
 import pytest
-from comm import DummyComm
 from matplotlib.figure import Figure
 
 import nbdebug
@@ -183,11 +182,11 @@ def test_widgets_link_by_their_traits_inside_a_box(softmax):
 def test_a_widget_reaches_the_browser_with_its_views_built(monkeypatch):
     opened = []
 
-    def create_comm(data, **more):
-        opened.append(data["state"])
-        return DummyComm(data=data, **more)
+    def note(widget, open_comm=ipywidgets.Widget.open):
+        opened.append(widget.get_state())
+        open_comm(widget)
 
-    monkeypatch.setattr("comm.create_comm", create_comm)
+    monkeypatch.setattr(ipywidgets.Widget, "open", note)
     table = widgets.TensorTable(np.eye(2))
     (state,) = [state for state in opened if "_table" in state]
     assert json.loads(state["_table"])["lines"] == table.view_data("table")["lines"] != []

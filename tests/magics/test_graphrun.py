@@ -188,6 +188,8 @@ def test_reloading_the_extension_leaves_one_hook_and_unloading_none(shell):
 
 @pytest.mark.parametrize("mode", ["2", "2 --full"])
 def test_autoreload(shell, tmp_path, monkeypatch, mode):
+    if "--full" in mode:
+        pytest.importorskip("IPython", "9")
     path = tmp_path / "reloaded.py"
     text = "import numpy as np\ndef f(v):\n    return (np\n.abs(v)) + 2\n"
     text += "class C:\n    def m(self, v):\n\n        return np.abs(v) * 1\n"

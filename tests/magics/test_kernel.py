@@ -153,3 +153,10 @@ def test_terminal_ipython(tmp_path):
     )
     assert re.search(r"root\S* +Mul", done.stdout)
     assert "sum 6.0" in done.stdout
+
+
+def test_a_function_is_placed_in_the_cell_that_defined_it(kernel):
+    kernel.run("def halve(v):\n    return v / 2\nthen = len(In) - 1")
+    kernel.run("%%graphrun -q\ny = halve(x)\nnow = len(In) - 1")
+    labels = "{source.label for source in nbdebug.last_run().sources.values()}"
+    assert kernel.value(f"{labels} >= {{f'Cell {{then}}', f'Cell {{now}}'}}") == "True"

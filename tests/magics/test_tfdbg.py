@@ -2,6 +2,7 @@
 
 import sys
 
+import IPython
 import pytest
 from IPython.core.completer import provisionalcompleter
 from IPython.core.error import UsageError
@@ -84,6 +85,8 @@ def test_with_no_run(shell):
 def test_completion(shell, typed, added):
     with provisionalcompleter():
         found = list(shell.Completer.completions(typed, len(typed)))
+    if IPython.version_info < (8, 6):  # there, one matcher cannot silence the others
+        found = [one for one in found if one._origin == "matcher"]
     assert sorted(typed[: one.start] + one.text for one in found) == [typed + end for end in added]
 
 

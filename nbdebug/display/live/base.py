@@ -23,7 +23,7 @@ from nbdebug.run.errors import InputError, is_strict, unknown
 _VIEW_MIME_TYPE = "application/vnd.jupyter.widget-view+json"
 
 
-class View(traitlets.Unicode[str, str | bytes]):
+class View(traitlets.Unicode):  # type: ignore[type-arg]  # generic only from traitlets 5.10
     """A trait that holds a method's result as JSON. Make one with `@view`."""
 
     def __init__(self, build: Callable[[Any], Any], inputs: tuple[str, ...]) -> None:
@@ -73,6 +73,11 @@ class LiveWidget(anywidget.AnyWidget):
         self._refresh()
         self._is_ready = True
         self.open()
+
+    def add_traits(self, **traits: Any) -> None:
+        """For the same effect, ipywidgets 7 makes a call that warns."""
+        traitlets.HasTraits.add_traits(self, **traits)
+        self.keys.extend(name for name, trait in traits.items() if trait.metadata.get("sync"))
 
     def open(self) -> None:
         """Send the views with the opening message, so the first paint needs no later update."""
