@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import ast
-import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from nbdebug.run.source import Source
+from nbdebug.analysis.syntax import Syntax
 
-_MAGIC_LINE = re.compile(r"^([ \t]*)[%!].*$", re.MULTILINE)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _LOOPS = (ast.For, ast.While)
 _REFERENCES = (ast.Name, ast.Attribute, ast.Subscript)
@@ -160,13 +157,8 @@ class Binding:
         return bool(self._lines_bound_back) or {self.holder, self.value} <= loaded
 
 
-def bindings_in(source: Source) -> Iterator[Binding]:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            scopes = [_Scope(ast.parse(_MAGIC_LINE.sub(r"\1pass", source.text)))]
-    except (SyntaxError, ValueError, RecursionError):
-        return
+def bindings_in(syntax: Syntax) -> Iterator[Binding]:
+    scopes = [_Scope(syntax.tree)]
     for scope in scopes:
         scopes += map(_Scope, scope.inner)
         for statement in scope.statements:

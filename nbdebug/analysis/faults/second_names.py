@@ -14,6 +14,7 @@ from nbdebug.analysis.faults import bindings
 from nbdebug.analysis.faults.bindings import Binding
 from nbdebug.analysis.faults.lineage import Lineage, Operand, is_operand, target_of, tensor_of
 from nbdebug.analysis.findings import Finding, Severity
+from nbdebug.analysis.syntax import syntax_of
 from nbdebug.run.model import Argument, Execution, Loop, Node, Rewritten
 from nbdebug.run.source import Source
 
@@ -49,7 +50,7 @@ def second_names(lineage: Lineage, writers: list[Node]) -> Iterator[Alias]:
     files = {frame.file for writer in writers for frame in writer.stack}
     for file in sorted(files & lineage.run.sources.keys()):
         source = lineage.run.sources[file]
-        found = list(bindings.bindings_in(source))
+        found = list(bindings.bindings_in(syntax_of(file, source)))
         if found:
             yield from _File(lineage, file, source, writers).aliases(found)
 

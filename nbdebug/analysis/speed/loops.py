@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -11,8 +10,9 @@ from nbdebug.analysis.findings import Finding
 from nbdebug.analysis.speed.calls import function_of, is_numpy_code, size_of
 from nbdebug.analysis.speed.flow import Flow, mention
 from nbdebug.analysis.speed.units import format_nanos
+from nbdebug.analysis.syntax import syntax_of
 from nbdebug.run.model import Loop, Node, Opaque, Rewritten, Signature, operands_in
-from nbdebug.run.source import Frame, Source, Span
+from nbdebug.run.source import Frame
 
 _TINY = 256  # elements
 _OVERHEAD = 2_000  # elements that NumPy gets through in the time that one call costs
@@ -159,26 +159,13 @@ def _locate(flow: Flow, nodes: list[Node]) -> tuple[Node, dict[str, Any]]:
     deeper = [node for node in on_line if len(node.stack) > depth]
     if depth and deeper and (source := flow.run.sources.get(path[-1].file)):
         anchor = max(deeper, key=_expression_length)
-        if span := _call_on_line(source, path[-1], anchor.stack[depth].function):
-            text = source.segment(span)
+        # The call itself is no array op, so it has no node.
+        syntax, function = syntax_of(path[-1].file, source), anchor.stack[depth].function
+        if span := next(syntax.calls_of(function, path[-1].line), None):
+            text = " ".join(source.segment(span).split())
             return anchor, {"file": span.file, "line": span.line, "span": span, "expression": text}
     return max(on_line, key=_expression_length), {}
 
 
 def _expression_length(node: Node) -> int:
     return len(node.expression)
-
-
-def _call_on_line(source: Source, frame: Frame, function: str) -> Span | None:
-    """Where a line calls a function. The call itself is no array op, so it has no node."""
-    line = source.line(frame.line)
-    try:
-        tree = ast.parse(line.lstrip())
-    except (SyntaxError, ValueError):
-        return None
-    indent = len(line) - len(line.lstrip())
-    for call in ast.walk(tree):
-        if isinstance(call, ast.Call) and ast.unparse(call.func).rpartition(".")[2] == function:
-            start, end = call.col_offset + indent, (call.end_col_offset or 0) + indent
-            return source.span(frame.file, frame.line, start, frame.line, end)
-    return None

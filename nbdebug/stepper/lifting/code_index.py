@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import ast
 import builtins
-import re
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import TypeAlias
 
+from nbdebug.analysis.syntax import Function, Syntax, called_name, syntax_of
 from nbdebug.run.source import Source, Span
 
-Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 # A variable is its function (None if global) and name. All attributes of one name count as one.
 Key: TypeAlias = tuple[Function | str | None, str]
-
-_MAGIC = re.compile(r"^([ \t]*)(?:[\w, ]+=[ \t]*)?[%!].*$", re.MULTILINE)
 
 
 class CodeIndex:
@@ -32,8 +29,7 @@ class CodeIndex:
         self.assigned: set[Key] = set()
         self._locals: dict[Function, set[str]] = defaultdict(set)
         for file, source in sources.items():
-            if (tree := _parsed(source.text)) is not None:
-                self._add_tree(tree, file, source)
+            self._add_file(syntax_of(file, source))
         for node in self.parent:
             self._add_uses(node)
         # Functions that are passed about, and the calls that may reach any of them.
@@ -87,19 +83,13 @@ class CodeIndex:
         is_len = isinstance(call, ast.Call) and called_name(call) == "len"
         return is_len and ast.dump(load) == ast.dump(container)
 
-    def _add_tree(self, tree: ast.AST, file: str, source: Source) -> None:
-        self.function_of[tree] = None
+    def _add_file(self, syntax: Syntax) -> None:
+        self.parent |= syntax.parent
+        self.function_of |= syntax.function_of
+        self.span_of |= syntax.span_of
+        self.at |= {span: node for node, span in syntax.span_of.items()}
         shared: list[tuple[Function, str]] = []
-        for node in ast.walk(tree):
-            outer = self.function_of[node]
-            for child in ast.iter_child_nodes(node):
-                if not isinstance(child, ast.expr_context | ast.operator | ast.cmpop):
-                    self.parent[child] = node
-                self.function_of[child] = node if isinstance(node, Function) else outer
-            if isinstance(node, ast.expr | ast.stmt):
-                end = node.end_lineno or node.lineno, node.end_col_offset or 0
-                self.span_of[node] = span = source.span(file, node.lineno, node.col_offset, *end)
-                self.at[span] = node
+        for node, outer in syntax.function_of.items():
             if isinstance(node, Function):
                 self._locals[node].update(_parameters(node))
                 self._add_function(node)
@@ -153,10 +143,6 @@ class CodeIndex:
         return isinstance(call.func, ast.Name) and not is_known
 
 
-def called_name(call: ast.Call) -> str:
-    return getattr(call.func, "id", "") or getattr(call.func, "attr", "")
-
-
 def _parameters(function: Function) -> list[str]:
     given = function.args
     listed = [*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg]
@@ -165,12 +151,3 @@ def _parameters(function: Function) -> list[str]:
 
 def _unpacks(call: ast.Call) -> bool:
     return any(isinstance(argument, ast.Starred) for argument in call.args)
-
-
-def _parsed(text: str) -> ast.AST | None:
-    for attempt in (text, _MAGIC.sub(r"\1pass", text)):
-        try:
-            return ast.parse(attempt)
-        except (SyntaxError, ValueError, RecursionError):
-            continue
-    return None

@@ -16,10 +16,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nbdebug import ops
+from nbdebug.analysis.syntax import Function, called_name
 from nbdebug.run.run import Run
 from nbdebug.run.source import Span
 from nbdebug.stepper.lifting.callees import words
-from nbdebug.stepper.lifting.code_index import CodeIndex, Function, Key, called_name
+from nbdebug.stepper.lifting.code_index import CodeIndex, Key
 from nbdebug.stepper.lifting.steps import Step
 
 _SHOWING = words(
