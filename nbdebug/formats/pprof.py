@@ -1,13 +1,28 @@
-"""The code view as a gzipped pprof profile. Field numbers are those of pprof's profile.proto."""
+"""The code view as a gzipped pprof profile."""
 
 from __future__ import annotations
 
 import gzip
+from functools import cache
+from typing import Any
 
 from nbdebug.profiler.model import ProfileNode, Row
 from nbdebug.profiler.options import SIZES, TIMES
 
 _NOT_SHOWN = "(not shown)"
+# The part of pprof's profile.proto that is written. A text is its place in the string table.
+_MESSAGES = {
+    "Profile": """
+        repeated ValueType sample_type 1; repeated Sample sample 2; repeated Location location 4;
+        repeated Function function 5; repeated bytes string_table 6
+    """,
+    "ValueType": "int64 type 1; int64 unit 2",
+    "Sample": "repeated uint64 location_id 1; repeated int64 value 2; repeated Label label 3",
+    "Label": "int64 key 1; int64 str 2",
+    "Location": "uint64 id 1; repeated Line line 4",
+    "Line": "uint64 function_id 1; int64 line 2",
+    "Function": "uint64 id 1; int64 name 2; int64 filename 4",
+}
 
 
 def pprof_profile(root: Row, figure: str) -> bytes:
@@ -28,7 +43,9 @@ class _Writer:
         self._strings = {"": 0}
         self._locations: dict[object, int] = {}
         unit = "microseconds" if figure in TIMES else "bytes" if figure in SIZES else "count"
-        self._fields = [self._sample_type("nodes", "count"), self._sample_type(figure, unit)]
+        self._profile = _profile_class()()
+        for name, its_unit in (("nodes", "count"), (figure, unit)):
+            self._profile.sample_type.add(type=self._string(name), unit=self._string(its_unit))
 
     def location(self, row: Row) -> int:
         """The id of a row's location, and of the function that it alone is in."""
@@ -37,41 +54,26 @@ class _Writer:
             number = self._locations[key] = len(self._locations) + 1
             file, line = (row.site.file, row.site.line) if row.site else ("", 0)
             # With no system name, pprof shows the name as it is and strips no brackets from it.
-            function = _integer(2, self._string(row.name)) + _integer(4, self._string(file))
-            source_line = _nested(4, _integer(1, number) + _integer(2, line))
-            self._fields.append(_nested(5, _integer(1, number) + function))
-            self._fields.append(_nested(4, _integer(1, number) + source_line))
+            name, filename = self._string(row.name), self._string(file)
+            self._profile.function.add(id=number, name=name, filename=filename)
+            self._profile.location.add(id=number).line.add(function_id=number, line=line)
         return self._locations[key]
 
     def sample(self, node: ProfileNode, locations: list[int]) -> None:
-        stack = _nested(1, b"".join(map(_varint, locations)))
-        values = _nested(2, _varint(1) + _varint(node.figures[self._figure]))
-        label = _integer(1, self._string("node_name")) + _integer(2, self._string(node.name))
-        self._fields.append(_nested(2, stack + values + _nested(3, label)))
+        values = [1, node.figures[self._figure]]
+        sample = self._profile.sample.add(location_id=locations, value=values)
+        sample.label.add(key=self._string("node_name"), str=self._string(node.name))
 
     def finish(self) -> bytes:
-        strings = (_nested(6, text.encode(errors="replace")) for text in self._strings)
-        return b"".join([*self._fields, *strings])
-
-    def _sample_type(self, name: str, unit: str) -> bytes:
-        return _nested(1, _integer(1, self._string(name)) + _integer(2, self._string(unit)))
+        self._profile.string_table.extend(text.encode(errors="replace") for text in self._strings)
+        return bytes(self._profile.SerializeToString())
 
     def _string(self, text: str) -> int:
         return self._strings.setdefault(text, len(self._strings))
 
 
-def _varint(number: int) -> bytes:
-    number &= (1 << 64) - 1
-    encoded = bytearray()
-    while number > 0x7F:
-        encoded.append(number & 0x7F | 0x80)
-        number >>= 7
-    return bytes([*encoded, number])
+@cache
+def _profile_class() -> Any:
+    from nbdebug.formats.protos import declare  # protobuf loads only when used
 
-
-def _integer(field: int, number: int) -> bytes:
-    return _varint(field << 3) + _varint(number)
-
-
-def _nested(field: int, content: bytes) -> bytes:
-    return _varint(field << 3 | 2) + _varint(len(content)) + content
+    return declare("pprof", _MESSAGES)["Profile"]

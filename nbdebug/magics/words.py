@@ -83,15 +83,16 @@ class Parser(argparse.ArgumentParser):
     """argparse with one-line errors that offer the nearest flag, and forgiving spellings."""
 
     def __init__(self, prog: str, description: str, **more: Any) -> None:
+        self.flags: list[str] = []
+        self.value_flags: dict[str, argparse.Action] = {}
         super().__init__(prog=prog, description=description, allow_abbrev=False, **more)
 
-    @property
-    def flags(self) -> list[str]:
-        return list(self._option_string_actions)
-
-    @property
-    def value_flags(self) -> dict[str, argparse.Action]:
-        return {flag: act for flag, act in self._option_string_actions.items() if act.nargs != 0}
+    def add_argument(self, *names: str, **more: Any) -> argparse.Action:
+        action = super().add_argument(*names, **more)
+        self.flags += action.option_strings
+        if action.nargs != 0:
+            self.value_flags |= dict.fromkeys(action.option_strings, action)
+        return action
 
     def takes_value(self, flag: str) -> bool:
         return self.spelling(flag) in self.value_flags and "=" not in flag

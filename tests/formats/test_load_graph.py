@@ -58,6 +58,13 @@ def test_the_format_is_told_by_content(load, saved, name):
     assert outline(graph) == outline(nbdebug.load_graph(MLP / "graph.pb"))
 
 
+def test_a_byte_that_is_not_utf_8_is_kept_or_refused(load):
+    graph = load(const("c", [], 'string_val: "modèle"', "DT_STRING").encode("latin-1"))
+    assert ng.Session(graph).run("c:0") == b"mod\xe8le"
+    with pytest.raises(ValueError, match="line 1"):
+        load(node("modèle", "NoOp").encode("latin-1"))
+
+
 def test_a_small_binary_graph_is_not_taken_for_text(load):
     name = b"a_name_of_thirty_two_characters_"
     definition = b"\n " + name + b"\x12\x04NoOp"

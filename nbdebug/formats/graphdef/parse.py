@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
+import io
+import json
 import re
 from typing import Any
 
@@ -11,7 +12,7 @@ from google.protobuf import message, text_format
 from nbdebug.formats.graphdef.schema import ANNOTATIONS, GraphDef
 from nbdebug.graph.errors import GraphError
 
-_CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x19\x1b-\x1f]")
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0e-\x19\x1b-\x1f]")
 _UNKNOWN_FIELD = re.compile(r'has no field named "(\w+)"')
 _TOKEN = re.compile(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|#[^\n]*|[{}<>]|[\w.+-]+""")
 _LONGEST_REASON = 200
@@ -19,16 +20,11 @@ _LONGEST_REASON = 200
 
 def as_text(content: bytes) -> str | None:
     """The text of a text file, or None for a binary one."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = content.decode("utf-16", errors="replace")
-    elif _CONTROL_BYTES.search(content, 0, 4096):
-        return None
-    else:
-        try:
-            text = content.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = content.decode("latin-1")
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    encoding = json.detect_encoding(content[:3])  # UTF-8, or what a byte order mark says
+    # A stray byte becomes `\xe8`, which is how the text format itself writes that byte.
+    file = io.TextIOWrapper(io.BytesIO(content), encoding, errors="backslashreplace")
+    start = file.read(4096)
+    return None if _CONTROL_CHARACTERS.search(start) else (start + file.read()).rstrip("\x1a")
 
 
 def parse_binary(content: bytes) -> Any:
