@@ -3,7 +3,7 @@ import json
 import pytest
 
 from nbdebug.analysis.speed import speed_findings
-from tests.support import DATA, example, record_source
+from tests.support import DATA, example, record_source, run_source
 
 EXPECTED = json.loads((DATA / "programs" / "expected.json").read_text(encoding="utf-8"))
 SETUP = "import numpy as np\nrng = np.random.default_rng(0)\n"
@@ -134,3 +134,119 @@ def test_sequential_loop_is_a_note_that_does_not_say_vectorise():
     (finding,) = findings_of(example("small_arrays"), profile=True)
     assert (finding.severity, finding.loop) == ("note", "for step in range(2000)")
     assert "needs the one before" in finding.remedy
+
+
+DATA_LINES = "x, out, t = rng.random(4000), np.zeros(4000), 0.5\n"
+LOOP = "for i in range(1, 4000):\n    "
+# Each with what carries a value from one pass to the next.
+RECURRENCES = {
+    "accepted trial": (
+        "def cost(v):\n    return np.sum(np.cos(3 * v) + v * v)\nlayout = np.full(4, 2.0)\n"
+        "for trial in range(1500):\n    candidate = layout + rng.normal(size=4) * 0.1\n"
+        "    if cost(candidate) < cost(layout):\n        layout = candidate",
+        "layout",
+    ),
+    "a chain in a function": (
+        "def chain():\n    th, cur = np.zeros(2), 0.0\n    for i in range(2000):\n"
+        "        p = th + rng.normal(0, 0.5, 2)\n        new = -0.5 * np.sum(p**2)\n"
+        "        if np.log(rng.random()) < new - cur:\n            th, cur = p, new\nchain()",
+        "cur",
+    ),
+    "python floats": (
+        "import math\nroom = 12.0\nfor minute in range(2500):\n"
+        "    power = np.clip(0.8 * np.subtract(21.0, room), 0.0, 3.0)\n"
+        "    room += math.tanh(np.sqrt(power) * 0.2) - 0.01 * (room - 5.0)",
+        "room",
+    ),
+    "a global that a function reads": (
+        "def f(v):\n    return float(np.sin(v * t) + 1)\n" + LOOP + "t = f(x[i])",
+        "t",
+    ),
+    "table": (LOOP + "out[i] = x[i] + min(out[i - 1], out[i - 2])", "out"),
+    "table in two dimensions": (
+        "d = np.zeros((60, 60))\nfor i in range(1, 60):\n    for j in range(1, 60):\n"
+        "        d[i][j] = x[j] + max(d[i - 1][j], d[i][j - 1])",
+        "d",
+    ),
+    "unpacked state": (
+        "def f(s):\n    p, q = s\n    return np.array([q, -p])\ntraj = np.ones((3000, 2))\n"
+        "for i in range(2999):\n    traj[i + 1] = traj[i] + 0.001 * f(traj[i])",
+        "traj",
+    ),
+    "list": ("ys = [0.0]\n" + LOOP + "ys.append(float(np.sin(x[i]) * 2 + ys[-1]))", "ys"),
+    "running sum that is read": (LOOP + "t += x[i] * 2\n    out[i] = t", "t"),
+}
+NOT_SHOWN = {
+    "second name": "last = out\n" + LOOP + "out[i] = last[i - 1] * 0.5 + x[i]",
+    "view": "last = out[:-1]\n" + LOOP + "out[i] = last[i - 1] * 0.5 + x[i]",
+    "object": (
+        "class Filter:\n    y = 0.0\n    def step(self, v):\n"
+        "        self.y = float(0.9 * self.y + np.sin(v))\n        return self.y\n"
+        "f = Filter()\n" + LOOP + "out[i] = f.step(x[i])"
+    ),
+    "iterator": "import itertools\nc = itertools.count()\n" + LOOP + "out[i] = x[i] * 2 + next(c)",
+    "early exit": LOOP + "out[i] = x[i] * 2\n    if x[i] > 2:\n        break",
+    "ragged": LOOP + "out[i] = x[: i % 50].sum() * 2",
+    "whole array read": "out = np.zeros(9)\n" + LOOP + "out[i % 9] = out.mean() + x[i]",
+}
+REWRITES = {
+    "out[i] = np.sqrt(x[i]) - x[i - 1]": "`i = np.arange(1, 4000)`, and keep its body as it is",
+    "out[i] = out[i] * 2 + x[i]": "keep its body as it is",
+    "out[i] = max(x[i], 0.5) + math.acos(x[i])": "`np.maximum` for `max`; use `np.arccos` for",
+    "out[i] = x[i] if x[i] > t else -x[i]": "`np.where` on `x[i] > t`",
+    "t += x[i] ** 2": "sum the terms of `t`",
+    "out[int(x[i] * 9)] += x[i]": "`np.add.at`",
+    "out[i] = x[i] + rng.normal(size=2).sum()": "`size=` in `rng.normal`",
+}
+
+
+@pytest.mark.parametrize("name", RECURRENCES)
+def test_a_recurrence_is_sent_to_a_compiler(name):
+    text, carrier = RECURRENCES[name]
+    (finding,) = findings_of(SETUP + DATA_LINES + text)
+    assert finding.severity == "note"
+    assert f"needs the one before, through `{carrier}`" in finding.remedy
+    assert "numba" in finding.remedy
+
+
+@pytest.mark.parametrize("name", NOT_SHOWN)
+def test_passes_that_may_depend_on_each_other_get_no_warning(name):
+    (finding,) = findings_of(SETUP + DATA_LINES + NOT_SHOWN[name])
+    assert (finding.severity, "all at once" in finding.remedy) == ("note", False)
+
+
+@pytest.mark.parametrize("body", REWRITES)
+def test_the_rewrite_is_for_this_loop(body):
+    (finding,) = findings_of(SETUP + "import math\n" + DATA_LINES + LOOP + body)
+    assert finding.severity == "warning"
+    assert REWRITES[body] in finding.remedy
+
+
+@pytest.mark.parametrize("body", [body for body, said in REWRITES.items() if "keep" in said])
+def test_following_the_rewrite_gives_the_same_result(body):
+    run, looped = record_source(SETUP + DATA_LINES + LOOP + body)
+    new_line = speed_findings(run)[0].remedy.split("`")[1]
+    assert (run_source(f"{SETUP}{DATA_LINES}{new_line}\n{body}")["out"] == looped["out"]).all()
+
+
+@pytest.mark.parametrize(
+    ("term", "hoisted"),
+    [
+        ("np.zeros(np.shape(m))", None),
+        ("m.T.copy() * np.size(m)", None),
+        ("np.linalg.pinv(m)", "np.linalg.pinv(m)"),
+        ("np.linalg.inv(m.T @ m)", "np.linalg.inv(m.T @ m)"),
+        ("np.linalg.inv(m + i)", None),
+    ],
+)
+def test_only_what_costs_time_is_hoisted(term, hoisted):
+    start = SETUP + DATA_LINES + "m = rng.random((3, 3))\n"
+    (finding,) = findings_of(start + LOOP + f"out[i] = ({term} * x[i]).sum()")
+    assert finding.evidence["recomputed"] == hoisted
+    assert (finding.message + finding.remedy).count("recomputed") == bool(hoisted)
+
+
+def test_slow_loops_are_told_once():
+    loop = LOOP + "out[i] = np.sqrt(x[i]) * 2\n"
+    (finding,) = findings_of(SETUP + DATA_LINES + loop * 3)
+    assert (finding.line, finding.message.endswith("goes for lines 7, 9.")) == (5, True)

@@ -65,9 +65,6 @@ class Lineage(Flow):
     def events(self, kind: str) -> list[Event]:
         return [event for event in self.run.events if event.kind == kind]
 
-    def first(self, node: Node) -> Execution | None:
-        return next(iter(self.executions.get(node, ())), None)
-
     def maker(self, operand: Operand) -> Execution | None:
         """The execution that gave a tensor, if the Run kept it."""
         return self.run.execution(tensor_of(operand).execution_id)

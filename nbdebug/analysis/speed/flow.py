@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -12,10 +12,27 @@ from nbdebug.run.model import Execution, Layout, Node, Tensor
 from nbdebug.run.run import Run
 
 
+class _Search:
+    """Each node's nearest execution from one end of a Run."""
+
+    def __init__(self, executions: Iterable[Execution]) -> None:
+        self._rest = iter(executions)
+        self._found: dict[Node, Execution] = {}
+
+    def find(self, node: Node) -> Execution | None:
+        if node not in self._found:
+            for execution in self._rest:
+                self._found.setdefault(execution.node, execution)
+                if execution.node is node:
+                    break
+        return self._found.get(node)
+
+
 class Flow:
     def __init__(self, run: Run) -> None:
         self.run = run
         self._producers: dict[Node, list[Node]] = {}
+        self._firsts, self._lasts = _Search(run.executions), _Search(reversed(run.executions))
         self.ops = [
             node
             for node in run.nodes.values()
@@ -30,6 +47,13 @@ class Flow:
             grouped[execution.node].append(execution)
         return dict(grouped)
 
+    def first(self, node: Node) -> Execution | None:
+        """Its first kept execution, without going through the rest."""
+        return self._firsts.find(node)
+
+    def last(self, node: Node) -> Execution | None:
+        return self._lasts.find(node)
+
     @cached_property
     def consumers(self) -> dict[Node, list[Node]]:
         found: dict[Node, list[Node]] = {}
@@ -43,9 +67,7 @@ class Flow:
         if node in self._producers:
             return self._producers[node]
         named = (self.run.nodes.get(name.rpartition(":")[0]) for name in node.inputs)
-        kept = self.executions.get(node, [])
-        writers = (write.node for one in (*kept[:3], *kept[-1:]) for write in one.writes_read)
-        found = self._producers[node] = list(dict.fromkeys([*filter(None, named), *writers]))
+        found = self._producers[node] = list(dict.fromkeys(filter(None, named)))
         return found
 
     def on_cycles(self, nodes: Collection[Node]) -> set[Node]:
@@ -71,7 +93,8 @@ class Flow:
 
     def finding(self, node: Node, kind: str, is_material: bool, **details: Any) -> Finding:
         """A finding at a node. Cost belongs to all of its executions, so there is no step."""
-        first = next(iter(self.outputs(node)), None)
+        execution = self.first(node)
+        first = next(iter(execution.outputs if execution else self.outputs(node)), None)
         place: dict[str, Any] = {
             "tensor": first and f"{first.name}[{first.index}]",
             "file": node.span and node.span.file,

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import ast
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeAlias
 
+from nbdebug import ops
+from nbdebug.analysis.faults.lineage import may_write
+from nbdebug.analysis.faults.words import one_line
 from nbdebug.analysis.findings import Finding
 from nbdebug.analysis.speed.calls import function_of, is_numpy_code, size_of
 from nbdebug.analysis.speed.flow import Flow, mention
+from nbdebug.analysis.speed.passes import Body, Dependence
+from nbdebug.analysis.speed.rewrites import rewrite
 from nbdebug.analysis.speed.units import format_nanos
 from nbdebug.analysis.syntax import syntax_of
-from nbdebug.run.model import Loop, Node, Opaque, Rewritten, Signature, operands_in
+from nbdebug.run.model import Argument, Execution, Loop, Node, Opaque, Signature, Tensor
 from nbdebug.run.source import Frame
 
 _TINY = 256  # elements
@@ -21,36 +28,44 @@ _FEWEST_CALLS = 500  # of one op
 _NOTABLE_OPS = 4_000
 _MATERIAL_OPS = 10_000
 _INDEXING = ("getitem", "setitem")
-# A cycle of these alone is a running sum or extreme, which has a whole-array form.
-_ACCUMULATING = frozenset({*_INDEXING, "add", "iadd", "maximum", "minimum", "append"})
+# What an op costs, counted in simple calls, besides the elements that it goes through.
+_CALL_COSTS = {"reduction": 3, "linalg": 10}
+_WORTH_HOISTING = 0.1  # of the loop's cost
 
-_VECTORISE = (
-    "Do all the passes at once on whole arrays: make the loop's index an axis, "
-    "and use `@`, broadcasting and `axis=`."
-)
-_COMPILE = (
-    "Each pass needs the one before, so the passes cannot be done at once. Run independent cases "
-    "side by side along a new axis, or compile the loop with numba."
-)
+_COMPILE = "A compiler such as numba removes that overhead"
+_SIDE_BY_SIDE = "Independent cases can also run side by side, along a new axis."
+
+Repeater: TypeAlias = Loop | tuple[Frame, ...]
 
 
 def loops_over_tiny_arrays(flow: Flow) -> Iterator[Finding]:
+    """One finding, for the loop with most to gain. It names the other loops."""
+    if flow.run.execution_count < _NOTABLE_OPS:
+        return
+    found = []
     for repeater, nodes in _by_repeater(flow).items():
         tiny = [node for node in nodes if function_of(node) and _width(node) <= _TINY]
-        ops = sum(node.totals.count for node in tiny)
-        if ops < _NOTABLE_OPS or max(node.totals.count for node in tiny) < _FEWEST_CALLS:
+        calls = sum(node.totals.count for node in tiny)
+        if calls < _NOTABLE_OPS or max(node.totals.count for node in tiny) < _FEWEST_CALLS:
             continue
-        if sum(map(_elements_handled, nodes)) <= ops * _OVERHEAD:
-            yield _finding(flow, repeater if isinstance(repeater, Loop) else None, nodes, tiny)
+        if sum(map(_elements_handled, nodes)) <= calls * _OVERHEAD:
+            found.append(_finding(flow, repeater, nodes, tiny))
+    if not found:
+        return
+    first = max(found, key=lambda one: (one.severity == "warning", one.evidence["array_ops"]))
+    alike = {f.line for f in found if (f.severity, f.file) == (first.severity, first.file)}
+    lines = ", ".join(map(str, sorted(filter(None, alike - {first.line}))))
+    also = lines and f" The same goes for line{'s' * (',' in lines)} {lines}."
+    yield replace(first, message=first.message + also)
 
 
-def _by_repeater(flow: Flow) -> dict[Loop | tuple[Frame, ...], list[Node]]:
+def _by_repeater(flow: Flow) -> dict[Repeater, list[Node]]:
     """Nodes by their innermost long loop. A comprehension or a callback goes by its line."""
-    groups: dict[Loop | tuple[Frame, ...], list[Node]] = {}
+    groups: dict[Repeater, list[Node]] = {}
     for node in flow.ops:
         if node.totals.count >= _FEWEST_PASSES and is_numpy_code(node):
-            kept = flow.executions.get(node)
-            loops = [one.loop for one in kept[0].passes] if kept else []
+            first = flow.first(node)
+            loops = [one.loop for one in first.passes] if first else []
             long_loops = [loop for loop in loops if loop.passes >= _FEWEST_PASSES]
             groups.setdefault(long_loops[-1] if long_loops else node.stack[:1], []).append(node)
     return groups
@@ -77,74 +92,121 @@ def _elements_handled(node: Node) -> int:
     return _width(node) * node.totals.count
 
 
-def _finding(flow: Flow, loop: Loop | None, nodes: list[Node], tiny: list[Node]) -> Finding:
-    ops = sum(node.totals.count for node in tiny)
+def _finding(flow: Flow, repeater: Repeater, nodes: list[Node], tiny: list[Node]) -> Finding:
+    count = sum(node.totals.count for node in tiny)
     nanos = sum(node.totals.nanos for node in tiny)
     anchor, place = _locate(flow, tiny)
     calls, width = anchor.totals.count, max(map(_width, tiny))
     what = f"`{place['expression']}`" if "expression" in place else mention(anchor)
     arrays = f"{width}-element arrays" if width > 1 else "single elements"
-    message = (
-        f"{what} runs {calls:,} times on {arrays}, so the time is call overhead, not arithmetic: "
-        f"{ops:,} array ops took {format_nanos(nanos)}, {nanos / ops / 1000:.1f}us each."
-    )
-    repeated = _recomputed(flow, nodes)
-    if repeated:
-        message += f" {mention(repeated)} is recomputed every time from the same input."
-    is_carried = any(function_of(node) not in _ACCUMULATING for node in flow.on_cycles(nodes))
-    # Without a loop or a sweep over an array, the caller is a library: an optimiser, say.
-    can_vectorise = not is_carried and (loop is not None or _sweeps_an_array(flow, nodes))
-    remedy = _COMPILE if is_carried else _VECTORISE
+    body = _body(flow, repeater, nodes)
+    dependence = body.dependence() if body else Dependence("unknown")
+    is_independent = dependence.kind == "independent"
+    remedy = rewrite(body) if body and is_independent else _without_rewrite(dependence)
+    if repeated := _recomputed(flow, nodes):
+        remedy += (
+            f" {mention(repeated)} is recomputed from the same input: compute it once, before."
+        )
     return flow.finding(
         anchor,
         "slow_loop",
-        can_vectorise and ops >= _MATERIAL_OPS,
-        title=f"A Python loop makes {ops:,} calls on tiny arrays",
-        message=message,
-        remedy=f"{remedy} Compute {mention(repeated)} once, before it." if repeated else remedy,
-        loop=loop and loop.header,
+        is_independent and count >= _MATERIAL_OPS,
+        title=f"A Python loop makes {count:,} calls on tiny arrays",
+        message=(
+            f"{what} runs {calls:,} times on {arrays}, so the time is call overhead, not "
+            f"arithmetic: {count:,} array ops took {format_nanos(nanos)}, "
+            f"{nanos / count / 1000:.1f}us each."
+        ),
+        remedy=remedy,
+        loop=repeater.header if isinstance(repeater, Loop) else None,
         evidence={
             "calls": calls,
-            "array_ops": ops,
+            "array_ops": count,
             "elements": width,
             "nanos": nanos,
             "recomputed": repeated and repeated.expression,
-            "sequential": is_carried,
+            "sequential": dependence.kind == "recurrent",
         },
         **place,
     )
 
 
-def _sweeps_an_array(flow: Flow, nodes: list[Node]) -> bool:
-    """Whether the nodes take their input piece by piece from something made beforehand."""
-    members = set(nodes)
-    # Iterating over an array gives views, which are nodes but no calls.
-    views = {p for node in nodes for p in flow.producers(node) if p.kind == "op" and not p.callee}
-    firsts = (kept[0] for node in members | views if (kept := flow.executions.get(node)))
-    return any(
-        tensor.node not in members and tensor.size >= _FEWEST_CALLS
-        for execution in firsts
-        for tensor in execution.inputs
-    )
+def _without_rewrite(dependence: Dependence) -> str:
+    code = f"`{one_line(dependence.through)}`"
+    if dependence.kind == "recurrent":
+        return (
+            f"Each pass needs the one before, through {code}, so the passes cannot be done at "
+            f"once. {_COMPILE}. {_SIDE_BY_SIDE}"
+        )
+    doubt = f", because of {code}" if dependence.through else ""
+    return f"The passes are not known to have a whole-array form{doubt}. {_COMPILE} either way."
+
+
+def _body(flow: Flow, repeater: Repeater, nodes: list[Node]) -> Body | None:
+    """None if a library does the repeating, as an optimiser does, or there is no source."""
+    if isinstance(repeater, Loop):
+        if (span := repeater.span) is None:
+            return None
+        for each in _on_line(flow, span.file, span.line):
+            if isinstance(each, ast.For | ast.While) and each.lineno == span.line:
+                # The loops inside it are part of each pass, however long they are.
+                inside = (n for n in flow.ops if (e := flow.first(n)) and _is_in(e, repeater))
+                return Body(flow, each, list(inside))
+        return None
+    busiest = max(nodes, key=lambda node: node.totals.count)
+    for depth, frame in enumerate(busiest.stack):
+        for each in _on_line(flow, frame.file, frame.line):
+            if isinstance(each, ast.ListComp | ast.GeneratorExp):
+                path = busiest.stack[:depth]
+                return Body(flow, each, [node for node in nodes if node.stack[:depth] == path])
+    return None
+
+
+def _on_line(flow: Flow, file: str, line: int) -> list[ast.AST]:
+    """The statements and expressions that cover a line, outermost first."""
+    source = flow.run.sources.get(file)
+    spans = syntax_of(file, source).span_of if source else {}
+    return [each for each, span in spans.items() if span.line <= line <= span.end_line]
+
+
+def _is_in(execution: Execution, loop: Loop) -> bool:
+    return any(each.loop is loop for each in execution.passes)
 
 
 def _recomputed(flow: Flow, nodes: list[Node]) -> Node | None:
-    """The costliest op that was given the same unchanged arrays in every execution on record."""
-    same = [node for node in nodes if not _only_picks(node) and _is_invariant(flow, node)]
-    return max(same, key=lambda node: node.totals.nanos, default=None)
+    """The costliest op that was given the same unchanged arrays each time, if it matters."""
+    least = _WORTH_HOISTING * sum(map(_cost, nodes))
+    costly = [n for n in nodes if _cost(n) >= max(least, 2 * n.totals.count) and not _only_picks(n)]
+    costly.sort(key=_cost, reverse=True)
+    return next((node for node in costly if _is_invariant(flow, node, set(nodes))), None)
 
 
-def _is_invariant(flow: Flow, node: Node) -> bool:
-    kept = flow.executions.get(node, [])
-    function = function_of(node)
-    if len(kept) < 2 or not (kept[0].inputs and function) or function.startswith("random."):
+def _cost(node: Node) -> float:
+    if not node.totals.output_bytes:  # it only asks for a shape or the like
+        return node.totals.count
+    is_reduction = ops.operation(node) in ops.REDUCTIONS | ops.PRODUCTS
+    kind = "reduction" if is_reduction else function_of(node).partition(".")[0]
+    return (_CALL_COSTS.get(kind, 1) + _width(node) / _OVERHEAD) * node.totals.count
+
+
+def _is_invariant(flow: Flow, node: Node, others: set[Node]) -> bool:
+    """Whether its arguments never change, or come from ops in the loop whose arguments do not."""
+    kept, function = flow.executions.get(node, []), function_of(node)
+    if len(kept) < 2 or not function or function.startswith("random.") or may_write(node):
         return False
-    arguments = kept[0].arguments
-    if any(isinstance(item, Opaque | Rewritten) for item in (*arguments, *operands_in(arguments))):
-        return False
-    # A fresh copy is made to be written to.
-    return function not in ("copy", "zeros_like", "ones_like", "empty_like") and all(
-        execution.arguments == arguments for execution in kept[1:]
+    others = others - {node}
+
+    def is_same(one: Argument, other: Argument) -> bool:
+        if type(one) in (tuple, list) and type(other) is type(one):
+            return len(one) == len(other) and all(map(is_same, one, other))
+        if isinstance(one, Tensor) and isinstance(other, Tensor) and one is not other:
+            sources.add(one.node)
+            return one.node is other.node
+        return not isinstance(one, Opaque) and bool(one == other)
+
+    sources: set[Node] = set()
+    return all(is_same(kept[0].arguments, each.arguments) for each in kept[1:]) and all(
+        source in others and _is_invariant(flow, source, others) for source in sources
     )
 
 

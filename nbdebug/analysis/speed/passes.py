@@ -1,0 +1,269 @@
+"""Whether the passes of a loop can be done at once.
+
+State can go round through Python numbers, branches and objects, which leave no edge in a Run. So
+independence is shown from the loop's source, and whatever cannot be followed counts against it.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias
+
+from nbdebug.analysis.faults.lineage import may_write
+from nbdebug.analysis.speed.flow import Flow
+from nbdebug.analysis.syntax import syntax_of
+from nbdebug.run.model import Node, Rewritten
+
+Comprehension: TypeAlias = ast.ListComp | ast.GeneratorExp
+_BUILTINS = frozenset(
+    "abs bool complex enumerate float int len list max min pow range round sum tuple zip".split()  # noqa: SIM905
+)
+_MODULES = ("math", "np", "numpy")  # for calls in a branch that never ran
+_COMMUTING = (ast.Add, ast.Sub, ast.Mult)
+_MOST_SHAPES = 2  # that one op may meet, before the passes count as ragged
+
+
+class Dependence(NamedTuple):
+    kind: Literal["independent", "recurrent", "unknown"]
+    through: str = ""  # the source text that carries a value on, or that cannot be followed
+
+
+class Body:
+    """What one pass of a loop reads, writes and calls, with the functions that it calls."""
+
+    def __init__(self, flow: Flow, loop: ast.For | ast.While | Comprehension, nodes: list[Node]):
+        self.flow, self.loop, self.nodes = flow, loop, nodes
+        self._recorded = {node.span: node for node in nodes if node.callee}
+        self.early: set[str] = set()  # names that are read before the pass has bound them
+        self.sized: set[str] = set()  # the same, but only for their shape or length
+        self.rebound: set[str] = set()
+        self.totals: dict[str, ast.Assign | ast.AugAssign] = {}  # running sums and extremes
+        self.collected: set[str] = set()  # lists that are appended to
+        self.stores: list[tuple[ast.Subscript, bool]] = []  # and whether each adds to the element
+        self.picks: list[ast.Subscript] = []
+        self.wholes: set[str] = set()  # what is read other than by an index
+        self.calls: list[ast.Call] = []
+        self.branches: list[ast.expr] = []
+        self.obstacles: list[ast.AST] = []
+        self._callers: list[str] = []
+        self._syntaxes = [syntax_of(*each) for each in flow.run.sources.items()]
+        self.target: ast.expr | None = None
+        self.items: ast.expr | None = None
+        if isinstance(loop, ast.While):
+            self.obstacles.append(loop.test)
+            self._read(loop.test, set())
+            self._block(loop.body, set())
+        elif isinstance(loop, ast.For):
+            self.target, self.items = loop.target, loop.iter
+            self._block(loop.body, set(self.counters))
+        else:
+            self.target, self.items = loop.generators[-1].target, loop.generators[-1].iter
+            self._read(loop, set())
+
+    @cached_property
+    def counters(self) -> set[str]:
+        return names_in(self.target) if self.target else set()
+
+    def dependence(self) -> Dependence:
+        changed = self.rebound | self.collected
+        carried = self.early & (changed | self.totals.keys()) | self.sized & changed
+        if carried := carried | self.rebound & self.totals.keys():
+            return Dependence("recurrent", min(carried))
+        clashes = [each for store, adds in self.stores if (each := self._clash(store, adds))]
+        if clashes:
+            return min(clashes)
+        if self.obstacles:
+            return Dependence("unknown", ast.unparse(self.obstacles[0]).partition("\n")[0])
+        doubtful = (n for n in self.nodes if _is_ragged(n) or self._reads_another_name(n))
+        node = next(doubtful, None)
+        return Dependence("unknown", node.expression) if node else Dependence("independent")
+
+    def node_of(self, expression: ast.AST) -> Node | None:
+        spans = (syntax.span_of.get(expression) for syntax in self._syntaxes)
+        return next((self._recorded.get(span) for span in spans if span), None)
+
+    def _clash(self, store: ast.Subscript, adds: bool) -> Dependence | None:
+        """How a pass may read, or overwrite, an element that another pass wrote."""
+        array, key = split(store)
+        reads = [other for name, other in map(split, self.picks) if name == array]
+        own = [at for at, item in enumerate(key) if ast.unparse(item) in self.counters]
+        foreign = [other for other in reads if not any(_agree(key, other, at) for at in own)]
+        for other in foreign:
+            differing = [at for at in range(len(key)) if not _agree(key, other, at)]
+            if all(self.counters & names_in(key[at]) for at in differing):
+                return Dependence("recurrent", array)
+        is_spread = adds or any(self.counters & names_in(item) for item in key)
+        is_shown = is_spread and not foreign and array not in self.wholes
+        return None if is_shown else Dependence("unknown", array)
+
+    def _reads_another_name(self, node: Node) -> bool:
+        """Whether it reads what an earlier pass wrote, by a view or a second name."""
+        if (last := self.flow.last(node)) is None or node.op_type == "View":
+            return False
+        known = {split(store)[0] for store, _ in self.stores} | self.totals.keys()
+        return any(
+            isinstance(operand, Rewritten)
+            and operand.write.node in self.nodes
+            and operand.write.passes[: len(last.passes)] != last.passes[: len(operand.write.passes)]
+            and text.partition("[")[0] not in known
+            for text, operand in zip(
+                node.attributes.get("arguments", ()), last.arguments, strict=False
+            )
+        )
+
+    def _block(self, statements: Iterable[ast.stmt], bound: set[str]) -> set[str]:
+        for statement in statements:
+            self._statement(statement, bound)
+        return bound
+
+    def _statement(self, statement: ast.stmt, bound: set[str]) -> None:
+        match statement:
+            case ast.AugAssign(ast.Name(name), op, value) if (
+                isinstance(op, _COMMUTING) and name not in bound and not self._callers
+            ):
+                self.totals[name] = statement
+                self._read(value, bound)
+            case ast.Assign([ast.Name(name)], value) if (
+                name not in bound
+                and not self._callers
+                and (term := _term_added_to(name, value)) is not None
+            ):
+                self.totals[name] = statement
+                self._read(term, bound)
+            case ast.AugAssign(target, op, value):
+                self._read(value, bound)
+                adds = isinstance(op, _COMMUTING) and isinstance(target, ast.Subscript)
+                if not adds:
+                    self._read(target, bound)
+                self._write(target, bound, adds)
+            case ast.Assign(targets, value):
+                self._read(value, bound)
+                for target in targets:
+                    self._write(target, bound)
+            case ast.If(test, body, orelse):
+                self.branches.append(test)
+                self._read(test, bound)
+                bound |= self._block(body, set(bound)) & self._block(orelse, set(bound))
+            case ast.For(target, items, body):
+                self._read(items, bound)
+                self._write(target, bound)
+                self._block(body, bound)
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"), [value])):
+                self.collected.update({name} - bound)
+                self._read(value, bound)
+            case ast.Expr(value) | ast.Assert(value):
+                self._read(value, bound)
+            case ast.Return(value) if self._callers and value:
+                self._read(value, bound)
+            case ast.Pass() | ast.Continue():
+                pass
+            case _:
+                self.obstacles.append(statement)
+                self._read(getattr(statement, "test", ast.Pass()), bound)
+                self._block(statement.body if isinstance(statement, ast.While) else (), bound)
+
+    def _write(self, target: ast.expr, bound: set[str], adds: bool = False) -> None:
+        match target:
+            case ast.Name(name):
+                self.rebound.update(() if self._callers else [name])
+                bound.add(name)
+            case ast.Tuple(items) | ast.List(items):
+                for item in items:
+                    self._write(item, bound)
+            case ast.Subscript():
+                array, key = split(target)
+                for item in key:
+                    self._read(item, bound)
+                # An array that the pass made is its own. A view is caught by what reads it.
+                if array not in bound:
+                    self.stores.append((target, adds))
+                    self.obstacles += [target] if self._callers else []
+            case _:
+                self.obstacles.append(target)
+
+    def _read(self, node: ast.AST, bound: set[str], is_indexed: bool = False) -> None:
+        children = list(ast.iter_child_nodes(node))
+        match node:
+            case ast.Attribute(_, "shape" | "size" | "ndim" | "dtype") | ast.Call(ast.Name("len")):
+                self.sized |= names_in(node) - bound
+                return
+            case ast.Name() | ast.Attribute():
+                self.early.update({node.id} - bound if isinstance(node, ast.Name) else ())
+                self.wholes.update(() if is_indexed else [ast.unparse(node)])
+            case ast.Subscript(value, key):
+                self.picks += [] if is_indexed else [node]
+                self._read(value, bound, is_indexed=True)
+                children = [key]
+            case ast.ListComp() | ast.GeneratorExp():
+                bound = bound.union(*(names_in(each.target) for each in node.generators))
+                self.branches += [test for each in node.generators for test in each.ifs]
+            case ast.IfExp(test):
+                self.branches.append(test)
+            case ast.Call():
+                self._call(node)
+            case ast.NamedExpr() | ast.Yield() | ast.YieldFrom() | ast.Await() | ast.Lambda():
+                self.obstacles.append(node)
+        for child in children:
+            self._read(child, bound)
+
+    def _call(self, call: ast.Call) -> None:
+        self.calls.append(call)
+        path = ast.unparse(call.func)
+        root, name = path.partition(".")[0], path.rpartition(".")[2]
+        if any(keyword.arg == "out" for keyword in call.keywords):
+            self.obstacles.append(call)
+        elif node := self.node_of(call):
+            is_numpy = node.callee.startswith(("numpy.", "math.", "builtins.", "scipy.special."))
+            is_statement = not node.totals.output_bytes and name not in ("shape", "size", "ndim")
+            self.obstacles += [call] if not is_numpy or is_statement or may_write(node) else []
+        elif name in self._functions and name not in self._callers:
+            self._callers.append(name)
+            for function in self._functions[name]:
+                parameters = {a.arg for a in ast.walk(function.args) if isinstance(a, ast.arg)}
+                self._block(function.body, parameters)
+            self._callers.pop()
+        elif path not in _BUILTINS and (root == path or root not in _MODULES):
+            self.obstacles.append(call)
+
+    @cached_property
+    def _functions(self) -> dict[str, list[ast.FunctionDef]]:
+        found: dict[str, list[ast.FunctionDef]] = {}
+        for syntax in self._syntaxes:
+            for node in ast.walk(syntax.tree):
+                if isinstance(node, ast.FunctionDef):
+                    found.setdefault(node.name, []).append(node)
+        return found
+
+
+def names_in(node: ast.AST) -> set[str]:
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+
+
+def split(node: ast.expr) -> tuple[str, list[ast.expr]]:
+    """The array and the indices of `a[i, j]` or `a[i][j]`."""
+    key: list[ast.expr] = []
+    while isinstance(node, ast.Subscript):
+        key[:0] = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        node = node.value
+    return ast.unparse(node), key
+
+
+def _agree(one: Sequence[ast.expr], other: Sequence[ast.expr], at: int) -> bool:
+    return at < len(other) and ast.unparse(one[at]) == ast.unparse(other[at])
+
+
+def _term_added_to(name: str, value: ast.expr) -> ast.expr | None:
+    """`term`, of `name + term` or `max(name, term)`."""
+    match value:
+        case ast.BinOp(ast.Name(left), op, term) if left == name and isinstance(op, _COMMUTING):
+            return term
+        case ast.Call(ast.Name("max" | "min"), [ast.Name(left), term]) if left == name:
+            return term
+    return None
+
+
+def _is_ragged(node: Node) -> bool:
+    shapes = {layout.shape for each in node.signatures for layout in each.outputs[:1]}
+    return len(shapes) > _MOST_SHAPES
