@@ -48,23 +48,24 @@ WRITING_KEYWORDS = frozenset({"copy", "dst", "inplace", "overwrite_input"})
 
 _with_out = partial(rows, takes_out=True)  # every ufunc does, and need not say so
 _impure = partial(rows, pure=False)
+_factorises = partial(rows, families="factorisation")
 _fills = partial(rows, writes="first", roles=("target", "value"))
 _scatters = partial(rows, writes="first", roles=("target", "index", "value"))
 
 _LINALG = joined(
-    rows("Cholesky=cholesky", flops="cubic 1"),
-    rows("MatrixDeterminant=det slogdet lu_factor", flops="cubic 2"),
-    rows("eigvalsh", flops="cubic 4"),
-    rows("MatrixInverse=inv", flops="cubic 6"),
-    rows("eigh", flops="cubic 27"),
-    rows("eigvals", flops="cubic 30"),
-    rows("eig", flops="cubic 75"),
-    rows("MatrixSolve=solve", flops="solve"),
-    rows("solve_triangular", flops="solve_triangular"),
-    rows("Qr=qr", flops="qr"),
-    rows("Svd=svd svdvals matrix_rank", flops="svd"),
-    rows("lstsq", flops="least_squares"),
-    rows("pinv", flops="pseudo_inverse"),
+    _factorises("Cholesky=cholesky", flops="cubic 1"),
+    _factorises("MatrixDeterminant=det slogdet lu_factor", flops="cubic 2"),
+    _factorises("eigvalsh", flops="cubic 4"),
+    _factorises("MatrixInverse=inv", flops="cubic 6"),
+    _factorises("eigh", flops="cubic 27"),
+    _factorises("eigvals", flops="cubic 30"),
+    _factorises("eig", flops="cubic 75"),
+    _factorises("MatrixSolve=solve", flops="solve"),
+    _factorises("solve_triangular", flops="solve_triangular"),
+    _factorises("Qr=qr", flops="qr"),
+    _factorises("Svd=svd svdvals matrix_rank", flops="svd"),
+    _factorises("lstsq", flops="least_squares"),
+    _factorises("pinv", flops="pseudo_inverse"),
     rows("norm", "fixed_shape reduction", "norm"),
 )
 _FFT = joined(
@@ -80,9 +81,13 @@ _NUMPY = joined(
     _LINALG,
     _FFT,
     rows(
-        """Add=add Sub=subtract Mul=multiply RealDiv=divide Pow=power Pow~float_power
-        FloorDiv=floor_divide FloorMod=remainder FloorMod~fmod""",
+        "Add=add Sub=subtract Mul=multiply Pow=power Pow~float_power",
         "arithmetic elementwise",
+        "output",
+    ),
+    rows(
+        "RealDiv=divide FloorDiv=floor_divide FloorMod=remainder FloorMod~fmod",
+        "arithmetic division elementwise",
         "output",
     ),
     rows(
@@ -100,47 +105,55 @@ _NUMPY = joined(
     ),
     rows("Exp=exp Expm1=expm1 Sinh=sinh Cosh=cosh exp2", "elementwise exponential", "output"),
     rows("Tanh=tanh", "activation elementwise", "output"),
-    rows("Maximum=maximum", "activation elementwise rectifier", "output"),
+    rows("Maximum=maximum", "activation elementwise extreme rectifier", "output"),
+    rows("Minimum=minimum", "elementwise extreme", "output"),
+    rows("fmax fmin", "guard", "output"),
     _with_out("ClipByValue=clip", "elementwise fixed_shape rectifier", "output 2"),
-    rows("Select=where", "elementwise rectifier", "where"),
+    rows("Select=where", "choice elementwise rectifier", "where"),
+    rows("select", "choice"),
+    rows("Sqrt=sqrt Log=log Log~log2,log10 Log1p=log1p cbrt", "compressing elementwise", "output"),
+    rows("Reciprocal=reciprocal", "division elementwise", "output"),
     rows(
-        """Abs=abs,absolute,fabs Neg=negative Pos~positive Square=square Sqrt=sqrt Log=log
-        Log~log2,log10 Log1p=log1p Reciprocal=reciprocal Sin=sin Cos=cos Tan=tan Asin=arcsin
-        Acos=arccos Atan=arctan Atan2=arctan2 Asinh=arcsinh Acosh=arccosh Atanh=arctanh
-        Minimum=minimum Floor=floor Ceil=ceil Sign=sign Conj=conj,conjugate degrees radians deg2rad
-        rad2deg hypot cbrt logaddexp""",
+        """Abs=abs,absolute,fabs Neg=negative Pos~positive Square=square Sin=sin Cos=cos Tan=tan
+        Asin=arcsin Acos=arccos Atan=arctan Atan2=arctan2 Asinh=arcsinh Acosh=arccosh Atanh=arctanh
+        Floor=floor Ceil=ceil Sign=sign Conj=conj,conjugate degrees radians deg2rad rad2deg hypot
+        logaddexp""",
         "elementwise",
         "output",
     ),
     _with_out("Round=round,around", "elementwise", "output"),
     rows("Real=real Imag=imag", "elementwise", "none"),
-    rows(
-        """IsFinite=isfinite IsInf=isinf IsNan=isnan LogicalAnd=logical_and LogicalOr=logical_or
-        LogicalNot=logical_not real_if_close ediff1d angle""",
-        flops="output",
-    ),
-    rows("IsInf~isposinf,isneginf"),
-    rows("nan_to_num", flops="output", writes="optional"),
+    rows("real_if_close ediff1d angle", flops="output"),
+    rows("LogicalAnd=logical_and LogicalOr=logical_or LogicalNot=logical_not", "logical", "output"),
+    rows("IsFinite=isfinite IsInf=isinf IsNan=isnan", "finite_test", "output"),
+    rows("IsInf~isposinf,isneginf isnat", "finite_test"),
+    rows("nan_to_num", "guard", "output", writes="optional"),
     # Reductions and running totals.
     _with_out("Sum=sum", "fixed_shape reduction sum", "reduction"),
     _with_out("Prod=prod", "power reduction", "reduction"),
-    _with_out("Max=max,amax Min=min,amin", "fixed_shape reduction", "reduction"),
-    _with_out("ArgMax=argmax ArgMin=argmin", "fixed_shape", "reduction"),
-    _with_out("All=all Any=any nansum nanprod nanmax nanmin", flops="reduction"),
-    rows("nanargmax nanargmin", flops="reduction"),
+    _with_out("Max=max,amax Min=min,amin", "extreme fixed_shape reduction", "reduction"),
+    _with_out("ArgMax=argmax ArgMin=argmin", "fixed_shape ranking", "reduction"),
+    _with_out("All=all Any=any", "logical", "reduction"),
+    _with_out("nansum nanprod nanmax nanmin", "skips_nan", "reduction"),
+    rows("nanargmax nanargmin", "skips_nan", "reduction"),
+    rows("nanpercentile nanquantile", "skips_nan"),
+    rows("percentile quantile histogram", "statistic"),
     _with_out("Mean=mean", "fixed_shape reduction", "input"),
     rows("Mean~average", flops="average"),
     _with_out("std var", "fixed_shape reduction", "input 4"),
-    _with_out("nanstd nanvar", flops="input 4"),
+    _with_out("nanstd nanvar", "skips_nan", "input 4"),
     _with_out("median", "reduction"),
     _with_out("ptp", "reduction", "input 2"),
     _with_out("trace", "reduction sum", "trace"),
     _with_out("Cumsum=cumsum", "fixed_shape sum", "input"),
     _with_out("Cumprod=cumprod", "power", "input"),
-    _with_out("nanmean nancumsum", flops="input"),
-    _with_out("nanmedian nancumprod fix"),
-    rows("cumulative_sum count_nonzero Bincount=bincount", flops="input"),
-    rows("diff", "sum", "output"),
+    _with_out("nanmean nancumsum", "skips_nan", "input"),
+    _with_out("nanmedian nancumprod", "skips_nan"),
+    _with_out("fix"),
+    rows("cumulative_sum", flops="input"),
+    rows("count_nonzero Bincount=bincount", "statistic", "input"),
+    rows("diff", "local sum", "output"),
+    rows("gradient interp", "local"),
     rows("cov corrcoef", flops="covariance"),
     # Products.
     rows("MatMul=matmul", "bilinear product", "matmul"),
@@ -153,7 +166,7 @@ _NUMPY = joined(
     _with_out("outer", "bilinear fixed_shape", "output"),
     rows("kron", "bilinear", "output"),
     rows("cross", "bilinear", "output 3"),
-    rows("convolve correlate", "bilinear", "convolve"),
+    rows("convolve correlate", "bilinear local", "convolve"),
     rows("matrix_power", "power", "matrix_power"),
     rows("multi_dot", flops="multi_dot"),
     # Moving and converting.
@@ -171,45 +184,52 @@ _NUMPY = joined(
     ),
     rows("Transpose=transpose,T,mT", "fixed_shape move view", "none"),
     rows("swapaxes", "fixed_shape move", "none"),
-    _with_out("ConcatV2=concatenate Pack=stack", "fixed_shape move", "none"),
+    _with_out("ConcatV2=concatenate Pack=stack", "fixed_shape join move", "none"),
+    rows("vstack hstack dstack column_stack append block", "join move", "none"),
     _with_out("GatherV2=take compress", "move selection", "none"),
     rows("GatherV2~take_along_axis Split=split delete diag diagonal", "move selection", "none"),
     rows("extract", "move selection"),
-    _with_out("choose", flops="none"),
+    _with_out("choose", "choice", "none"),
+    rows("tril triu", "choice", "none"),
     rows(
-        """moveaxis vstack hstack dstack column_stack append insert Tile=tile repeat Roll=roll flip
-        BroadcastTo=broadcast_to Pad=pad sliding_window_view meshgrid array_split block rot90 flipud
-        fliplr""",
+        """moveaxis insert Tile=tile repeat Roll=roll flip BroadcastTo=broadcast_to Pad=pad
+        sliding_window_view meshgrid array_split rot90 flipud fliplr""",
         "move",
         "none",
     ),
     rows(
         """asanyarray asfortranarray rollaxis permute_dims matrix_transpose atleast_3d concat hsplit
-        broadcast_arrays vsplit unstack resize diagflat tril triu ix_ float16 float32 int64""",
+        broadcast_arrays vsplit unstack resize diagflat ix_ float16 float32 int64""",
         flops="none",
     ),
-    rows("Unique=unique argsort argpartition nonzero searchsorted isscalar"),
+    rows("Unique=unique sort partition", "local statistic"),
+    rows("argsort argpartition", "ranking"),
+    rows("nonzero flatnonzero argwhere", "logical"),
+    rows("searchsorted"),
+    rows("isscalar iscomplexobj ndim size", "layout"),
     # Making and writing.
-    rows("zeros ones Fill=full eye identity Range=arange tri indices", flops="none"),
+    rows("zeros ones Fill=full eye identity tri", "blank", "none"),
+    rows("Range=arange indices", "grid", "none"),
     rows("tril_indices triu_indices"),
-    rows("ZerosLike=zeros_like OnesLike=ones_like", "fixed_shape", "none"),
-    rows("full_like", "storing", "none", roles=("", "value")),
-    rows("LinSpace=linspace", flops="output 2"),
-    _impure("empty empty_like", "self_contained", "none", uninitialized=True),
-    _fills("copyto", "storing", "none"),
-    _fills("fill_diagonal", flops="none"),
-    _scatters("put putmask", "storing", "none"),
-    _scatters("place put_along_axis", flops="none"),
+    rows("ZerosLike=zeros_like OnesLike=ones_like", "blank fixed_shape layout", "none"),
+    rows("full_like", "blank layout storing", "none", roles=("", "value")),
+    rows("LinSpace=linspace", "grid", "output 2"),
+    rows("logspace geomspace fftfreq rfftfreq", "grid"),
+    _impure("empty empty_like", "blank layout self_contained", "none", uninitialized=True),
+    _fills("copyto", "choice storing", "none"),
+    _fills("fill_diagonal", "choice", "none"),
+    _scatters("put putmask", "choice storing", "none"),
+    _scatters("place put_along_axis", "choice", "none"),
     # What leaves NumPy, or depends on more than values.
-    rows("shape result_type", "sink"),
+    rows("shape result_type", "layout sink"),
     _impure("save savez savez_compressed savetxt", "sink"),
     _impure("array2string array_repr array_str", "self_contained to_python"),
-    _impure("may_share_memory shares_memory", "self_contained"),
+    _impure("may_share_memory shares_memory", "layout self_contained"),
     _impure("load frombuffer as_strided", flops="none"),
 )
 # Where an array's method differs from the function of its name, or there is no such function.
 _METHODS = joined(
-    _fills("fill", "storing", "none"),
+    _fills("fill", "choice storing", "none"),
     rows("sort partition", writes="first", roles=("target",)),
     _impure("resize", flops="none", writes="first", roles=("target",)),
     _fills("setfield", pure=False),
@@ -229,6 +249,7 @@ _UFUNC_METHODS = joined(
         "Sum~add.reduce Prod~multiply.reduce Max~maximum.reduce Min~minimum.reduce",
         flops="reduction",
     ),
+    _with_out("fmax.reduce fmin.reduce", "guard", "reduction"),
     _with_out("bitwise_xor.reduce", "bitwise", "reduction"),
 )
 
@@ -250,15 +271,20 @@ MODULES: dict[str, Rows] = {
     "numpy": _NUMPY,
     "numpy.ndarray": _METHODS,
     "numpy.ufunc": _UFUNC_METHODS,
-    "numpy.random": _impure("shuffle", writes="first", roles=("target",)),
+    "numpy.random": joined(
+        _impure("shuffle", "local", writes="first", roles=("target",)),
+        _impure("permutation", "local"),
+    ),
     "operator": joined(
         *(_operator(op_type, name) for op_type, name in OPERATORS.values()),
         rows("GetItem=getitem", "move selection view", "none"),
         _scatters("SetItem=setitem", "fixed_shape move store storing", "none"),
     ),
     "builtins": joined(
-        rows("Abs~abs round", flops="output"),
-        rows("sum max min", "fixed_shape reduction"),
+        rows("Abs~abs", flops="output"),
+        rows("round", "local", "output"),
+        rows("sum", "fixed_shape reduction"),
+        rows("max min", "extreme fixed_shape reduction"),
         rows("float", "move reshape", "none"),
         rows("bool complex int", flops="none"),
         rows("all any divmod pow"),
@@ -277,6 +303,8 @@ MODULES: dict[str, Rows] = {
         rows("Sqrt~sqrt Log~log exp sin cos tanh", flops="output"),
         rows("IsNan~isnan IsInf~isinf IsFinite~isfinite"),
     ),
+    "matplotlib.pyplot": _impure("plot imshow", "plot"),
+    "pandas": _impure("isna isnull notna notnull", "finite_test"),
     "scipy.fft": _FFT,
     "scipy.linalg": _under_own_names(_LINALG),
     "scipy.ndimage": rows("convolve correlate convolve1d correlate1d", flops="convolve"),
@@ -287,12 +315,15 @@ MODULES: dict[str, Rows] = {
         rows("erf erfc gamma gammaln ndtr", flops="output"),
         rows("softmax log_softmax", flops="input 5"),
         rows("logsumexp", flops="input 4"),
+        rows("xlogy xlog1py", "guard"),
     ),
 }
 # The families of every call into a package, a module or a class.
 _FAMILIES_BY_PREFIX = {
     "sink": ("IPython.", "logging.", "matplotlib.", "nbdebug.", "tqdm.", "warnings."),
     "self_contained": ("numpy.ma.", "numpy.ndarray.", "numpy.random.", "numpy.testing."),
+    "guard": ("numpy.ma.", "sklearn.impute."),
+    "plot": ("matplotlib.", "mpl_toolkits.", "plotly.", "seaborn."),
     "random": ("numpy.random.",),
     "to_python": ("builtins.",),
 }

@@ -8,9 +8,10 @@ ROWS = joined(
     rows("Add~Sum Maximum~Max Minimum~Min", flops="across_inputs"),
     rows("Mean", flops="mean_across_inputs"),
     rows(
-        "And Or Xor Not Select~Where GreaterOrEqual LessOrEqual IsNan~IsNaN PRelu Celu Gelu CumSum",
+        "Select~Where GreaterOrEqual LessOrEqual IsNan~IsNaN PRelu Celu Gelu CumSum",
         flops="output",
     ),
+    rows("And Or Xor Not", "logical", "output"),
     rows("BitShift", "bitwise"),
     rows("ClipByValue~Clip", flops="output 2"),
     rows("HardSigmoid", flops="output 4"),

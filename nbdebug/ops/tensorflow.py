@@ -12,22 +12,26 @@ ROWS = joined(
     ),
     rows("SquaredDifference", "arithmetic elementwise", "output 2"),
     rows(
-        """TruncateDiv DivNoNan MulNoNan Maximum Minimum Atan2 Greater GreaterEqual Less LessEqual
+        """TruncateDiv Maximum Minimum Atan2 Greater GreaterEqual Less LessEqual
         Equal NotEqual LogicalAnd LogicalOr LogicalNot Select~Select,SelectV2 Square Sqrt Neg Abs
         Reciprocal~Reciprocal,Inv Sign Floor Ceil Round Rint Exp Expm1 Log Log1p Sin Cos Tan Asin
         Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh Erf Erfc Softsign IsNan IsInf IsFinite Relu6Grad
         LeakyReluGrad Cumsum Cumprod Where""",
         flops="output",
     ),
+    rows("DivNoNan MulNoNan", "guard", "output"),
+    rows("Xlogy", "guard", "output 2"),
+    rows("Xdivy Xlog1py", "guard"),
     rows("Abs~ComplexAbs"),
     rows("BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift Invert", "bitwise"),
     rows("Sigmoid LeakyRelu Elu Selu Softplus", "activation elementwise", "output"),
     rows("Relu", "activation elementwise rectifier", "output"),
     rows("Relu6", "activation elementwise rectifier", "output 2"),
     rows("ReluGrad", "elementwise", "output"),
-    rows("Rsqrt SqrtGrad", "elementwise", "output 2"),
+    rows("Rsqrt", "division elementwise", "output 2"),
+    rows("SqrtGrad", "elementwise", "output 2"),
     rows("SigmoidGrad TanhGrad", "elementwise", "output 3"),
-    rows("ClipByValue EluGrad Xlogy", flops="output 2"),
+    rows("ClipByValue EluGrad", flops="output 2"),
     rows("ReciprocalGrad SoftplusGrad", flops="output 3"),
     rows("RsqrtGrad", flops="output 4"),
     rows("Mean", flops="input"),
@@ -68,12 +72,13 @@ ROWS = joined(
         "move reshape",
         "none",
     ),
+    rows("Shape ShapeN Size Rank", "layout", "none"),
     rows("Merge", "move", "none"),
     rows("Unpack", "move selection", "none"),
     rows("View", "move selection view", "none"),  # NumPy code: a view that no recorded op made
     rows(
-        """Const IdentityN PreventGradient NoOp Cast Reshape Transpose Squeeze ExpandDims Shape
-        ShapeN Size Rank Fill ZerosLike OnesLike Range ConcatV2~ConcatV2,Concat ConcatOffset Pack
+        """Const IdentityN PreventGradient NoOp Cast Reshape Transpose Squeeze ExpandDims
+        Fill ZerosLike OnesLike Range ConcatV2~ConcatV2,Concat ConcatOffset Pack
         Split SplitV GetItem~Slice,StridedSlice StridedSliceGrad GatherV2~GatherV2,Gather,GatherNd
         Tile Pad PadV2 MirrorPad BroadcastTo ReverseV2 BroadcastGradientArgs DynamicStitch
         InvertPermutation OneHot SpaceToBatchND BatchToSpaceND SpaceToDepth DepthToSpace LoopCond
