@@ -53,11 +53,12 @@ def describe_call(callee: str) -> tuple[str, Op]:
 
 
 def of(node: Node) -> Op:
-    return _row(node.op_type, node.callee)
+    return describe_op(node.op_type, node.callee)
 
 
 @cache
-def _row(op_type: str, callee: str) -> Op:
+def describe_op(op_type: str, callee: str) -> Op:
+    """The row for a node's op type and callee. A TensorFlow op has no callee."""
     if callee and not callee.startswith("onnx."):
         usual_type, op = describe_call(callee)
         return op if op_type == usual_type else _with_namesakes(Op(op_type))

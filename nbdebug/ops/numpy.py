@@ -256,9 +256,9 @@ _UFUNC_METHODS = joined(
 
 def _operator(op_type: str, name: str) -> Rows:
     flops = "matmul" if op_type == "MatMul" else "operator"
-    table = rows(f"{op_type}={name}", "fixed_shape", flops)
+    table = rows(f"{op_type}={name}", "operator", flops)
     if hasattr(np.ndarray, f"__{(in_place := 'i' + name.rstrip('_'))}__"):
-        _, update = _fills(op_type, "fixed_shape update", flops)[op_type]
+        _, update = _fills(op_type, "operator update", flops)[op_type]
         table[in_place] = f"Assign{op_type.removeprefix('Real')}", update
     return table
 
@@ -277,8 +277,8 @@ MODULES: dict[str, Rows] = {
     ),
     "operator": joined(
         *(_operator(op_type, name) for op_type, name in OPERATORS.values()),
-        rows("GetItem=getitem", "move selection view", "none"),
-        _scatters("SetItem=setitem", "fixed_shape move store storing", "none"),
+        rows("GetItem=getitem", "move operator selection view", "none"),
+        _scatters("SetItem=setitem", "move operator store storing", "none"),
     ),
     "builtins": joined(
         rows("Abs~abs", flops="output"),
@@ -373,8 +373,7 @@ def _row_in_numpy(owner: str, name: str) -> tuple[str, Op]:
     function = vars(np).get(name) if owner == "numpy" else None
     if isinstance(function, np.ufunc):
         flops = op.flops or ("" if function.signature else "output")
-        families = op.families | {"fixed_shape"}
-        return op_type, replace(op, families=families, pure=True, takes_out=True, flops=flops)
+        return op_type, replace(op, pure=True, takes_out=True, flops=flops)
     is_number_type = isinstance(function, type) and issubclass(function, np.number | np.bool_)
     # A function that NumPy dispatches on its arguments works on arrays, and on nothing else.
     is_pure = op.pure if listed else is_number_type or isinstance(function, type(np.sum))

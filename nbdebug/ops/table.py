@@ -50,6 +50,7 @@ FAMILIES_OF_CALLS = {
     "collector": "an op only when it makes arrays, as in list(map(np.exp, xs))",
     "fixed_shape": "with no integer among its tensors, its shapes follow from its operands' shapes",
     "plot": "draws what it is given, with a gap for each NaN",
+    "operator": "written with one of Python's operators, or as a subscript",
     "plumbing": "moves values about or describes them, and computes nothing",
     "random": "draws afresh on every call",
     "self_contained": "not pure, but reads no array that it is not given",

@@ -11,11 +11,12 @@ from typing import IO, Any, TypeAlias
 
 import numpy as np
 
+from nbdebug import ops
 from nbdebug.analysis.compare.measure import Gap, measure
 from nbdebug.graph.binding import is_stateful
 from nbdebug.graph.errors import GraphError, OpError
 from nbdebug.graph.executor import unwatched_kernel
-from nbdebug.graph.graph import Tensor
+from nbdebug.graph.graph import Operation, Tensor
 from nbdebug.graph.interpreter import Interpreter, body_results, check_arguments, run_kernel
 from nbdebug.graph.plan import Plan, Step, make_plan
 from nbdebug.graph.state import Storage
@@ -31,8 +32,6 @@ Key: TypeAlias = tuple[str, int, int]  # node, slot and execution index
 Compute: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
 
 MOST_EXECUTIONS = 200  # of one node, that are compared
-# These draw afresh on every call, so the rounded passes reuse the first pass's numbers.
-_UNSEEDED = ("onnx.Random", "onnx.Bernoulli", "onnx.Multinomial", "onnx.Dropout")
 
 
 class Originals:
@@ -141,7 +140,7 @@ class Survey(Pass):
             return outputs
         for slot, value in enumerate(outputs):
             self._inspect((name, slot, self.counts[name]), value, op.type == "Const")
-        if step.bodies or is_stateful(op) or op.callee.startswith(_UNSEEDED):
+        if step.bodies or is_stateful(op) or _is_unseeded(op):
             return outputs
         narrow = list(map(self.rounded, op.inputs, inputs))
         pairs = zip(op.inputs, inputs, narrow, strict=True)
@@ -225,7 +224,7 @@ class Rounded(Pass):
                 for tensor, value in zip(op.inputs, inputs, strict=True)
             ]
         outputs = list(compute(inputs))
-        if op.callee.startswith(_UNSEEDED) and (len(inputs) > 2 or op.type != "Dropout"):
+        if _is_unseeded(op) and (len(inputs) > 2 or op.type != "Dropout"):
             drawn = (self.originals.get((name, slot, index)) for slot in range(len(outputs)))
             outputs = [new if old is None else old for old, new in zip(drawn, outputs, strict=True)]
         for value in inputs:
@@ -271,3 +270,8 @@ class Rounded(Pass):
             gap = measure(original, array) if original is not None and is_alike else None
             self.found[key] = array.shape, gap
         return value
+
+
+def _is_unseeded(op: Operation) -> bool:
+    """Whether it draws afresh on every call. The rounded passes then reuse the first's numbers."""
+    return "random" in ops.describe_op(op.type, op.callee).families

@@ -6,7 +6,9 @@ import pytest
 
 from nbdebug import ops
 from nbdebug.ops import numpy as numpy_rows
+from nbdebug.ops import onnx, tensorflow
 from nbdebug.ops.table import FAMILIES_OF_CALLS, FAMILIES_OF_NAMES, joined, rows
+from nbdebug.profiler.flops import formula_of
 from nbdebug.run.model import Node
 from tests.support import record_source
 
@@ -110,3 +112,11 @@ def test_the_rows_of_numpy_agree_with_its_signatures():
 
 def test_every_operator_row_names_an_operator():
     assert [name for name in numpy_rows.MODULES["operator"] if not hasattr(operator, name)] == []
+
+
+def test_every_row_names_a_formula_that_the_profiler_has():
+    tables = (tensorflow.ROWS, onnx.ROWS, *numpy_rows.MODULES.values())
+    named = {op.flops for table in tables for _, op in table.values()} - {""}
+    assert all(callable(formula_of(flops)) for flops in named)
+    with pytest.raises(LookupError, match="cubik"):
+        formula_of("cubik 2")

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nbdebug.analysis.speed.calls import Call, function_of, is_numpy_code, size_of
+from nbdebug import ops
+from nbdebug.analysis.speed.calls import Call, is_numpy_code, size_of
 from nbdebug.run.model import Layout, Node
 
 Formula: TypeAlias = Callable[[Call], int]
@@ -16,9 +17,7 @@ Labels: TypeAlias = set[str | int]  # letters, and negative positions for the ax
 
 
 def product_formula(node: Node) -> Formula | None:
-    if is_numpy_code(node):
-        return _NUMPY_PRODUCTS.get(function_of(node))
-    return _GRAPH_PRODUCTS.get(node.op_type)
+    return _PRODUCTS.get(ops.of(node).flops)
 
 
 def _factors(call: Call) -> tuple[Layout, Layout]:
@@ -127,18 +126,11 @@ def _parse_einsum(
     return terms, {label for label in sizes if isinstance(label, int) or label in letters}, sizes
 
 
-_NUMPY_PRODUCTS: dict[str, Formula] = {
-    **dict.fromkeys(("matmul", "imatmul", "linalg.matmul", "matvec", "vecmat"), matmul),
-    **dict.fromkeys(("dot", "inner", "tensordot", "linalg.tensordot"), tensordot),
-    **dict.fromkeys(("vecdot", "linalg.vecdot"), vecdot),
-    "vdot": vdot,
-    "einsum": numpy_einsum,
-    "linalg.matrix_power": matrix_power,
-    "linalg.multi_dot": multi_dot,
-}
-_GRAPH_PRODUCTS: dict[str, Formula] = {
-    **dict.fromkeys(("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"), matmul),
-    "MatMulInteger": matmul,
-    "Gemm": gemm,
-    "Einsum": graph_einsum,
+# By the names that the op table knows them by.
+_PRODUCTS: dict[str, Formula] = {
+    formula.__name__: formula
+    for formula in (
+        *(matmul, gemm, tensordot, vecdot, vdot, matrix_power, multi_dot),
+        *(numpy_einsum, graph_einsum),
+    )
 }

@@ -2,15 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 from nbdebug.analysis.speed.calls import Call
-from nbdebug.analysis.speed.products import Formula
-
-
-def table(*groups: tuple[Formula, str]) -> dict[str, Formula]:
-    """A formula for each of the names, which are separated by spaces."""
-    return {name: formula for formula, names in groups for name in names.split()}
 
 
 def nothing(call: Call) -> int:
@@ -18,21 +10,13 @@ def nothing(call: Call) -> int:
     return 0
 
 
-def per_output(operations: int) -> Formula:
-    return partial(_per_output, operations)
+def per_output(call: Call, operations: int = 1) -> int:
+    return operations * call.output_size
 
 
-def per_input(operations: int) -> Formula:
-    return partial(_per_input, operations)
+def per_input(call: Call, operations: int = 1) -> int:
+    return operations * call.input_size
 
 
 def reduction(call: Call) -> int:
     return call.input_size - call.output_size
-
-
-def _per_output(operations: int, call: Call) -> int:
-    return operations * call.output_size
-
-
-def _per_input(operations: int, call: Call) -> int:
-    return operations * call.input_size

@@ -5,17 +5,7 @@ from __future__ import annotations
 import math
 
 from nbdebug.analysis.speed.calls import Call, size_of
-from nbdebug.analysis.speed.products import Formula, matmul
-from nbdebug.profiler.flops.formulas import nothing, per_input, per_output, reduction, table
-from nbdebug.run.model import Node
-
-
-def graph_formula(node: Node) -> Formula | None:
-    if node.callee == "onnx.function":  # the nodes of its body have the counts
-        return nothing
-    if node.callee.startswith("onnx.") and node.op_type in _ONNX:
-        return _ONNX[node.op_type]
-    return _SHARED.get(node.op_type) or _ONNX.get(node.op_type)
+from nbdebug.analysis.speed.products import matmul
 
 
 def across_inputs(call: Call) -> int:
@@ -122,80 +112,3 @@ def recurrent_layer(call: Call) -> int:
 def local_response(call: Call) -> int:
     """Square, sum over the window, scale, shift, raise and divide."""
     return (int(call.node.attributes["size"]) + 4) * call.input_size
-
-
-_SHARED = table(
-    (
-        per_output(1),
-        """Add AddV2 Sub Mul Div RealDiv FloorDiv FloorMod Mod TruncateDiv TruncateMod DivNoNan
-        MulNoNan Maximum Minimum Pow Atan2 Greater GreaterEqual Less LessEqual Equal NotEqual
-        LogicalAnd LogicalOr LogicalNot Select SelectV2 BiasAdd BiasAddV1 Reciprocal Inv Square Sqrt
-        Neg Abs Sign Floor Ceil Round Rint Exp Expm1 Log Log1p Sin Cos Tan Asin Acos Atan Sinh Cosh
-        Tanh Asinh Acosh Atanh Erf Erfc Sigmoid Relu LeakyRelu Elu Selu Softplus Softsign IsNan
-        IsInf IsFinite ReluGrad Relu6Grad LeakyReluGrad Cumsum Cumprod""",
-    ),
-    (per_output(2), "Rsqrt SquaredDifference Relu6 ClipByValue SqrtGrad EluGrad Xlogy"),
-    (per_output(3), "SigmoidGrad TanhGrad ReciprocalGrad SoftplusGrad"),
-    (per_output(4), "RsqrtGrad"),
-    (per_input(1), "Mean"),
-    (per_input(5), "Softmax LogSoftmax"),
-    (per_input(8), "SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits"),
-    (reduction, "Sum Prod Max Min All Any ArgMax ArgMin BiasAddGrad"),
-    (across_inputs, "AddN"),
-    (l2_loss, "L2Loss"),
-    (per_update, "AssignAdd AssignSub AssignAddVariableOp AssignSubVariableOp"),
-    (gradient_descent, "ApplyGradientDescent ResourceApplyGradientDescent"),
-    (convolution, "Conv2D Conv3D"),
-    (depthwise_convolution, "DepthwiseConv2dNative Dilation2D"),
-    (convolution_input_gradient, "Conv2DBackpropInput"),
-    (convolution_filter_gradient, "Conv2DBackpropFilter"),
-    (pooling, "MaxPool AvgPool MaxPool3D AvgPool3D"),
-    (average_pooling_gradient, "AvgPoolGrad"),
-    (max_pooling_gradient, "MaxPoolGrad"),
-    (batch_normalisation, "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3"),
-    (fused_matmul, "_FusedMatMul"),
-    (fused_convolution, "_FusedConv2D"),
-    (
-        nothing,
-        """Const Placeholder PlaceholderWithDefault Variable VariableV2 VarHandleOp ReadVariableOp
-        Assign AssignVariableOp Identity IdentityN StopGradient PreventGradient Snapshot NoOp Cast
-        Reshape Transpose Squeeze ExpandDims Shape ShapeN Size Rank Fill ZerosLike OnesLike Range
-        Concat ConcatV2 ConcatOffset Pack Unpack Split SplitV Slice StridedSlice StridedSliceGrad
-        Gather GatherV2 GatherNd ResourceGather Tile Pad PadV2 MirrorPad BroadcastTo ReverseV2
-        BroadcastGradientArgs DynamicStitch InvertPermutation OneHot SpaceToBatchND BatchToSpaceND
-        SpaceToDepth DepthToSpace Switch Merge Enter Exit NextIteration LoopCond If StatelessIf
-        While StatelessWhile PartitionedCall StatefulPartitionedCall Assert _Arg _Retval
-        TensorArrayV3 TensorArrayReadV3 TensorArrayWriteV3 TensorArrayGatherV3 TensorArrayScatterV3
-        TensorArraySizeV3 TensorListReserve TensorListGetItem TensorListSetItem TensorListStack
-        TensorListFromTensor View""",
-    ),
-)
-# ONNX's own ops, and those whose names mean something else in TensorFlow.
-_ONNX = table(
-    (across_inputs, "Sum Max Min"),
-    (mean_across_inputs, "Mean"),
-    (per_output(1), "And Or Xor Not Where GreaterOrEqual LessOrEqual IsNaN PRelu Celu Gelu CumSum"),
-    (per_output(2), "Clip"),
-    (per_output(4), "HardSigmoid"),
-    (per_output(5), "HardSwish"),
-    (per_input(1), "ReduceMean GlobalAveragePool"),
-    (per_input(2), "ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSumExp"),
-    (per_input(4), "RMSNormalization"),
-    (per_input(8), "LayerNormalization InstanceNormalization GroupNormalization"),
-    (reduction, "ReduceSum ReduceProd ReduceMax ReduceMin GlobalMaxPool"),
-    (batch_normalisation, "BatchNormalization"),
-    (onnx_convolution, "Conv"),
-    (onnx_transposed_convolution, "ConvTranspose"),
-    (integer_convolution, "ConvInteger QLinearConv"),
-    (matmul, "QLinearMatMul"),
-    (per_input(2), "QuantizeLinear DequantizeLinear"),
-    (per_input(4), "DynamicQuantizeLinear"),
-    (local_response, "LRN"),
-    (recurrent_layer, "RNN GRU LSTM"),
-    (pooling, "AveragePool"),
-    (
-        nothing,
-        """Constant ConstantOfShape Unsqueeze Flatten Expand GatherElements GatherND CastLike Trilu
-        Dropout Loop Scan SequenceMap NonZero Compress""",
-    ),
-)

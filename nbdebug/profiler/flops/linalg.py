@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import math
-from functools import partial
 
 from nbdebug.analysis.speed.calls import Call, size_of
-from nbdebug.analysis.speed.products import Formula
-from nbdebug.profiler.flops.formulas import per_output, table
 
 
 def _matrices(call: Call) -> tuple[int, int, int]:
@@ -16,13 +13,13 @@ def _matrices(call: Call) -> tuple[int, int, int]:
     return math.prod(stack), max(rows, columns), min(rows, columns)
 
 
-def _cubic(thirds: int, call: Call) -> int:
+def cubic(call: Call, thirds: int) -> int:
     count, _, n = _matrices(call)
     return count * thirds * n**3 // 3
 
 
 def solve(call: Call) -> int:
-    return _cubic(2, call) + 2 * _matrices(call)[2] * call.output_size
+    return cubic(call, 2) + 2 * _matrices(call)[2] * call.output_size
 
 
 def solve_triangular(call: Call) -> int:
@@ -66,8 +63,11 @@ def norm(call: Call) -> int:
     return 2 * call.input_size
 
 
-def fourier(rank: int | None, signal: str, call: Call) -> int:
-    """5 N log2 N for each transform of N points, and half of that if the `signal` side is real."""
+def fourier(call: Call, rank: int, signal: str = "") -> int:
+    """5 N log2 N for each transform of N points, and half of that if the `signal` side is real.
+
+    A rank of 0 stands for any number of axes.
+    """
     shape = list((call.inputs if signal == "input" else call.outputs)[0].shape)
     lengths = call.argument(1, "n" if rank == 1 else "s")
     if rank == 1:
@@ -79,27 +79,3 @@ def fourier(rank: int | None, signal: str, call: Call) -> int:
         shape[axis] = length if length > 0 else shape[axis]
     points = math.prod(shape[axis] for axis in axes)
     return round((2.5 if signal else 5) * math.prod(shape) * math.log2(points))
-
-
-LINALG = table(
-    (partial(_cubic, 1), "cholesky"),
-    (partial(_cubic, 2), "det slogdet lu_factor"),
-    (partial(_cubic, 4), "eigvalsh"),
-    (partial(_cubic, 6), "inv"),
-    (partial(_cubic, 27), "eigh"),
-    (partial(_cubic, 30), "eigvals"),
-    (partial(_cubic, 75), "eig"),
-    (solve, "solve"),
-    (solve_triangular, "solve_triangular"),
-    (qr, "qr"),
-    (svd, "svd svdvals matrix_rank"),
-    (least_squares, "lstsq"),
-    (pseudo_inverse, "pinv"),
-    (norm, "norm"),
-    (per_output(1), "outer"),
-)
-FFT: dict[str, Formula] = {
-    f"{name}{suffix}": partial(fourier, rank, signal)
-    for name, signal in (("fft", ""), ("ifft", ""), ("rfft", "input"), ("irfft", "output"))
-    for suffix, rank in (("", 1), ("2", 2), ("n", None))
-}

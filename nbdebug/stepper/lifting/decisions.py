@@ -19,26 +19,31 @@ from nbdebug import ops
 from nbdebug.analysis.syntax import Function, called_name
 from nbdebug.run.run import Run
 from nbdebug.run.source import Span
-from nbdebug.stepper.lifting.callees import words
 from nbdebug.stepper.lifting.code_index import CodeIndex, Key
 from nbdebug.stepper.lifting.steps import Step
 
-_SHOWING = words(
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Calls that leave no node, by the name that the source gives them.
+_SHOWING = _names(
     "debug display error info plot print set_description set_postfix title warn warning write"
 )
-_DESCRIBING = words("callable dtype hasattr id isinstance len ndim shape size type")
-_COMPARING = words(
+_DESCRIBING = _names("callable dtype hasattr id isinstance len ndim shape size type")
+_COMPARING = _names(
     """bisect bisect_left bisect_right Counter count filter groupby heapify heappop heappush
     heappushpop heapreplace index insort max min nlargest nsmallest remove set sort sorted"""
 )
-_LOOKING_UP = words("get pop setdefault")
-_ADDING = words("add append appendleft extend insert put setattr setdefault update")
-_HANDING_BACK = words(
+_LOOKING_UP = _names("get pop setdefault")
+_ADDING = _names("add append appendleft extend insert put setattr setdefault update")
+_HANDING_BACK = _names(
     """array asanyarray asarray ascontiguousarray atleast_1d atleast_2d chain deque get getattr
     islice OrderedDict real SimpleNamespace squeeze"""
 )
 # These can bring back a copy of an array that they were never seen to take.
-_COPYING = words("asdict astuple clone deepcopy fromfile genfromtxt load loads loadtxt")
+_COPYING = _names("asdict astuple clone deepcopy fromfile genfromtxt load loads loadtxt")
 
 
 class Form(Enum):

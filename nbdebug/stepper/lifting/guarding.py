@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from nbdebug import ops
 from nbdebug.graph import graph as graphs
 from nbdebug.run.injection import same_bits
 from nbdebug.run.model import Tensor
 from nbdebug.run.run import Run
 from nbdebug.run.source import Span
-from nbdebug.stepper.lifting.callees import has_fixed_shape, is_conversion
+from nbdebug.stepper.lifting.callees import has_fixed_shape
 from nbdebug.stepper.lifting.decisions import Decisions, Form
 from nbdebug.stepper.lifting.draft import Draft, ListKernel
 from nbdebug.stepper.lifting.guards import Guard, Place, same_layout, same_truth
@@ -38,11 +39,11 @@ class Guarding:
         execution = done.op.execution
         node = execution.node
         what = f"`{' '.join(node.expression.split())}`" if node.expression else node.name
-        if not execution.outputs and is_conversion(node.callee):
+        if not execution.outputs and ops.is_a(node, "to_python"):
             if (use := self._decisions.on(node.span, Form.PYTHON)) is None:
                 return
             self._guard_operands(done, operands, use.span, f"Python code uses {what}.")
-        elif done.frozen and node.callee != "numpy.empty_like":  # which reads no values
+        elif done.frozen and ops.operation(node) != "empty_like":  # which reads no values
             self._guard_operands(done, operands, node.span, f"{what} {done.frozen}.")
         is_feed = node.op_type == "Feed"
         if done.sees_all or (is_feed and (self._decisions.has_gaps or self._decisions.has_tables)):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nbdebug import ops
 from nbdebug.run.model import Argument, Array, Execution, Opaque, Rewritten, Tensor, operands_in
 from nbdebug.stepper.lifting.callees import pure_function
 from nbdebug.stepper.lifting.memory import with_access
@@ -28,12 +29,12 @@ class Op:
     def of(cls, execution: Execution, operands: Sequence[Any]) -> Op:
         node, arguments = execution.node, execution.arguments
         op = cls(execution, pure_function(node.callee))
-        is_update = node.callee.startswith("operator.") and node.op_type.startswith("Assign")
-        if node.callee == "operator.setitem" or (is_update and len(arguments) == 4):
-            op.store = (2, 3) if is_update else (0, 1)
+        roles = ops.roles(node, arguments)
+        if roles.is_part and roles.target is not None and roles.key is not None:
+            op.store = roles.target, roles.key
             if isinstance(arguments[op.store[0]], Tensor | Rewritten):
                 op.targets[0] = len(list(operands_in(arguments[: op.store[0]])))
-        elif is_update:
+        elif ops.is_update(node):
             if isinstance(arguments[0], Tensor | Rewritten) and isinstance(operands[0], np.ndarray):
                 op.targets[0] = 0
         else:

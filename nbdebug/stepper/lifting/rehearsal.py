@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbdebug import ops
 from nbdebug.run.injection import same_bits
 from nbdebug.run.model import Array, Execution, Placement, Rewritten, Tensor, operands_in
 from nbdebug.run.run import Run
 from nbdebug.run.values import snapshot
-from nbdebug.stepper.lifting.callees import is_sink, reads_only_arguments
 from nbdebug.stepper.lifting.memory import fills, moved, placed, root_of, with_access
 from nbdebug.stepper.lifting.ops import Op, has_opaque_argument
 from nbdebug.stepper.lifting.steps import Step
@@ -79,7 +79,7 @@ class Rehearsal:
         self.executions = [
             self._rehearse(execution)
             for execution in step.executions
-            if execution.outputs or not is_sink(execution.node.callee)
+            if execution.outputs or not ops.is_a(execution.node, "sink")
         ]
 
     def _catch_up(self, execution: Execution) -> None:
@@ -198,7 +198,7 @@ class Rehearsal:
     def _freeze(self, done: Rehearsed, operands: list[Any]) -> None:
         op, execution = done.op, done.op.execution
         values = [recorded_value(tensor) for tensor in execution.outputs]
-        is_foreign = op.function is None and not reads_only_arguments(execution.node.callee)
+        is_foreign = op.function is None and not ops.is_a(execution.node, "self_contained")
         done.sees_all = is_foreign or has_opaque_argument(execution) or self._touches_tangle(op)
         try:
             if any(value is None for value in (*values, *operands)) and op.targets:
@@ -301,7 +301,7 @@ def _verified(op: Op, operands: list[Any]) -> list[Any] | None:
         return None
     if not all(map(same_bits, outputs, recorded)):
         return None
-    first, is_operator = outputs[0], op.execution.node.callee.startswith("operator.")
+    first, is_operator = outputs[0], ops.is_a(op.execution.node, "operator")
     is_new = isinstance(first, np.ndarray) and not aliases_among(outputs, operands)[0]
     like = recorded[0]
     assert like is not None

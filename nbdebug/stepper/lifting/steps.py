@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from typing import NamedTuple
 
+from nbdebug import ops
 from nbdebug.analysis.verdict import diagnose
 from nbdebug.run.errors import InputError
 from nbdebug.run.listing import find_loop
@@ -83,7 +84,7 @@ def _bounds(run: Run, loop: Loop, number: int) -> tuple[int, int]:
     for at, execution in enumerate(run.executions):
         if execution.id >= earliest and execution.passes[:1] == ((loop, number),):
             first, last = at if first < 0 else first, at
-        elif first >= 0 and "output_dtypes" not in execution.node.attributes:
+        elif first >= 0 and not ops.is_graph_node(execution.node):
             break
     return max(first, 0), last + 1
 
