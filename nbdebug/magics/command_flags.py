@@ -98,6 +98,12 @@ DUMP.add_argument("--step", type=int, metavar="N", help="default: the stopping s
 
 SAVE = Parser("save", "Save the run to a file.")
 SAVE.add_argument("path", metavar="PATH")
+SAVE.add_argument(
+    "--source",
+    choices=("redacted", "all"),
+    default="redacted",
+    help="all: keep the program's strings, comments and paths",
+)
 LOAD = Parser("load", "Make a saved run, a dump directory or a variable's Run the last run.")
 LOAD.add_argument("path", metavar="PATH|VAR")
 

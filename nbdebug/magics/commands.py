@@ -78,9 +78,9 @@ def _dump(request: Request) -> str:
 
 
 def _save(request: Request) -> str:
-    path = flags.SAVE.parse(request.words).path
-    nbdebug.save_run(request.run, path)
-    return f"Wrote {path}"
+    given = flags.SAVE.parse(request.words)
+    nbdebug.save_run(request.run, given.path, source=given.source)
+    return f"Wrote {given.path}"
 
 
 def _load(request: Request) -> str:

@@ -1,25 +1,21 @@
 import copy
 import errno
-import inspect
 import io
 import json
 import os
 import pickle
-import random
 import zipfile
 
 import numpy as np
 import pytest
 
 import nbdebug
-from nbdebug.formats.saved_runs import objects
 from nbdebug.formats.saved_runs.arrays import ArrayPools
 from nbdebug.run.active import set_last_run
-from nbdebug.run.equality import data_fields
 from nbdebug.run.errors import InputError
-from nbdebug.run.model import Opaque
-from tests.debugging import Case, plain_loop, record_loop, tfdbg
-from tests.support import DATA, EXAMPLES, record_source
+from tests.debugging import Case, record_loop, tfdbg
+from tests.formats.saved_files import rewrite, verdict
+from tests.support import EXAMPLES, record_source
 
 AWKWARD = """\
 import numpy as np
@@ -47,30 +43,27 @@ def path(run, tmp_path):
 
 
 def round_trip(run, folder):
-    nbdebug.save_run(run, folder / "run")
+    nbdebug.save_run(run, folder / "run", source="all")
     loaded = nbdebug.load_run(folder / "run")
     assert loaded is not run
     assert loaded == run
     return loaded
 
 
-def rewrite(path, name, change):
-    with zipfile.ZipFile(path) as archive:
-        members = {member: archive.read(member) for member in archive.namelist()}
-    members[name] = change(members.get(name))
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for member, content in members.items():
-            archive.writestr(member, content)
-
-
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("program", EXAMPLES, ids=lambda path: path.stem)
-def test_programs_come_back_equal(program, tmp_path):
+def test_programs_come_back_equal_or_redacted_with_the_same_answers(program, tmp_path):
     run = record_source(program.read_text("utf-8"), budget="2MB")[0]
     loaded = round_trip(run, tmp_path)
     assert [f.message for f in nbdebug.diagnose(loaded)] == [
         f.message for f in nbdebug.diagnose(run)
     ]
+    nbdebug.save_run(run, tmp_path / "redacted")
+    redacted = nbdebug.load_run(tmp_path / "redacted")
+    assert verdict(redacted) == verdict(run)
+    for view in ("op", "scope"):
+        options = f"{view} -select micros,bytes,float_ops -output none"
+        assert str(nbdebug.profile(redacted, options)) == str(nbdebug.profile(run, options))
 
 
 @pytest.mark.parametrize("options", [{"times": 3}, {"profile": True}, {"no_debug": True}])
@@ -123,23 +116,6 @@ def test_the_file_is_json_and_npy(path):
                 assert np.load(io.BytesIO(archive.read(name)), allow_pickle=False).ndim == 1
 
 
-def test_added_and_missing_fields_are_tolerated(path, run):
-    def change(content):
-        document = json.loads(content)
-        fields, entries = document["fields"], document["entries"]
-        at = fields["Run"].index("wall_nanos")
-        fields["Run"][at], fields["Popen"] = "novelty", ["args"]
-        entries.insert(-1, ["Popen", "a class that is not on the list"])
-        entries[-1][at + 1] = entries[-1][fields["Run"].index("failure") + 1] = [len(entries) - 2]
-        document["run"] = [len(entries) - 1]
-        return json.dumps(document)
-
-    rewrite(path, "run.json", change)
-    loaded = nbdebug.load_run(path)
-    assert (loaded.wall_nanos, loaded.failure) == (0, Opaque("Popen"))
-    np.testing.assert_array_equal(loaded["p"], run["p"])
-
-
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -161,22 +137,9 @@ def test_other_refusals(path):
         nbdebug.load_run(path.with_name("arrays.npz"))
     with pytest.raises(InputError, match=r"Did you mean .*saved\.nbdebug"):
         nbdebug.load_run(path.with_name("saved"))
-    rewrite(path, "manifest.json", lambda text: text.replace(b'"version": 1', b'"version": 2'))
-    with pytest.raises(InputError, match=r"saved\.nbdebug: .*version 2.*Upgrade"):
+    rewrite(path, "manifest.json", lambda text: text.replace(b'"version": 2', b'"version": 3'))
+    with pytest.raises(InputError, match=r"saved\.nbdebug: .*version 3.*Upgrade"):
         nbdebug.load_run(path)
-
-
-def test_damage_is_refused_or_harmless(path, run):
-    rng, content = random.Random(0), path.read_bytes()
-    cut = [content[: rng.randrange(len(content))] for _ in range(15)]
-    places = rng.sample(range(len(content)), 80)
-    flipped = [content[:at] + bytes([content[at] ^ 0x10]) + content[at + 1 :] for at in places]
-    for damaged in cut + flipped:
-        path.write_bytes(damaged)
-        try:
-            assert nbdebug.load_run(path) == run
-        except InputError as error:
-            assert path.name in str(error)
 
 
 def test_a_file_that_unpacks_past_the_limit_is_not_unpacked(path, monkeypatch):
@@ -191,8 +154,8 @@ def test_an_arrays_header_is_not_trusted(path, header):
     member = io.BytesIO()
     fields = {"descr": header[0], "fortran_order": False, "shape": header[1]}
     np.lib.format.write_array_header_1_0(member, fields)
-    rewrite(path, "arrays/0.npy", lambda _: member.getvalue() + pickle.dumps([1]))
-    with pytest.raises(InputError, match="damaged"):
+    rewrite(path, "arrays/0.npy", lambda _: member.getvalue() + pickle.dumps([1]), sign=True)
+    with pytest.raises(InputError, match=r"damaged.*(header|pickle)"):
         nbdebug.load_run(path)
 
 
@@ -222,38 +185,22 @@ def test_loading_never_displaces_a_recording(path, run):
     assert nbdebug.load_run(path) is not nbdebug.last_run()
 
 
-def test_a_version_1_file_still_opens():
-    run, plain = nbdebug.load_run(DATA / "saved" / "version_1.nbdebug"), plain_loop()
-    assert (run.stop.filter_name, run.stop.step) == ("has_nan", 3)
-    np.testing.assert_allclose(run["softmax/e:0[2]"], plain[2]["e"])
-    assert nbdebug.diagnose(run)[0].expression == "np.log(w + 0.3)"
-    assert "-> logs" in tfdbg(run, "ps")
-    assert "softmax/e" in tfdbg(run, "lp")
+def test_the_magic_saves_the_whole_text_only_when_asked(tmp_path):
+    run = record_source("import numpy as np\na = np.ones(2)  # hunter2")[0]
+    for flag, is_whole in [("", False), ("--source all", True)]:
+        tfdbg(run, f"save {tmp_path / 'run'} {flag}")
+        assert (nbdebug.load_run(tmp_path / "run") == run) is is_whole
+    with pytest.raises(InputError, match="Did you mean all"):
+        nbdebug.save_run(run, tmp_path / "run", source="al")
 
 
-@pytest.mark.parametrize(
-    "path", sorted(DATA.glob("saved/version_1_*.nbdebug")), ids=lambda p: p.stem
-)
-def test_a_version_1_file_still_gives_its_finding(path):
-    """Events and their details are part of the format, as the verdict reads them by name."""
-    run, kind = nbdebug.load_run(path), path.stem.removeprefix("version_1_")
-    assert nbdebug.diagnose(run)[0].kind == kind.removesuffix("_graph")
-    assert run.tensors()[0].name in tfdbg(run, "lt --step all")
-    assert nbdebug.profile(run, "op -step all -output none").root.children
+def test_a_run_with_no_text_to_hide_comes_back_equal_by_default(path, run):
+    assert nbdebug.load_run(path) == run
 
 
-def test_a_version_1_checkpoint_still_replays():
-    run = nbdebug.load_run(DATA / "saved" / "version_1_truncation.nbdebug")
-    stepper = nbdebug.Stepper.from_run(run)
-    stepper.inject("half", [7.0, 8.0])
-    assert stepper.cont("total") == 7 + 8 + 3
-
-
-def test_every_name_that_a_version_1_file_may_hold_is_still_read():
-    """A reader passes over names that it does not know, so a rename would lose data silently."""
-    released = json.loads((DATA / "saved" / "version_1_names.json").read_text("utf-8"))
-    assert set(released["tags"]) <= set(objects._BUILDERS)
-    for name, fields in released["records"].items():
-        kind = objects.RECORDS[name]
-        assert set(fields) <= set(data_fields(kind)), name
-        inspect.signature(kind).bind(**dict.fromkeys(fields))  # a later field needs a default
+def test_a_run_that_could_not_be_loaded_is_not_saved(path):
+    run, before = record_loop()[0], path.read_bytes()
+    run.mode = "verbose"
+    with pytest.raises(InputError, match=r"not saved: in run\.mode, 'verbose' is not one of"):
+        nbdebug.save_run(run, path)
+    assert path.read_bytes() == before

@@ -4,28 +4,40 @@ from __future__ import annotations
 
 import os
 import weakref
+from typing import Literal
 
 from nbdebug.formats.atomic import replacing
 from nbdebug.formats.refusals import cannot_load
 from nbdebug.formats.saved_runs.archive import read_archive, write_archive
 from nbdebug.formats.urls import local_path
+from nbdebug.redaction import redact
+from nbdebug.redaction.files import restore_paths
 from nbdebug.run import active
-from nbdebug.run.errors import InputError
+from nbdebug.run.collector import collector_paused
+from nbdebug.run.errors import InputError, unknown
 from nbdebug.run.options import parse_size
 from nbdebug.run.run import Run
 
 DEFAULT_LIMIT = "2GB"
+SOURCE_CHOICES = ("redacted", "all")
 
 _latest_loaded: weakref.ref[Run] | None = None
 
 
-def save_run(run: Run, path: str | os.PathLike[str]) -> None:
-    """Write a Run to one file of JSON and .npy. An older file stays whole until the new one is."""
+def save_run(
+    run: Run, path: str | os.PathLike[str], *, source: Literal["redacted", "all"] = "redacted"
+) -> None:
+    """Write a Run to one file of JSON and .npy. An older file stays whole until the new one is.
+
+    The program's strings, comments and paths are left out, unless `source` is "all".
+    """
     if not isinstance(run, Run):
         given = "None: nothing was recorded" if run is None else type(run).__name__
         raise InputError(f"save_run takes a Run and then a path, not {given}.")
-    with replacing(_as_path(path)) as file:
-        write_archive(run, file)
+    if source not in SOURCE_CHOICES:
+        raise unknown("source", str(source), SOURCE_CHOICES)
+    with replacing(_as_path(path)) as file, collector_paused():
+        write_archive(run if source == "all" else redact(run), file)
 
 
 def load_run(path: str | os.PathLike[str], *, limit: int | str = DEFAULT_LIMIT) -> Run:
@@ -53,7 +65,9 @@ def _read(path: str, limit: int) -> Run:
 
         return read_dump_dir(path, limit)
     with open(path, "rb") as file:
-        return read_archive(file, limit)
+        run = read_archive(file, limit)
+    restore_paths(run)
+    return run
 
 
 def _as_path(path: object) -> str:

@@ -73,9 +73,13 @@ class ArrayReader:
     ) -> Array:
         if number not in self._pools:
             self._pools[number] = self._read(_name(number))
+        if type(offset) is not int or min(offset, 0, *shape, *(distinct or ())) < 0:
+            raise ValueError("an array's place or shape is negative")
         flat = self._pools[number][offset : offset + math.prod(distinct or shape)]
-        if distinct is None or axes is None:
+        if distinct is None and axes is None:
             return flat.reshape(shape)
+        if distinct is None or axes is None or sorted(axes) != list(range(len(shape))):
+            raise ValueError("an array's memory order does not fit its shape")
         stored = flat.reshape([distinct[axis] for axis in axes]).transpose(np.argsort(axes))
         return stored if distinct == shape else np.broadcast_to(stored, shape)
 
@@ -85,8 +89,11 @@ class ArrayReader:
             read_header = npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0
             shape, _, dtype = read_header(member)
             # NumPy would set aside whatever the header asks for, before reading a byte.
-            if math.prod(shape) * dtype.itemsize > self._archive.getinfo(name).file_size:
-                raise ValueError(f"{name} is shorter than its header says")
+            if (
+                len(shape) != 1
+                or math.prod(shape) * dtype.itemsize > self._archive.getinfo(name).file_size
+            ):
+                raise ValueError(f"{name} is not the flat array that its header says")
             member.seek(0)
             pool: Array = npy.read_array(member, allow_pickle=False)
             if member.read(1):  # which also makes zipfile compare the checksum

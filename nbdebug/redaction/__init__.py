@@ -1,0 +1,61 @@
+"""A Run that can be passed on: the same evidence, without the program's strings and paths."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from nbdebug.ops import is_graph_node
+from nbdebug.redaction.code import Code
+from nbdebug.redaction.copying import Copier, with_texts
+from nbdebug.redaction.files import hide_paths
+from nbdebug.redaction.messages import redact_message, redact_note
+from nbdebug.redaction.strings import Strings
+from nbdebug.run.run import Run
+
+_MAY_HOLD_TEXT = frozenset({str, bytes, tuple, list})
+
+
+def redact(run: Run) -> Run:
+    """A copy that holds no text of the program's but its code and what the analyses need.
+
+    docs/files.md says what stays. The arrays are shared with `run`, which is not changed.
+    """
+    strings = Strings(run)
+    for execution in run.executions:
+        if not _MAY_HOLD_TEXT.isdisjoint(map(type, execution.arguments)):
+            strings.note_needs(execution)
+    copier = Copier(run, strings)
+    new = copier.run()
+    # Only now is it known which strings the ops needed, and so which literals stay.
+    used = dict.fromkeys(loop for passes in copier.old_passes for loop, _ in passes)
+    code = Code(run, used, strings)
+    new.sources = code.sources
+    for node in new.nodes.values():
+        whole, node.expression = node.expression, code.expression(node)
+        if not is_graph_node(node) and (texts := node.attributes.get("arguments")):
+            node.attributes["arguments"] = [code.part(t, whole, node.expression) for t in texts]
+    new.loops = [
+        copier.loops[loop]
+        for loop in run.loops
+        if loop in used or loop.executions or loop.span is None or code.has(loop.span)
+    ]
+    for loop in new.loops:
+        loop.header = code.blank(loop.header)
+    _redact_sentences(run, new, code, strings)
+    hide_paths(new)
+    return new
+
+
+def _redact_sentences(run: Run, new: Run, code: Code, strings: Strings) -> None:
+    note = partial(redact_note, strings=strings)
+    new.notes = list(map(note, run.notes))
+    new.unseen = [replace(u, name=note(u.name), reason=note(u.reason)) for u in run.unseen]
+    new.unchecked = [
+        replace(u, what=code.blank(u.what), reason=note(u.reason)) for u in run.unchecked
+    ]
+    for event in new.events:
+        event.details = with_texts(event.details, lambda text: note(str(text)))
+    if failure := run.failure:
+        stack = tuple(filter(code.recorded_in, failure.stack))
+        new.failure = replace(failure, message=redact_message(run, failure, strings), stack=stack)
