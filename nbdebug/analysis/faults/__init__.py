@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import nbdebug.analysis.speed  # noqa: F401 (it and `lineage` import each other, and it must start)
 from nbdebug.analysis.faults.aliasing import changed_aliases
 from nbdebug.analysis.faults.broadcasting import accidental_broadcasts
 from nbdebug.analysis.faults.dead_units import dead_layers
