@@ -3,14 +3,31 @@
 import subprocess
 import sys
 
-from benchmarks.overhead.workloads import one_second_of
+from benchmarks.overhead.workloads import lengthened
 
-IMPORT = "import numpy, time; a = time.{0}(); import nbdebug; print(time.{0}() - a)"
+ONE_LINE = "y = np.ones(3) * 2"
+IMPORT = """
+import numpy, time
+start = time.process_time()
+import nbdebug
+print(time.process_time() - start)
+"""
+
+
+def one_line(kernel, flags):
+    cells = ONE_LINE, kernel.recorded(ONE_LINE, flags)
+    plain, recorded = (seconds * 1e3 for seconds in kernel.best(*cells, rounds=10 * kernel.rounds))
+    return f"{plain:9.1f} ms{recorded:9.1f} ms{recorded - plain:+8.2f} ms"
+
+
+def first_cell(kernel):
+    seconds = kernel.seconds(kernel.recorded(ONE_LINE))
+    return f"the kernel's first recorded line, which loads the display, {seconds * 1e3:.0f} ms"
 
 
 def unrecorded(kernel):
     """On tiny arrays, where any cost for each op would show most."""
-    cell = one_second_of(kernel, "small_arrays")
+    cell = lengthened("small_arrays")
     rounds = []
     for _ in range(kernel.rounds):
         kernel.run("%unload_ext nbdebug")
@@ -21,18 +38,9 @@ def unrecorded(kernel):
     return f"extension loaded {loaded / without:.2f}x, -n {off / without:.2f}x"
 
 
-def one_line(kernel):
-    kernel.run("import pandas, scipy.optimize, scipy.stats, sklearn.ensemble, sklearn.linear_model")
-    cell = "y = np.ones(3) * 2"
-    first = kernel.seconds(f"%%graphrun\n{cell}")
-    plain, recorded = kernel.best(cell, f"%%graphrun\n{cell}")
-    return (
-        f"adds {(recorded - plain) * 1e3:.0f} ms (limit 100 ms); "
-        f"the kernel's first, which loads the display, {(first - plain) * 1e3:.0f} ms"
-    )
-
-
 def import_time(kernel):
-    command = [sys.executable, "-c", IMPORT.format(kernel.clock)]
-    seconds = min(float(subprocess.check_output(command)) for _ in range(kernel.rounds))
-    return f"adds {seconds * 1e3:.1f} ms to NumPy's (limit 50 ms)"
+    command = [sys.executable, "-P", "-c", IMPORT]
+    printed = [
+        subprocess.check_output(command, env=kernel.environment) for _ in range(kernel.rounds)
+    ]
+    return f"adds {min(map(float, printed)) * 1e3:.1f} ms to NumPy's"

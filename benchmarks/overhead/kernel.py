@@ -1,19 +1,35 @@
-"""A Jupyter kernel that times its own cells, display included."""
+"""A Jupyter kernel that takes the CPU time of its own cells, display included."""
 
 import ast
 import os
 import subprocess
+from pathlib import Path
+from typing import NamedTuple
 
 from jupyter_client.manager import KernelManager
 
-ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1")
-STOPWATCH = """
-import time as _time
-import numpy as np
-_marks = []
-for _event in ("pre_execute", "post_execute"):
-    get_ipython().events.register(_event, lambda: _marks.append(_time.{clock}()))
+ENVIRONMENT = {
+    **dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1"),
+    "MPLBACKEND": "Agg",
+    "PYTHONHASHSEED": "0",
+}
+# Left to itself, glibc moves these as a program runs, and a plain time can double with them.
+FIXED_MALLOC = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+    "MALLOC_TOP_PAD_": str(64 << 20),
+}
+# The stopwatch is kept in the shell's `meta`, where it outlives a reset of the namespace.
+SETUP = """
+import numpy as np, pandas, scipy.optimize, scipy.stats, sklearn.ensemble, sklearn.linear_model
+import time
+get_ipython().meta.clock = time.process_time
+get_ipython().events.register(
+    "pre_execute", lambda meta=get_ipython().meta: meta.update(start=meta.clock())
+)
+%load_ext nbdebug
 """
+ELAPSED = "get_ipython().meta.clock() - get_ipython().meta.start"
 # ru_maxrss is in kilobytes, but in bytes on macOS.
 PEAK_BYTES = (
     "__import__('resource').getrusage(0).ru_maxrss"
@@ -21,48 +37,90 @@ PEAK_BYTES = (
 )
 
 
+class CellError(Exception):
+    pass
+
+
+class Times(NamedTuple):
+    plain: float
+    recorded: float
+
+    def __str__(self):
+        plain, recorded = (f"{seconds * 1e3:9.1f} ms" for seconds in self)
+        return f"{plain}{recorded}{self.recorded / self.plain:8.2f}x"
+
+
 class Kernel:
-    def __init__(self, clock, rounds):
-        self.clock, self.rounds = clock, rounds
+    def __init__(self, checkout, rounds, flags, fixes_malloc=True):
+        self.checkout, self.rounds, self.flags = checkout, rounds, flags
+        self.environment = os.environ | ENVIRONMENT | {"PYTHONPATH": str(checkout)}
+        if fixes_malloc:
+            self.environment |= FIXED_MALLOC
+        self.printed = ""  # the latest cell's standard output
 
     def __enter__(self):
         self._manager = KernelManager(ip="127.0.0.1")
         self._manager.start_kernel(
-            env=os.environ | ONE_THREAD,
+            env=self.environment,
+            cwd=self.checkout,
             extra_arguments=["--HistoryManager.enabled=False"],
+            stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
         self._client = self._manager.client()
         self._client.start_channels()
         self._client.wait_for_ready(120)
-        self.run(STOPWATCH.format(clock=self.clock))
-        self.run("%load_ext nbdebug")
+        loaded = self.run(SETUP, "__import__('nbdebug').__file__")
+        assert Path(loaded).is_relative_to(self.checkout), f"the kernel loaded {loaded}"
         return self
 
     def __exit__(self, *_):
         self._client.stop_channels()
         self._manager.shutdown_kernel(now=True)
 
-    def run(self, cell, expression="None"):
+    def restart(self):
+        self.__exit__()
+        self.__enter__()
+
+    def run(self, cell, expression="None", timeout=None):
         """Run a cell as JupyterLab does, and then give the value of an expression."""
+        messages = []
         reply = self._client.execute_interactive(
-            cell, user_expressions={"it": expression}, allow_stdin=True, output_hook=lambda _: None
+            cell,
+            user_expressions={"it": expression},
+            allow_stdin=True,
+            stop_on_error=False,
+            timeout=timeout,
+            output_hook=lambda message: messages.append(message["content"]),
         )["content"]
+        self.printed = "".join(each["text"] for each in messages if each.get("name") == "stdout")
         answer = reply["user_expressions"]["it"] if reply["status"] == "ok" else reply
         if answer["status"] != "ok":
-            raise RuntimeError(f"{answer['ename']}: {answer['evalue']}")
+            raise CellError(f"{answer['ename']}: {answer['evalue']}")
         return ast.literal_eval(answer["data"]["text/plain"])
 
     def value(self, expression):
         return self.run("pass", expression)
 
-    def seconds(self, cell):
-        return self.run(cell, "_marks[-1] - _marks[-2]")
+    def seconds(self, cell, timeout=None):
+        return self.run(cell, ELAPSED, timeout)
 
-    def best(self, *cells):
+    def recorded(self, cell, flags=""):
+        return f"%%graphrun {self.flags} {flags}\n{cell}"
+
+    def warm_up(self):
+        """A kernel's first recording loads the display."""
+        self.run(self.recorded("np.ones(3) + 1"))
+
+    def best(self, *cells, rounds=None):
         """The least time of each cell, over interleaved rounds."""
-        rounds = [[self.seconds(cell) for cell in cells] for _ in range(self.rounds)]
-        return [min(times) for times in zip(*rounds, strict=True)]
+        taken = [[self.seconds(cell) for cell in cells] for _ in range(rounds or self.rounds)]
+        return [min(times) for times in zip(*taken, strict=True)]
+
+    def times(self, plain, other=None):
+        """A cell against the same cell recorded, or against another."""
+        self.warm_up()
+        return Times(*self.best(plain, other or self.recorded(plain)))
 
     def peak_megabytes(self):
         return self.value(PEAK_BYTES) / 1e6

@@ -1,4 +1,4 @@
-"""One SGD step of a 784-256-10 network at batch 128, with and without each library's checks."""
+"""SGD steps of a 784-256-10 network at batch 128, with and without each library's checks."""
 
 from importlib.util import find_spec
 
@@ -63,33 +63,30 @@ def step():
 LOOP = f"for _ in range({STEPS}): step()"
 
 
-def compare(kernel, setup, checked):
-    kernel.run(DATA + setup)
-    plain, *others = kernel.best(LOOP, *checked.values())
-    ratios = [f"{name} {time / plain:.2f}x" for name, time in zip(checked, others, strict=True)]
-    return ", ".join([f"plain {plain / STEPS * 1e3:.2f} ms a step", *ratios])
+def numpy_step(kernel):
+    kernel.run(DATA + NUMPY)
+    return kernel.times(LOOP)
 
 
 def session(kernel):
-    checked = {
-        "under %%graphrun": f"%%graphrun\n{LOOP}",
-        "with watch_graph": LOOP.replace("step()", "step(watching)"),
-    }
-    return compare(kernel, GRAPH, checked) + " (limit 2.5x)"
+    kernel.run(DATA + GRAPH)
+    return kernel.times(LOOP)
 
 
-def numpy_step(kernel):
-    return compare(kernel, NUMPY, {"under %%graphrun": f"%%graphrun\n{LOOP}"})
+def watch_graph(kernel):
+    kernel.run(DATA + GRAPH)
+    return kernel.times(LOOP, LOOP.replace("step()", "step(watching)"))
 
 
 def pytorch(kernel):
     if find_spec("torch") is None:
         return "not installed"
-    checked = f"with torch.autograd.set_detect_anomaly(True):\n    {LOOP}"
-    return compare(kernel, PYTORCH, {"anomaly mode": checked})
+    kernel.run(DATA + PYTORCH)
+    return kernel.times(LOOP, f"with torch.autograd.set_detect_anomaly(True):\n    {LOOP}")
 
 
 def jax(kernel):
     if find_spec("jax") is None:
         return "not installed"
-    return compare(kernel, JAX, {"jax_debug_nans": f"with jax.debug_nans(True):\n    {LOOP}"})
+    kernel.run(DATA + JAX)
+    return kernel.times(LOOP, f"with jax.debug_nans(True):\n    {LOOP}")

@@ -2,9 +2,6 @@
 
 import tempfile
 
-from nbdebug.run.options import DEFAULT_BUDGET, parse_size
-
-BUDGET_MEGABYTES = parse_size(DEFAULT_BUDGET) / 1e6
 SETUP = """
 import sys, nbdebug
 sys.setrecursionlimit(3000)
@@ -41,7 +38,7 @@ with ThreadPoolExecutor(4) as pool:
 """
 
 
-def scaling(name, kernel):
+def long_run(name, kernel):
     kernel.run(SETUP)
     kernel.run("%%graphrun\nx + 1")
     before, seconds = kernel.peak_megabytes(), []
@@ -50,7 +47,7 @@ def scaling(name, kernel):
     count = kernel.value("nbdebug.last_run().execution_count")
     return (
         f"{count:,} ops in {seconds[1]:.1f} s, {seconds[1] / seconds[0]:.1f} times a tenth of "
-        f"them; adds {kernel.peak_megabytes() - before:.0f} MB (limit {BUDGET_MEGABYTES + 100:.0f})"
+        f"them; adds {kernel.peak_megabytes() - before:.0f} MB"
     )
 
 
