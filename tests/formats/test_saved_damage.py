@@ -92,6 +92,8 @@ def test_with_no_digest_to_go_by_an_edit_is_refused_or_well_formed(name, fresh, 
         if (run := load(path)) is None:
             refused += 1
         else:
+            if "_1" in name:
+                nbdebug.diagnose(run)
             nbdebug.save_run(run, tmp_path / "again", source="all")
             assert nbdebug.load_run(tmp_path / "again") == run
     assert refused > 140
@@ -133,6 +135,8 @@ def test_a_refusal_says_what_is_wrong(change, message, fresh):
         (b'"nan","pos_inf"', b'"pos_inf","nan"', "out of order"),
         (b'["Health"', b'["Popen"', "'Popen' is not a type of entry"),
         (b'"made"', b'"mode"', "unknown field 'mode'"),
+        (b'"first"', b'"last"', "unknown field 'last'"),
+        (b'"arguments",[', b'"argument",[', "a node has the unknown field 'argument'"),
         (b'"nonfinite"', b'"finite"', "'finite' is not a kind of event"),
         (b'"debug"', b"3", r"in run\.mode, 3 is not one of"),
     ],

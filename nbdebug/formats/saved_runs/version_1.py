@@ -6,6 +6,7 @@ an earlier entry. There is no digest, so everything that can be checked is.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -111,6 +112,14 @@ _DETAILS: dict[str, dict[str, Kind]] = {
     "all_zero": {},
     "exception": {},
 }
+_MADE: dict[str, Kind] = {"slot": COUNT, "count": COUNT, "first": Many(COUNT), "written": FLAG}
+# The attributes that nbdebug gave to the nodes of NumPy code.
+_ATTRIBUTES: dict[str, Kind] = {
+    "arguments": Many(TEXT),
+    "writes": Many(Maybe(COUNT)),
+    "variable": TEXT,
+    "value_type": TEXT,
+}
 
 
 def read_version_1(document: Any, arrays: ArrayReader) -> Run:
@@ -134,6 +143,11 @@ def read_version_1(document: Any, arrays: ArrayReader) -> Run:
         used.add(number)
         return built[number]
 
+    def field(reference: list[int], name: str) -> Any:
+        """A part of a record's entry, as the file has it."""
+        tag, *parts = entries[reference[0]]
+        return parts[_RECORDS[tag][1].split().index(name)]
+
     for number, (tag, *parts) in enumerate(entries):
         if tag == "array":
             built[number] = arrays.get(*parts)
@@ -142,7 +156,20 @@ def read_version_1(document: Any, arrays: ArrayReader) -> Run:
             raise misfit(tag, "a type of entry")
         parts = [earlier(part) if type(part) is list else part for part in parts]
         if tag == "Event":
-            _check_details(parts[0], parts[3], writer)
+            outputs = entries[field(field([number], "execution"), "outputs")[0]][1:]
+            shapes = {
+                field(t, "slot"): earlier(field(field(t, "layout"), "shape")) for t in outputs
+            }
+            _check_details(parts[0], parts[3], shapes, writer)
+        elif tag == "Node":
+            attributes = earlier(field([number], "attributes"))
+            if "output_dtypes" not in attributes:
+                _check(
+                    attributes,
+                    {n: k for n, k in _ATTRIBUTES.items() if n in attributes},
+                    "a node",
+                    writer,
+                )
         built[number] = builders[tag](*parts)
     if document["run"] != [len(entries) - 1] or len(used) != len(entries):
         raise SchemaError("it has an entry that is no part of the run")
@@ -168,7 +195,7 @@ def _record_builder(name: str, fields: Any) -> Callable[..., Any]:
     return build_whole
 
 
-def _check_details(kind: str, details: Any, writer: Writer) -> None:
+def _check_details(kind: str, details: Any, shapes: dict[int, Any], writer: Writer) -> None:
     if kind not in _DETAILS:
         raise misfit(kind, "a kind of event")
     expected = _DETAILS[kind]
@@ -176,6 +203,15 @@ def _check_details(kind: str, details: Any, writer: Writer) -> None:
         expected = expected | {"operands": Many(INTEGER), "largest": INTEGER}
     if kind == "nonfinite" and not any("inf" in kinds for kinds in details.get("reads", ())):
         details.setdefault("infs", [[0, 0] for _ in details.get("reads", ())])  # absent at first
-    require_names(details, expected, f"an event of kind {kind}")
-    for name, field_kind in expected.items():
-        field_kind.write([details[name]], writer)
+    _check(details, expected, f"an event of kind {kind}", writer)
+    for name, made in details.get("made", {}).items():
+        _check(made, _MADE, f"the origin of {name}", writer)
+        first, shape = made["first"], shapes[made["slot"]]
+        if name not in ("nan", "inf") or any(map(operator.ge, first, shape)):
+            raise misfit(made, "the place of a NaN or inf")
+
+
+def _check(values: Any, kinds: dict[str, Kind], what: str, writer: Writer) -> None:
+    require_names(values, kinds, what)
+    for name, kind in kinds.items():
+        kind.write([values[name]], writer)
