@@ -11,15 +11,13 @@ from nbdebug.run.model import Execution, Tensor
 from nbdebug.run.run import Run
 from nbdebug.stepper.lifting.arguments import with_settled_arguments
 from nbdebug.stepper.lifting.decisions import Decisions
-from nbdebug.stepper.lifting.draft import Draft, moved_onto
+from nbdebug.stepper.lifting.draft import Draft, ListKernel, moved_onto
 from nbdebug.stepper.lifting.guarding import Guarding
-from nbdebug.stepper.lifting.guards import Place
 from nbdebug.stepper.lifting.memory import on_copies
 from nbdebug.stepper.lifting.rehearsal import (
     Given,
     Rehearsal,
     Rehearsed,
-    aliases_among,
     recorded_value,
 )
 from nbdebug.stepper.lifting.steps import Step
@@ -69,10 +67,11 @@ class GraphBuilder:
                 self._add_input(given)
             return
         kind: graphs.Kind = "op"
+        kernel: ListKernel
         if done.frozen:
             kernel = partial(_constants, values)
         elif not is_given:
-            kernel = partial(_replay, done, guarding.place(execution.node.span))
+            kernel = guarding.replay_of(done)
         elif (latest := draft.version(execution.outputs[0])) is not None:
             kernel, operands = partial(moved_onto, values[0]), [latest]
         else:
@@ -80,6 +79,7 @@ class GraphBuilder:
         node = draft.add_node(execution.node.name, execution.node, operands, outputs, kernel, kind)
         self.executions[node.name] = self._as_recorded[execution]
         guarding.on_shapes(done)
+        guarding.on_errors(done, node)
         if done.op.targets:
             self._add_write(done, node)
         else:
@@ -108,14 +108,6 @@ class GraphBuilder:
                 "This step writes to large arrays so often that its replay would take over 2 GB. "
                 "Use %%graphrun --inject."
             )
-
-
-def _replay(done: Rehearsed, place: Place, *operands: Any) -> list[Any]:
-    given = on_copies(operands, done.op.written)
-    outputs = done.op.compute(given)
-    if aliases_among(outputs, given) != done.aliases:
-        raise place.error("It gave a view where it had given a copy, or a copy for a view.")
-    return outputs
 
 
 def _constants(values: list[Any], *_: Any) -> list[Any]:

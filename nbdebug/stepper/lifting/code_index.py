@@ -10,9 +10,15 @@ from typing import TypeAlias
 
 from nbdebug.analysis.syntax import Function, Syntax, called_name, syntax_of
 from nbdebug.run.source import Source, Span
+from nbdebug.stepper.lifting.reflection import Reflection, reflection_at
 
 # A variable is its function (None if global) and name. All attributes of one name count as one.
 Key: TypeAlias = tuple[Function | str | None, str]
+
+# What `globals()` and its like give: storing into it may bind any variable.
+_NAMESPACE: Key = "namespace", ""
+# An earlier cell, which is not in the Run, has usually imported these.
+_USUAL_IMPORTS = {"np": "numpy", "plt": "matplotlib.pyplot"}
 
 
 class CodeIndex:
@@ -25,7 +31,9 @@ class CodeIndex:
         self.origins: dict[Key, list[ast.expr]] = defaultdict(list)  # what each is bound to
         self.functions: dict[str, list[Function]] = defaultdict(list)
         self.calls: dict[str, list[ast.Call]] = defaultdict(list)
-        self.imported: set[str] = set()
+        self.imported: dict[str, str] = {}  # each name's dotted name
+        self.reflections: dict[ast.AST, Reflection] = {}
+        self.classes: set[str] = set()
         self.assigned: set[Key] = set()
         self._locals: dict[Function, set[str]] = defaultdict(set)
         for file, source in sources.items():
@@ -49,30 +57,79 @@ class CodeIndex:
         """The variable or attribute that holds this expression, or its container."""
         while isinstance(node, ast.Subscript | ast.Starred):
             node = node.value
-        if isinstance(node, ast.Attribute):
-            return "attribute", node.attr
+        match node:
+            case ast.Attribute(owner, "__dict__") | ast.Call(ast.Name("vars"), [owner]):
+                return self.key(owner)
+            case ast.Attribute() | ast.Call() if found := reflection_at(node, node):
+                return None if found.reach in ("attributes", "code") else _NAMESPACE
+            case ast.Attribute():
+                return "attribute", node.attr
         return self._variable(node, node.id) if isinstance(node, ast.Name) else None
+
+    def reads(self, key: Key) -> list[ast.AST]:
+        """The expressions that may give what a variable or attribute holds."""
+        holder, name = key
+        if key == _NAMESPACE:
+            variables = (n for n in self.parent if isinstance(n, ast.Name) and self.key(n))
+            return [*(n for n in variables if n.id not in self.imported), *self.reflections]
+        found = list(self.loads[key])
+        for node, (reach, named) in self.reflections.items():
+            if holder == "attribute":
+                reaches = reach in ("attributes", "code")
+            elif reach == "locals":
+                reaches = self._variable(node, name) == key
+            else:
+                reaches = reach in ("variables", "code") or (reach == "globals" and holder is None)
+            if reaches and (named is None or name in named):
+                found.append(node)
+        if holder is None:  # a module's variable is also its attribute
+            found += (n for n in self.loads["attribute", name] if self._is_of_module(n))
+        return found
+
+    def full_name(self, call: ast.Call) -> str:
+        """Such as "numpy.linalg.inv", as far as the imports tell."""
+        first, dot, rest = ast.unparse(call.func).partition(".")
+        return (self.imported.get(first) or _USUAL_IMPORTS.get(first, first)) + dot + rest
+
+    def calls_to(self, name: str) -> list[ast.Call]:
+        """Under this name, or under one that an import gave it."""
+        aliases = [alias for alias, full in self.imported.items() if full.endswith(f".{name}")]
+        return [
+            call for each in dict.fromkeys([name, *aliases]) for call in self.calls.get(each, ())
+        ]
+
+    def callers(self, function: Function) -> list[ast.AST]:
+        """The expressions during which a function may run."""
+        name, owner = getattr(function, "name", ""), self.parent[function]
+        found = self.mentions(function)
+        if name == "__init__" and isinstance(owner, ast.ClassDef):
+            found += self.calls.get(owner.name, ())
+        decorators = (n for each in getattr(function, "decorator_list", ()) for n in ast.walk(each))
+        is_wrapped = any(getattr(node, "id", None) in self.functions for node in decorators)
+        return [*found, *self.indirect] if is_wrapped or function in self.passed else found
 
     def mentions(self, function: Function) -> list[ast.AST]:
         if isinstance(function, ast.Lambda):
             return [function]
         name = function.name
-        return [*self.loads[self._variable(function, name)], *self.loads["attribute", name]]
+        return [*self.reads(self._variable(function, name)), *self.loads["attribute", name]]
 
     def receivers(self, call: ast.Call, argument: ast.AST) -> list[Key]:
         """The parameters that an argument may arrive as."""
         functions = self.functions.get(called_name(call) or "-", [])
         keys: list[Key] = []
         for function in [*functions, *(self.passed if call in self.indirect else ())]:
-            names = _parameters(function)
-            positional = names[names[:1] in (["self"], ["cls"]) :]
+            parameters = _parameters(function)
+            positional = parameters[parameters[:1] in (["self"], ["cls"]) :]
             keyword = next((k.arg for k in call.keywords if k.value is argument), None)
-            at = next((at for at, item in enumerate(call.args) if item is argument), len(names))
-            if keyword in names:
-                names = [keyword]
+            at = next(
+                (at for at, item in enumerate(call.args) if item is argument), len(parameters)
+            )
+            if keyword in parameters:
+                parameters = [keyword]
             elif at < len(positional) and not function.args.vararg and not _unpacks(call):
-                names = [positional[at]]
-            keys += [(function, name) for name in names]
+                parameters = [positional[at]]
+            keys += [(function, name) for name in parameters]
         return keys
 
     def is_in_len(self, load: ast.AST, container: ast.AST) -> bool:
@@ -97,8 +154,12 @@ class CodeIndex:
                 self._locals[outer].add(node.id)
             elif isinstance(node, ast.Global | ast.Nonlocal) and outer:
                 shared += [(outer, name) for name in node.names]
+            elif isinstance(node, ast.ClassDef):
+                self.classes.add(node.name)
             elif isinstance(node, ast.alias):
-                self.imported.add(node.asname or node.name.partition(".")[0])
+                module = getattr(self.parent[node], "module", None)
+                name = node.name if node.asname else node.name.partition(".")[0]
+                self.imported[node.asname or name] = f"{module}.{name}" if module else name
         for function, name in shared:
             self._locals[function].discard(name)
 
@@ -110,6 +171,8 @@ class CodeIndex:
 
     def _add_uses(self, node: ast.AST) -> None:
         parent = self.parent[node]
+        if reflection := reflection_at(node, parent):
+            self.reflections[node] = reflection
         if isinstance(node, ast.Name | ast.Attribute) and (key := self.key(node)):
             if isinstance(node.ctx, ast.Load) or isinstance(parent, ast.AugAssign):
                 self.loads[key].append(node)
@@ -122,15 +185,20 @@ class CodeIndex:
             self.origins[key] += getattr(parent, "targets", [])  # a = b = []
         elif isinstance(node, ast.Call):
             self.calls[called_name(node)].append(node)
-            match node:
-                case ast.Call(ast.Name("getattr"), [_, ast.Constant(str(name)), *_]):
-                    self.loads["attribute", name].append(node)
 
     def _variable(self, node: ast.AST, name: str) -> Key:
         function = self.function_of[node]
         while function is not None and name not in self._locals[function]:
             function = self.function_of[function]
         return function, name
+
+    def _is_of_module(self, node: ast.AST) -> bool:
+        match node:
+            case ast.Attribute(ast.Subscript(ast.Attribute(attr="modules"))):
+                return True
+            case ast.Attribute(ast.Name(owner)) if owner in self.imported:
+                return getattr(self.parent[node], "func", None) is not node
+        return False
 
     def _is_passed(self, mention: ast.AST) -> bool:
         return getattr(self.parent[mention], "func", None) is not mention
@@ -141,6 +209,10 @@ class CodeIndex:
             return True
         is_known = name in self.functions or name in self.imported or hasattr(builtins, name)
         return isinstance(call.func, ast.Name) and not is_known
+
+
+def names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
 
 
 def _parameters(function: Function) -> list[str]:

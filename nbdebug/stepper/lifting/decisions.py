@@ -10,40 +10,48 @@ from __future__ import annotations
 
 import ast
 import builtins
+from collections import deque
 from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
 from nbdebug import ops
-from nbdebug.analysis.syntax import Function, called_name
+from nbdebug.analysis.syntax import called_name
+from nbdebug.run.model import Execution
 from nbdebug.run.run import Run
 from nbdebug.run.source import Span
-from nbdebug.stepper.lifting.code_index import CodeIndex, Key
+from nbdebug.stepper.lifting.code_index import CodeIndex, Key, names
+from nbdebug.stepper.lifting.control import Control
+from nbdebug.stepper.lifting.ops import asks_to_write
+from nbdebug.stepper.lifting.signals import Heeding
 from nbdebug.stepper.lifting.steps import Step
-
-
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
+from nbdebug.stepper.lifting.streams import WRITING, Streams
 
 # Calls that leave no node, by the name that the source gives them.
-_SHOWING = _names(
-    "debug display error info plot print set_description set_postfix title warn warning write"
+_SHOWING = names(
+    """clear_output debug display error info plot print set_description set_postfix sleep title
+    tqdm warn warning write"""
 )
-_DESCRIBING = _names("callable dtype hasattr id isinstance len ndim shape size type")
-_COMPARING = _names(
+_DESCRIBING = names("callable dtype hasattr id isinstance len ndim shape size type")
+_COMPARING = names(
     """bisect bisect_left bisect_right Counter count filter groupby heapify heappop heappush
     heappushpop heapreplace index insort max min nlargest nsmallest remove set sort sorted"""
 )
-_LOOKING_UP = _names("get pop setdefault")
-_ADDING = _names("add append appendleft extend insert put setattr setdefault update")
-_HANDING_BACK = _names(
+_LOOKING_UP = names("get pop setdefault")
+_ADDING = names("add append appendleft extend insert put setattr setdefault update")
+_HANDING_BACK = names(
     """array asanyarray asarray ascontiguousarray atleast_1d atleast_2d chain deque get getattr
     islice OrderedDict real SimpleNamespace squeeze"""
 )
 # These can bring back a copy of an array that they were never seen to take.
-_COPYING = _names("asdict astuple clone deepcopy fromfile genfromtxt load loads loadtxt")
+_COPYING = names("asdict astuple clone deepcopy fromfile genfromtxt load loads loadtxt")
+# Through these, an array's memory can be read and written with no op.
+_EXPOSING = names(
+    """__array_interface__ __buffer__ as_ctypes ctypes data from_buffer memoryview ndenumerate
+    nditer"""
+)
+_CONTAINERS = (str, list, dict, set, deque)  # their methods are never recorded
 
 
 class Form(Enum):
@@ -69,11 +77,20 @@ class Decisions:
         self.has_gaps = any(unseen.kind in ("untapped", "idle") for unseen in run.unseen)
         # A table's columns, and whatever pandas computes from them, come back as feeds.
         self.has_tables = any(unseen.name == "pandas" for unseen in run.unseen)
-        start = step.loop.span[:3] if step.loop and step.loop.span else None
-        loops = (n for n, span in self.code.span_of.items() if span[:3] == start)
-        self._loop = next((n for n in loops if isinstance(n, ast.stmt)), None)
+        self.control = Control(self.code, run, step)
+        self.heeding = Heeding(self.code, self.control)
+        self.streams = Streams(self.code, self.control)
+        self.fallible = {e.node.span for e in step.executions if _may_raise_on_values(e)}
+        self.writers = {node.span for node in run.nodes.values() if "writes" in node.attributes}
+        # A function that made no op has no source in the Run, and may read any global.
+        self.unseen_calls = [
+            call
+            for call in sorted(self.code.indirect, key=self.code.span_of.__getitem__)
+            if self.is_unseen(call) and called_name(call) not in _SHOWING | self.code.classes
+            if self.code.span_of[call] not in self.in_run
+        ]
         self.has_copiers = any(
-            not self.side_of_loop(call)
+            not self.control.side_of_loop(call)
             for name in _COPYING
             for call in self.code.calls.get(name, ())
         )
@@ -83,30 +100,26 @@ class Decisions:
         """The use that depends most on the value of the expression at `span`."""
         if (span, form) not in self._found:
             node = self.code.at.get(span) if span else None
-            self._found[span, form] = _Search(self).run(node, form) if node else Decision(span)
+            self._found[span, form] = _Search(self, node).run(form) if node else Decision(span)
         return self._found[span, form]
 
-    def side_of_loop(self, node: ast.AST) -> int:
-        """-1 for code that runs before the step's loop, 1 for code after it, and else 0."""
-        code, loop = self.code, self._loop
-        if loop is None or node not in code.span_of:
-            return 0
-        here, there = code.span_of[node], code.span_of[loop]
-        if here.file != there.file or code.function_of[node] not in (None, code.function_of[loop]):
-            return 0
-        if code.function_of[node] is not code.function_of[loop]:
-            return -1  # the top level, while the loop is in a function
-        return -1 if here.end_line < there.line else int(here.line > there.end_line)
+    def is_unseen(self, call: ast.Call) -> bool:
+        """Whether it calls a global function whose source is not in the Run."""
+        code, callee = self.code, self.code.key(call.func)
+        is_global = callee == (None, called_name(call)) and callee not in code.assigned
+        return is_global and call in code.indirect
 
 
 class _Search:
-    def __init__(self, decisions: Decisions) -> None:
+    def __init__(self, decisions: Decisions, start: ast.AST) -> None:
         self._decisions, self._code = decisions, decisions.code
+        self._control, self._start = decisions.control, start
         self._pending: list[tuple[ast.AST, Form]] = []
         self._seen: set[tuple[object, ...]] = set()
         self._best: Decision | None = None
 
-    def run(self, start: ast.AST, form: Form) -> Decision | None:
+    def run(self, form: Form) -> Decision | None:
+        start = self._start
         if isinstance(start, ast.AugAssign | ast.Assign):
             for target in start.targets if isinstance(start, ast.Assign) else [start.target]:
                 self._fill(self._code.key(target), form)
@@ -128,13 +141,26 @@ class _Search:
             self._pending.append((node, form))
 
     def _decide(self, node: ast.AST, on_truth: bool = False) -> None:
-        if not self._decisions.side_of_loop(node) and not (on_truth and self._best):
+        if not self._control.side_of_loop(node) and not (on_truth and self._best):
             self._best = Decision(self._code.span_of.get(node), on_truth)
 
+    def _lose_track(self, node: ast.AST) -> None:
+        """What this gives may use the value at any later time, so it counts before the loop too."""
+        if self._control.side_of_loop(node) < 1:
+            self._best = Decision(self._code.span_of[node])
+
     def _hold(self, key: Key | None, form: Form, appended_to: ast.AST | None = None) -> None:
-        for load in self._code.loads[key] if key else ():
+        if key and key[0] is None and form is Form.PYTHON:
+            # A value from the step before is there when the step begins.
+            is_carried = self._control.is_in_loop(self._start)
+            for call in self._decisions.unseen_calls:
+                if is_carried or self._control.may_follow(call, self._start):
+                    self._decide(call)
+        for load in self._code.reads(key) if key else ():
+            if (reflection := self._code.reflections.get(load)) and reflection.reach == "code":
+                self._lose_track(load)
             is_counted = appended_to is not None and self._code.is_in_len(load, appended_to)
-            if self._decisions.side_of_loop(load) < 1 and not is_counted:
+            if self._control.side_of_loop(load) < 1 and not is_counted:
                 self._carry(load, form)
 
     def _fill(self, key: Key | None, form: Form, appended_to: ast.AST | None = None) -> None:
@@ -152,15 +178,25 @@ class _Search:
                 self._bind(item, form)
         elif not isinstance(target, ast.Subscript):
             self._hold(self._code.key(target), form)
+            if isinstance(target, ast.Attribute) and (owner := self._code.key(target.value)):
+                for load in self._code.loads[owner]:
+                    if _is_made_text(self._code.parent[load]):
+                        self._carry(self._code.parent[load], Form.PYTHON)
         elif not (self._consumes(target, form) or self._consumes(self._code.parent[target], form)):
             self._fill(self._code.key(target), form)
 
     def _consumes(self, node: ast.AST, form: Form) -> bool:
         """Whether a recorded op takes the value. The record has no edge for a Python one."""
         is_recorded = self._code.span_of.get(node) in self._decisions.in_step
-        if is_recorded and form is Form.PYTHON:
+        if is_recorded and (form is Form.PYTHON or self._may_also_have_raised(node)):
             self._decide(node)
         return is_recorded
+
+    def _may_also_have_raised(self, node: ast.AST) -> bool:
+        """An execution that raised is not in the record, and might now succeed."""
+        decisions, control = self._decisions, self._control
+        is_fallible = self._code.span_of[node] in decisions.fallible or decisions.heeding.at(node)
+        return bool(is_fallible) and control.is_caught(node) and control.may_repeat(node)
 
     def _follow(self, node: ast.AST, form: Form) -> None:
         parent = self._code.parent[node]
@@ -182,6 +218,7 @@ class _Search:
                 self._carry(parent, form)
             case ast.AugAssign(target):
                 if not self._consumes(parent, form):
+                    self._note_failure(node, parent, form)
                     self._fill(self._code.key(target), form)
             case ast.For(target) | ast.AsyncFor(target) | ast.comprehension(target):
                 self._bind(target, form)
@@ -195,6 +232,8 @@ class _Search:
                 self._carry(parent, Form.PYTHON)
             case ast.Attribute(attr=name) if name in _DESCRIBING:
                 pass
+            case ast.Attribute(attr=name) if name in _EXPOSING and self._is_array(node, form, name):
+                self._lose_track(parent)
             case ast.Compare(ops=ops) if all(isinstance(op, ast.Is | ast.IsNot) for op in ops):
                 if any(isinstance(getattr(one, "value", None), bool) for one in parent.comparators):
                     self._decide(parent)  # `ok is True`
@@ -209,10 +248,28 @@ class _Search:
             case ast.expr() if not self._consumes(parent, form):
                 self._unrecorded(node, parent, form)
 
+    def _is_array(self, node: ast.AST, form: Form, attribute: str) -> bool:
+        """Rather than an object that holds one, and has an attribute of its own by this name."""
+        is_own = any(name == attribute for _, name in self._code.assigned)
+        return form is Form.ARRAY and (not is_own or self._is_bare(node, {}))
+
+    def _note_failure(self, node: ast.AST, operation: ast.AST, form: Form) -> None:
+        """An operator with no record may have raised, and one on Python's numbers may now."""
+        if not isinstance(operation, ast.BinOp | ast.AugAssign):
+            return
+        right = operation.right if isinstance(operation, ast.BinOp) else operation.value
+        if form is Form.PYTHON:
+            may_raise = node is right and isinstance(operation.op, ast.Div | ast.FloorDiv | ast.Mod)
+        else:
+            may_raise = bool(self._decisions.heeding.at(operation))
+        if (may_raise or isinstance(operation.op, ast.Pow)) and self._control.is_caught(operation):
+            self._decide(operation)
+
     def _unrecorded(self, node: ast.AST, parent: ast.expr, form: Form) -> None:
         decisions = self._decisions
+        self._note_failure(node, parent, form)
         if isinstance(parent, ast.Subscript) and node is parent.slice:
-            if form is not Form.ARRAY or self._is_caught(parent):
+            if form is not Form.ARRAY or self._control.is_caught(parent):
                 self._decide(parent)
         elif form in (Form.PYTHON, Form.INTEGER):
             is_operator = isinstance(parent, ast.BinOp | ast.UnaryOp | ast.Compare)
@@ -229,6 +286,10 @@ class _Search:
         is_own = name in code.functions or call in code.indirect
         is_builtin_style = isinstance(call.func, ast.Name) or form is not Form.ARRAY
         is_recorded = code.span_of[call] in self._decisions.in_step
+        if name in _EXPOSING and form is Form.ARRAY and not is_own:
+            self._lose_track(call)
+        if self._decisions.streams.is_written_by(call):
+            self._write_out(call)
         if not is_own and (name in _SHOWING or (name in _DESCRIBING and form is not Form.PYTHON)):
             return
         is_reduction = is_recorded and (form is Form.ARRAY or isinstance(call.func, ast.Attribute))
@@ -238,19 +299,17 @@ class _Search:
             self._decide(call)
         if self._consumes(call, form):
             return
-        may_write = ops.describe_call(f"numpy.{name}")[1].writes == "optional"
-        if may_write and (call.keywords or call.args[1:]):
-            self._decide(call)  # a write in place that changed nothing leaves no record
+        if form is Form.ARRAY and not is_own and self._may_have_written(node, call):
+            self._decide(call)
         if node is not call.func:
             for key in code.receivers(call, node):
                 self._hold(key, form)
         is_python = form in (Form.PYTHON, Form.INTEGER)
         # A global function whose source is not in the Run has no array op, but may compare.
-        callee = code.key(call.func)
-        is_unseen = call in code.indirect and callee == (None, name) and callee not in code.assigned
+        is_unseen = self._decisions.is_unseen(call)
         is_named = isinstance(call.func, ast.Attribute) or name in code.imported
         is_library = is_named and not is_own and name not in _ADDING
-        if (is_unseen and form is not Form.ARRAY) or (is_library and self._is_caught(call)):
+        if (is_unseen and form is not Form.ARRAY) or (is_library and self._control.is_caught(call)):
             self._decide(call)
         if isinstance(call.func, ast.Attribute) and node is not call.func:
             if name in _ADDING or (is_python and not is_own):
@@ -264,6 +323,39 @@ class _Search:
             self._carry(call, form)
         elif is_own and name not in code.functions:
             self._carry(call, form)  # it may be a class, such as a named tuple, that holds it
+
+    def _write_out(self, call: ast.Call) -> None:
+        code = self._code
+        if reader := self._decisions.streams.reader_after(call):
+            self._decide(reader)
+        for stream in (*code.functions.get("write", ()), *code.functions.get("emit", ())):
+            self._hold(
+                (stream, stream.args.args[-1].arg) if stream.args.args else None, Form.PYTHON
+            )
+        if called_name(call) == "write":
+            self._carry(call, Form.PYTHON)  # how much it wrote
+
+    def _may_have_written(self, node: ast.AST, call: ast.Call) -> bool:
+        """A write that changed nothing leaves no record if the call hands its array back, or was
+        given it inside something else. Nor does a call that never ran, and the two look alike.
+        """
+        code, name, decisions = self._code, called_name(call), self._decisions
+        span, user = code.span_of[call], code.parent[call]
+        full_name = code.full_name(call)
+        op = ops.describe_call(f"numpy.ndarray.{name}" if node is call.func else full_name)[1]
+        if op.writes != "optional" or "sink" in op.families or name in _HANDING_BACK | WRITING:
+            return False
+        if "." not in full_name or name in _ADDING or any(hasattr(c, name) for c in _CONTAINERS):
+            return False
+        if full_name.startswith("numpy.") or node is call.func:
+            return bool(call.keywords or call.args[node is not call.func :])
+        if span in decisions.writers or any(asks_to_write(k.arg or "") for k in call.keywords):
+            return True
+        if span in decisions.in_run or not self._is_bare(node, {}):
+            return span not in decisions.in_run and isinstance(user, ast.Expr)
+        # An operator on an array that came back would have been recorded.
+        is_operand = isinstance(user, ast.BinOp | ast.Compare)
+        return not is_operand or code.span_of[user] in decisions.in_step
 
     def _is_opaque(self, node: ast.AST, call: ast.Call) -> bool:
         """Whether a library may compute with a value unseen: from a dict, a generator, a callback.
@@ -305,18 +397,6 @@ class _Search:
             seen[key] = bool(sources) and all(self._is_bare(source, seen) for source in sources)
         return seen[key]
 
-    def _is_caught(self, start: ast.AST) -> bool:
-        """An op that raised is not in the record, and might now succeed."""
-        code, pending, seen = self._code, [start], set()
-        while pending:
-            if (node := pending.pop()) in seen or node not in code.parent:
-                continue
-            seen.add(node)
-            if _catches(parent := code.parent[node], node):
-                return True
-            pending += code.mentions(parent) if isinstance(parent, Function) else [parent]
-        return False
-
     def _return(self, node: ast.AST, form: Form) -> None:
         code = self._code
         if (function := code.function_of[node]) is None:
@@ -338,14 +418,19 @@ def _is_numpy(call: ast.Call) -> bool:
     return isinstance(owner, ast.Name) and owner.id in ("np", "numpy")
 
 
-def _catches(statement: ast.AST, child: ast.AST) -> bool:
-    match statement:
-        case ast.Try(body, handlers) if child in body:
-            return any(getattr(one.type, "id", "") != "KeyboardInterrupt" for one in handlers)
-        case ast.With(items, body) if child in body:
-            managers = (item.context_expr for item in items)
-            return any(isinstance(m, ast.Call) and called_name(m) == "suppress" for m in managers)
-    return False
+def _may_raise_on_values(execution: Execution) -> bool:
+    """As a factorisation does, or an op that is given an index, a size or an integer power."""
+    node = execution.node
+    takes_integers = any("int" in tensor.dtype for tensor in execution.inputs[1:])
+    if ops.is_a(node, "elementwise"):
+        return takes_integers and ops.operation(node) == "Pow"
+    return takes_integers or node.callee.startswith(("numpy.linalg.", "scipy."))
+
+
+def _is_made_text(user: ast.AST) -> bool:
+    """An object's text or bytes may show any of its attributes."""
+    is_call = isinstance(user, ast.Call) and called_name(user) in ("dumps", "format", "repr", "str")
+    return is_call or isinstance(user, ast.FormattedValue)
 
 
 def _is_tested(node: ast.AST, parent: ast.AST) -> bool:

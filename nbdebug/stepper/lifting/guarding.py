@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,10 @@ from nbdebug.stepper.lifting.callees import has_fixed_shape
 from nbdebug.stepper.lifting.decisions import Decisions, Form
 from nbdebug.stepper.lifting.draft import Draft, ListKernel
 from nbdebug.stepper.lifting.guards import Guard, Place, same_layout, same_truth
+from nbdebug.stepper.lifting.memory import on_copies
 from nbdebug.stepper.lifting.ops import plain_values
-from nbdebug.stepper.lifting.rehearsal import Rehearsal, Rehearsed, is_python_number
+from nbdebug.stepper.lifting.rehearsal import Rehearsal, Rehearsed, aliases_among, is_python_number
+from nbdebug.stepper.lifting.signals import Signal, first_heeded
 
 _MOST_SEARCHES = 50
 _SHARED = "{name} shares its memory with other arrays in this step, and a new value would not."
@@ -56,6 +59,22 @@ class Guarding:
             if self._decisions.has_copiers and not execution.inputs:
                 suspects += [t for found in execution.outputs for t in self._originals(found)]
         self._guard(node.span, suspects, same_bits, f"{{name}} {{change}}, and {what} may read it.")
+
+    def replay_of(self, done: Rehearsed) -> ListKernel:
+        """An op's kernel, which stops if more than its outputs' values would change."""
+        span = done.op.execution.node.span
+        return partial(_replay, done, self.place(span), *self._attention(span))
+
+    def on_errors(self, done: Rehearsed, node: graphs.Operation) -> None:
+        """If the program would notice an op going wrong, all that follows waits for the op."""
+        if done.unchanged and any(self._attention(done.op.execution.node.span)):
+            self._draft.add_helper("guard", node.outputs, lambda *_: None, 0)
+
+    def _attention(self, span: Span | None) -> tuple[set[Signal], bool]:
+        """The signals that the program acts on here, and whether it may catch an exception."""
+        decisions = self._decisions
+        node = decisions.code.at.get(span) if span else None
+        return decisions.heeding.at(node), node is not None and decisions.control.is_caught(node)
 
     def on_shapes(self, done: Rehearsed) -> None:
         execution = done.op.execution
@@ -146,6 +165,40 @@ class Guarding:
             self._draft.add_helper("guard", outputs, guard, 0)
         for tensor in tensors if is_like is same_bits else ():
             self._unguarded.pop(tensor, None)
+
+
+def _replay(
+    done: Rehearsed, place: Place, heeded: set[Signal], is_caught: bool, *operands: Any
+) -> list[Any]:
+    assert done.unchanged
+    given = on_copies(operands, done.op.written)
+    try:
+        outputs, signals, rest = done.op.compute(given)
+    except Exception as error:
+        if not is_caught:
+            raise
+        reason = f"It now raises {type(error).__name__} ({error}), which the program may catch."
+        raise place.error(reason) from error
+    before = done.unchanged.signals
+    for change, changed in (("now gives", signals - before), ("no longer gives", before - signals)):
+        if signal := first_heeded(changed, heeded):
+            settings = "`np.errstate` or a warnings filter"
+            raise place.error(f"It {change} {signal}, which {settings} makes the program act on.")
+    if len(rest) != len(done.unchanged.rest):
+        raise place.error(f"It now gives {len(rest)} results, not {len(done.unchanged.rest)}.")
+    if not _are_same(rest, done.unchanged.rest):
+        raise place.error("A part of its result that is not a recorded tensor has changed.")
+    if aliases_among(outputs, given) != done.aliases:
+        raise place.error("It gave a view where it had given a copy, or a copy for a view.")
+    return outputs
+
+
+def _are_same(first: Any, second: Any) -> bool:
+    if isinstance(first, dict) and isinstance(second, dict):
+        return _are_same([*first.items()], [*second.items()])
+    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
+        return len(first) == len(second) and all(map(_are_same, first, second))
+    return first is second or same_bits(first, second)
 
 
 def _form(tensor: Tensor) -> Form:

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-import warnings
+import inspect
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbdebug import ops
+from nbdebug.ops.numpy import WRITING_KEYWORDS
 from nbdebug.run.model import Argument, Array, Execution, Opaque, Rewritten, Tensor, operands_in
 from nbdebug.stepper.lifting.callees import pure_function
 from nbdebug.stepper.lifting.memory import with_access
+from nbdebug.stepper.lifting.signals import Signal, collected_signals
+
+
+class Outcome(NamedTuple):
+    outputs: list[Any]
+    signals: set[Signal]
+    rest: list[Any]  # the parts of its result, with None for each that is an output
 
 
 @dataclass(eq=False)
@@ -49,22 +58,44 @@ class Op:
     def written(self) -> list[int]:
         return list(self.targets.values())
 
-    def compute(self, operands: Sequence[Any]) -> list[Any]:
-        """The outputs. The written operands are really written; no other can be."""
+    @property
+    def may_write_unseen(self) -> bool:
+        """Whether it was allowed to overwrite an operand, and changed nothing if it did."""
+        node, arguments = self.execution.node, self.execution.arguments
+        if self.targets or self.function is None or ops.is_a(node, "conversion", "reshape"):
+            return False
+        count = len(arguments) - len(node.keywords)
+        given = dict(zip(node.keywords, arguments[count:], strict=True))
+        with suppress(TypeError, ValueError):  # a builtin has no signature
+            given |= inspect.signature(self.function).bind_partial(*arguments[:count]).arguments
+        return any(
+            asks_to_write(name) and value is not None and value is not (name == "copy")
+            for name, value in given.items()
+        )
+
+    def compute(self, operands: Sequence[Any]) -> Outcome:
+        """The written operands are really written; no other can be."""
         assert self.function is not None
         inputs = self.execution.inputs
         written = [inputs[at] for at in self.written]  # `np.exp(a, out=a)` has `a` twice
         given = [with_access(value, inputs[at] in written) for at, value in enumerate(operands)]
         arguments = _filled(self.execution.arguments, iter(given))
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        node = self.execution.node
+        with collected_signals(node.callee.startswith("scipy.special.")) as signals:
             if self.store:
-                return [self._store(arguments)]
-            keywords = self.execution.node.keywords
-            count = len(arguments) - len(keywords)
-            named = dict(zip(keywords, arguments[count:], strict=True))
-            result = self.function(*arguments[:count], **named)
+                result = self._store(arguments)
+            else:
+                count = len(arguments) - len(node.keywords)
+                named = dict(zip(node.keywords, arguments[count:], strict=True))
+                result = self.function(*arguments[:count], **named)
+        if self.store:
+            return Outcome([result], signals, [])
         parts = result if isinstance(result, tuple | list) else [result]
+        if any(
+            tensor.slot >= len(parts) and slot not in self.targets
+            for slot, tensor in enumerate(self.execution.outputs)
+        ):
+            return Outcome([], signals, [None] * len(parts))
         outputs = [
             given[self.targets[slot]] if slot in self.targets else parts[tensor.slot]
             for slot, tensor in enumerate(self.execution.outputs)
@@ -72,7 +103,9 @@ class Op:
         if self.order_of is not None and outputs[0].shape == self.order_of.shape:
             outputs[0], computed = np.empty_like(self.order_of), outputs[0]
             outputs[0][...] = computed
-        return outputs
+        slots = {tensor.slot for tensor in self.execution.outputs}
+        rest = [None if slot in slots else part for slot, part in enumerate(parts)]
+        return Outcome(outputs, signals, rest if parts is result else [])
 
     def put(self, operands: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
         """Write these outputs where the op writes its own, and return them as they then lie."""
@@ -99,6 +132,10 @@ class Op:
             value = arguments[2]
         array[key] = value
         return array[key]
+
+
+def asks_to_write(parameter: str) -> bool:
+    return parameter in {*WRITING_KEYWORDS, "out", "output"} or parameter.startswith("overwrite")
 
 
 def plain_values(argument: Argument) -> Iterator[Any]:

@@ -15,7 +15,7 @@ from nbdebug.run.model import Array, Execution, Placement, Rewritten, Tensor, op
 from nbdebug.run.run import Run
 from nbdebug.run.values import snapshot
 from nbdebug.stepper.lifting.memory import fills, moved, placed, root_of, with_access
-from nbdebug.stepper.lifting.ops import Op, has_opaque_argument
+from nbdebug.stepper.lifting.ops import Op, Outcome, has_opaque_argument
 from nbdebug.stepper.lifting.steps import Step
 
 _PYTHON_NUMBERS = ("bool", "complex", "float", "int")
@@ -48,6 +48,7 @@ class Rehearsed:
     as_read: list[Any] = field(default_factory=list)  # a frozen op's operands
     sees_all: bool = False  # it may have read any earlier value
     aliases: tuple[bool, ...] = ()  # which outputs share memory with an operand
+    unchanged: Outcome | None = None  # what it gave on the recorded operands, without the outputs
 
 
 class Rehearsal:
@@ -100,12 +101,12 @@ class Rehearsal:
             return self._found(done, operands)
         reason = self._obstacle(op, operands)
         before = {at: _copy(operands[at]) for at in op.written}
-        outputs = None if reason else _verified(op, operands)
-        if outputs is None and not reason and execution.node.callee == "operator.mul":
+        outcome = None if reason else _verified(op, operands)
+        if outcome is None and not reason and execution.node.callee == "operator.mul":
             # To reuse a large temporary on the right, NumPy swaps the operands.
             op.function = _multiply_swapped
-            outputs = _verified(op, operands)
-        if outputs is None:
+            outcome = _verified(op, operands)
+        if outcome is None:
             for at, value in before.items():
                 if isinstance(value, np.ndarray):
                     with_access(operands[at], True)[...] = value
@@ -113,6 +114,7 @@ class Rehearsal:
             done.as_read = [_copy(self._values[t]) for t in known] if self._in_step else []
             self._freeze(done, operands)
         else:
+            outputs, done.unchanged = outcome.outputs, outcome._replace(outputs=[])
             done.aliases = aliases_among(outputs, operands)
             for tensor, value in zip(execution.outputs, outputs, strict=True):
                 self._know(tensor, value)
@@ -177,6 +179,8 @@ class Rehearsal:
             return "is not known to be pure"
         if has_opaque_argument(execution):
             return "takes an argument that was not recorded"
+        if op.may_write_unseen:
+            return "may overwrite it"
         if any(value is None for value in operands) or any(t.missing for t in execution.outputs):
             return "has a value that was not kept"
         if kind := next(filter(None, map(_subclass_of, tensors)), ""):
@@ -292,14 +296,14 @@ def _view_of(placement: Placement, base: Array) -> Array:
     return placed(root, tensor.shape, tensor.dtype, placement.offset, placement.strides)
 
 
-def _verified(op: Op, operands: list[Any]) -> list[Any] | None:
-    """The op's outputs, if they are the recorded ones bit for bit."""
+def _verified(op: Op, operands: list[Any]) -> Outcome | None:
+    """What the op gives, if its outputs are the recorded ones bit for bit."""
     recorded = [tensor.value for tensor in op.execution.outputs]
     try:
-        outputs = op.compute(operands)
+        outcome = op.compute(operands)
     except Exception:
         return None
-    if not all(map(same_bits, outputs, recorded)):
+    if not (outputs := outcome.outputs) or not all(map(same_bits, outputs, recorded)):
         return None
     first, is_operator = outputs[0], ops.is_a(op.execution.node, "operator")
     is_new = isinstance(first, np.ndarray) and not aliases_among(outputs, operands)[0]
@@ -313,7 +317,7 @@ def _verified(op: Op, operands: list[Any]) -> list[Any] | None:
         and first.strides != like.strides
     ):
         op.order_of, outputs[0] = like, like.copy("K")
-    return outputs
+    return outcome
 
 
 def _multiply_swapped(left: Any, right: Any) -> Any:
