@@ -13,10 +13,15 @@ LONG_SECONDS = 0.1
 # Programs in different folders may have modules of the same name beside them.
 ENTER = """
 import os, sys
-for name, module in list(sys.modules.items()):
-    places = [vars(module).get("__file__"), *vars(module).get("__path__", [])] if module else []
-    if any(str(place).startswith({root!r} + os.sep) for place in places):
-        del sys.modules[name]
+beside = {{
+    name
+    for name, module in list(sys.modules.items())
+    if module
+    for place in [vars(module).get("__file__"), *vars(module).get("__path__", [])]
+    if str(place).startswith({root!r} + os.sep)
+}}
+for name in beside:
+    del sys.modules[name]
 sys.path[:] = [{folder!r}, *get_ipython().meta.setdefault("path", sys.path.copy())]
 sys.argv = [{path!r}]
 os.chdir({folder!r})
