@@ -30,5 +30,8 @@ class Finding:
     count: int | None = None
     first_index: tuple[int, ...] | None = None
     operands: tuple[tuple[str, str], ...] = ()  # (label, text)
+    # The numbers that the enclosing call was given, such as a solver's `t`.
+    variables: dict[str, float] = field(default_factory=dict, hash=False)
+    exemption: str = ""  # the name of the one that lowered its severity
     evidence: dict[str, Any] = field(default_factory=dict, hash=False)  # JSON values
     causes: tuple[Finding, ...] = ()  # nearest first

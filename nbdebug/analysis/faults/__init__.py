@@ -1,14 +1,21 @@
-"""Findings about values. The rules read data flow and NumPy's semantics, never what a name says."""
+"""Findings about values, in three steps.
+
+A detector states a fact about values and data flow, never about what a name says. An exemption may
+lower its severity. Then the fact words its finding, as a detector with no exemptions does at once.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-import nbdebug.analysis.speed  # noqa: F401 (it and `lineage` import each other, and it must start)
+from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.aliasing import changed_aliases
 from nbdebug.analysis.faults.broadcasting import accidental_broadcasts
 from nbdebug.analysis.faults.dead_units import dead_layers
 from nbdebug.analysis.faults.exceptions import failing_op
+from nbdebug.analysis.faults.exemptions import excuse
+from nbdebug.analysis.faults.facts import Fact
 from nbdebug.analysis.faults.integers import truncated_floats, wrapped_integers
 from nbdebug.analysis.faults.lineage import Lineage
 from nbdebug.analysis.faults.magnitudes import runaway_values
@@ -18,7 +25,7 @@ from nbdebug.analysis.findings import Finding
 from nbdebug.run.model import Node
 
 # In the order in which findings of equal severity are listed.
-_RULES = (
+_DETECTORS = (
     failing_op,
     bad_values,
     accidental_broadcasts,
@@ -34,12 +41,31 @@ _TRENDS = ("exploding", "vanishing")
 
 
 def value_findings(lineage: Lineage) -> list[Finding]:
-    rules = _RULES if lineage.run.mode == "debug" else (failing_op,)  # `-p` looks at no values
-    findings = _one_a_place([finding for rule in rules for finding in rule(lineage)])
+    run = lineage.run
+    detectors = _DETECTORS if run.mode == "debug" else (failing_op,)  # `-p` looks at no values
+    findings = _one_a_place([each for detect in detectors for each in _worded(detect(lineage))])
+    given = {event.execution.id: event.variables for event in run.events if event.variables}
+    findings = [replace(f, variables=given.get(f.evidence["execution"], {})) for f in findings]
     for symptom in [each for each in findings if _is_symptom(each)][::-1]:
         if any(each is symptom for each in findings):
             findings = _gather_causes(lineage, symptom, findings)
     return findings
+
+
+def _worded(facts: Iterable[Fact | Finding]) -> Iterator[Finding]:
+    explained: set[object] = set()
+    for fact in facts:
+        if isinstance(fact, Finding):
+            yield fact
+        elif explained.isdisjoint(fact.subjects()):
+            severity, exemption = excuse(fact)
+            explained.update(fact.explains(severity))
+            finding = fact.finding(severity)
+            if exemption:
+                message = words.sentences(finding.message, exemption.reason)
+                remedy = "" if severity == "note" else finding.remedy
+                finding = replace(finding, message=message, remedy=remedy, exemption=exemption.name)
+            yield finding
 
 
 def _one_a_place(findings: list[Finding]) -> list[Finding]:
@@ -69,15 +95,16 @@ def _gather_causes(lineage: Lineage, symptom: Finding, findings: list[Finding]) 
         is_cause = is_lesser and is_wrong and is_earlier and source in ancestors
         if finding.kind in _TRENDS and _shares_state(lineage, source, ancestors) and not is_failure:
             # It is the same story, which the symptom's own causes may have told already.
-            if is_cause and all(cause.kind != finding.kind for cause in symptom.causes):
+            if is_cause and all(c.kind != finding.kind for c in (*symptom.causes, *causes)):
                 causes.append(finding)
         else:
             (causes if is_cause else rest).append(finding)
     faults = [cause for cause in causes if is_failure or cause.kind not in _TRENDS]
+    remedies = (each.remedy for each in faults or causes if each.remedy)
     whole = replace(
         symptom,
         message=" ".join([symptom.message, *(f"Before that: {each.title}." for each in faults)]),
-        remedy=next((each.remedy for each in faults if each.remedy), symptom.remedy),
+        remedy=next(remedies, symptom.remedy) if faults or not symptom.remedy else symptom.remedy,
         causes=(*causes, *symptom.causes) if is_failure else (*symptom.causes, *causes),
     )
     return [whole if finding is symptom else finding for finding in rest]

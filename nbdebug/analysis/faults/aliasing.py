@@ -7,46 +7,30 @@ from collections.abc import Iterator
 
 from nbdebug import ops
 from nbdebug.analysis.faults import words
-from nbdebug.analysis.faults.lineage import Lineage, finding_at, may_write, target_of, tensor_of
+from nbdebug.analysis.faults.lineage import Lineage, finding_at, target_of, tensor_of
 from nbdebug.analysis.faults.second_names import Alias, second_names, writer_of
 from nbdebug.analysis.faults.slices import edited_slices
-from nbdebug.analysis.findings import Finding
+from nbdebug.analysis.speed.flow import may_write
 from nbdebug.run.model import Event, Execution, Node, Rewritten, Tensor, operands_in
 
-_DIFFERENCES = ops.family("Sub allclose isclose array_equal")
-_JOINS = ops.family("array asarray Pack vstack hstack ConcatV2 column_stack Mean")
+_DIFFERENCES = ("Sub", "allclose", "isclose", "array_equal")
+_JOINS = ops.members("join") | {"array", "asarray", "Mean"}
 _FEWEST_COPIES = 4
 _IS_VIEW = "It is a view, not a copy."
 
 
-def changed_aliases(lineage: Lineage) -> Iterator[Finding]:
+def changed_aliases(lineage: Lineage) -> Iterator[Alias]:
     writers = [node for node in lineage.ops if may_write(node)]
     writers = [node for node in writers if (one := lineage.first(node)) and target_of(one)]
     if not writers:
         return
     views = (_saved_view(lineage, event, writers) for event in lineage.events("changed_view"))
-    found = [
-        *filter(None, views),
-        *_swapped_rows(lineage),
-        *second_names(lineage, writers),
-        *_self_differences(lineage),
-        *_repeated_items(lineage),
-        *edited_slices(lineage, writers),
-    ]
-    told: set[object] = set()
-    for alias in found:
-        keys = {alias.write.node, alias.cause.span}
-        if told.isdisjoint(keys):
-            told.update(filter(None, keys))
-            yield finding_at(
-                alias.write,
-                alias.severity,
-                "aliasing",
-                f"{words.code(alias.write.node)} writes in place, and so {alias.effect}",
-                title=f"An in-place write also changes `{alias.name}`{words.when(alias.write)}",
-                remedy=alias.remedy,
-                causes=(alias.cause,),
-            )
+    yield from filter(None, views)
+    yield from _swapped_rows(lineage)
+    yield from second_names(lineage, writers)
+    yield from _self_differences(lineage)
+    yield from _repeated_items(lineage)
+    yield from edited_slices(lineage, writers)
 
 
 def _saved_view(lineage: Lineage, event: Event, writers: list[Node]) -> Alias | None:
@@ -69,12 +53,13 @@ def _saved_view(lineage: Lineage, event: Event, writers: list[Node]) -> Alias | 
     if reader.node.kind == "final":
         name = reader.node.expression
     return Alias(
+        lineage,
         write,
         name,
         f"changes `{name}` too, a view of the same memory taken on {line}.",
-        finding_at(taken, "note", "origin", _IS_VIEW),
-        "fault" if is_sure else "warning",
+        words.told(finding_at(taken, "note", "origin", _IS_VIEW)),
         f"Take a copy: `{words.one_line(view.node.expression)}.copy()`.",
+        "values" if is_sure else "part",
     )
 
 
@@ -107,7 +92,7 @@ def _swapped_rows(lineage: Lineage) -> Iterator[Alias]:
     stores = lineage.of_type({"SetItem"})
     lines = Counter(node.span[:2] for node in stores if node.span)
     for node in (node for node in stores if node.span and lines[node.span[:2]] > 1):
-        for second in lineage.executions.get(node, ()):
+        for second in lineage.kept(node):
             view, first = second.arguments[2], lineage.run.execution(second.id - 1)
             if not isinstance(view, Tensor) or view.op_type != "GetItem" or not view.shape:
                 break
@@ -119,11 +104,11 @@ def _swapped_rows(lineage: Lineage) -> Iterator[Alias]:
             if wanted.tobytes() != stored.tobytes():
                 name = words.one_line(view.node.expression)
                 yield Alias(
+                    lineage,
                     first,
                     name,
                     f"overwrites the view `{name}` before it is stored: both parts end up equal.",
                     finding_at(view, "note", "origin", _IS_VIEW),
-                    "fault",
                     "Swap with an index list, as in `a[[i, j]] = a[[j, i]]`, which copies.",
                 )
                 break
@@ -160,22 +145,22 @@ def _is_written_through(lineage: Lineage, view: Node, writers: list[Node]) -> bo
 def _self_differences(lineage: Lineage) -> Iterator[Alias]:
     """`new - old`, where both turn out to be one array that was updated in place."""
     for node in lineage.of_type(_DIFFERENCES):
-        kept = lineage.executions.get(node, [])
-        if not kept or not all(_reads_one_array_twice(each) for each in kept):
+        last = lineage.last(node)
+        kept = lineage.executions[node] if last and _reads_one_array_twice(last) else []
+        if last is None or not kept or not all(_reads_one_array_twice(each) for each in kept):
             continue
-        last = kept[-1]
         names = [words.label(last, each) for each in last.arguments[:1]]
         names += map(words.one_line, node.attributes.get("arguments", ())[1:2])
         writer = writer_of(lineage, last.arguments[0])
         if writer is not None and len(set(names)) == 2:
             both = f"`{names[0]}` and `{names[1]}`"
             yield Alias(
+                lineage,
                 lineage.executions[writer][0],
                 names[1],
                 f"changes both {both}. They are one array, so {words.code(node)} on "
                 f"{lineage.line_of(node, writer)} never sees a difference.",
                 finding_at(kept[0], "note", "origin", f"{both} are the same array."),
-                "fault",
                 "Keep the old values with `.copy()`.",
             )
 
@@ -188,7 +173,7 @@ def _reads_one_array_twice(execution: Execution) -> bool:
 def _repeated_items(lineage: Lineage) -> Iterator[Alias]:
     """A history in which every entry is the one array that each step updated."""
     for node in lineage.of_type(_JOINS):
-        for execution in lineage.executions.get(node, [])[-1:]:
+        if execution := lineage.last(node):
             items = list(operands_in(execution.arguments[:1]))[1:]
             if len(items) < _FEWEST_COPIES or any(item != items[0] for item in items):
                 continue
@@ -199,10 +184,10 @@ def _repeated_items(lineage: Lineage) -> Iterator[Alias]:
             if name.startswith(("[", "(")):
                 continue  # repeated on the spot, as in `[x] * n`
             yield Alias(
+                lineage,
                 lineage.executions[writer][:2][-1],
                 name,
                 f"changes every entry of `{name}`: they are all the same array.",
                 finding_at(execution, "note", "origin", f"`{name}` holds one array many times."),
-                "fault",
                 "Append a copy each time: `x.copy()`.",
             )

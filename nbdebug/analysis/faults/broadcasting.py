@@ -2,167 +2,272 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.elements import reduced_axes
-from nbdebug.analysis.faults.lineage import Lineage, data_arguments, finding_at, keyword
+from nbdebug.analysis.faults.facts import Fact
+from nbdebug.analysis.faults.lineage import (
+    Lineage,
+    Operand,
+    data_arguments,
+    finding_at,
+    keyword,
+    tensor_of,
+)
 from nbdebug.analysis.faults.shapes import shape_cause, shaper_of
 from nbdebug.analysis.findings import Finding, Severity
-from nbdebug.run.model import Execution, Layout, Node, Tensor, operands_in
+from nbdebug.run.model import Execution, Node, Tensor, operands_in
 
-_BINARY = ops.ARITHMETIC | ops.COMPARISONS | ops.family("Maximum Minimum Select")
-_AXIS_MAKERS = ops.family("ExpandDims Reshape Transpose atleast_2d vstack meshgrid ix_ array")
-# What a program does with a table of all pairs, and not with a vector of errors.
-_TABLE_USES = ops.family(
-    """MatrixSolve MatrixInverse MatrixDeterminant Cholesky Svd eig eigh eigvalsh slogdet pinv
-    fill_diagonal triu tril diag diagonal trace ArgMin argsort argpartition sort partition Min
-    nonzero argwhere Softmax fft2 ifft2 Einsum"""
-)
-_GRIDS = ops.family("LinSpace Range fftfreq rfftfreq logspace geomspace")
-_REPEATERS = ops.family("BroadcastTo Tile Fill OnesLike ZerosLike")
-_DATA_USES = ops.PRODUCTS | ops.family("hstack column_stack ConcatV2 lstsq")
+Shape = tuple[int, ...]
+_BINARY = ops.ARITHMETIC | ops.COMPARISONS | {"Maximum", "Minimum", "Select"}
+_ERRORS = ("Sub", "Equal")  # how a prediction is held against its target
+_TOTALS = (ops.REDUCTIONS - ops.members("extreme")) | {"L2Loss"}
+_MATRIX_USES = ops.members("factorisation") | (ops.members("choice") - {"Select"})
+_MATRIX_USES |= {"diag", "diagonal", "trace", "Softmax", "fft2", "ifft2", "Einsum"}
+_SEARCHES = ops.members("ranking") | {"Min", "sort", "partition", "nonzero", "argwhere"}
+_FEWEST_PAIRED = 5  # three points may well have three coordinates
 
 
-def accidental_broadcasts(lineage: Lineage) -> Iterator[Finding]:
-    spoiled: set[Node] = set()
-    suspects = [
-        execution
-        for node in lineage.of_type(_BINARY)
-        if (execution := _suspect(lineage, node)) is not None
-    ]
-    for execution in sorted(suspects, key=lambda each: each.id):
-        if execution.node in spoiled:
-            continue
-        finding = _column_against_vector(lineage, execution) or _totals_across(lineage, execution)
-        if finding:
-            if finding.severity != "note":
-                spoiled.update(lineage.downstream(execution.node))
-            yield finding
+@dataclass(eq=False)
+class AllPairs(Fact):
+    """`(n, 1)` against `(n,)`."""
 
+    column: Tensor
+    vector: Tensor
 
-def _suspect(lineage: Lineage, node: Node) -> Execution | None:
-    """An execution that gave a square from a vector and a matrix."""
+    @property
+    def op(self) -> str:
+        return ops.operation(self.node)
 
-    def is_square(inputs: tuple[Layout, ...], outputs: tuple[Layout, ...]) -> bool:
-        shapes = {layout.shape for layout in inputs}
-        shape = outputs[0].shape if outputs else ()
-        if len(shape) != 2 or shape[0] != shape[1] or shape[0] < 2:
+    @cached_property
+    def stages(self) -> list[Node]:
+        """The op, those that carry its square on element by element, and the uses of these."""
+        return [self.node, *self.lineage.used_by(self.node, ops.ELEMENTWISE)]
+
+    @cached_property
+    def maker(self) -> Execution | None:
+        """Where the column got its shape."""
+        source = shaper_of(self.lineage, self.column)
+        return self.lineage.maker(source) or self.lineage.first(source.node)
+
+    @cached_property
+    def _vector_source(self) -> Node:
+        return shaper_of(self.lineage, self.vector).node
+
+    @cached_property
+    def is_averaged(self) -> bool:
+        """Into one number, as errors are. The share of pairs in some order is a statistic."""
+        is_order = self.op in ops.COMPARISONS - {"Equal", "NotEqual", "isclose"}
+        totals = (each for each in self.stages if ops.operation(each) in _TOTALS)
+        return not is_order and not all(map(_gives_arrays, totals))
+
+    @property
+    def is_error(self) -> bool:
+        return ops.is_a(self._vector_source, "product") and self.op in _ERRORS
+
+    @property
+    def is_loss(self) -> bool:
+        return self.is_error and self.is_averaged
+
+    def meets_itself(self) -> bool:
+        column, vector = self.column, self.vector
+        if column.value is None or vector.value is None:
+            return bool(column.norm) and column.norm == vector.norm
+        is_same = np.array_equal(column.value[:, 0], vector.value)
+        return bool(is_same and (vector.value != vector.value[0]).any())
+
+    def is_used_as_matrix(self) -> bool:
+        for node, inputs in self._uses_of_square():
+            op = ops.operation(node)
+            if op in _MATRIX_USES or node.callee.startswith(("scipy.linalg", "scipy.optimize")):
+                return True
+            if op == "MatMul" and inputs[0].shape == self._square and inputs[0].node in self.stages:
+                return True
+            others = (t for t in inputs if t.shape == self._square and t.node not in self.stages)
+            is_table = not all(_is_no_table(self.lineage, other) for other in others)
+            if is_table and op in ops.ELEMENTWISE | {"SetItem", "GetItem"}:
+                return True
+        return False
+
+    def is_searched(self) -> bool:
+        """Row by row, as for nearest neighbours, and not also averaged as errors are."""
+        searches = (node for node, _ in self._uses_of_square() if ops.operation(node) in _SEARCHES)
+        return not self.is_averaged and any(map(_gives_arrays, searches))
+
+    def is_clipped_or_scaled(self) -> bool:
+        is_few = self.op in ("Mul", "RealDiv") and self.vector.size < _FEWEST_PAIRED
+        return (ops.is_a(self.node, "extreme") or is_few) and not self.is_averaged
+
+    def keeps_dims(self) -> bool:
+        return self.maker is not None and _keeps_dims(self.maker)
+
+    def has_added_axis(self) -> bool:
+        if (maker := self.maker) is None or self.keeps_dims():
             return False
-        return shape[1:] in shapes and not shapes.isdisjoint({shape, (shape[0], 1)})
+        node, op = maker.node, ops.operation(maker.node)
+        if op == "GetItem":
+            rank = len(maker.inputs[0].shape) if maker.inputs else 0  # `np.ogrid` has none
+            key = maker.arguments[-1]
+            has_none = type(key) is tuple and any(item is None for item in key)
+            return rank < 2 or has_none or bool(node.attributes.get("new_axis_mask"))
+        is_shaper = op in ops.RESHAPES or op in ("Transpose", "vstack", "meshgrid", "ix_")
+        return is_shaper and node.kind == "op" and bool(maker.inputs)
 
-    # An op that also runs on unequal lengths is an outer operation that happened to be square.
-    if not all(is_square(each.inputs, each.outputs) for each in node.signatures):
-        shapes = [each.outputs[0].shape for each in node.signatures if each.outputs]
-        if any(len(shape) == 2 and shape[1] not in (1, shape[0]) for shape in shapes):
-            return None
-        if not any(is_square(each.inputs, each.outputs) for each in node.signatures):
-            return None
-    for execution in lineage.executions.get(node, ()):
-        layouts = [tuple(t.layout for t in side) for side in (execution.inputs, execution.outputs)]
-        if is_square(*layouts):
-            return execution
+    def is_axis_added_on_the_spot(self) -> bool:
+        is_here = self.maker and self.lineage.is_same_statement(self.maker.node, self.node)
+        return bool(is_here) and self.has_added_axis() and not self.is_loss
+
+    def is_plain_outer_op(self) -> bool:
+        """An axis was added, and nothing suggests data, noise or errors that should line up."""
+        if self.maker is None or not self.has_added_axis():
+            return False
+        source, uses = self._vector_source, self.lineage.uses(self.maker.node)
+        is_noise = self.op in ("Add", "Sub") and ops.is_a(source, "random")
+        is_data = any(ops.is_a(each, "product", "join", "factorisation") for each in uses)
+        is_field = ops.is_a(source, "grid") or any(ops.is_a(n, "exponential") for n in self.stages)
+        if self.is_error or (self.is_averaged and ops.is_a(source, "product")):
+            return False
+        return is_field or not (is_data or is_noise or self.is_averaged)
+
+    @property
+    def _square(self) -> Shape:
+        return self.execution.outputs[0].shape
+
+    def _uses_of_square(self) -> Iterator[tuple[Node, tuple[Tensor, ...]]]:
+        for node in self.stages[1:]:
+            inputs = first.inputs if (first := self.lineage.first(node)) else ()
+            if any(tensor.shape == self._square for tensor in inputs):
+                yield node, inputs
+
+    def finding(self, severity: Severity) -> Finding:
+        execution, n = self.execution, self.vector.size
+        operands = {words.label(execution, o): tensor_of(o) for o in _operands(execution)}
+        shapes = " and ".join(str(t.shape) for t in execution.inputs if t.shape)
+        name = next((text for text, t in operands.items() if t is self.column), "the column")
+        return finding_at(
+            execution.outputs[0],
+            severity,
+            "broadcast",
+            f"{words.code(self.node)} pairs every element of one operand with every element of "
+            f"the other: {n * n:,} results from {n:,} pairs.",
+            title=f"{shapes} broadcast to {self._square}",
+            remedy=f"Give both the same shape, for example by flattening `{name}`.",
+            operands=tuple((text, f"shape {t.shape}") for text, t in operands.items()),
+            causes=(shape_cause(self.lineage, self.column),),
+        )
+
+
+@dataclass(eq=False)
+class MisplacedTotals(Fact):
+    """`a / a.sum(axis=-1)`, where the totals line up with other axes that are just as long."""
+
+    worst = "warning"
+
+    whole: Tensor
+    reduction: Execution
+    axes: list[int]  # of the whole, that the totals belong to
+
+    def is_symmetric(self) -> bool:
+        """Whether the totals would be the same along the axes that they landed on."""
+        array, rank = self.reduction.inputs[0].value, len(self.whole.shape)
+        if array is None:
+            return False
+        moved = np.moveaxis(array, self.axes, range(rank - len(self.axes), rank))
+        with np.errstate(all="ignore"):
+            return moved.shape == array.shape and np.allclose(array, moved)
+
+    def finding(self, severity: Severity) -> Finding:
+        totals, shape = self.reduction.outputs[0], self.whole.shape
+        landed = list(range(len(shape) - len(self.axes), len(shape)))
+        title = f"Totals are applied along the wrong axes of {shape}"
+        own, other = (f"ax{'e' if axes[1:] else 'i'}s {_and(axes)}" for axes in (self.axes, landed))
+        if len(shape) == 2:
+            title = f"Row totals are applied to the columns of {shape}"
+            own, other = "the rows", "the columns"
+        return finding_at(
+            self.execution.outputs[0],
+            severity,
+            "broadcast",
+            f"{words.code(totals.node)} runs along {own}, but shape {totals.shape} lines up "
+            f"with {other}. Only their equal lengths hide the mismatch.",
+            title=title,
+            remedy="Pass `keepdims=True` to the reduction.",
+            causes=(shape_cause(self.lineage, totals),),
+        )
+
+
+def accidental_broadcasts(lineage: Lineage) -> Iterator[Fact]:
+    found: list[Fact | None] = []
+    for node in lineage.of_type(_BINARY):
+        if execution := _first_with(lineage, node, _is_all_pairs):
+            # An op that also runs on unequal lengths is an outer op that happened to be square.
+            shapes = (each.outputs[0].shape for each in node.signatures if each.outputs)
+            if not any(len(shape) == 2 and shape[1] not in (1, shape[0]) for shape in shapes):
+                by_shape = {tensor.shape: tensor for tensor in execution.inputs}
+                n = execution.outputs[0].shape[0]
+                found.append(AllPairs(lineage, execution, by_shape[n, 1], by_shape[n,]))
+        elif execution := _first_with(lineage, node, _is_ambiguous):
+            found.append(_misplaced_totals(lineage, execution))
+    yield from sorted(filter(None, found), key=lambda fact: fact.execution.id)
+
+
+def _first_with(
+    lineage: Lineage, node: Node, test: Callable[[list[Shape], Shape], bool]
+) -> Execution | None:
+    """The signatures are asked first, which spares a healthy run a walk through its executions."""
+    for each in node.signatures:
+        if each.outputs and test([layout.shape for layout in each.inputs], each.outputs[0].shape):
+            kept = (one for one in lineage.kept(node) if one.outputs)
+            found = (e for e in kept if test([t.shape for t in e.inputs], e.outputs[0].shape))
+            return next(found, None)
     return None
 
 
-def _column_against_vector(lineage: Lineage, execution: Execution) -> Finding | None:
-    result, n = execution.outputs[0], execution.outputs[0].shape[0]
-    by_shape = {tensor.shape: tensor for tensor in execution.inputs}
-    column, vector = by_shape.get((n, 1)), by_shape[n,]
-    if column is None or (n, n) in by_shape:
+def _is_all_pairs(inputs: list[Shape], result: Shape) -> bool:
+    if len(result) != 2 or not 1 < result[0] == result[1]:
+        return False
+    return result[1:] in inputs and (result[0], 1) in inputs and result not in inputs
+
+
+def _is_ambiguous(inputs: list[Shape], result: Shape) -> bool:
+    """Whether an operand of lower rank would fit other axes too."""
+    if len(result) < 2 or len(inputs) != 2 or result not in inputs:
+        return False
+    return any(n > 1 and result.count(n) > 1 for s in inputs if len(s) < len(result) for n in s)
+
+
+def _misplaced_totals(lineage: Lineage, execution: Execution) -> MisplacedTotals | None:
+    totals, whole = sorted(execution.inputs, key=lambda tensor: len(tensor.shape))
+    reduction = lineage.maker(shaper_of(lineage, totals))
+    if reduction is None or not ops.is_a(reduction.node, "reduction", "skips_nan"):
         return None
-    severity = _judge(lineage, execution, column, vector)
-    if severity is None:
+    reduced, rank = reduced_axes(reduction), len(whole.shape)
+    if not reduced or reduction.inputs[0].shape != whole.shape:
         return None
-    operands = list(operands_in(data_arguments(execution)))
-    shapes = " and ".join(str(t.shape) for t in execution.inputs if t.shape)
-    name = next(
-        words.label(execution, operand)
-        for operand, tensor in zip(operands_in(execution.arguments), execution.inputs, strict=True)
-        if tensor is column
-    )
-    doubt = "" if severity == "fault" else " That is right only if a table of all pairs was meant."
-    return finding_at(
-        result,
-        severity,
-        "broadcast",
-        f"{words.code(execution.node)} pairs every element of one operand with every element of "
-        f"the other: {n * n:,} results from {n:,} pairs.{doubt}",
-        title=f"{shapes} broadcast to {result.shape}",
-        remedy=f"Give both the same shape, for example by flattening `{name}`.",
-        operands=tuple(
-            (words.label(execution, operand), f"shape {tensor.shape}")
-            for operand, tensor in zip(operands, execution.inputs, strict=False)
-        ),
-        causes=(shape_cause(lineage, column),),
-    )
-
-
-def _judge(
-    lineage: Lineage, execution: Execution, column: Tensor, vector: Tensor
-) -> Severity | None:
-    node, op = execution.node, ops.operation(execution.node)
-    source, vector_source = shaper_of(lineage, column), shaper_of(lineage, vector)
-    if _holds_the_same(column, vector):
+    axes = [axis for axis in range(rank) if axis not in reduced]
+    landed = range(rank - len(axes), rank)
+    if all(own == at or whole.shape[own] == 1 for own, at in zip(axes, landed, strict=True)):
         return None
-    stages = [node, *lineage.downstream(node, ops.ELEMENTWISE)]
-    if _is_used_as_table(lineage, stages, execution.outputs[0].shape):
-        return None
-    is_averaged = op not in ("Less", "LessEqual", "Greater", "GreaterEqual") and any(
-        ops.operation(each) in ("Mean", "Sum", "norm", "sum", "L2Loss")
-        and any(not out.shape for signature in each.signatures for out in signature.outputs)
-        for each in stages
-    )
-    maker = lineage.maker(source) or lineage.first(source.node)
-    # Boxes are clipped against all other boxes, and three points may well have three coordinates.
-    is_outer = op in ("Maximum", "Minimum") or (op in ("Mul", "RealDiv") and vector.size <= 4)
-    if is_outer and not is_averaged:
-        return None
-    if maker is not None and _keeps_dims(maker):
-        return "warning"
-    if maker is None or not _inserts_axis(maker):
-        return "fault" if is_averaged else "warning"
-    is_prediction = ops.operation(vector_source.node) in ops.PRODUCTS
-    if _is_same_statement(source.node, node):
-        return "warning" if is_prediction and is_averaged and op in ("Sub", "Equal") else None
-    is_noise = op in ("Add", "Sub") and vector_source.node.callee.startswith("numpy.random")
-    is_data = any(ops.operation(each) in _DATA_USES for each in lineage.readers(source.node))
-    is_kernel = any(ops.operation(each) in ops.EXPONENTIALS for each in stages)
-    is_grid = ops.operation(vector_source.node) in _GRIDS
-    is_likely = (is_prediction and (is_averaged or op in ("Sub", "Equal"))) or (
-        (is_data or is_noise or is_averaged) and not (is_kernel or is_grid)
-    )
-    return "warning" if is_likely else "note"
+    is_own = shaper_of(lineage, reduction.inputs[0]) is shaper_of(lineage, whole)
+    return MisplacedTotals(lineage, execution, whole, reduction, axes) if is_own else None
 
 
-def _holds_the_same(column: Tensor, vector: Tensor) -> bool:
-    """Whether a vector meets itself, which only all pairs can be the point of."""
-    if column.value is None or vector.value is None:
-        return bool(column.norm) and column.norm == vector.norm
-    is_same = np.array_equal(column.value[:, 0], vector.value)
-    return bool(is_same and (vector.value != vector.value[0]).any())
+def _operands(execution: Execution) -> list[Operand]:
+    return list(operands_in(data_arguments(execution)))
 
 
-def _is_used_as_table(lineage: Lineage, stages: list[Node], square: tuple[int, ...]) -> bool:
-    derived = set(stages)
-    for node in stages[1:]:
-        execution, op = lineage.first(node), ops.operation(node)
-        inputs = execution.inputs if execution else ()
-        squares = [tensor for tensor in inputs if tensor.shape == square]
-        if not squares:
-            continue
-        if op in _TABLE_USES or node.callee.startswith(("scipy.linalg", "scipy.optimize")):
-            return True
-        if op == "MatMul" and inputs[0].shape == square and inputs[0].node in derived:
-            return True
-        for other in squares:
-            is_ours = other.node in derived or _is_no_table(lineage, other)
-            if not is_ours and op in ops.ELEMENTWISE | {"SetItem", "GetItem"}:
-                return True
-    return False
+def _and(axes: list[int]) -> str:
+    return " and ".join(map(str, axes))
+
+
+def _gives_arrays(node: Node) -> bool:
+    return all(out.shape for signature in node.signatures for out in signature.outputs)
 
 
 def _is_no_table(lineage: Lineage, tensor: Tensor) -> bool:
@@ -170,53 +275,11 @@ def _is_no_table(lineage: Lineage, tensor: Tensor) -> bool:
     source, n = shaper_of(lineage, tensor), tensor.shape[0]
     execution = lineage.maker(source)
     shapes = {each.shape for each in execution.inputs} if execution else set()
-    return ops.operation(source.node) in _REPEATERS or {(n,), (n, 1)} <= shapes
+    is_repeated = ops.operation(source.node) in ("BroadcastTo", "Tile", "Fill")
+    return is_repeated or ops.is_a(source.node, "layout") or {(n,), (n, 1)} <= shapes
 
 
 def _keeps_dims(execution: Execution) -> bool:
     attributes = execution.node.attributes
     flags = keyword(execution, "keepdims"), attributes.get("keep_dims"), attributes.get("keepdims")
     return any(flag is True or flag == 1 for flag in flags)
-
-
-def _inserts_axis(execution: Execution) -> bool:
-    node, op = execution.node, ops.operation(execution.node)
-    if op == "GetItem":
-        rank = len(execution.inputs[0].shape) if execution.inputs else 0  # `np.ogrid` has none
-        key = execution.arguments[-1]
-        has_none = type(key) is tuple and any(item is None for item in key)
-        return rank < 2 or has_none or bool(node.attributes.get("new_axis_mask"))
-    return op in _AXIS_MAKERS and (op != "array" or bool(execution.inputs))
-
-
-def _is_same_statement(first: Node, second: Node) -> bool:
-    if first.span is None or second.span is None:
-        return f"{first.name}:0" in second.inputs
-    is_near = second.span.line <= first.span.line <= second.span.end_line
-    return first.span.file == second.span.file and is_near
-
-
-def _totals_across(lineage: Lineage, execution: Execution) -> Finding | None:
-    """`a / a.sum(axis=1)` on a square matrix, where each row's total meets a column."""
-    if len(execution.inputs) != 2 or ops.operation(execution.node) not in ("Sub", "RealDiv"):
-        return None
-    matrix, totals = execution.inputs
-    reduction = lineage.maker(totals)
-    if reduction is None or ops.operation(reduction.node) not in ops.REDUCTIONS:
-        return None
-    if reduction.inputs[:1] != (matrix,) or reduced_axes(reduction) != {1}:
-        return None
-    # Row and column totals of a symmetric matrix are the same, so either may have been meant.
-    with np.errstate(all="ignore"):
-        if matrix.value is not None and np.allclose(matrix.value, matrix.value.T):
-            return None
-    return finding_at(
-        execution.outputs[0],
-        "warning",
-        "broadcast",
-        f"{words.code(totals.node)} has one value for each row, but shape {totals.shape} lines up "
-        "with the columns. Only the matrix being square hides the mismatch.",
-        title=f"Row totals are applied to the columns of {matrix.shape}",
-        remedy="Pass `keepdims=True` to the reduction.",
-        causes=(shape_cause(lineage, totals),),
-    )

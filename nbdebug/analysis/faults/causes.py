@@ -29,7 +29,8 @@ _STATES = {
     "negative": "is negative",
     "out_of_range": "is out of range",
 }
-_UNDERFLOWERS = ops.EXPONENTIALS | ops.family("Mul RealDiv Pow Square Prod Cumprod Cast Softmax")
+_UNDERFLOWERS = ops.EXPONENTIALS | ops.members("power")
+_UNDERFLOWERS |= {"Mul", "RealDiv", "Pow", "Square", "Cast", "Softmax"}
 STAY_IN_LOGS = "Work in logs, or rescale as you go, so that small numbers do not round to zero."
 _SHIFT = "Subtract the maximum before `exp`: `np.exp(x - x.max(axis=-1, keepdims=True))`."
 SMALLER_STEPS = "The iteration diverges: use a smaller step or learning rate, or scale the inputs."
@@ -71,7 +72,10 @@ def story_of(origin: Origin, parents: list[Origin]) -> Story:
     first, told = (totals[0], _stage(totals[0], trait)) if is_data and totals else (chain[-1], root)
     place, code = lineage.line_of(first.tensor.node, origin.node), words.code(first.tensor.node)
     start = f"It starts on {place}: {code}{told.message.removeprefix('It')}"
-    return Story((*causes, root), remedy or reason.remedy, start)
+    if first.tensor.node.kind == "feed" and not ops.is_graph_node(first.tensor.node):
+        start = f"Before any recorded op, {code}{told.message.removeprefix('It')}"
+    causes = [words.told(each) if each == told else each for each in (*causes, root)]
+    return Story(tuple(causes), remedy or reason.remedy, start)
 
 
 def as_cause(origin: Origin) -> Finding:
@@ -102,7 +106,9 @@ def _from_inf(nan: Origin, chain: list[Spot], parents: list[Origin]) -> Story:
     remedy = _remedy_for_pair(nan, root) or deeper.remedy
     if grew and remedy != SMALLER_STEPS:
         remedy += " The growth also suggests too large a step or learning rate."
-    return Story((*stages, cause, *deeper.causes), remedy, words.sentences(start, grew))
+    return Story(
+        (*stages, words.told(cause), *deeper.causes), remedy, words.sentences(start, deeper.start)
+    )
 
 
 def _origin_at(lineage: Lineage, spot: Spot, parents: list[Origin]) -> Origin | None:
@@ -153,7 +159,7 @@ def _growth(origin: Origin, remedy: str) -> Story:
         return Story((), remedy)
     is_fed_back = origin.node in origin.lineage.upstream(origin.node) or not origin.node.callee
     is_divergence = is_fed_back and origin.op not in ops.EXPONENTIALS
-    return Story((growth,), SMALLER_STEPS if is_divergence else remedy, growth.message)
+    return Story((words.told(growth),), SMALLER_STEPS if is_divergence else remedy, growth.message)
 
 
 def _waypoints(chain: list[Spot]) -> list[Spot]:

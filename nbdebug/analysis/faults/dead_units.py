@@ -10,20 +10,19 @@ from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.lineage import Lineage, data_arguments, finding_at, tensor_of
 from nbdebug.analysis.findings import Finding
-from nbdebug.run.checks.activations import RECTIFIERS
 from nbdebug.run.checks.operands import first_index
 from nbdebug.run.model import Array, Node, Tensor, operands_in
 
-_AFFINE = ops.RESHAPES | ops.family("Add Transpose Cast")
-_NORMALISED = _AFFINE | ops.family("Sub Mul RealDiv FusedBatchNormV3 BatchNormalization")
-_BETWEEN_LAYERS = _AFFINE | ops.family("Mul RealDiv MaxPool AvgPool Max Mean")
+_AFFINE = ops.RESHAPES | {"Add", "Transpose", "Cast"}
+_NORMALISED = _AFFINE | {"Sub", "Mul", "RealDiv", "FusedBatchNormV3", "BatchNormalization"}
+_BETWEEN_LAYERS = _AFFINE | {"Mul", "RealDiv", "MaxPool", "AvgPool", "Max", "Mean"}
 _FEWEST_ROWS = 32  # a unit that is silent on fewer inputs may only be selective
 _MOST_DEAD = 0.8  # of the units; healthy layers are sparse too
 _MOST_BATCHES = 64
 # Each with the lower of its limits. The upper one is 1.
 _SQUASHERS = {"Tanh": -1, "Sigmoid": 0, "expit": 0, "RealDiv": 0, "Reciprocal": 0}
-_LOGISTIC = ops.family("Add Exp Neg Mul ClipByValue")
-_BACKWARD = ops.family("Transpose outer TanhGrad SigmoidGrad")  # as in `h.T @ error`
+_LOGISTIC = {"Add", "Exp", "Neg", "Mul", "ClipByValue"}
+_BACKWARD = ("Transpose", "outer", "TanhGrad", "SigmoidGrad")  # as in `h.T @ error`
 _FLAT = 1e-3  # of the steepest slope
 _MOST_FLAT = 0.9  # of the values
 _REMEDY = "Lower the learning rate, scale the inputs or the bias, or use a leaky ReLU."
@@ -31,8 +30,9 @@ _REMEDY = "Lower the learning rate, scale the inputs or the bias, or use a leaky
 
 def dead_layers(lineage: Lineage) -> Iterator[Finding]:
     starved: set[Node] = set()
-    layers = [node for node in lineage.of_type(RECTIFIERS | {"Mul"}) if _is_layer(lineage, node)]
-    for node in sorted(layers, key=lambda node: lineage.executions[node][0].id):
+    rectifiers = lineage.of_type(ops.members("rectifier") | {"Mul"})
+    layers = [node for node in rectifiers if _is_layer(lineage, node) and _is_quiet(lineage, node)]
+    for node in sorted(layers, key=lambda node: next(lineage.kept(node)).id):
         if node in starved:
             continue
         if finding := _wholly_dead(lineage, node) or _mostly_dead(lineage, node):
@@ -44,8 +44,17 @@ def dead_layers(lineage: Lineage) -> Iterator[Finding]:
             yield finding
 
 
+def _is_quiet(lineage: Lineage, node: Node) -> bool:
+    """Whether its last result leaves room for a finding."""
+    last = lineage.last(node)
+    value = last.outputs[0].value if last and last.outputs else None
+    return value is None or int(np.count_nonzero(value)) <= (1 - _MOST_DEAD) * value.size + 1
+
+
 def _is_layer(lineage: Lineage, node: Node) -> bool:
     """Whether it rectifies one product for another. A hinge loss is meant to reach zero."""
+    if ops.operation(node) == "Mul" and all(t.dtype != "bool" for t in node.signatures[0].inputs):
+        return False
     execution = lineage.first(node)
     if execution is None or not execution.outputs or "float" not in execution.outputs[0].dtype:
         return False
@@ -141,6 +150,10 @@ def _mostly_dead(lineage: Lineage, node: Node) -> Finding | None:
 def _saturated(lineage: Lineage, node: Node) -> Finding | None:
     """Training may drive units to their limits in the end. These were there almost at once."""
     if node.totals.count < 2 or not _is_trained_squasher(lineage, node):
+        return None
+    last = lineage.last(node)
+    tensors = (t for t in (last.outputs if last else ()) if t.value is not None and t.size)
+    if any(_flat_share(tensor) < _MOST_FLAT for tensor in tensors):
         return None
     kept = [tensor for tensor in lineage.outputs(node) if tensor.value is not None and tensor.size]
     if not kept or _flat_share(kept[-1]) < _MOST_FLAT:

@@ -14,6 +14,7 @@ from nbdebug.analysis.faults.lineage import (
     data_arguments,
     is_operand,
     keyword,
+    roles_of,
     target_of,
     tensor_of,
 )
@@ -62,12 +63,10 @@ def _is_zero(array: Array) -> Any:
 
 
 INF = Trait("inf", np.isinf, None)
-NEGATIVE = Trait("negative", _is_negative, ops.MOVES | ops.family("Mul RealDiv Cast"))
+NEGATIVE = Trait("negative", _is_negative, ops.MOVES | {"Mul", "RealDiv", "Cast"})
+_KEEPS_ZERO = ops.MOVES | {"Mul", "RealDiv", "Sqrt", "Abs", "Neg", "Square", "Pow", "Cast"}
 ZERO = Trait(
-    "zero",
-    _is_zero,
-    ops.MOVES
-    | ops.family("Mul RealDiv Sqrt Abs Neg Square Pow Cast Sum Mean Max Prod MatMul norm sum"),
+    "zero", _is_zero, _KEEPS_ZERO | {"Sum", "Mean", "Max", "Prod", "MatMul", "norm", "sum"}
 )
 
 
@@ -266,9 +265,8 @@ def _spans(region: Region) -> bool:
 
 
 def _key_of(write: Execution) -> Argument:
-    if ops.is_store(write.node):
-        return write.arguments[1]
-    return write.arguments[3] if ops.is_update(write.node) and len(write.arguments) == 4 else ...
+    roles = roles_of(write)
+    return write.arguments[roles.key] if roles.is_part and roles.key else ...
 
 
 def _positions(tensor: Tensor) -> Array | None:

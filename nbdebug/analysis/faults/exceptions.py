@@ -8,17 +8,14 @@ import numpy as np
 
 from nbdebug import ops
 from nbdebug.analysis.faults import words
-from nbdebug.analysis.faults.lineage import Lineage, finding_at, tensor_of
-from nbdebug.analysis.faults.shapes import empty_cause, shape_cause, sizer_of
+from nbdebug.analysis.faults.lineage import Lineage, finding_at, target_of, tensor_of
+from nbdebug.analysis.faults.shapes import dtype_cause, empty_cause, shape_cause, sizer_of, typer_of
 from nbdebug.analysis.findings import Finding
 from nbdebug.run.model import Array, Event, Execution, Tensor, operands_in
 
 _MOST_OPERANDS = 4
 _LONGEST_MESSAGE = 300
 _LARGEST_FACTORED = 500  # rows of a matrix whose rank is worked out
-_FACTORISERS = ops.family(
-    "MatrixInverse MatrixSolve Cholesky inv solve cholesky cho_factor solve_triangular"
-)
 
 
 def failing_op(lineage: Lineage) -> Iterator[Finding]:
@@ -30,12 +27,16 @@ def failing_op(lineage: Lineage) -> Iterator[Finding]:
     operands = list(operands_in(execution.arguments))[:_MOST_OPERANDS]
     text = failure.message.strip().partition("\n")[0]
     text = text if len(text) <= _LONGEST_MESSAGE else text[: _LONGEST_MESSAGE - 1] + "…"
-    insight, remedy = _about_matrix(event) or _about_shapes(execution) or ("", "")
-    arrays = [tensor for tensor in execution.inputs[:_MOST_OPERANDS] if tensor.shape]
-    sized = zip(arrays, _clash(execution), strict=False)
-    arrays += [sizer_of(lineage, tensor, size) for tensor, size in sized]
-    found = (shape_cause(lineage, each) if each.size else empty_cause(each) for each in arrays)
-    causes = {cause.tensor: cause for cause in found}
+    mistyped, insight, remedy = _about_dtypes(execution, failure.type_name)
+    if mistyped:
+        found = [dtype_cause(typer_of(lineage, tensor)) for tensor in mistyped]
+    else:
+        insight, remedy = _about_matrix(event) or _about_shapes(execution) or ("", "")
+        arrays = [tensor for tensor in execution.inputs[:_MOST_OPERANDS] if tensor.shape]
+        sized = zip(arrays, _clash(execution), strict=False)
+        arrays += [sizer_of(lineage, tensor, size) for tensor, size in sized]
+        found = [shape_cause(lineage, each) if each.size else empty_cause(each) for each in arrays]
+    causes = {(cause.span or cause.tensor, cause.message): cause for cause in found}
     yield finding_at(
         execution,
         "fault",
@@ -57,6 +58,33 @@ def _describe(tensor: Tensor) -> str:
     counts = [(health.nan, "NaN"), (health.inf, "inf")] if health else []
     bad = "".join(f", {count:,} {name}" for count, name in counts if count)
     return f"{tensor.dtype}, shape {tensor.shape}{bad}"
+
+
+def _about_dtypes(execution: Execution, error: str) -> tuple[list[Tensor], str, str]:
+    """The operands whose dtype the op refused, a sentence and a remedy; no operands otherwise."""
+    node, op = execution.node, ops.operation(execution.node)
+    if op in ("GetItem", "SetItem", "GatherV2"):
+        indices = map(tensor_of, operands_in(execution.arguments[1:2]))
+        if floats := [tensor for tensor in indices if "float" in tensor.dtype]:
+            remedy = "Divide with `//`, or round the positions and use `.astype(int)`."
+            return floats, f"The index is {floats[0].dtype}.", remedy
+    inputs = list(execution.inputs[:_MOST_OPERANDS])
+    if not error.endswith(("TypeError", "CastingError", "NoLoopError", "ResolutionError")):
+        return [], "", ""
+    dtypes, target = {tensor.dtype for tensor in inputs}, target_of(execution)
+    if dtypes == {"bool"} and op in ("Sub", "Neg"):
+        return inputs, "", f"Use `{'^' if op == 'Sub' else '~'}` on masks, or `.astype(int)` first."
+    if ops.is_a(node, "bitwise") and (floats := [t for t in inputs if "float" in t.dtype]):
+        remedy = "Bracket each comparison, as in `(a > 0) & (b > 0)`, or convert to integers."
+        return floats, f"An operand is {floats[0].dtype}.", remedy
+    if target and "Func" in error:
+        array = tensor_of(target)
+        remedy = "Create the array with the result's dtype, or assign without working in place."
+        return [array], f"The result has to fit the array, which is {array.dtype}.", remedy
+    if odd := [t for t in inputs if not t.dtype.startswith(("bool", "int", "uint", "float"))]:
+        return odd, f"An operand is {odd[0].dtype}.", ""
+    is_vector_for_number = ops.is_a(node, "to_python") or node.callee.startswith("math.")
+    return [] if is_vector_for_number else [t for t in inputs if t.dtype != "int64"], "", ""
 
 
 def _clash(execution: Execution) -> tuple[int, ...]:
@@ -89,7 +117,8 @@ def _about_shapes(execution: Execution) -> tuple[str, str] | None:
 
 def _about_matrix(event: Event) -> tuple[str, str] | None:
     matrix = next(iter(event.operands), None)
-    if ops.operation(event.execution.node) not in _FACTORISERS or matrix is None:
+    is_cholesky = "cho" in event.execution.node.op_type.lower()
+    if not (is_cholesky or ops.is_a(event.execution.node, "factorisation")) or matrix is None:
         return None
     if matrix.ndim != 2 or not 0 < matrix.shape[0] == matrix.shape[1] <= _LARGEST_FACTORED:
         return None
@@ -97,7 +126,7 @@ def _about_matrix(event: Event) -> tuple[str, str] | None:
         return None
     try:
         with np.errstate(all="ignore"):
-            return _defect(matrix.astype(np.float64), "cho" in event.execution.node.op_type.lower())
+            return _defect(matrix.astype(np.float64), is_cholesky)
     except np.linalg.LinAlgError:
         return None
 

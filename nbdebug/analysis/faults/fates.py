@@ -10,33 +10,18 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from nbdebug import ops
-from nbdebug.analysis.faults.lineage import Lineage, target_of, tensor_of
+from nbdebug.analysis.faults.lineage import Lineage, Operand, roles_of, target_of, tensor_of
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way
 from nbdebug.run.checks.nonfinite import count_of, kinds_in
 from nbdebug.run.model import Event, Execution, Node, Rewritten, Tensor, operands_in
 
-_TESTS = ops.family("IsNan IsInf IsFinite isna isnull notna notnull isnat")
-_AWARE = ops.family("fmax fmin DivNoNan MulNoNan Xlogy Xdivy Xlog1py xlogy xlog1py fmax.reduce")
-_SHAPE_ONLY = ops.family(
-    """ZerosLike OnesLike empty_like full_like Shape ShapeN Size Rank shape size ndim result_type
-    shares_memory may_share_memory iscomplexobj isscalar type"""
-)
-_MASK_OPS = ops.family(
-    """Invert BitwiseAnd BitwiseOr BitwiseXor LogicalNot LogicalAnd LogicalOr Not And Or Any All
-    nonzero flatnonzero argwhere Cast Reshape ExpandDims Transpose ravel Sum Equal Greater"""
-)
-_CHOOSERS = ops.family(
-    "GetItem SetItem Select GatherV2 Mul compress extract delete copyto putmask place select"
-)
-_DROPPERS = ops.SELECTIONS | ops.family("Select select choose triu tril fill_diagonal putmask")
-_OVERWRITERS = ops.family("fill copyto place put Assign")
-_RANKERS = ops.family("ArgMax ArgMin argsort argpartition")
+# The ops through which a mask stays a mask, or a count of its elements.
+_MASK_OPS = ops.members("logical") | ops.BIT_OPS | ops.RESHAPES
+_MASK_OPS |= {"Cast", "Transpose", "Sum", "Equal", "Greater", "Select"}
 _EDGES = {"searchsorted": 0, "digitize": 1, "histogram": 1}  # the operand with the bins
-_EXTREMES = ops.family("Max Min Maximum Minimum max min")
+_TOTALS = ("reduction", "bilinear", "sum", "power")
 # Each element of the result depends on a few neighbours at most, so a gap stays a gap.
-_LOCAL = ops.ELEMENTWISE | ops.MOVES | _DROPPERS | _OVERWRITERS | _AWARE
-_LOCAL |= ops.family("diff gradient convolve interp sort Unique Fill round shuffle permutation")
-_SHRINKERS = ops.family("Sqrt Log Log1p cbrt")
+_LOCAL = ("elementwise", "move", "choice", "guard", "local", "blank", "skips_nan")
 
 
 class Fate(Enum):
@@ -62,17 +47,20 @@ class End(NamedTuple):
     fate: Fate
     execution: Execution
     mixer: Execution | None  # the first op on the way that spread it to other elements' results
+    is_glance: bool = False  # the program only looks at it there
 
 
 class _Carrier(NamedTuple):
     execution: Execution
     mixer: Execution | None
     is_shrunk: bool  # by a root or a logarithm, so its true value may be ordinary
+    is_glance: bool = False
 
 
 @dataclass
 class Spread:
     carriers: dict[Node, Execution] = field(default_factory=dict)
+    glances: set[Node] = field(default_factory=set)  # those carriers that only look
     ends: list[End] = field(default_factory=list)
 
     def having(self, *fates: Fate) -> list[End]:
@@ -85,6 +73,7 @@ class Paths:
     def __init__(self, lineage: Lineage, contacts: list[Event]) -> None:
         self._lineage = lineage
         self._readers: dict[tuple[Node, str], list[tuple[Event, int]]] = {}
+        self.glance_nans: set[Node] = set()  # glances that make NaN of an inf, as `std` does
         stores: dict[Node, set[Node]] = {}
         for event in contacts:
             if target := target_of(event.execution):
@@ -109,41 +98,60 @@ class Paths:
         spread, kind = Spread(), origin.kind
         edges: dict[Node, set[Node]] = {}
         mixers: dict[Node, Execution | None] = {}
-        queue = deque([_Carrier(origin.execution, None, False)])
-        seen = {(origin.node, False, False)}
+        # A sum of a list's items has spread a gap among them before any tensor holds it.
+        is_total = origin.way not in COMPUTED and ops.is_a(origin.node, *_TOTALS)
+        queue = deque([_Carrier(origin.execution, origin.execution if is_total else None, False)])
+        seen = {(origin.node, is_total, False)}
         while queue:
             carrier = queue.popleft()
             node, is_used = carrier.execution.node, False
             spread.carriers.setdefault(node, carrier.execution)
+            if carrier.is_glance:
+                spread.glances.add(node)
             mixers[node] = mixers.get(node) or carrier.mixer
             for event, position in self._readers.get((node, kind), ()):
-                reader, op = event.execution, ops.operation(event.execution.node)
+                reader = event.execution
                 goes_on = kind in event.details["passes"][position]
-                if op in _SHAPE_ONLY or reader.node.kind == "final" or reader.id >= before:
+                is_glance = carrier.is_glance or self._lineage.is_glance(reader.node, node)
+                if reader.id >= before or self._is_no_read(reader.node, is_glance):
                     continue
-                if fate := self._fate(origin, carrier, event, position, goes_on):
-                    spread.ends.append(End(fate, reader, carrier.mixer))
-                    is_used = is_used or fate is not Fate.TESTED
+                if fate := self._fate(origin, carrier, event, position, is_glance):
+                    mixer = carrier.mixer
+                    if is_glance and fate is Fate.BECAME_NAN:  # the look is at fault for that
+                        self.glance_nans.add(reader.node)
+                        fate, mixer = Fate.SHOWN, reader
+                    spread.ends.append(End(fate, reader, mixer, is_glance))
+                    is_looking = is_glance and not carrier.is_glance
+                    is_used |= _is_meant(fate, event) if is_looking else fate is not Fate.TESTED
                 if fate is Fate.BECAME_NAN and _wipes_the_rest(origin, carrier, reader, position):
                     spread.ends.append(End(Fate.HIDDEN, reader, carrier.mixer))
                 if not goes_on or reader.node.callee.startswith("numpy.ma."):
                     continue
-                is_used = is_used or reader.node is not node
+                is_used |= reader.node is not node and is_glance == carrier.is_glance
                 if not _is_part_target(reader, position):
                     edges.setdefault(reader.node, set()).add(node)
-                mixer = carrier.mixer or (reader if _mixes(reader, position, kind) else None)
-                is_shrunk = carrier.is_shrunk or op in _SHRINKERS or _is_root(reader)
+                mixer = carrier.mixer or (reader if self._mixes(event, position, kind) else None)
+                is_shrunk = carrier.is_shrunk or _is_root(reader)
                 if (key := (reader.node, mixer is not None, is_shrunk)) not in seen:
                     seen.add(key)
-                    queue.append(_Carrier(reader, mixer, is_shrunk))
+                    queue.append(_Carrier(reader, mixer, is_shrunk, is_glance))
             if not is_used:
-                spread.ends.append(End(Fate.KEPT, carrier.execution, carrier.mixer))
+                spread.ends.append(
+                    End(Fate.KEPT, carrier.execution, carrier.mixer, carrier.is_glance)
+                )
         if state := _on_cycle(edges):
             spread.ends.append(End(Fate.FED_BACK, spread.carriers[state], mixers[state]))
         return spread
 
+    def _is_no_read(self, node: Node, is_glance: bool) -> bool:
+        if node.kind == "final" or ops.is_a(node, "layout"):
+            return True
+        statement = self._lineage.statement(node) if is_glance else None
+        is_seen = ops.is_a(node, "plot", "sink") or (statement and statement.value != "dropped")
+        return is_glance and not is_seen
+
     def _fate(
-        self, origin: Origin, carrier: _Carrier, event: Event, position: int, goes_on: bool
+        self, origin: Origin, carrier: _Carrier, event: Event, position: int, is_glance: bool
     ) -> Fate | None:
         reader, kind = event.execution, origin.kind
         node, op = reader.node, ops.operation(reader.node)
@@ -153,45 +161,88 @@ class Paths:
             return Fate.HANDLED
         if kind == "inf" and "nan" in event.details["made"]:
             return Fate.BECAME_NAN
-        if goes_on:
+        if kind in event.details["passes"][position]:
             return None
         if any(t.health is None and "float" in t.dtype for t in reader.outputs):
             return Fate.SHOWN  # its result was not checked
-        if op in _TESTS or (op in ("Equal", "NotEqual") and _compares_with_itself(reader)):
-            is_handled = self.choosers(node) or self._recovers(node, kind)
+        is_itself = op in ("Equal", "NotEqual") and _compares_with_itself(reader)
+        if is_itself or ops.is_a(node, "finite_test"):
+            is_handled = self.choosers(node) or (not is_glance and self._recovers(node, kind))
             return Fate.HANDLED if is_handled else Fate.TESTED
         if op in ops.COMPARISONS:
             return Fate.COMPARED
-        if _is_part_target(reader, position) or op in _OVERWRITERS or "where" in node.keywords:
+        if _is_part_target(reader, position) or op == "Assign" or "where" in node.keywords:
             return Fate.DISCARDED
-        if op in _DROPPERS:
+        if ops.is_a(node, "selection", "choice"):
             is_slice = op in ("GetItem", "View", "Split", "Unpack") and not _is_masked(reader)
             return Fate.SLICED if is_slice else Fate.DISCARDED
+        if origin.way not in COMPUTED and not carrier.mixer and _takes_gaps(reader):
+            return Fate.HANDLED
         if kind == "inf" and (fate := _fate_of_inf(origin, carrier, event, position)):
             return fate
-        return Fate.HIDDEN if reader.outputs or op in _EXTREMES else Fate.SHOWN
+        is_hidden = (reader.outputs and not ops.is_a(node, "plot")) or ops.is_a(node, "extreme")
+        return Fate.HIDDEN if is_hidden else Fate.SHOWN
 
     def choosers(self, test: Node) -> list[Node]:
         """The ops that use the result of a test or a comparison to pick elements."""
         return [
             node
-            for node in self._lineage.downstream(test, _MASK_OPS | {"Select"})
-            if ops.operation(node) in _CHOOSERS
+            for node in self._lineage.downstream(test, _MASK_OPS)
+            if ops.is_a(node, "selection", "choice", "store")
+            or ops.operation(node) == "Mul"
             or _is_aware(node, "nan")
             or "where" in node.keywords
         ]
 
     def _recovers(self, test: Node, kind: str) -> bool:
         """Whether the program went on to test good values, as one that rejects a trial does."""
-        last = self._lineage.executions[test][-1]
-        return not any(kind in kinds_in(tensor.layout) for tensor in last.inputs)
+        last = self._lineage.last(test)
+        return last is not None and not any(kind in kinds_in(t.layout) for t in last.inputs)
+
+    def _mixes(self, event: Event, position: int, kind: str) -> bool:
+        """Whether bad elements make up more of an op's result than of its operand."""
+        reader = event.execution
+        operand = list(operands_in(reader.arguments))[position]
+        source = tensor_of(operand)
+        if ops.is_a(reader.node, *_LOCAL) or source.op_type == "sliding_window_view":
+            return False
+        result = next((t for t in reader.outputs if kind in kinds_in(t.layout)), None)
+        if result is None or count_of(result.health, kind) == result.size:
+            return True
+        if result.size == source.size and isinstance(operand, Rewritten):
+            return ops.is_a(reader.node, "product", "sum", "power")
+        return count_of(result.health, kind) * source.size > self._held(operand, kind) * result.size
+
+    def _held(self, operand: Operand | None, kind: str) -> int:
+        """How many such elements an array was given, by its op and by its writes since."""
+        count = 0
+        while isinstance(operand, Rewritten):
+            count += count_of(operand.write.health, kind)
+            write = self._lineage.maker(operand.write)
+            operand = target_of(write) if write else None
+        return count + (count_of(operand.health, kind) if operand else 0)
+
+
+def _is_meant(fate: Fate, event: Event) -> bool:
+    """Whether a glance leaves bad values out on purpose, and so is a use of their array."""
+    reader = event.execution
+    is_gone = not any(event.details["reads"])
+    return fate is Fate.HANDLED or (fate is Fate.DISCARDED and (is_gone or _is_masked(reader)))
+
+
+def _takes_gaps(reader: Execution) -> bool:
+    """Whether a library's result is whole, or a plot has something to show beside the gaps."""
+    if ops.is_a(reader.node, "plot"):
+        return not any(t.health and t.health.bad == t.size > 1 for t in reader.inputs)
+    is_finite = reader.outputs and not any(any(t.layout[3:]) for t in reader.outputs)
+    return bool(ops.library_of(reader.node) and is_finite)
 
 
 def _fate_of_inf(origin: Origin, carrier: _Carrier, event: Event, position: int) -> Fate | None:
     reader, op = event.execution, ops.operation(event.execution.node)
     if origin.way is Way.POLE and _EDGES.get(op) == position:
         return Fate.ABSORBED  # an open-ended bin
-    if op in _RANKERS:
+    if ops.is_a(reader.node, "ranking"):
         above, below = event.details["infs"][position]
         if origin.way in COMPUTED and above + below == reader.inputs[position].size:
             return Fate.HIDDEN  # there is nothing else to choose
@@ -199,7 +250,7 @@ def _fate_of_inf(origin: Origin, carrier: _Carrier, event: Event, position: int)
             is_ranked = origin.way not in COMPUTED or origin.op == "Log" or origin.is_expected
             return Fate.DISCARDED if is_ranked else Fate.HIDDEN
         return Fate.HIDDEN if (above if op == "ArgMax" else below) else Fate.DISCARDED
-    if op in _EXTREMES:
+    if ops.is_a(reader.node, "extreme"):
         return Fate.DISCARDED
     if not reader.outputs or "int" in reader.outputs[0].dtype:
         return None if op == "Cast" or not reader.outputs else Fate.COMPARED
@@ -210,7 +261,7 @@ def _fate_of_inf(origin: Origin, carrier: _Carrier, event: Event, position: int)
     # x / inf is right only if the true divisor is beyond all measure. A sum of squares that is
     # just too large for its type is not.
     is_vast = origin.op in ops.EXPONENTIALS or origin.tensor.dtype == "float64"
-    is_division = op in ("RealDiv", "Reciprocal", "Rsqrt", "Pow")
+    is_division = op == "Pow" or ops.is_a(reader.node, "division")
     is_lost = carrier.is_shrunk or carrier.mixer or origin.op in ops.REDUCTIONS | ops.PRODUCTS
     return Fate.HIDDEN if is_division and (is_lost or not is_vast) else Fate.ABSORBED
 
@@ -223,42 +274,19 @@ def _wipes_the_rest(origin: Origin, carrier: _Carrier, reader: Execution, positi
 
 
 def _is_aware(node: Node, kind: str) -> bool:
-    op = ops.operation(node)
-    if (
-        op in _AWARE
-        or op == "nan_to_num"
-        or node.callee.startswith(("numpy.ma.", "sklearn.impute"))
-    ):
-        return True
     is_told = not {"nan_policy", "equal_nan"}.isdisjoint(node.keywords)
-    return kind == "nan" and (op.startswith("nan") or is_told)
-
-
-def _mixes(reader: Execution, position: int, kind: str) -> bool:
-    """Whether bad elements make up more of an op's result than of its operand."""
-    op, operand = ops.operation(reader.node), list(operands_in(reader.arguments))[position]
-    source = tensor_of(operand)
-    if op in _LOCAL or op.startswith("nan") or source.op_type == "sliding_window_view":
-        return False
-    result = next((t for t in reader.outputs if kind in kinds_in(t.layout)), None)
-    if result is None or count_of(result.health, kind) == result.size:
-        return True
-    if isinstance(operand, Rewritten):  # how many it held is not known
-        return result.size != source.size or op in ops.PRODUCTS | {"Cumsum", "Cumprod"}
-    return count_of(result.health, kind) * source.size > count_of(source.health, kind) * result.size
+    return ops.is_a(node, "guard") or (kind == "nan" and (is_told or ops.is_a(node, "skips_nan")))
 
 
 def _is_part_target(execution: Execution, position: int) -> bool:
     """Whether an operand is the array that a store writes part of."""
-    node = execution.node
-    if not (ops.is_store(node) or (ops.is_update(node) and len(execution.arguments) == 4)):
-        return False
-    return list(operands_in(execution.arguments))[position] is target_of(execution)
+    operand = list(operands_in(execution.arguments))[position]
+    return roles_of(execution).is_part and operand is target_of(execution)
 
 
 def _is_root(execution: Execution) -> bool:
     power = execution.arguments[-1] if ops.operation(execution.node) == "Pow" else None
-    return isinstance(power, float) and 0 < power < 1
+    return ops.is_a(execution.node, "compressing") or (isinstance(power, float) and 0 < power < 1)
 
 
 def _is_masked(selection: Execution) -> bool:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.elements import position_in_target
+from nbdebug.analysis.faults.facts import Fact
 from nbdebug.analysis.faults.lineage import (
     Lineage,
     data_arguments,
@@ -20,155 +24,198 @@ from nbdebug.analysis.faults.lineage import (
 )
 from nbdebug.analysis.faults.shapes import dtype_cause, gives, names_its_dtype, typer_of
 from nbdebug.analysis.findings import Finding, Severity
-from nbdebug.run.model import Event, Execution, Node, Tensor, operands_in
+from nbdebug.run.model import Execution, Node, Tensor, operands_in
 
-_MODULAR = ops.MOVES | ops.family("Add Sub Mul Neg Cast Sum Cumsum int uint8 uint16 uint32 uint64")
-
-
-def wrapped_integers(lineage: Lineage) -> Iterator[Finding]:
-    events = lineage.events("int_overflow")
-    wrapping = {event.execution.node: event.details["count"] for event in events}
-    told: set[Node] = set()
-    for event in events:
-        execution = event.execution
-        if execution.node not in told:
-            purpose = _purpose_of_wrap(lineage, event, wrapping)
-            through = _MODULAR | ops.BIT_OPS if purpose else None
-            told.update(lineage.downstream(execution.node, through))
-            yield _wrap_finding(lineage, event, purpose)
+# Their results are right modulo the type's range, if their operands are.
+_MODULAR = ops.MOVES | ops.members("conversion") | ops.members("sum")
+_MODULAR |= {"Add", "Sub", "Mul", "Neg", "int", "uint64"}
+_DIFFERENCES = ("Sub", "diff")
 
 
-def _purpose_of_wrap(lineage: Lineage, event: Event, wrapping: dict[Node, int]) -> str:
-    """Why wrapping round looks meant; nothing if it does not."""
-    execution, node = event.execution, event.execution.node
-    op, dtype = ops.operation(node), np.dtype(execution.outputs[0].dtype.removesuffix("_ref"))
-    if event.details["silenced"] and not ops.is_graph_node(node):
-        return "the program turned the overflow warning off"
-    if "." in event.details["exact"] and not any("int" in t.dtype for t in execution.inputs):
-        return ""  # a float that does not fit has no modular meaning
-    after, before = list(lineage.downstream(node, _MODULAR)), list(lineage.upstream(node, _MODULAR))
-    is_word = dtype.kind == "u" and dtype.itemsize >= 4
-    mixers = [*after, *(before if dtype.itemsize >= 4 or op == "Cast" else ())]
-    if any(_mixes_bits(lineage, each, is_word, each in after) for each in mixers):
-        return "it is part of a calculation on bits, as in a hash or a random generator"
-    if is_word and op == "Mul" and (node in after or _has_large_constant(execution)):
-        return "it multiplies a word by a constant, as a hash or a random generator does"
-    is_small = event.details.get("largest", math.inf) < np.iinfo(dtype).max / 4
-    if op in ("Sub", "diff") and dtype.kind == "u" and dtype.itemsize > 1 and is_small:
-        return "it gives the short step across the point where a counter rolled over"
-    readers = lineage.readers(node)
-    if readers and all(ops.operation(each) == "Select" for each in readers) and op == "Sub":
-        return "`where` chooses among the results"
-    signed = dtype.name.removeprefix("u")
-    if dtype.kind == "u" and readers and all(gives(each, signed) for each in readers):
-        return f"the result is read as {signed}, which undoes it"
-    later = {(ops.operation(each), wrapping[each]) for each in after if each in wrapping}
-    if op in ("Sub", "diff") and any(other == "Cumsum" for other, _ in later):
-        return "a running sum wraps it back"
-    if ({"Add": "Sub", "Sub": "Add"}.get(op), event.details["count"]) in later:
-        return "a later op wraps as many elements back"
-    if dtype.name == "uint64" and float(event.details["exact"]) > 0:
-        return "uint64 is the type of hashes, and rarely of counts"
-    return ""
+@dataclass(eq=False)
+class Wrap(Fact):
+    details: dict[str, Any]
 
+    @property
+    def op(self) -> str:
+        return ops.operation(self.node)
 
-def _mixes_bits(lineage: Lineage, node: Node, is_word: bool, is_after: bool) -> bool:
-    op, execution = ops.operation(node), lineage.first(node)
-    if execution is None or not execution.outputs or "int" not in execution.outputs[0].dtype:
-        return False
-    if op != "FloorMod":
-        # `(a + b) >> 1` is an average, and its sum must not wrap.
-        return op in ops.BIT_OPS and (op != "RightShift" or is_word or _last(execution) > 2)
-    modulus = _last(execution)
-    return is_after and (is_word or (modulus > 0 and not modulus & (modulus - 1)))
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.execution.outputs[0].dtype.removesuffix("_ref"))
 
+    @property
+    def is_word(self) -> bool:
+        return _is_word(self.dtype.name)
 
-def _last(execution: Execution) -> int:
-    """The last operand, if it is one integer; else 0."""
-    value = data_arguments(execution)[-1]
-    array = np.asarray(tensor_of(value).value if is_operand(value) else value)
-    return int(array) if array.ndim == 0 and array.dtype.kind in "iu" else 0
+    @property
+    def is_too_large(self) -> bool:
+        """As opposed to negative."""
+        return float(self.details["exact"]) > 0
 
+    @cached_property
+    def is_modular(self) -> bool:
+        """A float that does not fit has no modular meaning."""
+        has_integers = any("int" in tensor.dtype for tensor in self.execution.inputs)
+        return has_integers or "." not in self.details["exact"]
 
-def _has_large_constant(execution: Execution) -> bool:
-    factors = [tensor_of(a).value if is_operand(a) else a for a in data_arguments(execution)]
-    scalars = [int(f) for f in factors if f is not None and np.ndim(f) == 0]
-    return any(factor > 1 << 16 and factor % 2 for factor in scalars)
+    @cached_property
+    def after(self) -> list[Node]:
+        """The ops that get the wrapped value, before anything but modular arithmetic does."""
+        return self.lineage.used_by(self.node, _MODULAR) if self.is_modular else []
 
+    def is_silenced(self) -> bool:
+        return self.details["silenced"] and not ops.is_graph_node(self.node)
 
-def _wrap_finding(lineage: Lineage, event: Event, purpose: str) -> Finding:
-    execution, details = event.execution, event.details
-    result = execution.outputs[0]
-    limits = np.iinfo(result.dtype.removesuffix("_ref"))
-    exact = float(details["exact"])
-    true_value = f"{exact:.0f}" if exact.is_integer() and abs(exact) < 2**53 else f"{exact:.6g}"
-    became = "" if details["stored"] is None else f" and became {details['stored']}"
-    message = (
-        f"{words.code(execution.node)} should be {true_value}, which is outside "
-        f"{limits.dtype}'s range of {limits.min} to {limits.max}{became}."
-    )
-    source = typer_of(lineage, tensor_of(target_of(execution) or result))
-    is_conversion = not any(each.dtype == result.dtype for each in _read(execution))
-    remedy = "Convert to a wider signed type or to float first, as in `x.astype(np.int64)`."
-    if is_conversion:
-        remedy = f"Clip to {limits.min} to {limits.max} first, or use a wider type."
-    elif limits.bits == 64 and exact > 0:
-        remedy = "Use floats, or Python's own integers, which have no limit."
-    is_word = limits.kind == "u" and limits.bits >= 32 and exact > 0
-    severity: Severity = "note" if purpose else "warning" if is_word else "fault"
-    values = zip(data_arguments(execution), details.get("operands", ()), strict=False)
-    return finding_at(
-        result,
-        severity,
-        "int_overflow",
-        message + (f" That looks deliberate: {purpose}." if purpose else ""),
-        title=f"{limits.dtype} wraps round: {words.code(execution.node)}{words.when(execution)}",
-        remedy="" if purpose else remedy,
-        count=details["count"],
-        first_index=tuple(details["first"]),
-        operands=tuple((words.label(execution, a), str(v)) for a, v in values if is_operand(a)),
-        causes=() if source is result else (dtype_cause(source),),
-    )
+    def is_among_bit_ops(self) -> bool:
+        looks_back = self.is_modular and (self.dtype.itemsize >= 4 or self.op == "Cast")
+        before = self.lineage.upstream(self.node, _MODULAR) if looks_back else ()
+        mixers = [*self.after, *(node for node in before if not ops.is_a(node, "division"))]
+        return any(_mixes_bits(self.lineage, node) for node in mixers)
 
+    def is_multiplied_word(self) -> bool:
+        factors = [_integer(each) for each in data_arguments(self.execution)]
+        is_hash = self.node in self.after or any(f > 1 << 16 and f % 2 for f in factors)
+        return self.is_word and self.op == "Mul" and is_hash
 
-def _read(execution: Execution) -> list[Tensor]:
-    return [tensor_of(operand) for operand in operands_in(data_arguments(execution))]
+    def is_short_step(self) -> bool:
+        is_small = self.details.get("largest", math.inf) < np.iinfo(self.dtype).max / 4
+        is_counter = self.dtype.kind == "u" and self.dtype.itemsize > 1
+        return self.op in _DIFFERENCES and is_counter and is_small
 
+    def is_chosen_from(self) -> bool:
+        uses = {ops.operation(each) for each in self.lineage.uses(self.node)}
+        return self.op == "Sub" and uses == {"Select"}
 
-def truncated_floats(lineage: Lineage) -> Iterator[Finding]:
-    told: set[Node] = set()
-    for event in lineage.events("truncation"):
-        execution, details = event.execution, event.details
-        result = execution.outputs[0]
-        source = typer_of(lineage, tensor_of(target_of(execution) or execution.inputs[0]))
-        if source.node in told:
-            continue
-        told.add(source.node)
-        stored = "" if details["stored"] is None else f" as {details['stored']}"
-        yield finding_at(
+    def is_read_as_signed(self) -> bool:
+        uses, signed = self.lineage.uses(self.node), self.dtype.name.removeprefix("u")
+        return self.dtype.kind == "u" and bool(uses) and all(gives(use, signed) for use in uses)
+
+    def is_wrapped_back(self) -> bool:
+        later = {
+            (ops.operation(event.execution.node), event.details["count"])
+            for event in self.lineage.events("int_overflow")
+            if event.execution.node in self.after
+        }
+        is_summed = self.op in _DIFFERENCES and any(op == "Cumsum" for op, _ in later)
+        opposite = {"Add": "Sub", "Sub": "Add"}.get(self.op)
+        return is_summed or (opposite, self.details["count"]) in later
+
+    def explains(self, severity: Severity) -> Iterable[object]:
+        through = _MODULAR | ops.BIT_OPS if severity == "note" else None
+        return self.lineage.downstream(self.node, through)
+
+    def finding(self, severity: Severity) -> Finding:
+        execution, details, limits = self.execution, self.details, np.iinfo(self.dtype)
+        result, exact = execution.outputs[0], float(details["exact"])
+        true_value = f"{exact:.0f}" if exact.is_integer() and abs(exact) < 2**53 else f"{exact:.6g}"
+        became = "" if details["stored"] is None else f" and became {details['stored']}"
+        source = typer_of(self.lineage, tensor_of(target_of(execution) or result))
+        read = map(tensor_of, operands_in(data_arguments(execution)))
+        remedy = "Convert to a wider signed type or to float first, as in `x.astype(np.int64)`."
+        if not any(each.dtype == result.dtype for each in read):
+            remedy = f"Clip to {limits.min} to {limits.max} first, or use a wider type."
+        elif limits.bits == 64 and exact > 0:
+            remedy = "Use floats, or Python's own integers, which have no limit."
+        values = zip(data_arguments(execution), details.get("operands", ()), strict=False)
+        return finding_at(
             result,
-            _severity_of_truncation(lineage, event, source),
-            "truncation",
-            f"{details['exact']} is stored{stored}: the array is {result.dtype}, a type that it "
-            f"got from {words.code(source.node)} on {lineage.line_of(source.node, result.node)}.",
-            title=f"A float is truncated to {result.dtype}{words.when(execution)}",
-            remedy="Create the array with `dtype=float`, or round the value if that is meant.",
+            severity,
+            "int_overflow",
+            f"{words.code(self.node)} should be {true_value}, which is outside "
+            f"{limits.dtype}'s range of {limits.min} to {limits.max}{became}.",
+            title=f"{limits.dtype} wraps round: {words.code(self.node)}{words.when(execution)}",
+            remedy=remedy,
             count=details["count"],
-            first_index=position_in_target(execution, tuple(details["first"])),
-            causes=(dtype_cause(source),),
+            first_index=tuple(details["first"]),
+            operands=tuple((words.label(execution, a), str(v)) for a, v in values if is_operand(a)),
+            causes=() if source is result else (dtype_cause(source),),
         )
 
 
-def _severity_of_truncation(lineage: Lineage, event: Event, source: Tensor) -> Severity:
-    node, dtype = event.execution.node, event.execution.outputs[0].dtype
-    for reader in lineage.downstream(node, ops.MOVES):
-        indices = (execution := lineage.first(reader)) and execution.arguments[1:2]
-        used = [tensor_of(operand).node for operand in operands_in(indices or ())]
-        is_ours = any(each is source.node or node in lineage.producers(each) for each in used)
-        if ops.operation(reader) in ("GetItem", "SetItem") and is_ours:
-            return "note"  # positions, for which rounding down is the usual thing
-    if dtype.endswith(("int8", "int16")):
-        # Pixels and samples are quantised on purpose, unless nothing is left of them.
-        is_wiped = event.details["largest"] <= 1 and event.details["count"] > 4
-        return "warning" if is_wiped else "note"
-    return "warning" if names_its_dtype(source.node) else "fault"
+@dataclass(eq=False)
+class Truncation(Fact):
+    details: dict[str, Any]
+
+    @cached_property
+    def source(self) -> Tensor:
+        """Where the array got its integer type."""
+        target = target_of(self.execution) or self.execution.inputs[0]
+        return typer_of(self.lineage, tensor_of(target))
+
+    def is_used_as_index(self) -> bool:
+        uses = self.lineage.downstream(self.node, ops.MOVES)
+        indices = (index for use in uses for index in _indices(self.lineage, use))
+        return any(n is self.source.node or self.node in self.lineage.producers(n) for n in indices)
+
+    def is_narrow(self) -> bool:
+        return self.execution.outputs[0].dtype.endswith(("int8", "int16"))
+
+    def is_quantised(self) -> bool:
+        is_wiped = self.details["largest"] <= 1 and self.details["count"] > 4
+        return self.is_narrow() and not is_wiped
+
+    def has_chosen_dtype(self) -> bool:
+        return self.is_narrow() or names_its_dtype(self.source.node)
+
+    def subjects(self) -> set[object]:
+        return {self.source.node}
+
+    def explains(self, severity: Severity) -> Iterable[object]:
+        return self.subjects()
+
+    def finding(self, severity: Severity) -> Finding:
+        result, details, source = self.execution.outputs[0], self.details, self.source.node
+        stored = "" if details["stored"] is None else f" as {details['stored']}"
+        return finding_at(
+            result,
+            severity,
+            "truncation",
+            f"{details['exact']} is stored{stored}: the array is {result.dtype}, a type that it "
+            f"got from {words.code(source)} on {self.lineage.line_of(source, self.node)}.",
+            title=f"A float is truncated to {result.dtype}{words.when(self.execution)}",
+            remedy="Create the array with `dtype=float`, or round the value if that is meant.",
+            count=details["count"],
+            first_index=position_in_target(self.execution, tuple(details["first"])),
+            causes=(words.told(dtype_cause(self.source)),),
+        )
+
+
+def wrapped_integers(lineage: Lineage) -> Iterator[Fact]:
+    return (Wrap(lineage, e.execution, e.details) for e in lineage.events("int_overflow"))
+
+
+def truncated_floats(lineage: Lineage) -> Iterator[Fact]:
+    return (Truncation(lineage, e.execution, e.details) for e in lineage.events("truncation"))
+
+
+def _is_word(dtype: str) -> bool:
+    return dtype.startswith(("uint32", "uint64"))
+
+
+def _mixes_bits(lineage: Lineage, node: Node) -> bool:
+    op, execution = ops.operation(node), lineage.first(node)
+    if execution is None or not execution.outputs or "int" not in execution.outputs[0].dtype:
+        return False
+    is_word = _is_word(execution.outputs[0].dtype)
+    last = _integer(next(reversed(data_arguments(execution)), None))
+    is_binary = last > 0 and not last & (last - 1)
+    if op in ("RightShift", "right_shift") or (op == "FloorDiv" and is_binary):
+        # It is a division, whose numerator must not wrap, unless the top bits pick from a table.
+        return is_word or any(node in _indices(lineage, each) for each in lineage.readers(node))
+    return op in ops.BIT_OPS or (op == "FloorMod" and (is_word or is_binary))
+
+
+def _indices(lineage: Lineage, node: Node) -> list[Node]:
+    """The producers of a subscript's index."""
+    first: Execution | None = lineage.first(node)
+    if first is None or ops.operation(node) not in ("GetItem", "SetItem"):
+        return []
+    return [tensor_of(operand).node for operand in operands_in(first.arguments[1:2])]
+
+
+def _integer(argument: Any) -> int:
+    """0 unless it is one integer."""
+    value = tensor_of(argument).value if is_operand(argument) else argument
+    array = np.asarray(value if isinstance(value, int | np.ndarray | np.integer) else 0)
+    return int(array) if array.ndim == 0 and array.dtype.kind in "iu" else 0

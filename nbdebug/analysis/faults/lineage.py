@@ -8,12 +8,19 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from nbdebug import ops
+from nbdebug.analysis.faults.statements import Statement, statement_of
 from nbdebug.analysis.findings import Finding, Severity
-from nbdebug.analysis.speed.flow import Flow
+from nbdebug.analysis.speed.flow import Flow, may_write
 from nbdebug.run.model import Argument, Event, Execution, Node, Rewritten, Tensor
+from nbdebug.run.run import Run
 
 Operand: TypeAlias = Tensor | Rewritten
-_WRITERS = ops.family("fill sort shuffle copyto fill_diagonal add.at")
+# The ops with which people look at a value.
+_LOOKING = (
+    *("comparison", "finite_test", "layout", "logical", "ranking", "reduction", "reshape"),
+    *("selection", "sink", "skips_nan", "statistic"),
+)
+_ALSO_LOOKING = ("Abs", "Round", "round", "Transpose", "tolist", "format", "repr", "str", "int")
 _LONGEST_CHAIN = 5_000
 
 
@@ -27,30 +34,18 @@ def is_operand(argument: Argument) -> bool:
 
 def data_arguments(execution: Execution) -> tuple[Argument, ...]:
     """The arguments that the result is made of: not a store's target and index, nor keywords."""
-    node, arguments = execution.node, execution.arguments
-    if ops.is_store(node):
-        return arguments[2:]
-    return (
-        arguments[:2] if ops.is_update(node) else arguments[: len(arguments) - len(node.keywords)]
-    )
+    return execution.arguments[roles_of(execution).data]
 
 
-def may_write(node: Node) -> bool:
-    is_statement = ops.is_store(node) or ops.is_update(node)
-    return is_statement or "out" in node.keywords or node.op_type in _WRITERS
+def roles_of(execution: Execution) -> ops.Roles:
+    return ops.roles(execution.node, execution.arguments)
 
 
 def target_of(execution: Execution) -> Operand | None:
     """The array that a store, an update or a call with `out` wrote to."""
-    node, arguments = execution.node, execution.arguments
-    if not may_write(node) or not arguments:
-        return None
-    if "out" in node.keywords:
-        target = keyword(execution, "out")
-    else:
-        target = arguments[2 if ops.is_update(node) and len(arguments) == 4 else 0]
-    is_copy = node.op_type in _WRITERS and execution.allocated_bytes  # `np.sort`, not `a.sort`
-    return target if is_operand(target) and tensor_of(target).shape and not is_copy else None
+    at = roles_of(execution).target if may_write(execution.node) else None
+    target = None if at is None else execution.arguments[at]
+    return target if target and is_operand(target) and tensor_of(target).shape else None
 
 
 def keyword(execution: Execution, name: str, position: int | None = None) -> Argument:
@@ -62,6 +57,10 @@ def keyword(execution: Execution, name: str, position: int | None = None) -> Arg
 
 
 class Lineage(Flow):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._statements: dict[Node, Statement | None] = {}
+
     def events(self, kind: str) -> list[Event]:
         return [event for event in self.run.events if event.kind == kind]
 
@@ -81,6 +80,40 @@ class Lineage(Flow):
 
     def readers(self, node: Node) -> list[Node]:
         return self.consumers.get(node, [])
+
+    def statement(self, node: Node) -> Statement | None:
+        if node not in self._statements:
+            source = self.run.sources.get(node.span.file) if node.span else None
+            self._statements[node] = statement_of(node, source)
+        return self._statements[node]
+
+    def is_same_statement(self, first: Node, second: Node) -> bool:
+        one, other = self.statement(first), self.statement(second)
+        return one.place == other.place if one and other else f"{first.name}:0" in second.inputs
+
+    def is_glance(self, node: Node, at: Node | None = None) -> bool:
+        """Whether an op only looks at a value, as in `print(x.min())`, or draws it.
+
+        A look in the statement that made the value, `at`, is that statement's own result.
+        """
+        is_plot = ops.is_a(node, "plot")
+        if not (is_plot or _may_look(node)) or (at and self.is_same_statement(at, node)):
+            return False
+        if is_plot:
+            return True
+        statement = self.statement(node)
+        if statement is None or statement.value == "used":
+            return False
+        rest = [each for each in self.downstream(node) if self.is_same_statement(node, each)]
+        ends = [each.span[3:] for each in (node, *rest) if each.span]
+        return all(map(_may_look, rest)) and (statement.call is None or statement.call in ends)
+
+    def uses(self, node: Node) -> list[Node]:
+        """Its readers, but for glances. Only these are evidence of what the program means."""
+        return [each for each in self.readers(node) if not self.is_glance(each, node)]
+
+    def used_by(self, node: Node, through: Collection[str] | None = None) -> list[Node]:
+        return list(_walk(node, self.uses, through))
 
     def downstream(self, node: Node, through: Collection[str] | None = None) -> Iterator[Node]:
         """Nodes that read this one's result, directly or by way of ops of the given types."""
@@ -110,6 +143,11 @@ class Lineage(Flow):
         source = self.run.sources.get(node.span.file)
         elsewhere = source is not None and here is not None and here.file != node.span.file
         return f"line {node.span.line}" + (f" of {source.label}" if source and elsewhere else "")
+
+
+def _may_look(node: Node) -> bool:
+    is_listed = ops.is_a(node, *_LOOKING) or ops.operation(node) in _ALSO_LOOKING
+    return is_listed and not (may_write(node) or ops.is_graph_node(node) or ops.is_a(node, "plot"))
 
 
 def finding_at(

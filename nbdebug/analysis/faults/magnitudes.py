@@ -3,43 +3,97 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.causes import SMALLER_STEPS, STAY_IN_LOGS
+from nbdebug.analysis.faults.facts import Fact
 from nbdebug.analysis.faults.lineage import Lineage, data_arguments, finding_at, tensor_of
-from nbdebug.analysis.faults.trends import Ramp, ramp, widest_move
+from nbdebug.analysis.faults.trends import Ramp, ramp, widest_moves
 from nbdebug.analysis.findings import Finding, Severity
+from nbdebug.analysis.speed.calls import size_of
 from nbdebug.run.checks.operands import first_index
 from nbdebug.run.model import Execution, Node, Tensor, operands_in
 
-_DECADES = 4  # of growth or decay, below which nothing is said
-_LARGE = 1e5  # growth out of rounding noise is not an explosion
+_DECADES = 4  # of decay, or of growth across layers, below which nothing is said
+_FEWEST_DECADES = 2  # of a loop's growth, if it goes on undiminished
+_UNDIMINISHED = 0.8  # of its mean pace
+_LARGE = 1e5  # a norm that no rounding noise or small start explains
+_LARGE_ELEMENT = 30  # the root mean square at which an undiminished rise counts
 _DECADES_IF_POSITIVE = 15  # populations and interest grow by design
 _FEWEST_LAYERS = 4
+_FEWEST_STEPS = 8
 _LONGEST_LAYER = 12  # ops
-_SCALINGS = (
-    ops.PRODUCTS | ops.ACTIVATIONS | ops.MOVES | ops.family("Mul RealDiv Neg Select Sum Cast")
-)
-_SCALINGS |= ops.family("SigmoidGrad TanhGrad ReluGrad")
+_SCALINGS = ops.PRODUCTS | ops.ACTIVATIONS | ops.MOVES
+_SCALINGS |= {"Mul", "RealDiv", "Neg", "Select", "Sum", "Cast"}
+_SCALINGS |= {"SigmoidGrad", "TanhGrad", "ReluGrad"}
 _RESCALE = "Scale each layer's weights by about `1 / sqrt(fan_in)`, or normalise between layers."
 
 
-def runaway_values(lineage: Lineage) -> Iterator[Finding]:
+@dataclass(eq=False)
+class Growth(Fact):
+    """A loop's state that grows by a steady factor."""
+
+    worst = "warning"
+
+    rise: Ramp
+
+    @cached_property
+    def near_peak(self) -> list[Tensor]:
+        kept = _kept_in(self.lineage, self.rise)
+        return kept[len(kept) // 2 :: len(kept) // 32 | 1] + kept[-2:]
+
+    @cached_property
+    def is_layers(self) -> bool:
+        near = self.near_peak
+        return _is_layers(self.lineage, _cycle(self.lineage, near[-1]) if near else [])
+
+    def keeps_its_sign(self) -> bool:
+        is_array = any(tensor.size > 1 for tensor in self.near_peak)
+        is_vast = self.rise.decades >= _DECADES_IF_POSITIVE and is_array
+        return not (self.is_layers or is_vast or _is_signed(self.near_peak))
+
+    def is_escaping(self) -> bool:
+        """Whether each element is iterated by itself, and the program asks which ran away."""
+        stages = self.lineage.used_by(self.node, ops.ELEMENTWISE - ops.COMPARISONS)
+        tests = (node.signatures[0].outputs for node in stages if ops.is_a(node, "comparison"))
+        is_alone = self.node in stages and not any(ops.is_a(node, "product") for node in stages)
+        return is_alone and any(size_of(mask) > 1 for masks in tests for mask in masks)
+
+    def explains(self, severity: Severity) -> Iterable[object]:
+        return *self.lineage.downstream(self.node), *self.lineage.upstream(self.node)
+
+    def finding(self, severity: Severity) -> Finding:
+        return finding_at(
+            self.rise.start(self.lineage),
+            severity,
+            "exploding",
+            self.rise.sentence(),
+            title=f"Values explode in {words.code(self.node)}",
+            remedy=_RESCALE if self.is_layers else SMALLER_STEPS,
+            evidence=self.rise.evidence(),
+        )
+
+
+def runaway_values(lineage: Lineage) -> Iterator[Fact | Finding]:
     repeated = [node for node in lineage.run.nodes.values() if len(node.trend) > _FEWEST_LAYERS]
-    for rule, direction in ((_exploding, 1), (_vanishing, -1)):
-        moving = [n for n in repeated if widest_move(lineage, n, direction) >= 10**_DECADES]
-        cyclic = lineage.on_cycles(repeated) if moving else set()
-        # The node that hands its value to the next pass comes last, and is the one to name.
-        state = [node for node in reversed(moving) if node in cyclic or _is_variable(node)]
-        covered: set[Node] = set()
-        for node in sorted(state, key=lambda node: ops.operation(node) in ops.MOVES):
-            if node not in covered and (finding := rule(lineage, node)):
-                covered.update(lineage.downstream(node), lineage.upstream(node))
-                yield finding
+    cyclic = lineage.on_cycles(repeated)
+    # The node that hands its value to the next pass comes last, and is the one to name.
+    state = [node for node in reversed(repeated) if node in cyclic or _is_variable(node)]
+    state.sort(key=lambda node: ops.operation(node) in ops.MOVES)
+    moves = {node: widest_moves(lineage, node) for node in state}
+    rising = (node for node in state if moves[node][0] >= 10**_FEWEST_DECADES)
+    yield from filter(None, (_growth(lineage, node) for node in rising))
+    covered: set[Node] = set()
+    for node in (node for node in state if moves[node][1] >= 10**_DECADES):
+        if node not in covered and (finding := _vanishing(lineage, node)):
+            covered.update(lineage.downstream(node), lineage.upstream(node))
+            yield finding
     yield from _across_layers(lineage)
     yield from _underflowing_products(lineage)
 
@@ -48,36 +102,28 @@ def _is_variable(node: Node) -> bool:
     return node.kind == "variable" or node.op_type == "ReadVariableOp"
 
 
-def _exploding(lineage: Lineage, node: Node) -> Finding | None:
+def _growth(lineage: Lineage, node: Node) -> Growth | None:
+    last = lineage.last(node)
+    if last is None or not last.outputs:
+        return None
+    least = _LARGE_ELEMENT * math.sqrt(last.outputs[0].size)
+    if max(last.outputs[0].norm or 0, *(point.norm for point in node.trend)) < min(least, _LARGE):
+        return None
     rise = ramp(lineage, node, 1)
-    if not rise or rise.decades < _DECADES or rise.points[-1].norm < _LARGE:
+    if not rise or len(rise.points) < _FEWEST_LAYERS:
         return None
-    if len(rise.points) < _FEWEST_LAYERS:
-        return None
-    kept = _kept_in(lineage, rise)
-    near_peak = kept[len(kept) // 2 :: len(kept) // 32 | 1] + kept[-2:]
-    path = _cycle(lineage, near_peak[-1]) if near_peak else []
-    is_layers = _is_layers(lineage, path)
-    is_vast = rise.decades >= _DECADES_IF_POSITIVE and any(t.size > 1 for t in near_peak)
-    is_wrong = (is_layers or is_vast or _is_signed(near_peak)) and not _is_escaping(lineage, node)
-    severity: Severity = "warning" if is_wrong else "note"
-    return finding_at(
-        rise.start(lineage),
-        severity,
-        "exploding",
-        rise.sentence(),
-        title=f"Values explode in {words.code(node)}",
-        remedy=_RESCALE if is_layers else SMALLER_STEPS if severity == "warning" else "",
-        evidence=rise.evidence(),
+    peak = rise.points[-1]
+    is_large = rise.decades >= _DECADES and peak.norm >= _LARGE
+    # A smaller rise must be measured from the start, and still be going when the loop ends.
+    start = next((point.norm for point in node.trend if point.norm), peak.norm)
+    is_under_way = (
+        peak.norm >= max(least, min(start, peak.norm) * 10**_FEWEST_DECADES)
+        and len(rise.points) >= _FEWEST_STEPS
+        and peak.execution_index >= 0.9 * last.index
+        and rise.decades >= _FEWEST_DECADES
+        and rise.is_geometric(_UNDIMINISHED)
     )
-
-
-def _is_escaping(lineage: Lineage, node: Node) -> bool:
-    """Whether each element is iterated by itself, and the program asks which of them ran away."""
-    stages = list(lineage.downstream(node, ops.ELEMENTWISE - ops.COMPARISONS))
-    tests = (lineage.outputs(n)[:1] for n in stages if ops.operation(n) in ops.COMPARISONS)
-    is_alone = node in stages and all(ops.operation(n) not in ops.PRODUCTS for n in stages)
-    return is_alone and any(mask.size > 1 for masks in tests for mask in masks)
+    return Growth(lineage, last, rise) if is_large or is_under_way else None
 
 
 def _vanishing(lineage: Lineage, node: Node) -> Finding | None:
@@ -180,7 +226,9 @@ def _across_layers(lineage: Lineage) -> Iterator[Finding]:
     if len(products) < _FEWEST_LAYERS:
         return
     # Their last results are judged, since training may have mended a poor start.
-    outputs = [t for node in products for t in lineage.outputs(node)[-1:] if t.norm]
+    outputs = [t for last in map(lineage.last, products) if last for t in last.outputs if t.norm]
+    if all(abs(_level(tensor)) <= 3 for tensor in outputs):
+        return
     chains: dict[tuple[Tensor, int], tuple[Tensor, int]] = {}  # the first layer, and how many
     for tensor in sorted(outputs, key=lambda t: t.execution_id):
         before = _previous_layer(lineage, tensor)

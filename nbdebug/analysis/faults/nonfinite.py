@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nbdebug import ops
 from nbdebug.analysis.faults import reasons, words
@@ -12,20 +12,23 @@ from nbdebug.analysis.faults.fates import Fate, Paths
 from nbdebug.analysis.faults.judging import Judgement, judge
 from nbdebug.analysis.faults.lineage import Lineage, finding_at
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way, contacts, origins_in
-from nbdebug.analysis.findings import SEVERITIES, Finding, Severity
+from nbdebug.analysis.findings import SEVERITIES, Finding
 from nbdebug.run.model import Node
 
 _MOST_NOTES = 20
+_MOST_PLACES = 5
 _EFFORT_EACH = 10  # visits to each edge, after which only a new kind of trouble is followed
 _GRADIENT = "`where` guards the value but not its gradient: make the operand safe before the op."
 # A bad value that left the recorded ops may come back in any of these ways.
-_RETURNS = (Way.STORED, Way.COLLECTED, Way.FED, Way.LOADED, Way.WRITTEN)
+_RETURNS = (Way.STORED, Way.PYTHON, Way.FED, Way.LOADED, Way.WRITTEN)
 
 
 @dataclass
 class _Fault:
     members: list[Judgement] = field(default_factory=list)
     reached: set[Node] = field(default_factory=set)  # every node that its results can affect
+    infs: set[Node] = field(default_factory=set)  # the origins of those that became its NaNs
+    outbreaks: dict[object, Origin] = field(default_factory=dict)  # where they did, by place
 
 
 def bad_values(lineage: Lineage) -> Iterator[Finding]:
@@ -37,7 +40,7 @@ def bad_values(lineage: Lineage) -> Iterator[Finding]:
     for judgement in judgements:
         if judgement.severity != "note":
             _file(lineage, faults, judgement, parents.get(judgement.origin.node, []))
-    findings = [_fault_finding(fault, parents) for fault in faults]
+    findings = _one_a_root([_fault_finding(fault, parents) for fault in faults])
     yield from sorted(findings, key=lambda finding: finding.kind != "nan")
     spoiled = {node for fault in faults for node in fault.reached}
     spoiled.update(
@@ -65,14 +68,15 @@ def _judge_all(
     for origin in sorted(origins, key=lambda o: (o.kind == "nan", o.way is Way.WRITTEN)):
         place = origin.node.span or origin.op, origin.kind
         is_spare = origin.way is Way.WRITTEN or not settled.isdisjoint({place, origin.kind})
-        if (origin.node, origin.kind) in judged or (effort < 0 and is_spare):
+        is_glance = origin.kind == "nan" and origin.node in paths.glance_nans
+        if (origin.node, origin.kind) in judged or is_glance or (effort < 0 and is_spare):
             continue
         sources = parents.get(origin.node, [])
         from_marker = bool(sources) and all(source.way is Way.WRITTEN for source in sources)
         judgement = judged[origin.node, origin.kind] = judge(paths, origin, explained, from_marker)
         effort -= len(judgement.spread.carriers)
         settled.update([place] if judgement.severity == "note" else [place, origin.kind])
-        is_own = origin.way not in (Way.STORED, Way.COLLECTED)
+        is_own = origin.way not in (Way.STORED, Way.PYTHON)
         if judgement.severity != "note" and origin.kind == "nan" and is_own:
             explained.update(judgement.spread.carriers)
             explained.update(end.execution.node for end in judgement.spread.ends)
@@ -82,12 +86,16 @@ def _judge_all(
 
 
 def _file(lineage: Lineage, faults: list[_Fault], new: Judgement, parents: list[Origin]) -> None:
-    fault = next(
-        (f for f in faults if any(_belongs(f, each) for each in (new.origin, *parents))), None
-    )
-    if fault is None:
+    sources = {parent.node for parent in parents}
+    for fault in faults:
+        if sources & fault.infs or any(_belongs(fault, each) for each in (new.origin, *parents)):
+            break
+    else:
         faults.append(fault := _Fault())
+    if new.origin.kind == "nan" and new.origin.node not in fault.reached and parents:
+        fault.outbreaks.setdefault(new.origin.node.span or new.origin.node, new.origin)
     fault.members.append(new)
+    fault.infs |= sources
     if new.origin.node not in fault.reached:
         fault.reached.update([new.origin.node, *lineage.downstream(new.origin.node)])
     fault.reached.update(new.spread.carriers)
@@ -103,7 +111,8 @@ def _belongs(fault: _Fault, origin: Origin) -> bool:
         return True
     if origin.way in _RETURNS:
         is_file = origin.way is Way.LOADED and origin.node.callee.startswith("numpy.")
-        return not is_file and any(m.origin.kind == origin.kind for m in fault.members)
+        is_alike = any(member.origin.kind == origin.kind for member in fault.members)
+        return not is_file and (is_alike or origin.way is Way.PYTHON)
     # When a loop diverges, one op after another overflows.
     is_same_loop = origin.execution.loop and origin.execution.loop is first.origin.execution.loop
     return bool(is_same_loop) and origin.way is first.origin.way is Way.OVERFLOW
@@ -111,50 +120,82 @@ def _belongs(fault: _Fault, origin: Origin) -> bool:
 
 def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
     first = fault.members[0]
-    head = next((member for member in fault.members if member.origin.kind == "nan"), first)
-    origin = head.origin
-    story = story_of(origin, parents.get(origin.node, []))
+    nans = (m for m in fault.members if m.origin.kind == "nan" and m.origin.way in COMPUTED)
+    head = first if first.origin.kind == "nan" else next(nans, first)
+    origin, outcome, lineage = head.origin, head.outcome(), head.origin.lineage
+    sources = parents.get(origin.node, [])
+    if len(fault.outbreaks) > 1 and len(sources) == 1 and sources[0].way is Way.POLE:
+        # No one of the NaNs is the fault, but the inf that they all come from.
+        origin, sources = sources[0], []
+        places = (lineage.line_of(each.node, origin.node) for each in fault.outbreaks.values())
+        outcome = f"It turns into NaN on {', '.join(list(dict.fromkeys(places))[:_MOST_PLACES])}."
+    story = story_of(origin, sources)
     causes, earlier = story.causes, ""
-    if head is not first and all(c.evidence["node"] != first.origin.node.name for c in causes):
+    is_told = any(cause.evidence["node"] == first.origin.node.name for cause in causes)
+    if first is not head and origin is head.origin and not is_told:
         cause = as_cause(first.origin)
-        causes += (cause,)
         step = "" if cause.step is None else f", step {cause.step}"
-        line = origin.lineage.line_of(first.origin.node, origin.node)
-        earlier = f"The first inf came earlier, on {line}{step}."
-    carriers = {node for member in fault.members for node in member.spread.carriers}
-    spoiled = max(sum(node.totals.bad for node in carriers) - 1, 0)
-    name, formula = words.NAMES[origin.kind], reasons.formula(origin)
-    title = f"{name} arrives in {words.code(origin.node)}"
-    if origin.way in COMPUTED:
-        title = f"First {name}: {f'`{formula}`' if formula else words.code(origin.node)}"
-        if formula and ops.is_graph_node(origin.node):
-            title += f" in {words.code(origin.node)}"
-    elif origin.way is Way.WRITTEN:
-        title = f"A {name} written by {words.code(origin.node)} spoils a result"
+        place = f"{lineage.line_of(first.origin.node, origin.node)}{step}"
+        earlier = f"An inf that does not feed it came earlier, on {place}."
+        if origin.node in first.spread.carriers or first.origin.node in fault.infs:
+            causes, earlier = _in_order([*causes, cause]), f"The first inf came on {place}."
+    carriers = {n for m in fault.members for n in m.spread.carriers.keys() - m.spread.glances}
+    spoiled = max(sum(node.totals.bad for node in carriers | {origin.node}) - 1, 0)
     reason = reasons.reason_for(origin).sentence
+    is_title = story.start and reason == f"`{reasons.formula(origin)}` is NaN."
     message = words.sentences(
-        "" if story.start and reason == f"`{formula}` is NaN." else reason,  # the title says that
+        "" if is_title else reason,
         story.start,
         earlier,
         _harmless_before(head),
         words.inner_passes(origin.execution),
-        head.outcome(),
+        outcome,
         f"It reaches {words.counted(spoiled, 'later tensor')}." if spoiled else "",
     )
-    severity: Severity = min((member.severity for member in fault.members), key=SEVERITIES.index)
+    worst = min(fault.members, key=lambda member: SEVERITIES.index(member.severity))
     return finding_at(
         origin.tensor,
-        severity,
+        worst.severity,
         origin.kind,
         message,
-        title=title + words.when(origin.execution),
+        title=_title(origin) + words.when(origin.execution),
         remedy=_GRADIENT if _leaks_through_gradient(head) else story.remedy,
         count=origin.count,
         first_index=origin.position,
         operands=reasons.operands(origin),
+        exemption=worst.exemption.name if worst.exemption else "",
         evidence={"later_tensors": spoiled, "arrived": origin.way not in COMPUTED},
         causes=causes,
     )
+
+
+def _title(origin: Origin) -> str:
+    name, formula, code = words.NAMES[origin.kind], reasons.formula(origin), words.code(origin.node)
+    if origin.way is Way.WRITTEN and not ops.is_a(origin.node, "reduction"):
+        return f"A{'n' * (name == 'inf')} {name} written by {code} spoils a result"
+    if origin.way not in COMPUTED:
+        return f"{name} arrives in {code}"
+    where = f" in {code}" if ops.is_graph_node(origin.node) else ""
+    return f"First {name}: `{formula}`{where}" if formula else f"First {name}: {code}"
+
+
+def _in_order(causes: list[Finding]) -> tuple[Finding, ...]:
+    return tuple(sorted(causes, key=lambda cause: -cause.evidence["execution"]))
+
+
+def _one_a_root(findings: list[Finding]) -> list[Finding]:
+    """One zero can spoil several divisions. The first is told, and it names the others."""
+    groups: dict[object, list[Finding]] = {}
+    for finding in findings:
+        roots = [c for c in finding.causes[-1:] if c.kind in ("zero", "negative", "empty")]
+        key = (roots[0].tensor, roots[0].kind, finding.severity) if roots else id(finding)
+        groups.setdefault(key, []).append(finding)
+    told = []
+    for first, *others in groups.values():
+        codes = words.listed([words.one_line(each.expression) for each in others])
+        also = f"The same cause spoils {codes}." if others else ""
+        told.append(replace(first, message=words.sentences(first.message, also)))
+    return told
 
 
 def _harmless_before(judgement: Judgement) -> str:
@@ -185,4 +226,5 @@ def _note(judgement: Judgement) -> Finding:
         count=origin.count,
         first_index=origin.position,
         operands=reasons.operands(origin),
+        exemption=judgement.exemption.name if judgement.exemption else "",
     )

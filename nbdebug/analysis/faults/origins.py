@@ -29,16 +29,17 @@ from nbdebug.run.model import (
     operands_in,
 )
 
-_POLES = ops.family("RealDiv FloorDiv Reciprocal Rsqrt Log Log1p Atanh Pow SqrtGrad")
-_OVERFLOWERS = ops.ELEMENTWISE | ops.REDUCTIONS | ops.PRODUCTS | ops.MOVES
-_OVERFLOWERS |= ops.family("Cumprod Cumsum MatrixDeterminant matrix_power polyval outer L2Loss")
+_LOGS = ("Log", "Log1p", "Atanh")
+_POLES = ops.members("division") | {"Pow", "SqrtGrad"}
+# With ordinary operands, any other op's inf is the function's own answer.
+_OVERFLOWERS = ("elementwise", "reduction", "bilinear", "product", "move", "power", "sum")
 _HUGE = 1e18
 _STATE_READERS = ("ReadVariable", "ResourceGather", "TensorArray", "TensorList", "StackPop")
 
 
 class Way(Enum):
     WRITTEN = auto()  # by the user, as a mask, a start value or a mark for missing data
-    COLLECTED = auto()  # from a Python list, whose items may be marks or results
+    PYTHON = auto()  # it was in a Python number or list, and no recorded op made that
     FED = auto()  # the array was there before the recording, or came by unseen means
     STORED = auto()  # read back from a graph's variable
     LOADED = auto()  # a call with no array operands gave it
@@ -62,6 +63,7 @@ class Origin:
     arrays: tuple[Array | None, ...] = ()  # `execution.inputs` as they were read
     is_written: bool = False
     silenced: tuple[str, ...] = ()
+    is_from_python: bool = False
 
     @property
     def node(self) -> Node:
@@ -94,9 +96,11 @@ class Origin:
             self._is_blank(operand) for operand in operands_in(arguments)
         ):
             return Way.UNINITIALIZED
+        if self.is_from_python:
+            return Way.PYTHON
         if any(argument.type_name in ("list", "tuple") for argument in _opaque(arguments)):
             is_log = self.op == "Log" and self.kind == "inf"
-            return Way.POLE if is_log else Way.COLLECTED
+            return Way.POLE if is_log else Way.PYTHON
         is_arithmetic = self.op in ops.ELEMENTWISE | ops.REDUCTIONS and not _opaque(arguments)
         is_parsed = any(tensor.dtype in ("string", "object") for tensor in self.execution.inputs)
         if is_parsed or ops.library_of(node) == "pandas":
@@ -149,10 +153,10 @@ class Origin:
         )
 
     def _is_pole(self) -> bool:
-        if ops.library_of(self.node) or self.op not in _OVERFLOWERS:
-            # With operands of ordinary size, inf is the function's own answer.
+        is_known = ops.is_a(self.node, *_OVERFLOWERS, "factorisation") or self.op == "L2Loss"
+        if ops.library_of(self.node) or not (is_known or self.op == "polyval"):
             return not self.has_huge_operand
-        if self.op in ("Log", "Log1p", "Atanh"):
+        if self.op in _LOGS:
             return True
         if self.op not in _POLES or not self.elements:
             return False
@@ -213,7 +217,7 @@ def origins_in(lineage: Lineage, events: list[Event]) -> list[Origin]:
                 continue
             tensor = next(each for each in execution.outputs if each.slot == made["slot"])
             place = execution, tensor, kind, made["count"], tuple(made["first"])
-            silenced = tuple(details["silenced"])
-            found.append(Origin(lineage, *place, event.operands, made["written"], silenced))
+            how = made["written"], tuple(details["silenced"]), made.get("from_python", False)
+            found.append(Origin(lineage, *place, event.operands, *how))
         carried.update((execution.node, kind) for kinds in details["passes"] for kind in kinds)
     return found

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 from nbdebug import ops
 from nbdebug.analysis.faults import words
+from nbdebug.analysis.faults.facts import Fact
 from nbdebug.analysis.faults.lineage import (
     Lineage,
     data_arguments,
@@ -22,92 +24,92 @@ from nbdebug.analysis.faults.shapes import (
     typer_of,
 )
 from nbdebug.analysis.findings import Finding, Severity
-from nbdebug.run.model import Execution, Layout, Node, Tensor, operands_in
+from nbdebug.analysis.speed.calls import signature_of, size_of
+from nbdebug.run.model import Execution, Node, Signature, Tensor, operands_in
 
 _NARROW = ("float16", "float32", "complex64")
 _WIDE = ("float64", "complex128")
-_WIDENERS = ops.ARITHMETIC | ops.PRODUCTS | ops.family("Maximum Minimum Select ClipByValue")
-_WIDENERS |= ops.family("ConcatV2 Pack vstack hstack append")
+_WIDENERS = ops.ARITHMETIC | ops.PRODUCTS | ops.members("join")
+_WIDENERS |= {"Maximum", "Minimum", "Select", "ClipByValue"}
 _FEWEST_WIDENED = 64  # elements
 _WIDE_FLOW = (ops.ELEMENTWISE | ops.PRODUCTS | ops.MOVES | ops.REDUCTIONS) - {"Cast"}
 
 
-def widened_floats(lineage: Lineage) -> Iterator[Finding]:
-    suspects = [
-        execution
-        for node in lineage.of_type(_WIDENERS)
-        if any(_widens(each.inputs, each.outputs) for each in node.signatures)
-        for execution in _first_widening(lineage, node)
-    ]
-    told: set[Node] = set()
-    for execution in sorted(suspects, key=lambda each: each.id):
-        if execution.node in told or (finding := _promotion(lineage, execution)) is None:
-            continue
-        if finding.severity != "note":
-            told.update(lineage.downstream(execution.node))
-        yield finding
+@dataclass(eq=False)
+class Promotion(Fact):
+    worst = "warning"
 
+    narrow: Tensor
+    wide: Tensor
 
-def _widens(inputs: tuple[Layout, ...], outputs: tuple[Layout, ...]) -> bool:
-    return (
-        any(out.dtype in _WIDE and math.prod(out.shape) >= _FEWEST_WIDENED for out in outputs[:1])
-        and any(each.dtype in _NARROW and math.prod(each.shape) > 1 for each in inputs)
-        and any(each.dtype not in _NARROW for each in inputs)
-    )
+    @cached_property
+    def source(self) -> Tensor:
+        return typer_of(self.lineage, self.wide)
 
+    @cached_property
+    def later(self) -> list[Node]:
+        return [each for each in self.lineage.used_by(self.node, _WIDE_FLOW) if each.signatures]
 
-def _first_widening(lineage: Lineage, node: Node) -> Iterator[Execution]:
-    for execution in lineage.executions.get(node, ()):
-        layouts = [tuple(t.layout for t in side) for side in (execution.inputs, execution.outputs)]
-        if _widens(*layouts):
-            yield execution
-            return
+    @cached_property
+    def still_wide(self) -> list[Node]:
+        dtype = self.execution.outputs[0].dtype
+        return [each for each in self.later if gives(each, dtype) and each is not self.node]
 
+    def was_asked_for(self) -> bool:
+        return names_its_dtype(self.source.node) and self.source.dtype in _WIDE
 
-def _promotion(lineage: Lineage, execution: Execution) -> Finding | None:
-    node, result = execution.node, execution.outputs[0]
-    narrow, wide = _sides(execution)
-    if wide is None or target_of(execution) or "dtype" in node.keywords:
-        return None
-    source = typer_of(lineage, wide)
-    if names_its_dtype(source.node) and source.dtype in _WIDE:
-        return None
-    later = [each for each in lineage.downstream(node, _WIDE_FLOW) if each.signatures]
-    still_wide = [each for each in later if gives(each, result.dtype) and each is not node]
-    is_undone = any(map(_is_narrowing, later)) and not any(
-        ops.operation(each) in ops.PRODUCTS for each in (node, *still_wide)
-    )
-    meets_narrow = any(_widens(s.inputs, s.outputs) for n in still_wide for s in n.signatures)
-    stays_wide = not all(_widens(each.inputs, each.outputs) for each in node.signatures)
-    is_surprise = (not wide.shape or "int" in wide.dtype) and narrow.size >= result.size
-    is_repeated = wide.size < narrow.size and node.totals.count > 1
-    is_costly = meets_narrow or stays_wide or is_surprise or is_repeated
-    severity: Severity = "warning" if is_costly and not is_undone else "note"
-    if severity == "warning" and (first := _first_meeting(lineage, wide)):
-        execution, node, result = first, first.node, first.outputs[0]
-        narrow, wide = _sides(first)
+    def is_undone(self) -> bool:
+        has_product = any(ops.is_a(each, "product") for each in (self.node, *self.still_wide))
+        return any(map(_is_narrowing, self.later)) and not has_product
+
+    def is_cheap(self) -> bool:
+        node, narrow, wide = self.node, self.narrow, self.wide
+        meets_narrow = any(_widens(s) for each in self.still_wide for s in each.signatures)
+        stays_wide = not all(map(_widens, node.signatures))
+        is_whole = narrow.size >= self.execution.outputs[0].size
+        is_surprise = (not wide.shape or "int" in wide.dtype) and is_whole
+        is_repeated = wide.size < narrow.size and node.totals.count > 1
+        return not (meets_narrow or stays_wide or is_surprise or is_repeated)
+
+    def finding(self, severity: Severity) -> Finding:
+        first = _first_meeting(self.lineage, self.wide) if severity == "warning" else None
+        execution = first or self.execution
+        (narrow, wide), result = _sides(execution), execution.outputs[0]
         assert wide is not None
-    what = f"{wide.dtype} array" if wide.shape else f"NumPy {wide.dtype} scalar"
-    after = (
-        f" It carries on into {words.counted(len(still_wide), 'later op')}." if still_wide else ""
-    )
-    return finding_at(
-        result,
-        severity,
-        "promotion",
-        f"{words.code(node)} combines a {narrow.dtype} array with a {what}, so the result is "
-        f"{result.dtype} and takes more memory and time.{after}",
-        title=f"{narrow.dtype} is promoted to {result.dtype}{words.when(execution)}",
-        remedy=f"Convert the other operand to {narrow.dtype}"
-        + (" first." if wide.shape else ", or to a Python number with `float(x)`."),
-        operands=tuple(
-            (
-                words.label(execution, operand),
-                f"{tensor_of(operand).dtype}{tensor_of(operand).shape}",
-            )
-            for operand in operands_in(data_arguments(execution))
-        )[:4],
-        causes=(dtype_cause(source),),
+        what = f"{wide.dtype} array" if wide.shape else f"NumPy {wide.dtype} scalar"
+        count = len(self.still_wide)
+        after = f" It carries on into {words.counted(count, 'later op')}." if count else ""
+        operands = [(o, tensor_of(o)) for o in operands_in(data_arguments(execution))][:4]
+        return finding_at(
+            result,
+            severity,
+            "promotion",
+            f"{words.code(execution.node)} combines a {narrow.dtype} array with a {what}, so the "
+            f"result is {result.dtype} and takes more memory and time.{after}",
+            title=f"{narrow.dtype} is promoted to {result.dtype}{words.when(execution)}",
+            remedy=f"Convert the other operand to {narrow.dtype}"
+            + (" first." if wide.shape else ", or to a Python number with `float(x)`."),
+            operands=tuple((words.label(execution, o), f"{t.dtype}{t.shape}") for o, t in operands),
+            causes=(dtype_cause(self.source),),
+        )
+
+
+def widened_floats(lineage: Lineage) -> Iterator[Fact]:
+    found = []
+    for node in lineage.of_type(_WIDENERS):
+        if "dtype" not in node.keywords and any(map(_widens, node.signatures)):
+            execution = next((e for e in lineage.kept(node) if _widens(signature_of(e))), None)
+            if execution and not target_of(execution):
+                narrow, wide = _sides(execution)
+                found += [Promotion(lineage, execution, narrow, wide)] if wide else []
+    yield from sorted(found, key=lambda fact: fact.execution.id)
+
+
+def _widens(call: Signature) -> bool:
+    return (
+        any(each.dtype in _NARROW and size_of(each) > 1 for each in call.inputs)
+        and any(out.dtype in _WIDE and size_of(out) >= _FEWEST_WIDENED for out in call.outputs[:1])
+        and any(each.dtype not in _NARROW for each in call.inputs)
     )
 
 

@@ -25,8 +25,7 @@ _SYMBOLS = {
     "FloorMod": "%",
     "Pow": "**",
 }
-_DIVISIONS = ops.family("RealDiv FloorDiv FloorMod Reciprocal Rsqrt")
-_ROOTS = ops.family("Sqrt Rsqrt Log Pow")
+_ROOTS = ("Sqrt", "Rsqrt", "Log", "Pow")
 _DOMAINS = {
     **dict.fromkeys(("Acos", "Asin", "Atanh", "erfinv"), (-1.0, 1.0)),
     **dict.fromkeys(("ndtri", "logit", "ppf"), (0.0, 1.0)),
@@ -40,6 +39,8 @@ _GUARD_DIVISION = (
     "Handle the zero divisor: leave those elements out, or use "
     "`np.divide(a, b, out=np.zeros_like(a), where=b != 0)`."
 )
+# Recording inside these would show no NumPy op, or none that is to blame.
+_COMPILED = ("cmath", "dask", "jax", "numba", "pandas", "torch", "ufunc", "xarray")
 _MISSING_DATA = "Drop or fill the missing values first, or use `np.nanmean` and its like."
 
 EMPTY = Trait("empty", np.isfinite, None)
@@ -104,7 +105,10 @@ def reason_for(origin: Origin) -> Reason:
         return _overflow(origin)
     library = ops.library_of(origin.node)
     inside = f" It arrived from {library}, whose insides are not recorded." if library else ""
-    return Reason(f"{_call(origin)} gives {words.NAMES[origin.kind]} for these operands.{inside}")
+    sentence = f"{_call(origin)} gives {words.NAMES[origin.kind]} for these operands.{inside}"
+    is_compiled = ops.of(origin.node).pure or library in _COMPILED
+    look = f"To see which op inside it made it, record with `--include {library}`."
+    return Reason(sentence, look if library and not is_compiled else "")
 
 
 def _call(origin: Origin) -> str:
@@ -114,13 +118,19 @@ def _call(origin: Origin) -> str:
 def _arrival(origin: Origin) -> Reason:
     name, code, node = words.NAMES[origin.kind], words.code(origin.node), origin.node
     remedy = _MISSING_DATA if origin.kind == "nan" else ""
+    if origin.way is Way.WRITTEN and ops.is_a(node, "reduction"):
+        return Reason(f"One of the items given to {code} is {name}.", remedy)
     if origin.way is Way.WRITTEN:
         return Reason(f"{code} writes {name} as a plain value.", remedy)
     if origin.way is Way.UNINITIALIZED:
         sentence = f"{code} reads memory from `np.empty` that was never written."
         return Reason(sentence, "Fill every element first, or start from `np.zeros`.")
-    if origin.way is Way.COLLECTED:
-        return Reason(f"The {name} arrived in a Python list given to {code}.", remedy)
+    if origin.way is Way.PYTHON:
+        sentence = (
+            f"The {name} was already in a Python number or list given to {code}. Python's own "
+            "arithmetic is not recorded, and overflows without a warning."
+        )
+        return Reason(sentence, "Start that calculation from `np.float64(...)` to see its origin.")
     if origin.way is Way.LOADED:
         kinds = [a.type_name for a in origin.execution.arguments if isinstance(a, Opaque)]
         from_pandas = any(kind.startswith("pandas.") for kind in kinds)
@@ -129,9 +139,13 @@ def _arrival(origin: Origin) -> Reason:
         return Reason(f"The {name} arrived {whence}, in {code}; no recorded op made it.", remedy)
     if ops.is_graph_node(node):
         how = "in the value fed to" if origin.way is Way.FED else "in the stored value of"
+        remedy = remedy if origin.way is Way.FED else ""
         return Reason(f"The {name} arrived {how} {code}; no recorded op made it.", remedy)
-    whence = "from an earlier cell or from code that is not recorded"
-    return Reason(f"The {name} arrived in {code}, {whence}; no recorded op made it.", remedy)
+    sentence = f"The {name} was already in {code} when the recording first met it."
+    if gaps := list(dict.fromkeys(gap.what for gap in origin.lineage.run.unchecked)):
+        return Reason(f"{sentence} It may come from what was not checked: {words.listed(gaps)}.")
+    whence = "It was made before the recording, as in an earlier cell, or inside a library."
+    return Reason(f"{sentence} {whence}", "Record the code that made it, to see its origin.")
 
 
 def _has(element: Element, test: Callable[[Any], Any]) -> bool:
@@ -170,7 +184,7 @@ def _from_unseen_nan(origin: Origin) -> Reason | None:
 
 
 def _from_division(origin: Origin) -> Reason | None:
-    if origin.op not in _DIVISIONS or not origin.elements:
+    if not ops.is_a(origin.node, "division") or not origin.elements:
         return None
     divisor = origin.elements[-1]
     if origin.op == "Rsqrt" and origin.kind == "nan":

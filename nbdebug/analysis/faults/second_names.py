@@ -6,26 +6,56 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from nbdebug import ops
-from nbdebug.analysis.faults import bindings
+from nbdebug.analysis.faults import bindings, words
 from nbdebug.analysis.faults.bindings import Binding
-from nbdebug.analysis.faults.lineage import Lineage, Operand, is_operand, target_of, tensor_of
+from nbdebug.analysis.faults.facts import Fact
+from nbdebug.analysis.faults.lineage import (
+    Lineage,
+    Operand,
+    finding_at,
+    is_operand,
+    target_of,
+    tensor_of,
+)
 from nbdebug.analysis.findings import Finding, Severity
 from nbdebug.analysis.syntax import syntax_of
 from nbdebug.run.model import Argument, Execution, Loop, Node, Rewritten
 from nbdebug.run.source import Source
 
 
-class Alias(NamedTuple):
-    write: Execution
+@dataclass(eq=False)
+class Alias(Fact):
+    """The execution is the write."""
+
     name: str  # of what was changed by the way
     effect: str
     cause: Finding
-    severity: Severity
     remedy: str
+    # "values": the array was seen to be misread. The rest are inferred: from an assignment in
+    # the source, a view of a part that was kept, or a slice of a caller's or the code's own array.
+    shown_by: Literal["values", "assignment", "part", "slice", "own slice"] = "values"
+
+    def subjects(self) -> set[object]:
+        return {self.node, self.cause.span or self.node}
+
+    def explains(self, severity: Severity) -> Iterable[object]:
+        return self.subjects()
+
+    def finding(self, severity: Severity) -> Finding:
+        return finding_at(
+            self.execution,
+            severity,
+            "aliasing",
+            f"{words.code(self.node)} writes in place, and so {self.effect}",
+            title=f"An in-place write also changes `{self.name}`{words.when(self.execution)}",
+            remedy=self.remedy,
+            causes=(self.cause,),
+        )
 
 
 class _Use(NamedTuple):
@@ -51,7 +81,7 @@ def second_names(lineage: Lineage, writers: list[Node]) -> Iterator[Alias]:
     for file in sorted(files & lineage.run.sources.keys()):
         source = lineage.run.sources[file]
         found = list(bindings.bindings_in(syntax_of(file, source)))
-        if found:
+        if found := [each for each in found if each.is_snapshot or each.is_second_name]:
             yield from _File(lineage, file, source, writers).aliases(found)
 
 
@@ -65,7 +95,7 @@ class _File:
                 continue
             if ops.is_store(node):
                 self.stores.add(node.span.line)
-            for execution in lineage.executions.get(node, [])[-1:]:
+            if execution := lineage.last(node):
                 target, texts = target_of(execution), node.attributes.get("arguments", ())
                 for text, argument in zip(texts, execution.arguments, strict=False):
                     if is_operand(argument):
@@ -177,7 +207,8 @@ class _File:
             expression=text,
         )
         effect = f"changes `{name}` too: line {span.line} {verb} `{value}` itself, not a copy."
-        return Alias(write, name, effect, cause, "warning", f"Use `{value}.copy()` there.")
+        remedy = f"Use `{value}.copy()` there."
+        return Alias(self.lineage, write, name, effect, words.told(cause), remedy, "assignment")
 
 
 def _line(use: _Use) -> int:

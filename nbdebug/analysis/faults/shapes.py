@@ -9,7 +9,7 @@ from nbdebug.analysis.faults.lineage import Lineage, data_arguments, finding_at,
 from nbdebug.analysis.findings import Finding
 from nbdebug.run.model import Execution, Node, Tensor, operands_in
 
-_SHAPE_KEEPERS = ops.ELEMENTWISE | ops.RESHAPES | ops.family("Softmax Cumsum Assign sort")
+_SHAPE_KEEPERS = ops.ELEMENTWISE | ops.RESHAPES | {"Softmax", "Cumsum", "Assign", "sort"}
 
 
 def shaper_of(lineage: Lineage, tensor: Tensor) -> Tensor:
@@ -38,7 +38,7 @@ def dtype_chain(lineage: Lineage, tensor: Tensor) -> list[Tensor]:
     """The tensors through which its dtype was handed down unchanged, nearest first."""
 
     def same_dtype(execution: Execution, current: Tensor) -> Tensor | None:
-        if names_its_dtype(execution.node) or execution.node.op_type.lower().endswith("like"):
+        if names_its_dtype(execution.node) or ops.is_a(execution.node, "layout"):
             return None
         operands = map(tensor_of, operands_in(data_arguments(execution)))
         return next((each for each in operands if each.dtype == current.dtype), None)

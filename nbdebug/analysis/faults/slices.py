@@ -7,12 +7,11 @@ from itertools import pairwise
 
 from nbdebug import ops
 from nbdebug.analysis.faults import words
-from nbdebug.analysis.faults.lineage import Lineage, finding_at, target_of, tensor_of
+from nbdebug.analysis.faults.lineage import Lineage, finding_at, roles_of, target_of, tensor_of
 from nbdebug.analysis.faults.second_names import Alias
 from nbdebug.run.model import Execution, Node, Rewritten, operands_in
 
-_VIEWS = ops.family("GetItem Reshape Transpose ravel")
-_BLANKS = ops.family("Zeros Ones Fill ZerosLike OnesLike empty empty_like full full_like eye")
+_VIEWS = ops.members("view") - {"View"}  # iterating over rows is how one edits them
 
 
 def edited_slices(lineage: Lineage, writers: list[Node]) -> Iterator[Alias]:
@@ -20,7 +19,7 @@ def edited_slices(lineage: Lineage, writers: list[Node]) -> Iterator[Alias]:
     edits: dict[Node, list[Node]] = {}
     views: dict[Node, Node] = {}
     for writer in writers:
-        execution = lineage.executions[writer][0]
+        execution = next(lineage.kept(writer))
         target = target_of(execution)
         assert target is not None
         view = views.get(tensor_of(target).node, tensor_of(target).node)
@@ -37,20 +36,23 @@ def _edits(write: Execution) -> bool:
     if ops.is_store(write.node):
         return any(tensor.dtype == "bool" for tensor in write.inputs[1:2])
     if ops.is_update(write.node):
-        return len(write.arguments) == 2
-    return write.node.op_type in ("sort", "shuffle")
+        return not roles_of(write).is_part
+    return ops.is_a(write.node, "local")  # a sort or a shuffle
 
 
 def _edited_slice(lineage: Lineage, view: Node, writes: list[Node]) -> Alias | None:
     taken = lineage.first(view)
-    if taken is None or not taken.inputs or ops.operation(taken.inputs[0].node) in _BLANKS:
+    if taken is None or not taken.inputs or ops.is_a(taken.inputs[0].node, "blank"):
         return None
     handles = {view, *writes}
     readers = dict.fromkeys(r for w in writes for r in lineage.readers(w) if r not in handles)
     of_view = [r for r in readers if any(t.node in handles for t in _last(lineage, r).inputs)]
-    if not any(_has_its_own_result(lineage, reader, handles) for reader in of_view):
+    results = [reader for reader in of_view if _has_its_own_result(lineage, reader, handles)]
+    if not results:
         return None
-    is_overlap = _overlaps_itself(lineage.executions[view])
+    # Overlap-add also writes through overlapping slices, but makes no new array of each.
+    makes_arrays = any(reader.totals.allocated_bytes for reader in results)
+    is_overlap = makes_arrays and _overlaps_itself(lineage.executions[view])
     if is_overlap:
         effect = "The next slice overlaps this one, and starts from the changed values."
     elif view.totals.count == 1 == writes[0].totals.count:
@@ -61,14 +63,17 @@ def _edited_slice(lineage: Lineage, view: Node, writes: list[Node]) -> Alias | N
     else:
         return None
     name, code = words.label(taken, taken.arguments[0]), words.code(view)
+    # A function that edits a slice of its caller's array does so out of the caller's sight.
+    whole = taken.inputs[0].node
+    is_foreign = len(writes[0].stack) > (1 if whole.kind == "feed" else len(whole.stack))
     return Alias(
+        lineage,
         lineage.executions[writes[0]][0],
         name,
         f"changes `{name}` too, of which {code} is a view. {effect}",
-        finding_at(taken, "note", "origin", "It is a view, not a copy."),
-        # Outside a function the write is in plain sight, and as likely meant as not.
-        "warning" if is_overlap or len(writes[0].stack) > 1 else "note",
+        words.told(finding_at(taken, "note", "origin", "It is a view, not a copy.")),
         f"Unless that is meant, take a copy: `{code.strip('`')}.copy()`.",
+        "slice" if is_overlap or is_foreign else "own slice",
     )
 
 
@@ -78,12 +83,8 @@ def _last(lineage: Lineage, node: Node) -> Execution:
 
 def _has_its_own_result(lineage: Lineage, reader: Node, handles: set[Node]) -> bool:
     """Whether what it makes of the view is kept or computed with, and not just written back."""
-    after = {reader, *lineage.downstream(reader)}
-    if not after.isdisjoint(handles):
-        return False
-    held = {tensor.node for tensor in lineage.run.variables.values()}
-    is_returned = len(reader.stack) > 1
-    return is_returned or reader in held or sum(bool(_last(lineage, n).outputs) for n in after) > 1
+    is_written_back = not handles.isdisjoint({reader, *lineage.downstream(reader)})
+    return not is_written_back and not lineage.is_glance(reader)
 
 
 def _overlaps_itself(takings: list[Execution]) -> bool:

@@ -26,8 +26,8 @@ class Ramp(NamedTuple):
     def decades(self) -> float:
         return abs(math.log10(self.points[-1].norm) - math.log10(self.points[0].norm))
 
-    def is_geometric(self) -> bool:
-        """Counters, sums and converging values slow down; a steady factor does not."""
+    def is_geometric(self, pace: float = 0.5) -> bool:
+        """Whether its last third keeps up that share of its pace. Counters and sums slow down."""
         first, last = self.points[0], self.points[-1]
         span = last.execution_index - first.execution_index
         late = min(
@@ -38,7 +38,7 @@ class Ramp(NamedTuple):
         moved = abs(math.log10(last.norm) - math.log10(late.norm))
         rising = last.norm > first.norm
         onward = [(b.norm > a.norm) == rising for a, b in pairwise(self.points)]
-        return moved >= 0.5 * share * self.decades and sum(onward) >= 0.6 * len(onward)
+        return moved >= pace * share * self.decades and sum(onward) >= 0.6 * len(onward)
 
     def rate(self) -> tuple[float, str]:
         """The factor, and what it is per."""
@@ -76,13 +76,16 @@ class Ramp(NamedTuple):
         }
 
 
-def widest_move(lineage: Lineage, node: Node, direction: int) -> float:
-    """The factor by which a node's norm rose (1) or fell (-1) at most: a quick test for a ramp."""
-    last = [tensor.norm for tensor in lineage.run.tensors_by_node.get(node.name, ())[-1:]]
-    norms = [norm for norm in (*(point.norm for point in node.trend), *last) if norm]
-    norms = norms[::direction]
-    peak = max(norms, default=1.0)
-    return peak / min(norms[: norms.index(peak) + 1]) if norms else 1.0
+def widest_moves(lineage: Lineage, node: Node) -> tuple[float, float]:
+    """The factors by which a node's norm rose and fell at most: a quick test for a ramp."""
+    last = lineage.last(node)
+    norms = [point[2] for point in node.trend if point[2]]
+    norms += [tensor.norm for tensor in (last.outputs[:1] if last else ()) if tensor.norm]
+    if not norms:
+        return 1.0, 1.0
+    peak = max(norms)
+    at = norms.index(peak)
+    return peak / min(norms[: at + 1]), peak / min(norms[at:])
 
 
 def ramp(lineage: Lineage, node: Node, direction: int, until: float = math.inf) -> Ramp | None:

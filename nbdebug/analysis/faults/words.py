@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from nbdebug.analysis.faults.lineage import is_operand, tensor_of
+from nbdebug.analysis.findings import Finding
+from nbdebug.analysis.speed.flow import one_line as one_line
 from nbdebug.ops import is_graph_node
 from nbdebug.run.model import Argument, Execution, Node
 
-_LONGEST_CODE = 60
 _MOST_NAMED = 4
 NAMES = {"nan": "NaN", "inf": "inf"}
-
-
-def one_line(text: str) -> str:
-    text = " ".join(text.replace("`", "'").split())
-    return text if len(text) <= _LONGEST_CODE else text[: _LONGEST_CODE - 1] + "…"
 
 
 def code(node: Node) -> str:
@@ -81,6 +78,11 @@ def when(execution: Execution) -> str:
 def inner_passes(execution: Execution) -> str:
     inner = [f"pass {number} of `{one_line(loop.header)}`" for loop, number in execution.passes[1:]]
     return f"It is in {', '.join(inner)}." if inner else ""
+
+
+def told(cause: Finding) -> Finding:
+    """Mark a cause that its finding's message has spelt out, so that no display repeats it."""
+    return replace(cause, evidence=cause.evidence | {"told": True})
 
 
 def sentences(*parts: str) -> str:

@@ -7,9 +7,12 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
+from nbdebug import ops
 from nbdebug.analysis.findings import Finding
 from nbdebug.run.model import Execution, Layout, Node, Tensor
 from nbdebug.run.run import Run
+
+_LONGEST_CODE = 60
 
 
 class _Search:
@@ -50,6 +53,12 @@ class Flow:
     def first(self, node: Node) -> Execution | None:
         """Its first kept execution, without going through the rest."""
         return self._firsts.find(node)
+
+    def kept(self, node: Node) -> Iterator[Execution]:
+        """In order. The rest are grouped only if the first is not enough."""
+        if first := self.first(node):
+            yield first
+            yield from self.executions[node][1:]
 
     def last(self, node: Node) -> Execution | None:
         return self._lasts.find(node)
@@ -120,6 +129,15 @@ def _post_order(start: Node, edges: dict[Node, list[Node]], seen: set[Node]) -> 
         else:
             seen.add(following)
             path.append((following, iter(edges[following])))
+
+
+def may_write(node: Node) -> bool:
+    return ops.of(node).writes == "first" or "out" in node.keywords
+
+
+def one_line(text: str) -> str:
+    text = " ".join(text.replace("`", "'").split())
+    return text if len(text) <= _LONGEST_CODE else text[: _LONGEST_CODE - 1] + "…"
 
 
 def describe(layout: Layout) -> str:

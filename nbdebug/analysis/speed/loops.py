@@ -9,11 +9,9 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from nbdebug import ops
-from nbdebug.analysis.faults.lineage import may_write
-from nbdebug.analysis.faults.words import one_line
 from nbdebug.analysis.findings import Finding
 from nbdebug.analysis.speed.calls import function_of, is_numpy_code, size_of
-from nbdebug.analysis.speed.flow import Flow, mention
+from nbdebug.analysis.speed.flow import Flow, may_write, mention, one_line
 from nbdebug.analysis.speed.passes import Body, Dependence
 from nbdebug.analysis.speed.rewrites import rewrite
 from nbdebug.analysis.speed.units import format_nanos

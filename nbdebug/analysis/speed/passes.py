@@ -11,8 +11,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
-from nbdebug.analysis.faults.lineage import may_write
-from nbdebug.analysis.speed.flow import Flow
+from nbdebug.analysis.speed.flow import Flow, may_write
 from nbdebug.analysis.syntax import syntax_of
 from nbdebug.run.model import Node, Rewritten
 

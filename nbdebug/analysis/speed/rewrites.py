@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from nbdebug import ops
-from nbdebug.analysis.faults.words import one_line
+from nbdebug.analysis.speed.flow import one_line
 from nbdebug.analysis.speed.passes import Body, names_in, split
 
 _MOST_CHANGES = 4

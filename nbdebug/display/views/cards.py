@@ -54,7 +54,7 @@ def finding_card(
     causes = _all_causes(finding)
     stages = [(finding, tone), *((cause, _cause_tone(cause)) for cause in causes)]
     pointers = [
-        Pointer(span, stage_tone, _operands(stage), stage.tensor)
+        Pointer(span, stage_tone, _values(stage, finding.step), stage.tensor)
         for stage, stage_tone in stages
         if (span := _span_of(stage, sources))
     ]
@@ -66,13 +66,13 @@ def finding_card(
     return Card(
         tone=tone,
         title=finding.title or finding.message,
-        sentences=(finding.message,) if finding.title and finding.message else (),
+        sentences=tuple(filter(None, [finding.title and finding.message, _given(finding)])),
         remedy=finding.remedy,
         where=", ".join(filter(None, where)),
         facts=_count(finding),
         operands=_operands(finding),
         tensor=finding.tensor,
-        causes=tuple(_cause_sentence(cause, sources) for cause in causes),
+        causes=tuple(_cause_sentence(c, sources) for c in causes if not c.evidence.get("told")),
         chain=chain if causes else (),
         excerpts=excerpts(sources, pointers) if has_source else (),
     )
@@ -108,8 +108,12 @@ def _chain(stages: Sequence[tuple[Finding, str]], variables: Mapping[str, str]) 
     are_operands = stages[0][0].kind == "exception"
     links = []
     for at, (stage, tone) in enumerate(distinct.values()):
-        is_repeated = labels.count(labels[at]) > 1 and stage.step is not None
-        label = f"{labels[at]}, step {stage.step}" if is_repeated else labels[at]
+        is_apart = labels.count(labels[at]) > 1 or stage.step != stages[0][0].step
+        label = (
+            f"{labels[at]}, step {stage.step}"
+            if is_apart and stage.step is not None
+            else labels[at]
+        )
         links.append(Link(label, stage.tensor, tone, stage.message, are_operands and at > 0))
     return tuple(reversed(links))
 
@@ -127,6 +131,17 @@ def _label(finding: Finding, variables: Mapping[str, str]) -> str:
 
 def _operands(finding: Finding) -> str:
     return "; ".join(f"{label} = {text}" for label, text in finding.operands)
+
+
+def _values(stage: Finding, step: int | None) -> str:
+    """The operands, with their step if the excerpt's caption names another."""
+    is_apart = stage.operands and stage.step not in (None, step)
+    return f"step {stage.step}: {_operands(stage)}" if is_apart else _operands(stage)
+
+
+def _given(finding: Finding) -> str:
+    numbers = [f"`{name}` = {formatting.number(v)}" for name, v in finding.variables.items()]
+    return f"The call was given {', '.join(numbers[:_MOST_CAUSES])}." if numbers else ""
 
 
 def _step(step: int | None, loop: str | None) -> str:

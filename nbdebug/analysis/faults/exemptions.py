@@ -1,0 +1,178 @@
+"""Every exemption. One lowers a fact's severity and says why; none deletes a fact.
+
+Of those that hold, the mildest wins, and of equally mild ones the first. In the reasons for a NaN
+or an Inf, `{op}` is the op at which it ends up, with its line.
+"""
+
+from __future__ import annotations
+
+from nbdebug.analysis.faults.broadcasting import AllPairs, MisplacedTotals
+from nbdebug.analysis.faults.facts import Exemption, Fact, Test
+from nbdebug.analysis.faults.fates import Fate
+from nbdebug.analysis.faults.integers import Truncation, Wrap
+from nbdebug.analysis.faults.magnitudes import Growth
+from nbdebug.analysis.faults.origins import Way
+from nbdebug.analysis.faults.outcomes import Outcome, Role, when
+from nbdebug.analysis.faults.promotion import Promotion
+from nbdebug.analysis.faults.second_names import Alias
+from nbdebug.analysis.findings import SEVERITIES, Severity
+
+_ANY = tuple(Role)
+_COMPUTED, _MARKER, _GAP, _BLANK = [Role.COMPUTED], [Role.MARKER], [Role.GAP], [Role.BLANK]
+_GIVEN = Role.MARKER, Role.GAP, Role.STRAY
+_COMPARED, _SLICED, _HIDDEN = [Fate.COMPARED], [Fate.SLICED], [Fate.HIDDEN]
+_FED_BACK, _IN_SIGHT = [Fate.FED_BACK], [Fate.KEPT, Fate.SHOWN]
+_IF_ALL_PAIRS = "That is right only if a table of all pairs was meant."
+
+# The name, the severity that it lowers to, when it holds, and why.
+# fmt: off
+_TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
+    Outcome: [
+        ("handled", "note", when(_ANY, [Fate.HANDLED]),
+         "{op} deals with it."),
+        ("discarded", "note", when(_ANY, [Fate.DISCARDED]),
+         "{op} discards it."),
+        ("absorbed", "note", when(_ANY, [Fate.ABSORBED]),
+         "{op} turns it into the right limit."),
+        ("judged_as_nan", "note", when(_ANY, [Fate.BECAME_NAN]),
+         "{op} turns it into NaN."),
+        ("tested", "note", when(_ANY, [Fate.TESTED]),
+         "{op} finds it."),
+        ("guard", "note", when(_ANY, _COMPARED, Outcome.is_guard),
+         "{op} makes the mask that drops it."),
+        ("only_looked_at", "note", Outcome.is_only_looked_at,
+         "{op} only looks at it."),
+        ("unread_blank", "note",
+         when(_BLANK, [*_IN_SIGHT, *_SLICED, *_FED_BACK], lambda it: not it.is_mixed),
+         "Nothing computes with it."),
+        ("sliced_away", "note", when(_GIVEN, _SLICED),
+         "{op} leaves it out."),
+        ("sliced_at_once", "note", when(_COMPUTED, _SLICED, Outcome.is_sliced_at_once),
+         "{op} leaves it out."),
+        ("sliced_around", "warning", when(_COMPUTED, _SLICED),
+         "{op} leaves it out, but the array still holds it."),
+        ("ordered_inf", "note", when(_COMPUTED, _COMPARED, Outcome.is_ordered),
+         "In {op} it compares as its true value would."),
+        ("first_pass", "note", when(_COMPUTED, _COMPARED, Outcome.is_start),
+         "It comes of a start value, and only makes {op} false in the first pass."),
+        ("foreseen", "note", when(_COMPUTED, _COMPARED, Outcome.is_foreseen),
+         "The program expects it, and {op} only compares it."),
+        ("pole_in_use", "note",
+         when(_COMPUTED, _FED_BACK, lambda it: it.is_pole and it.is_used_well),
+         "It is an exact infinity, which the loop goes on to use as one."),
+        ("rejected", "note",
+         when(_COMPUTED, _IN_SIGHT + _FED_BACK, lambda it: it.journey.is_rejected),
+         "The program tests for it, and goes on with good values."),
+        ("left_to_escape", "note", when(_COMPUTED, _FED_BACK, Outcome.is_left_to_escape),
+         "With warnings off, elements run to infinity and are sorted out after."),
+        ("kept_knowingly", "note", when(_COMPUTED, _IN_SIGHT, Outcome.is_kept_knowingly),
+         "The program expects it, and no other element's result depends on it."),
+        ("library_result", "warning", when(_COMPUTED, _HIDDEN, Outcome.is_in_library),
+         "{op} takes it and returns finite values, which are right only if it handles gaps."),
+        ("written_marker", "note", when(_MARKER, test=Outcome.is_written_marker),
+         "It is written as a mask, a bound or a start value."),
+        ("compared_marker", "note", when(_MARKER, _COMPARED),
+         "{op} only compares it."),
+        ("idle_marker", "note", when(_MARKER, test=Outcome.is_idle_marker),
+         "It acts as a mask or a bound, and no other element's result depends on it."),
+        ("unused_inf", "warning",
+         when(_MARKER, _IN_SIGHT, lambda it: it.origin.way is Way.PYTHON and not it.is_total),
+         "It is harmless only if it is meant as a mask or a bound."),
+        ("given_to_library", "note",
+         when(_GIVEN, [Fate.SHOWN], lambda it: it.is_in_library() and not it.is_mixed),
+         "{op} accepts it."),
+        ("gap_stays_a_gap", "note",
+         when(_GAP, [*_IN_SIGHT, *_COMPARED, *_HIDDEN],
+              lambda it: not (it.is_mixed or it.is_decisive)),
+         "It marks missing data, and no other element's result depends on it."),
+        ("gap_in_state", "note",
+         when(_GAP, _FED_BACK, lambda it: not (it.is_mixed or it.is_all_nan)),
+         "It marks missing data, and stays in its place from pass to pass."),
+        ("gap_hidden", "warning", when(_GAP, _HIDDEN, lambda it: not it.is_decisive),
+         "{op} hides it: the result is finite but cannot be trusted."),
+        ("gap_spoils_a_part", "warning",
+         when(_GAP, [*_IN_SIGHT, *_COMPARED, *_FED_BACK],
+              lambda it: it.origin.way is Way.WRITTEN and not it.is_all_nan),
+         "It marks missing data, and spoils only a part of the result."),
+    ],
+    AllPairs: [
+        ("meets_itself", "note", AllPairs.meets_itself,
+         "The vector meets itself, so all pairs are the point."),
+        ("used_as_matrix", "note", lambda it: not it.is_loss and it.is_used_as_matrix(),
+         "The result is used as a matrix."),
+        ("searched", "note", AllPairs.is_searched,
+         "The result is searched row by row, as a table is."),
+        ("clipped_or_scaled", "note", AllPairs.is_clipped_or_scaled,
+         "Boxes are clipped, and points scaled, against each other in this way."),
+        ("axis_added_on_the_spot", "note", AllPairs.is_axis_added_on_the_spot,
+         "The same statement adds the axis."),
+        ("outer_op", "note", AllPairs.is_plain_outer_op,
+         "The program added the axis, and does not treat the result as errors."),
+        ("axis_asked_for", "warning", lambda it: it.keeps_dims() or it.has_added_axis(),
+         _IF_ALL_PAIRS),
+        ("not_an_error", "warning", lambda it: not (it.is_averaged or it.is_error),
+         _IF_ALL_PAIRS),
+    ],
+    MisplacedTotals: [
+        ("symmetric", "note", MisplacedTotals.is_symmetric,
+         "The array is symmetric, so either may have been meant."),
+    ],
+    Wrap: [
+        ("warning_off", "note", Wrap.is_silenced,
+         "The program turned the overflow warning off."),
+        ("bit_ops", "note", Wrap.is_among_bit_ops,
+         "It is part of a calculation on bits, as in a hash or a random generator."),
+        ("multiplied_word", "note", Wrap.is_multiplied_word,
+         "It multiplies a word by a constant, as a hash or a random generator does."),
+        ("rollover", "note", Wrap.is_short_step,
+         "It gives the short step across the point where a counter rolled over."),
+        ("chosen_from", "note", Wrap.is_chosen_from,
+         "`where` chooses among the results."),
+        ("read_as_signed", "note", Wrap.is_read_as_signed,
+         "The result is read as signed, which undoes it."),
+        ("wrapped_back", "note", Wrap.is_wrapped_back,
+         "A later op wraps it back."),
+        ("hash_type", "note", lambda it: it.dtype == "uint64" and it.is_too_large and it.is_modular,
+         "uint64 is the type of hashes, and rarely of counts."),
+        ("unsigned_word", "warning", lambda it: it.is_word and it.is_too_large,
+         "That is right only if arithmetic modulo the word's size was meant."),
+    ],
+    Truncation: [
+        ("positions", "note", Truncation.is_used_as_index,
+         "They are positions, for which rounding down is the usual thing."),
+        ("quantised", "note", Truncation.is_quantised,
+         "Pixels and samples are quantised on purpose."),
+        ("chosen_dtype", "warning", Truncation.has_chosen_dtype,
+         "The program chose that type, so it may be meant."),
+    ],
+    Alias: [
+        ("own_slice", "note", lambda it: it.shown_by == "own slice",
+         "The code that edits the slice also holds the array, so it is as likely meant as not."),
+        ("may_be_shared", "warning", lambda it: it.shown_by != "values",
+         "That is right only if they were meant to be shared."),
+    ],
+    Growth: [
+        ("keeps_its_sign", "note", Growth.keeps_its_sign,
+         "It keeps its sign, as a population or interest does."),
+        ("escaping", "note", Growth.is_escaping,
+         "The program asks which elements ran away."),
+    ],
+    Promotion: [
+        ("asked_for", "note", Promotion.was_asked_for,
+         "The program asked for the wider type."),
+        ("narrowed_again", "note", Promotion.is_undone,
+         "The result is narrowed again."),
+        ("cheap", "note", Promotion.is_cheap,
+         "Little later work pays for it."),
+    ],
+}
+# fmt: on
+EXEMPTIONS = {kind: [Exemption(*row) for row in rows] for kind, rows in _TABLE.items()}
+
+
+def excuse(fact: Fact) -> tuple[Severity, Exemption | None]:
+    for severity in reversed(SEVERITIES):
+        for exemption in EXEMPTIONS.get(type(fact), ()):
+            if exemption.severity == severity and exemption.holds(fact):
+                return severity, exemption
+    return fact.worst, None

@@ -1,0 +1,192 @@
+"""One place where a NaN or an Inf ends up, with all that an exemption may ask about it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+
+from nbdebug import ops
+from nbdebug.analysis.faults.facts import Fact
+from nbdebug.analysis.faults.fates import HARMLESS, End, Fate, Paths, Spread
+from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way
+from nbdebug.run.checks.nonfinite import count_of
+from nbdebug.run.model import Node
+
+
+class Role(Enum):
+    """What a bad value is to the program."""
+
+    COMPUTED = auto()  # a recorded op made it
+    MARKER = auto()  # an inf that was written or arrived: a mask, a bound or a start value
+    GAP = auto()  # a NaN that was written, or that arrived and that the program knows of
+    STRAY = auto()  # a NaN that arrived, and that nothing deals with
+    BLANK = auto()  # whatever `np.empty` held
+
+
+@dataclass(eq=False)
+class Journey:
+    """A bad value's origin and all of its ends."""
+
+    paths: Paths
+    origin: Origin
+    spread: Spread
+    from_marker: bool  # it is a NaN, made only of infs that were written
+
+    @cached_property
+    def uses(self) -> list[End]:
+        """The ends that show what the program means. Looking at a value excuses nothing."""
+        used = [end for end in self.spread.ends if not end.is_glance]
+        return used or ([] if self.origin.way in COMPUTED else self.spread.ends)
+
+    @cached_property
+    def fates(self) -> set[Fate]:
+        return {end.fate for end in self.uses}
+
+    @cached_property
+    def dropping(self) -> set[Node]:
+        return {e.execution.node for e in self.spread.having(*HARMLESS, Fate.SLICED)}
+
+    @cached_property
+    def role(self) -> Role:
+        way = self.origin.way
+        if way in COMPUTED or way is Way.UNINITIALIZED:
+            return Role.COMPUTED if way in COMPUTED else Role.BLANK
+        if self.origin.kind == "inf":
+            return Role.MARKER
+        is_known = not self.fates.isdisjoint({Fate.HANDLED, Fate.TESTED, Fate.DISCARDED})
+        return Role.GAP if way is Way.WRITTEN or is_known else Role.STRAY
+
+    @cached_property
+    def is_rejected(self) -> bool:
+        """Whether the program tests for the value, and the op gives good results afterwards."""
+        handlers = (end.execution.node for end in self.uses if end.fate is Fate.HANDLED)
+        if not any(ops.is_a(node, "finite_test") for node in handlers):
+            return False
+        last = self.origin.lineage.last(self.origin.node)
+        return last is not None and not any(any(tensor.layout[3:]) for tensor in last.outputs)
+
+
+@dataclass(eq=False)
+class Outcome(Fact):
+    journey: Journey
+    end: End
+
+    @property
+    def origin(self) -> Origin:
+        return self.journey.origin
+
+    @property
+    def is_handled(self) -> bool:
+        return Fate.HANDLED in self.journey.fates
+
+    @property
+    def is_used_well(self) -> bool:
+        return not self.journey.fates.isdisjoint(HARMLESS)
+
+    @property
+    def is_mixed(self) -> bool:
+        return self.end.mixer is not None
+
+    @property
+    def is_pole(self) -> bool:
+        return self.origin.way is Way.POLE
+
+    @property
+    def is_total(self) -> bool:
+        """Whether other elements' results went with it. A maximum of -inf is one path's score."""
+        mixer = self.end.mixer
+        health = mixer.outputs[0].health if mixer and mixer.outputs else None
+        if mixer is None or health is None:
+            return mixer is not None
+        beaten = {"Max": health.pos_inf, "Min": health.neg_inf}.get(ops.operation(mixer.node), 1)
+        return bool(beaten or health.nan)
+
+    @property
+    def is_all_nan(self) -> bool:
+        outputs = (self.end.mixer or self.execution).outputs
+        return any(count_of(tensor.health, "nan") == tensor.size for tensor in outputs)
+
+    @property
+    def is_decisive(self) -> bool:
+        """Whether the value decides the op's answer, as NaN wins an `argmax`."""
+        op = ops.operation(self.node)
+        is_sure = op == "Cast" or (op in ("ArgMax", "ArgMin") and self.origin.kind == "nan")
+        return self.end.fate is Fate.HIDDEN and is_sure
+
+    def is_only_looked_at(self) -> bool:
+        """Its uses are judged for themselves. A look that shows a wrong total needs more."""
+        uses = [end for end in self.journey.spread.ends if not end.is_glance]
+        if not self.end.is_glance or not uses:
+            return False
+        if not (self.is_mixed or self.end.fate is Fate.HIDDEN):
+            return True
+        if self.origin.kind == "inf":
+            return self.is_used_well
+        return any(
+            end.fate in (Fate.HANDLED, Fate.DISCARDED)
+            and end.execution.id > self.execution.id
+            and not ops.is_a(end.execution.node, "skips_nan")
+            for end in uses
+        )
+
+    def is_guard(self) -> bool:
+        """Whether a comparison makes the mask that then drops the value, and not everything."""
+        is_everywhere = any(
+            count_of(tensor.health, "nan") == tensor.size > self.origin.count
+            for tensor in self.execution.inputs
+        )
+        choosers = self.journey.paths.choosers(self.node)
+        return not (is_everywhere or self.journey.dropping.isdisjoint(choosers))
+
+    def is_sliced_at_once(self) -> bool:
+        origin = self.origin
+        is_meant = self.is_pole or origin.is_expected or self.is_used_well
+        return is_meant or self.lineage.is_same_statement(origin.node, self.node)
+
+    def is_ordered(self) -> bool:
+        return self.origin.kind == "inf" and self.origin.op in ops.EXPONENTIALS | {"Log"}
+
+    def is_start(self) -> bool:
+        origin = self.origin
+        return self.journey.from_marker and not origin.execution.index and not origin.tensor.shape
+
+    def is_foreseen(self) -> bool:
+        return not self.is_mixed and (self.origin.is_expected or self.is_handled)
+
+    def is_left_to_escape(self) -> bool:
+        origin = self.origin
+        is_sorted = self.is_used_well or Fate.COMPARED in self.journey.fates
+        has_inf = any(tensor.layout.has_inf for tensor in origin.execution.inputs)
+        is_overflow = origin.way is Way.OVERFLOW or (has_inf and not self.is_pole)
+        return is_overflow and is_sorted and origin.is_expected and not self.is_mixed
+
+    def is_kept_knowingly(self) -> bool:
+        is_meant = self.is_pole or ops.is_a(self.node, "plot")
+        is_known = self.is_handled or (self.is_pole and self.is_used_well)
+        return (is_known or (is_meant and self.origin.is_expected)) and not self.is_total
+
+    def is_written_marker(self) -> bool:
+        origin = self.origin
+        is_added_up = self.end.mixer is origin.execution and self.is_total
+        return origin.way is Way.WRITTEN and not (self.is_decisive or is_added_up)
+
+    def is_idle_marker(self) -> bool:
+        """One that came with the data, or out of Python's arithmetic, must be seen in use."""
+        origin = self.origin
+        is_put = ops.is_a(origin.node, "blank", "choice", "store", "extreme")
+        needs_use = origin.way is Way.LOADED or (origin.way is Way.PYTHON and not is_put)
+        return not (self.is_total or self.is_decisive) and (self.is_used_well or not needs_use)
+
+    def is_in_library(self) -> bool:
+        return bool(ops.library_of(self.node)) and not ops.is_a(self.node, "sink", "plot")
+
+
+def when(
+    roles: Collection[Role] = tuple(Role),
+    fates: Collection[Fate] = tuple(Fate),
+    test: Callable[[Outcome], object] = bool,
+) -> Callable[[Outcome], object]:
+    """The test of an exemption that is for some roles and fates only."""
+    return lambda it: it.journey.role in roles and it.end.fate in fates and test(it)

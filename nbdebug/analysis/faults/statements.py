@@ -1,0 +1,57 @@
+"""The statement that an op stands in, and whether that statement only looks at values."""
+
+from __future__ import annotations
+
+import ast
+from typing import Literal, NamedTuple
+
+from nbdebug.analysis.syntax import syntax_of
+from nbdebug.run.model import Node
+from nbdebug.run.source import Source
+
+_PRINTERS = ("print", "display", "pprint")
+
+
+class Statement(NamedTuple):
+    place: tuple[str, int, int]  # the file, line and column at which it begins
+    # "shown": printed, or a cell's last expression. "dropped": nothing takes its value.
+    value: Literal["used", "shown", "dropped"] = "used"
+    call: tuple[int, int] | None = None  # where it ends, if it is one call with unknown effects
+
+
+def statement_of(node: Node, source: Source | None) -> Statement | None:
+    if (span := node.span) is None:
+        return None
+    tree = syntax_of(span.file, source).tree if source else ast.Module([], [])
+    start = span.line, len(source.line(span.line)[: span.column].encode()) if source else 0
+    found: ast.AST = tree
+    while inner := next((each for each in _blocks(found) if _holds(each, start)), None):
+        found = inner
+    if not isinstance(found, ast.stmt):
+        return Statement((span.file, span.line, 0))
+    place = span.file, found.lineno, found.col_offset
+    match found:
+        case ast.Expr(ast.Call(ast.Name(name))) if name in _PRINTERS:
+            return Statement(place, "shown")
+        case ast.Expr(ast.Yield() | ast.YieldFrom() | ast.Await()):
+            return Statement(place)
+        case ast.Expr(value) if source:
+            ends = value.end_lineno or 0, value.end_col_offset or 0
+            whole = source.span(span.file, value.lineno, value.col_offset, *ends)
+            call = (whole.end_line, whole.end_column) if isinstance(value, ast.Call) else None
+            return Statement(place, "shown" if found is tree.body[-1] else "dropped", call)
+        case ast.Assert():
+            return Statement(place, "dropped")
+    return Statement(place)
+
+
+def _blocks(parent: ast.AST) -> list[ast.stmt]:
+    children = list(ast.iter_child_nodes(parent))
+    clauses = [each for each in children if isinstance(each, ast.ExceptHandler | ast.match_case)]
+    children += [statement for clause in clauses for statement in clause.body]
+    return [each for each in children if isinstance(each, ast.stmt)]
+
+
+def _holds(statement: ast.stmt, at: tuple[int, int]) -> bool:
+    end = statement.end_lineno or 0, statement.end_col_offset or 0
+    return (statement.lineno, statement.col_offset) <= at < end
