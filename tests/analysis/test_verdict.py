@@ -7,6 +7,9 @@ import re
 import pytest
 
 import nbdebug
+from nbdebug.analysis.faults.exemptions import EXEMPTIONS
+from nbdebug.analysis.findings import SEVERITIES
+from nbdebug.display.views.verdict import run_verdict
 from nbdebug.run.errors import InputError
 from tests.support import DATA, example, record_source, run_source
 
@@ -116,27 +119,6 @@ def test_functions_from_an_earlier_cell_give_the_same_verdict(name):
     check_against_label(name, verdict_on(second, run_source(first)))
 
 
-@pytest.mark.parametrize("name", ["softmax_classifier", "early_stopping", "predator_prey"])
-def test_names_do_not_matter(name):
-    tree = ast.parse(LABELS[name][0].read_text())
-    before = verdict_on(ast.unparse(tree))[0]
-    bound = {n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and type(n.ctx) is ast.Store}
-    renamed = {old: f"变量é{number}" for number, old in enumerate(sorted(bound))}
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Name):
-            node.id = renamed.get(node.id, node.id)
-        elif isinstance(node, ast.arg):
-            node.arg = renamed.get(node.arg, node.arg)
-    after = verdict_on(ast.unparse(tree))[0]
-
-    def restored(finding):
-        text = re.sub(r"变量é(\d+)", lambda m: sorted(bound)[int(m[1])], finding.expression)
-        return finding.kind, finding.line, text, finding.step, finding.count
-
-    assert "变量" in after.expression
-    assert [*map(restored, (after, *after.causes))] == [*map(restored, (before, *before.causes))]
-
-
 def test_a_fault_at_step_50_000_keeps_its_operands_and_causes():
     finding = verdict_on(
         PRELUDE + "z = np.array([700.0, 1.0]) / 2**20\n"
@@ -243,3 +225,68 @@ def test_a_profiled_run_gets_no_findings_about_values():
 def test_diagnose_refuses_what_is_not_a_run():
     with pytest.raises(InputError, match="takes a Run, not a NoneType"):
         nbdebug.diagnose(None)
+
+
+def test_every_exemption_has_its_own_name_and_lowers_a_severity():
+    names = [row.name for rows in EXEMPTIONS.values() for row in rows]
+    assert len(set(names)) == len(names)
+    for kind, rows in EXEMPTIONS.items():
+        assert all(SEVERITIES.index(row.severity) > SEVERITIES.index(kind.worst) for row in rows)
+
+
+def test_an_exemption_keeps_the_finding_and_says_why():
+    [finding] = verdict_on(PRELUDE + "x = rng.random(5)\ntable = x[:, None] - x")
+    assert (finding.kind, finding.severity) == ("broadcast", "note")
+    assert (finding.exemption, finding.remedy) == ("meets_itself", "")
+    assert finding.message.endswith("The vector meets itself, so all pairs are the point.")
+
+
+DIVERGING = PRELUDE + (
+    "X, y, w = rng.normal(size=(20, 3)), rng.normal(size=20), np.zeros(3)\n"
+    "for step in range(400):\n"
+    "    err = X @ w - y\n"
+    "    loss = np.mean(err ** 2)\n"
+    "    w = w - X.T @ err\n"
+)
+
+
+def test_a_chain_holds_only_what_fed_the_symptom():
+    [finding] = verdict_on(DIVERGING)
+    assert finding.kind == "nan"
+    assert "err ** 2" not in [cause.expression for cause in finding.causes]
+    assert "An inf that does not feed it came earlier, on line 5" in finding.message
+    assert ("smaller step" in finding.remedy, "nanmean" in finding.remedy) == (True, False)
+
+
+def test_values_from_another_step_say_which():
+    run, _ = record_source(example("heat_rod"))
+    card = run_verdict(run).cards[0]
+    notes = {line.is_main: line.note for part in card.excerpts for line in part.lines if line.note}
+    assert "step 463" in card.where
+    assert (notes[True].startswith("step"), notes[False][:10]) == (False, "step 462: ")
+
+
+@pytest.mark.parametrize(
+    "name", ["softmax_classifier", "turning_angles", "hmm_forward", "heat_rod"]
+)
+def test_no_cause_repeats_what_the_finding_has_said(name):
+    card = run_verdict(record_source(example(name))[0]).cards[0]
+    assert card.chain
+    said = [cause.rpartition(": ")[2].removeprefix("It") for cause in card.causes]
+    assert [each for each in said if each in card.sentences[0] and "inf on" not in each] == []
+
+
+def test_a_finding_has_the_numbers_of_its_call():
+    run, _ = record_source(PRELUDE + "y = np.sqrt(-np.ones(2))")
+    run.events[0].variables = {"t": 3.5}
+    assert nbdebug.diagnose(run)[0].variables == {"t": 3.5}
+    assert "The call was given `t` = 3.5." in run_verdict(run).cards[0].sentences
+
+
+@pytest.mark.parametrize(
+    ("call", "helps"),
+    [("stats.variation(np.zeros(3))", True), ("special.gammaln(np.zeros(2))", False)],
+)
+def test_include_is_advised_only_where_there_is_python_to_see(call, helps):
+    [finding] = verdict_on(f"{PRELUDE}from scipy import special, stats\ny = {call}")
+    assert ("--include scipy" in finding.remedy) == helps

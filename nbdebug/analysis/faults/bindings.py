@@ -110,7 +110,7 @@ class Binding:
         return is_conditional and not self._is_read_within(loop)
 
     def _is_read_within(self, loop: ast.stmt) -> bool:
-        """Whether the holder is only a handle: read in the loop, and never after it."""
+        """Whether the holder is only a handle: computed with in the loop, and never read after."""
         lines = [
             node.lineno
             for node in ast.walk(self.scope.root)
@@ -120,7 +120,8 @@ class Binding:
             and ast.unparse(node) == self.holder
         ]
         inside = _lines(loop)
-        return any(line in inside for line in lines) and max(lines) <= inside[-1]
+        looks = {at for s in self.scope.statements if isinstance(s, ast.Expr) for at in _lines(s)}
+        return any(line in inside for line in set(lines) - looks) and max(lines) <= inside[-1]
 
     @property
     def is_second_name(self) -> bool:
