@@ -41,6 +41,8 @@ def _saved_view(lineage: Lineage, event: Event, writers: list[Node]) -> Alias | 
     taken = lineage.first(view.node)
     if taken is None or not taken.inputs or _is_written_through(lineage, view.node, writers):
         return None
+    if view.node.totals.allocated_bytes:  # an index list copies, though its result has a base
+        return None
     is_whole = _is_whole(taken)
     is_swap = event.details["replaced"] and _is_stored_back(reader, operand)
     is_sure = is_swap or (is_whole and bool(view.passes)) or _is_taken_from_itself(lineage, reader)

@@ -73,7 +73,7 @@ def story_of(origin: Origin, parents: list[Origin]) -> Story:
     place, code = lineage.line_of(first.tensor.node, origin.node), words.code(first.tensor.node)
     start = f"It starts on {place}: {code}{told.message.removeprefix('It')}"
     if first.tensor.node.kind == "feed" and not ops.is_graph_node(first.tensor.node):
-        start = f"Before any recorded op, {code}{told.message.removeprefix('It')}"
+        start = f"It starts with an input: {code}{told.message.removeprefix('It')}"
     causes = [words.told(each) if each == told else each for each in (*causes, root)]
     return Story(tuple(causes), remedy or reason.remedy, start)
 
@@ -101,8 +101,9 @@ def _from_inf(nan: Origin, chain: list[Spot], parents: list[Origin]) -> Story:
     cause = as_cause(root)
     deeper = story_of(root, [])
     stages = [_stage(spot, INF) for spot in _waypoints(chain) if spot.tensor is not root.tensor]
-    start = f"It starts on {lineage.line_of(root.node, nan.node)}: {cause.message}"
     grew = next((each.message for each in deeper.causes if each.kind == "exploding"), "")
+    lead = "The inf comes from" if deeper.start and not grew else "It starts on"
+    start = f"{lead} {lineage.line_of(root.node, nan.node)}: {cause.message}"
     remedy = _remedy_for_pair(nan, root) or deeper.remedy
     if grew and remedy != SMALLER_STEPS:
         remedy += " The growth also suggests too large a step or learning rate."

@@ -17,7 +17,9 @@ _MATH_NAMES |= {f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan")}
 
 
 def rewrite(body: Body) -> str:
-    changes = list(dict.fromkeys(_changes(body)))[:_MOST_CHANGES]
+    changes = list(dict.fromkeys(_changes(body)))
+    if more := len(changes[_MOST_CHANGES:]):
+        changes[_MOST_CHANGES:] = [f"and {more} more of the kind"]
     rest = f". Then {'; '.join(changes)}" if changes else ", and keep its body as it is"
     return f"No pass needs another, so do them all at once: {_start(body)}{rest}."
 
@@ -53,8 +55,8 @@ def _changes(body: Body) -> Iterator[str]:
     for node in body.nodes:
         if node.callee == "operator.matmul":
             yield _for_product(f"`{one_line(node.expression)}`")
-    for test in body.branches:
-        yield f"choose with `np.where` on {_code(test)}"
+    if tests := [_code(test) for test in body.branches if _varies(body, test)]:
+        yield f"choose with `np.where` on {' and '.join(tests[:_MOST_CHANGES])}"
     for name, statement in body.totals.items():
         update = statement if isinstance(statement, ast.AugAssign) else statement.value
         how = _TOTALS.get(type(getattr(update, "op", None)), "take the extreme of")
@@ -67,6 +69,14 @@ def _changes(body: Body) -> Iterator[str]:
         yield f"use the result itself as `{name}`"
     if any(len(layout.shape) for n in body.nodes for layout in n.signatures[0].outputs[:1]):
         yield "add `[:, None]` where a pass's single number meets its row"
+
+
+def _varies(body: Body, test: ast.expr) -> bool:
+    """Whether a test may come out differently from pass to pass, as a flag or a mode does not."""
+    if names_in(test) & (body.counters | body.rebound):
+        return True
+    constants = (each.value for each in ast.walk(test) if isinstance(each, ast.Constant))
+    return not isinstance(test, ast.Name) and all(isinstance(c, int | float) for c in constants)
 
 
 def _for_product(code: str) -> str:
@@ -91,5 +101,5 @@ def _for_call(body: Body, call: ast.Call) -> Iterator[str]:
         yield _for_product(_code(call))
     elif op in ops.REDUCTIONS or op in ("ArgMax", "ArgMin", "Any", "All"):
         yield f"reduce {_code(call)} along `axis=-1`"
-    else:
+    elif node.inputs and not node.callee.startswith("builtins."):
         yield f"give {_code(call)} a leading axis for the passes"
