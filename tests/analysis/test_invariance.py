@@ -37,9 +37,11 @@ def assignments(tree):
         for block in (getattr(parent, field, None) for field in ("body", "orelse")):
             for statement in block if isinstance(block, list) else ():
                 target = getattr(statement, "targets", [getattr(statement, "target", None)])[0]
-                if isinstance(target, ast.Name) and isinstance(
-                    statement, ast.Assign | ast.AugAssign
-                ):
+                if (
+                    isinstance(target, ast.Name)
+                    and isinstance(statement, ast.Assign | ast.AugAssign)
+                    and "np.empty" not in ast.unparse(statement)
+                ):  # to read it is a fault
                     yield block, statement, target.id
 
 

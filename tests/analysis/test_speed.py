@@ -185,6 +185,7 @@ NOT_SHOWN = {
         "f = Filter()\n" + LOOP + "out[i] = f.step(x[i])"
     ),
     "iterator": "import itertools\nc = itertools.count()\n" + LOOP + "out[i] = x[i] * 2 + next(c)",
+    "visits": "for s in rng.integers(0, 9, 4000).tolist():\n    out[s] += 0.1 * (1 - out[s])",
     "early exit": LOOP + "out[i] = x[i] * 2\n    if x[i] > 2:\n        break",
     "ragged": LOOP + "out[i] = x[: i % 50].sum() * 2",
     "whole array read": "out = np.zeros(9)\n" + LOOP + "out[i % 9] = out.mean() + x[i]",

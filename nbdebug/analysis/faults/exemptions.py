@@ -6,6 +6,7 @@ or an Inf, `{op}` is the op at which it ends up, with its line.
 
 from __future__ import annotations
 
+from nbdebug import ops
 from nbdebug.analysis.faults.broadcasting import AllPairs, MisplacedTotals
 from nbdebug.analysis.faults.facts import Exemption, Fact, Test
 from nbdebug.analysis.faults.fates import Fate
@@ -142,6 +143,8 @@ _TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
          "They are positions, for which rounding down is the usual thing."),
         ("quantised", "note", Truncation.is_quantised,
          "Pixels and samples are quantised on purpose."),
+        ("converted_in_place", "note", lambda it: ops.operation(it.source.node) == "view",
+         "The program views the memory as integers in order to convert it."),
         ("chosen_dtype", "warning", Truncation.has_chosen_dtype,
          "The program chose that type, so it may be meant."),
     ],

@@ -143,7 +143,8 @@ class Origin:
         if tensor_of(operand).missing != "uninitialized":
             return False
         arrays = [e.array for e in self.elements if e.argument is operand and e.array is not None]
-        return self.op in ops.MOVES or not all(np.isfinite(array).all() for array in arrays)
+        is_unwritten = self.op in ops.MOVES or isinstance(operand, Tensor)
+        return is_unwritten or not all(np.isfinite(array).all() for array in arrays)
 
     def _narrows(self) -> bool:
         dtype = self.tensor.dtype

@@ -65,6 +65,16 @@ class Body:
     def counters(self) -> set[str]:
         return names_in(self.target) if self.target else set()
 
+    @cached_property
+    def distinct(self) -> set[str]:
+        """The counters that never take one value twice, and so give each pass its own element."""
+        match self.target, self.items:
+            case ast.Name(name), ast.Call(ast.Name("range") | ast.Attribute(_, "arange")):
+                return {name}
+            case ast.Tuple([ast.Name(name), _]), ast.Call(ast.Name("enumerate")):
+                return {name}
+        return set()
+
     def dependence(self) -> Dependence:
         changed = self.rebound | self.collected
         carried = self.early & (changed | self.totals.keys()) | self.sized & changed
@@ -87,11 +97,11 @@ class Body:
         """How a pass may read, or overwrite, an element that another pass wrote."""
         array, key = split(store)
         reads = [other for name, other in map(split, self.picks) if name == array]
-        own = [at for at, item in enumerate(key) if ast.unparse(item) in self.counters]
+        own = [at for at, item in enumerate(key) if ast.unparse(item) in self.distinct]
         foreign = [other for other in reads if not any(_agree(key, other, at) for at in own)]
         for other in foreign:
             differing = [at for at in range(len(key)) if not _agree(key, other, at)]
-            if all(self.counters & names_in(key[at]) for at in differing):
+            if differing and all(self.counters & names_in(key[at]) for at in differing):
                 return Dependence("recurrent", array)
         is_spread = adds or any(self.counters & names_in(item) for item in key)
         is_shown = is_spread and not foreign and array not in self.wholes

@@ -63,7 +63,7 @@ def _changes(body: Body) -> Iterator[str]:
         yield f"{how} the terms of `{name}` over the passes, with `axis=0`"
     for store, adds in body.stores:
         array, key = split(store)
-        if adds and not any(ast.unparse(item) in body.counters for item in key):
+        if adds and not any(ast.unparse(item) in body.distinct for item in key):
             yield f"add into `{array}` with `np.add.at`, or sum the terms first"
     for name in sorted(body.collected):
         yield f"use the result itself as `{name}`"
