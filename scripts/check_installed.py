@@ -30,7 +30,7 @@ def main():
     package = Path(str(files("nbdebug")))
     assert "site-packages" in package.parts, f"{package} is not an installed copy"
     assert (package / "py.typed").exists()
-    assert list(package.glob("display/frontend/*.js"))
+    assert len(list(package.glob("display/frontend/*.bundle.js"))) == 2
     ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     manager, client = start_new_kernel(env=os.environ | ascii_only | {"NBDEBUG_STRICT": "1"})
     try:

@@ -21,8 +21,6 @@ METADATA = {
     "language_info": {"name": "python"},
 }
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
-# Static output that stands in for a widget begins with a rule that hides the output after it.
-STAND_IN = re.compile(r'^<style>[^<]*</style><div class="nbd-static">')
 # The file that a kernel pretends a cell is in, as warnings name it.
 CELL_FILE = re.compile(r"^.*ipykernel_\d+[/\\]\d+\.py", re.MULTILINE)
 
@@ -50,8 +48,6 @@ def without_session(output: nbformat.NotebookNode) -> nbformat.NotebookNode:
         return output
     output.data.pop(WIDGET_VIEW, None)
     output.metadata.pop(WIDGET_VIEW, None)
-    if "text/html" in output.data:
-        output.data["text/html"] = STAND_IN.sub("<div>", output.data["text/html"])
     return output
 
 

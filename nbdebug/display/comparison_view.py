@@ -13,7 +13,7 @@ from nbdebug.display import formatting
 from nbdebug.display.views.cards import Card
 from nbdebug.display.views.excerpt import Excerpt, Pointer, excerpts, place
 from nbdebug.display.views.verdict import Verdict
-from nbdebug.run.model import Node
+from nbdebug.run.model import Node, Tensor
 from nbdebug.run.source import Source
 from nbdebug.stepper.precision import PrecisionReport
 from nbdebug.stepper.precision_problems import Problem
@@ -120,11 +120,20 @@ def _place(node: Node | None, sources: dict[str, Source]) -> str:
     return place(sources, node.span.file, node.span.line) if node and node.span else ""
 
 
+def _length_card(first: Difference, a: Tensor, b: Tensor) -> Card:
+    """The tensor has no partner to diverge from: a variable only ends with another value."""
+    counts = [formatting.plural(tensor.node.totals.count, "time") for tensor in (a, b)]
+    ran = f"`{_label(first)}` was computed {counts[0]} in the first and {counts[1]} in the second."
+    return Card("warning", "The runs agree as far as both go", (ran, _sentence(first.reason)))
+
+
 def _card(comparison: Comparison) -> Card:
     first = comparison.first_divergence
     if first is None:
         return _agreement_card(comparison)
     assert first.a is not None
+    if first.b and first.a.name == first.b.name and first.a.index != first.b.index:
+        return _length_card(first, first.a, first.b)
     node, old = first.tensor.node, first.a.node
     sources = comparison.sources[first.tensor is first.b]
     is_edited = old.expression and old.expression != node.expression

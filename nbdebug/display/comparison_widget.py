@@ -10,7 +10,6 @@ import traitlets
 from nbdebug.display import formatting
 from nbdebug.display.comparison_view import ComparisonView, Entry, error_text
 from nbdebug.display.live.base import LiveWidget, view
-from nbdebug.display.live.bundle import FRONTEND
 from nbdebug.display.views.verdict import Verdict
 from nbdebug.run.errors import unknown
 
@@ -26,8 +25,7 @@ _GROUPS = {
 
 
 class ComparisonPanel(LiveWidget):
-    _entry = FRONTEND / "comparison.js"
-    _styles = tuple(FRONTEND / f"{name}.css" for name in ("base", "verdict", "comparison"))
+    _kind = "comparison"
 
     selected = traitlets.Unicode(help="The name of the selected tensor.").tag(sync=True)
     filter = traitlets.Unicode(help="Words that a row must contain.").tag(sync=True)

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import signal
 import sys
-from collections.abc import Callable
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from nbdebug.display.text import printable
@@ -11,12 +16,14 @@ from nbdebug.run.errors import InputError, is_strict
 
 _Result = TypeVar("_Result")
 
-# JupyterLab shows whichever of the two outputs works: the widget once it has drawn itself, and
-# otherwise the static one, without the "model not found" of a notebook opened with no kernel.
+_MOST_SECONDS_HELD = 5
+
+# The widget hides the static output once the kernel answers it. In JupyterLab these rules close
+# the gap, and hide the "model not found" of a notebook that is opened with no kernel.
 _ONE_OF_TWO = (
     "<style>"
     ".jp-OutputArea-child:has(.nbd-static)+.jp-OutputArea-child:not(:has(.nbd-live)),"
-    ".jp-OutputArea-child:has(.nbd-static):has(+.jp-OutputArea-child .nbd-live)"
+    ".jp-OutputArea-child:has(.nbd-static[hidden])"
     "{display:none}</style>"
 )
 
@@ -42,6 +49,39 @@ def current_request() -> dict[str, Any]:
     return dict(get_parent() or {})
 
 
+def is_attended() -> bool:
+    """Whether someone is there to use a widget. nbconvert and its like refuse input."""
+    allows_input = current_request().get("content", {}).get("allow_stdin", True)
+    return bool(allows_input) or "VOILA_REQUEST_URL" in os.environ
+
+
+@contextmanager
+def interrupts_held() -> Iterator[None]:
+    """Put an interrupt off until the block ends, unless that is long in coming."""
+    is_main = threading.current_thread() is threading.main_thread()
+    handler = signal.getsignal(signal.SIGINT)
+    if not (is_main and callable(handler)):
+        yield
+        return
+    deadline = time.monotonic() + _MOST_SECONDS_HELD
+    held: list[tuple[Any, ...]] = []
+
+    def hold(*arguments: Any) -> None:
+        if time.monotonic() > deadline:
+            held.clear()
+            handler(*arguments)
+        else:
+            held.append(arguments)
+
+    signal.signal(signal.SIGINT, hold)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if held:
+        handler(*held[0])
+
+
 def present(rendering: Rendering) -> None:
     """Show the richest form that works. One that fails leaves a line of text in its place."""
     problems: list[str] = []
@@ -52,11 +92,12 @@ def present(rendering: Rendering) -> None:
     from IPython.display import display
 
     html = _attempt(rendering.html, "HTML", problems)
-    widget = _attempt(rendering.widget, "panel", problems) if html else None
+    widget = _attempt(rendering.widget, "panel", problems) if html and is_attended() else None
     bundle = {"text/plain": _valid("\n".join([text, *problems]).strip("\n"))}
     if html and not problems:
-        wrapped = f'{_ONE_OF_TWO}<div class="nbd-static">{html}</div>' if widget else html
-        bundle["text/html"] = _valid(wrapped)
+        if widget:
+            html = f'{_ONE_OF_TWO}<div class="nbd-static nbd-for-{widget.model_id}">{html}</div>'
+        bundle["text/html"] = _valid(html)
     display(bundle, raw=True)
     if widget and not problems:
         display(widget.view_bundle(), raw=True)

@@ -112,11 +112,12 @@ def plot_timeline(
 ) -> Axes:
     """A statistic of some of a Run's tensors over steps, with the first bad step marked."""
     catalog = Catalog(as_run(run))
-    tensors = [catalog.find_any(name) for name in ([names] if isinstance(names, str) else names)]
+    names = [names] if isinstance(names, str) else names
+    tensors = [catalog.meant_by(name, catalog.main_loop_id(), None) for name in names]
     if not tensors:
         raise InputError("Name at least one tensor. run.tensors() lists them.")
     axis = timeline.axis_of(catalog, tensors)
-    series = [timeline.series_of(catalog, tensor, statistic, axis) for tensor in tensors]
+    series = timeline.series_of(catalog, tensors, statistic, axis)
     ax = ax or _new_axes()
     values = [point.value for line in series for point in line.points if point.value is not None]
     # Near the float limits matplotlib's own axes overflow, so it is given places on a scale.

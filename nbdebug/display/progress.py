@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
-from nbdebug.display.output import current_request
+from nbdebug.display.output import current_request, is_attended
 from nbdebug.run.errors import is_strict
 from nbdebug.run.progress import Progress
 
@@ -17,8 +17,7 @@ if TYPE_CHECKING:
 def progress_reporter() -> AbstractContextManager[Callable[[Progress], None]] | None:
     """A context whose value takes progress reports; None where nobody is watching."""
     request = current_request()
-    # Programs that run a notebook unattended refuse input.
-    if not request.get("content", {}).get("allow_stdin"):
+    if not (request and is_attended()):
         return None
     # Imported before the cell starts, since an import may change the warning filters.
     from nbdebug.display.live.progress import ProgressCard

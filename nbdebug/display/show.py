@@ -12,9 +12,10 @@ from nbdebug.analysis.compare.result import Comparison
 from nbdebug.analysis.findings import Finding
 from nbdebug.display import static, text
 from nbdebug.display.comparison import render_comparison
-from nbdebug.display.output import Rendering, kernel_shell, present
+from nbdebug.display.output import Rendering, interrupts_held, kernel_shell, present
 from nbdebug.display.stepper.render import render_stepper
 from nbdebug.display.views.overview import TABS, Overview
+from nbdebug.display.views.profile import LABELS
 from nbdebug.display.views.subjects import as_run, as_tensor
 from nbdebug.display.views.verdict import findings_verdict
 from nbdebug.profiler.report import Report
@@ -25,7 +26,6 @@ from nbdebug.run.run import Run
 from nbdebug.stepper.stepper import Stepper
 
 _MOST_SAVED_ROWS = 200
-_TEXT_COLUMNS = {"device", "op_types", "input_shapes", "tensor_value"}
 
 
 def show(result: object, *, tab: str | None = None) -> None:
@@ -44,16 +44,16 @@ def show(result: object, *, tab: str | None = None) -> None:
             f"Cannot show a {type(result).__name__}. "
             "Give a Run, a profile report, findings, a list of tensors or an array."
         )
-    present((render or _render_array)(result, tab))
+    with interrupts_held():  # a second press of Stop must not cost the record of the first
+        present((render or _render_array)(result, tab))
 
 
 def prepare() -> None:
     """In a kernel, load and pack the panel now, so that the first recording does not pay for it."""
     if kernel_shell() is not None:
-        from nbdebug.display.live.bundle import script_for
-        from nbdebug.display.live.panel import Panel
+        from nbdebug.display.live import bundle, holding, panel  # noqa: F401
 
-        script_for(Panel._entry, Panel._styles)
+        bundle.packed_widgets()
 
 
 def _render_run(run: Run, tab: str | None) -> Rendering:
@@ -97,7 +97,7 @@ def _render_report(report: Report, tab: str | None) -> Rendering:
 
         return hold(ProfileTree(report))
 
-    if not report.is_view or _TEXT_COLUMNS.intersection(report.options.select):
+    if not report.is_view or set(LABELS).intersection(report.options.select):
         return Rendering(partial(text.report_text, report))
     plain = partial(text.report_text, report, _MOST_SAVED_ROWS if kernel_shell() else None)
     return Rendering(plain, partial(static.report_html, report), widget)

@@ -142,7 +142,8 @@ def _line_html(line: Line) -> str:
     for start, end, tone in line.marks:
         marked = f'<u><b style="color:{COLOURS[tone]}">{escape(line.text[start:end])}</b></u>'
         html, at = html + escape(line.text[at:start]) + marked, end
-    return html + escape(line.text[at:] + (f"    # {line.note}" if line.note else ""))
+    note = ": ".join(filter(None, [line.when, line.note]))
+    return html + escape(line.text[at:] + (note and f"    # {note}"))
 
 
 def _histogram_svg(distribution: Distribution) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from IPython.core.magic import Magics, line_magic, magics_class, no_var_expand
 
+from nbdebug.display import profile_defaults
 from nbdebug.display.show import show
 from nbdebug.display.text import printable
 from nbdebug.formats.profile_outputs import report_and_write
@@ -38,7 +39,7 @@ _VALUES = {
 class ProfilerMagics(Magics):
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
-        self.defaults = NOTEBOOK_DEFAULTS
+        profile_defaults.current = NOTEBOOK_DEFAULTS
 
     @no_var_expand
     @line_magic
@@ -52,7 +53,7 @@ class ProfilerMagics(Magics):
         %tfprof help                   every command and option
         """
         with one_line_errors():
-            options = parse_command(line, self.defaults)
+            options = parse_command(line, profile_defaults.current)
             if not options.command:
                 show(require_last_run(), tab="profile")
             elif options.command == "help":
@@ -62,7 +63,7 @@ class ProfilerMagics(Magics):
             elif line.split() == ["set"]:
                 print(printable(list_options(options)), end="")
             else:
-                self.defaults = replace(options, command=NOTEBOOK_DEFAULTS.command)
+                profile_defaults.current = replace(options, command=NOTEBOOK_DEFAULTS.command)
 
 
 def _report(options: Options) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -14,6 +15,7 @@ from nbdebug.graph.graph import Tensor
 from nbdebug.graph.session import convert_feed
 from nbdebug.run.errors import InputError
 from nbdebug.run.injection import Injection, fitted
+from nbdebug.stepper.step_names import StepNames
 
 MOST_PASSES = 100_000
 
@@ -78,14 +80,33 @@ def checked(name: str, tensor: Tensor, value: Any, current: Any) -> Any:
     return array
 
 
-def from_expression(name: str, expression: str, namespace: Mapping[str, Any]) -> Any:
+def from_expression(
+    name: str, expression: str, namespace: Mapping[str, Any], names: StepNames
+) -> Any:
     """What `Stepper.inject` takes for an expression: a function, if it uses the old value."""
     node = re.sub(r"(@\d+)?:\d+$", "", name)
     if not expression.strip():
         raise InputError(f"Give an expression to inject into {node}, such as value * 0.")
-    injection = Injection.of(
-        re.sub(r"[\s`\[\]=]", "_", node), expression.replace(f"`{name}`", "value")
-    )
-    if {"`", "value", node.rpartition("/")[2]} & set(re.findall(r"`|\w+", expression)):
-        return lambda old: injection.evaluate(old, namespace)
-    return injection.evaluate(None, namespace)
+    quoted: dict[str, Any] = {}
+
+    def as_variable(match: re.Match[str]) -> str:
+        if match[1] == name or f"/{node}".endswith(f"/{match[1].removesuffix(':0')}"):
+            return "value"
+        quoted[variable := f"_tensor_{len(quoted)}_"] = names.tensor(match[1])
+        return variable
+
+    code = re.sub("`([^`]*)`", as_variable, expression).strip()
+    injection = Injection.of(re.sub(r"[\s`\[\]=]", "_", node), code)
+    used, own = _free_names(code), {"value", node.rpartition("/")[2]}
+    scope = {**namespace, **names.resolve(used - own - quoted.keys(), namespace), **quoted}
+    if used & own:
+        return lambda old: injection.evaluate(old, scope)
+    return injection.evaluate(None, scope)
+
+
+def _free_names(expression: str) -> set[str]:
+    parts = list(ast.walk(ast.parse(expression, mode="eval")))
+    names = [part for part in parts if isinstance(part, ast.Name)]
+    bound = {part.arg for part in parts if isinstance(part, ast.arg)}
+    bound |= {part.id for part in names if isinstance(part.ctx, ast.Store)}
+    return {part.id for part in names} - bound

@@ -9,6 +9,7 @@ from nbdebug.graph.call_start import CallStart
 from nbdebug.graph.graph import Operation, Tensor
 from nbdebug.graph.session import Session
 from nbdebug.graph.state import Storage
+from nbdebug.run import model
 from nbdebug.run.errors import InputError, TensorLookupError, suggest
 from nbdebug.run.model import Array
 from nbdebug.run.run import Run
@@ -36,6 +37,9 @@ class Program:
         self.session, self.fetches, self.start = session, fetches, start
         self.run, self.step = run, step
         self.closure = Closure(start.targets, start.feeds, self.is_sequential)
+        # For NumPy code, what each node replays, by the node's name.
+        self.executions: dict[str, model.Execution] = {}
+        self.inputs: dict[str, model.Tensor] = {}
         self.sources: dict[str, Source] = dict(run.sources) if run else {}
 
     def source(self, file: str) -> Source | None:

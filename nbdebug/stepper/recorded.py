@@ -46,6 +46,7 @@ class LiftedProgram(Program):
         session, nodes = Session(lifted.graph), lifted.graph.get_operations()
         start = CallStart(lifted.graph, session._state, nodes, {})
         super().__init__(session, lifted.fetches, start, run, lifted.step)
+        self.executions, self.inputs = lifted.executions, lifted.inputs
         if not lifted.executions:
             raise InputError("There is nothing to step through: no op in this step gave an array.")
 

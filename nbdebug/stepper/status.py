@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from typing import Any
 from weakref import WeakMethod
 
 from nbdebug.graph.graph import Operation
 from nbdebug.graph.state import DEAD
+from nbdebug.run.errors import InputError
 from nbdebug.stepper.overrides import Override, from_expression, refusal
+from nbdebug.stepper.step_names import StepNames
 from nbdebug.stepper.stepper import Stepper
 from nbdebug.stepper.what_if import Effect
 
@@ -118,8 +121,18 @@ class Status:
     def inject(self, name: str, expression: str, namespace: Mapping[str, Any]) -> str:
         """Inject the value of an expression. Returns the tensor's full name."""
         full = self.program.find_tensor(name)
-        self.stepper.inject(full, from_expression(full, expression, namespace))
+        names = StepNames(self.program, self.node_of(full), self._value_now)
+        self.stepper.inject(full, from_expression(full, expression, namespace, names))
         return full
+
+    def _value_now(self, name: str) -> Any:
+        """A copy of a tensor's value under the present overrides, computed if need be."""
+        value = self.value(name)
+        if value is None:
+            value = self.stepper._what_if.value(name, self._machine.overrides)
+        if value is DEAD:
+            raise InputError(f"{name} has no value: its branch is not taken.")
+        return copy(value)
 
     def effect(self) -> Effect:
         return self.stepper._what_if.effect(self._machine.overrides)

@@ -188,6 +188,13 @@ class Notebook:
         )
         return self.page.locator(".jp-Notebook .jp-Cell").nth(index)
 
+    def run_all(self):
+        self.page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+
+    def slow_down(self, times):
+        session = self.page.context.new_cdp_session(self.page)
+        session.send("Emulation.setCPUThrottlingRate", {"rate": times})
+
     def finish(self):
         self.page.evaluate("cellDone.then(() => {}, () => {})")
 
@@ -202,7 +209,7 @@ class Notebook:
     def widget(self, source):
         """Run a cell and give the first nbdebug widget that it shows."""
         widget = self.run(source).locator(".nbd-live").first
-        widget.wait_for()
+        widget.locator(":scope:not(.nbd-dormant)[aria-busy=false]").wait_for()
         return widget
 
     def printed(self, expression):

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.hosts import cut_text, lowest_contrast
 from tests.support import example
 
 SOFTMAX = example("softmax_classifier")
@@ -196,15 +197,73 @@ def test_stand_alone_widgets_link_inside_a_box(notebook):
     assert notebook.printed("table.selected, viewer.slicing") == "rank 5:0[0] 1, 2, 1, :, :"
 
 
-def test_it_fits_600_pixels_in_the_dark_theme(notebook, panel):
-    light = panel.evaluate("root => getComputedStyle(root).color")
+def test_it_follows_jupyters_dark_theme(notebook, panel):
     notebook.set_theme("Dark")
     try:
-        assert panel.evaluate("root => getComputedStyle(root).color") != light
-        panel.evaluate("root => root.style.width = '600px'")
-        for tab in ("Source", "Graph", "Timeline", "Profile", "Tensors"):
-            open_tab(panel, tab)
-            notebook.settle()
-            assert panel.evaluate("root => root.scrollWidth <= root.clientWidth"), tab
+        expect(panel).to_have_css("background-color", "rgb(33, 33, 33)")
+        assert lowest_contrast(panel)[0] >= 4.5
     finally:
         notebook.set_theme("Light")
+
+
+def test_widgets_share_the_width_of_a_horizontal_box(notebook, panel):
+    cell = notebook.run(
+        "from ipywidgets import HBox, VBox\n"
+        "from nbdebug.widgets import Histogram, TensorTable, TensorViewer, Timeline\n"
+        "display(HBox([TensorTable(run), TensorViewer(run)]))\n"
+        "display(HBox([VBox([Histogram(run)]), Timeline(run)]))"
+    )
+    widgets = cell.locator(".nbd-live[aria-busy=false]")
+    expect(widgets).to_have_count(4)
+    for widget in widgets.all():
+        assert 300 <= widget.bounding_box()["width"] <= 750
+        assert cut_text(widget) == []
+
+
+def test_keys_stay_in_the_widget_after_any_click(notebook, panel):
+    cells = notebook.page.locator(".jp-Notebook .jp-Cell")
+    count = cells.count()
+    for tab, target in (
+        ("Tensors", ".nbd-origin .nbd-chip"),
+        ("Tensors", ".nbd-viewport .nbd-line"),
+        ("Tensors", ".nbd-group"),
+        ("Tensors", ".nbd-footer"),
+        ("Source", ".nbd-source-line[aria-selected]"),
+        ("Graph", ".nbd-box.nbd-current"),
+        ("Timeline", ".nbd-curves"),
+        ("Profile", ".nbd-icicle button"),
+    ):
+        open_tab(panel, tab)
+        notebook.settle()
+        panel.locator(target).first.click()
+        notebook.settle()
+        notebook.page.keyboard.type("bb")
+        assert cells.count() == count, target
+    notebook.page.keyboard.press("Escape")
+    notebook.page.keyboard.press("b")
+    expect(cells).to_have_count(count + 1)
+
+
+def test_the_highlight_the_zoom_and_the_step_box_follow_the_user(notebook):
+    panel = notebook.widget(
+        "%%graphrun\nfor step in range(3):\n    a = np.ones(3)\n    b = a + 1\n    c = b * 2"
+    )
+    panel.get_by_label("Step number").fill("abc")
+    notebook.page.keyboard.press("Enter")
+    expect(panel.get_by_role("status")).to_contain_text("A step is a whole number")
+    expect(panel.get_by_label("Step number")).to_have_value("2")
+
+    open_tab(panel, "Source")
+    panel.get_by_role("button", name="a + 1").click()
+    expect(panel.locator(".nbd-source-line[aria-selected]")).to_contain_text("b = a + 1")
+
+    open_tab(panel, "Graph")
+    expect(panel.locator(".nbd-box")).to_have_count(3)
+    panel.get_by_role("button", name="Time", exact=True).click()
+    assert cut_text(panel) == []
+    panel.get_by_title("Zoom in").click()
+    drawing = panel.locator(".nbd-graph svg > g")
+    zoomed = drawing.get_attribute("transform")
+    panel.locator(".nbd-box[aria-label=a]").click()
+    expect(selected_name(panel)).to_have_text("a")
+    assert drawing.get_attribute("transform") == zoomed

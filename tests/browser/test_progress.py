@@ -43,8 +43,11 @@ def test_progress_shows_while_a_cell_runs_and_leaves_nothing(notebook):
 
 
 def test_stop_interrupts_the_cell_and_shows_the_record_so_far(notebook):
-    cell = notebook.start(LOOP)
-    cell.get_by_role("button", name="Stop").click()
+    cell = notebook.start(LOOP.replace("    time.sleep", "    print('\\n' * 9)\n    time.sleep"))
+    stop = cell.get_by_role("button", name="Stop")
+    expect(cell.locator(".jp-OutputArea")).to_contain_text("100;")
+    expect(stop).to_be_in_viewport()
+    stop.dblclick()
     notebook.finish()
     expect(cell.locator(".nbd-verdict")).to_contain_text("Interrupted")
     expect(cell).to_contain_text("KeyboardInterrupt")

@@ -1,7 +1,5 @@
 """What readers with no kernel see, and the panel in Notebook 7."""
 
-import json
-
 import nbformat
 import pytest
 from nbclient import NotebookClient
@@ -14,7 +12,7 @@ CELL = f"%%graphrun\n{SOFTMAX}"
 
 
 def assert_readable(page):
-    output = page.locator(".nbd-static")
+    output = page.locator(".jp-RenderedHTMLCommon:has(table)")
     expect(output).to_contain_text("e / e.sum(axis=1, keepdims=True)")
     expect(output.locator("tbody tr").nth(5)).to_be_visible()
     picture = output.locator("img")
@@ -36,18 +34,25 @@ def test_a_reopened_notebook_shows_the_verdict_rows_and_histogram(lab, notebook,
         assert not [problem for problem in reopened.problems if "outside request" in problem]
 
 
-def test_exported_html_reads_offline_with_and_without_widget_state(lab):
+def test_exported_html_holds_no_widget_and_reads_offline(lab):
     cells = [nbformat.v4.new_code_cell(source) for source in ("%load_ext nbdebug", CELL)]
     executed = NotebookClient(nbformat.v4.new_notebook(cells=cells), timeout=120).execute()
-    assert "AnyModel" in json.dumps(executed.metadata.widgets)
-    assert len(nbformat.writes(executed).encode()) < 100_000
-    for _ in ("with state", "without"):
-        page = lab.browser.new_page()
-        page.route("**/*", lambda route: route.abort())
-        page.set_content(HTMLExporter().from_notebook_node(executed)[0])
-        assert_readable(page)
-        page.close()
-        executed.metadata.pop("widgets", None)
+    html = HTMLExporter().from_notebook_node(executed)[0]
+    assert "widget-view+json" not in html
+    assert "unpkg.com" not in html
+    page = lab.browser.new_page()
+    page.route("**/*", lambda route: route.abort())
+    page.set_content(html)
+    assert_readable(page)
+    page.close()
+
+
+def test_a_restart_brings_the_static_output_back(lab):
+    with lab.open() as notebook:
+        notebook.run("%load_ext nbdebug")
+        notebook.widget(CELL)
+        notebook.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        assert_readable(notebook.page)
 
 
 def test_the_panel_works_in_notebook_7(lab):

@@ -89,3 +89,11 @@ def test_a_precision_report_names_the_expression_and_the_remedy():
     text = render_comparison(nbdebug.check_precision(run), None).text()
     assert text.startswith("Fault: `np.exp(z)` overflows in float16")
     assert "Keep 2 nodes at full precision (`.keep` has them): `p/Exp`, `p`." in text
+
+
+def test_a_longer_loop_is_no_divergence_at_a_step_that_one_run_lacks(capsys):
+    text = "import numpy as np\nw = np.ones(2)\nfor step in range({}):\n    w = w * 0.9"
+    nbdebug.show(nbdebug.compare(*(record_source(text.format(n))[0] for n in (20, 25))))
+    printed = capsys.readouterr().out
+    assert "First divergence" not in printed
+    assert "20 times" in printed and "25 times" in printed

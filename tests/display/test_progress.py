@@ -45,3 +45,8 @@ def test_the_rate_leaves_out_the_time_before_the_loop():
     assert view["facts"] == "10 steps/s · 1,250 ops · 1 min 24 s · about 1 min 15 s left"
     assert (view["curves"][0]["latest"], view["curves"][0]["bad"]) == ("inf", True)
     assert progress_view(latest._replace(total=None), first)["share"] is None
+
+
+def test_every_stop_gives_a_panel():
+    press_stop = pytest.importorskip("scripts.press_stop")
+    assert press_stop.count_panels(20) == 20

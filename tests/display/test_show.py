@@ -2,8 +2,10 @@
 
 import gc
 import io
+import signal
 import sys
 import weakref
+from dataclasses import replace
 from types import SimpleNamespace
 
 import IPython.display
@@ -181,3 +183,34 @@ def test_static_lines_from_two_cells_are_labelled():
     run, _ = record_source("x = np.arange(3.0) - 1.5\ny = f(x * 2)", namespace)
     html = static.verdict_html(verdict.run_verdict(run))
     assert html.count("<i>&lt;program") == 2
+
+
+def test_a_notebook_that_runs_unattended_gets_no_widget(kernel, monkeypatch):
+    kernel.request = {"content": {"allow_stdin": False}}
+    nbdebug.show(long_run(3, 1))
+    assert [list(bundle) for bundle in kernel.outputs] == [["text/plain", "text/html"]]
+    monkeypatch.setenv("VOILA_REQUEST_URL", "/")
+    nbdebug.show(long_run(3, 1))
+    assert WIDGET in kernel.outputs[-1]
+
+
+def test_an_interrupt_waits_until_the_panel_is_shown(kernel, monkeypatch):
+    table = static.table
+    monkeypatch.setattr(static, "table", lambda *a: signal.raise_signal(signal.SIGINT) or table(*a))
+    with pytest.raises(KeyboardInterrupt):
+        nbdebug.show(long_run(3, 1))
+    assert WIDGET in kernel.outputs[-1]
+
+
+def test_an_interrupted_run_opens_on_its_last_step_even_from_between_two_lines(kernel):
+    loop = (
+        "for i in range(9):\n    a = np.ones(2)\n    if i == 6: raise KeyboardInterrupt\n    a + 1"
+    )
+    with pytest.raises(KeyboardInterrupt):
+        record_source(f"import numpy as np\n{loop}")
+    run = nbdebug.last_run()
+    stack = tuple(frame._replace(line=None) for frame in run.failure.stack)
+    run.failure = replace(run.failure, stack=stack)
+    nbdebug.show(run)
+    assert kernel.outputs[0]["text/plain"].startswith("Warning: Interrupted")
+    assert latest_widget().step == 6

@@ -60,11 +60,10 @@ def test_an_injection_shows_before_and_after_and_rewinds_to_it(panel):
 
 def test_a_refusal_is_shown_and_changes_nothing(panel):
     act(panel, "inject", ["big:0", "np.ones(3)"])
-    text, is_error = panel.view_data("controls")["message"]
-    assert is_error and "shape (3,)" in text
+    assert "shape (3,)" in panel._refusal
     assert panel.stepper.overrides == []
     act(panel, "step")
-    assert panel.view_data("controls")["message"] == ["", False]
+    assert panel._refusal == ""
 
 
 def test_it_follows_python_and_offers_to_restore():

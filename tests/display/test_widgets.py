@@ -10,8 +10,10 @@ from matplotlib.figure import Figure
 import nbdebug
 import nbdebug.graph as ng
 from nbdebug import widgets
+from nbdebug.display import profile_defaults
 from nbdebug.display.views.overview import TABS
 from nbdebug.display.views.timeline import Scale
+from nbdebug.profiler.options import NOTEBOOK_DEFAULTS, parse_command
 from nbdebug.run.errors import InputError
 from tests.display.browser_end import act, change, labels
 from tests.support import example, record_source
@@ -138,7 +140,7 @@ def test_an_exception_gets_one_card_with_its_operands_side_by_side():
     run = program_run("import numpy as np\na = np.ones(2)\nb = np.ones(3)\na + b")
     (card,) = widgets.Panel(run).view_data("heading")["verdict"]["cards"]
     assert "ValueError" in card["title"]
-    assert [is_beside for *_, is_beside in card["chain"][1:]] == [True, False]
+    assert [is_beside for *_, is_beside, _ in card["chain"][1:]] == [True, False]
 
 
 def test_axis_ticks_lie_where_their_labels_say():
@@ -207,3 +209,19 @@ def test_plots_of_a_run_mark_the_bad_elements_and_step(softmax):
     assert right.lines[-1].get_xdata() == [10, 10]
     with pytest.raises(InputError, match="name of a tensor"):
         widgets.plot_histogram(softmax)
+
+
+def test_the_profile_starts_from_the_defaults_and_its_line_gives_the_same_report(monkeypatch):
+    run, _ = record_source("import numpy as np\nbig = np.ones(9)\norder = np.argsort(big)")
+    chosen = parse_command("scope -max_depth 3 -select micros,input_shapes", NOTEBOOK_DEFAULTS)
+    monkeypatch.setattr(profile_defaults, "current", chosen)
+    panel = widgets.Panel(run, tab="profile")
+    assert panel.report.options == chosen
+    act(panel, "filter_rows", "ARGSORT")
+    (line,) = panel.view_data("profile")["lines"]
+    assert (line["name"], line["facts"]) == ("order", [["input_shapes", "0:9"]])
+    for defaults in (chosen, NOTEBOOK_DEFAULTS):
+        monkeypatch.setattr(profile_defaults, "current", defaults)
+        change(panel)
+        typed = panel.view_data("profile_options")["line"].removeprefix("%tfprof")
+        assert parse_command(typed, defaults) == panel.report.options

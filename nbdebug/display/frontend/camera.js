@@ -77,6 +77,12 @@ export class Camera {
   }
 
   /** @param {number[]} box */
+  centre([left, top, across, down]) {
+    const { clientWidth, clientHeight } = this.frame;
+    this.pan(clientWidth / 2 - (left + across / 2) * this.scale - this.x, clientHeight / 2 - (top + down / 2) * this.scale - this.y);
+  }
+
+  /** @param {number[]} box */
   shows([left, top]) {
     const [x, y] = [this.x + left * this.scale, this.y + top * this.scale];
     return x >= 0 && y >= 0 && x < this.frame.clientWidth - 40 && y < this.frame.clientHeight - 30;

@@ -87,7 +87,7 @@ function table(link, { rows, selected }) {
   const onkeydown = keys({ ArrowDown: move(1), ArrowUp: move(-1), PageDown: move(PAGE), PageUp: move(-PAGE) });
   const headings = ["Tensor", "Code", "Shape", "Error", "Result"].map((name) => h("span", { role: "columnheader" }, name));
   const lines = rows.map((row) => {
-    const cells = [row.label, row.code, row.shape, row.error].map((text) => h("span.clip", { role: "gridcell", title: text }, text));
+    const cells = [row.label, row.code, row.shape, row.error].map((text, at) => h(at === 1 ? "span.cell.clip" : "span.cell", { role: "gridcell", title: text }, text));
     const result = h("span", { role: "gridcell" }, h(`span.badge.${row.tone}`, {}, row.result));
     const detail = row.at === selected && row.detail && h("p.muted", { role: "gridcell" }, sentence(row.detail));
     return h(".pair", { role: "row", "aria-selected": row.at === selected, onclick: () => link.act("select", row.at) }, cells, result, detail);

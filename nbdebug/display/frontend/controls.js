@@ -26,6 +26,14 @@ export function message(text, isError = false) {
   return h(isError ? "p.message.problem" : "p.message", { role: isError && "alert" }, text);
 }
 
+/** A tensor's name, and what it stands for. That gives way first, then the scope, and never the name.
+ * @param {string} name
+ * @param {string | false} [more] */
+export function named(name, more) {
+  const cut = name.lastIndexOf("/", name.length - 2) + 1;
+  return [cut > 0 && h("span.scope", {}, h("bdi", {}, name.slice(0, cut))), h("b", {}, name.slice(cut)), more && h("span.more-text", {}, more)];
+}
+
 /** A button that looks like a link.
  * @param {string} label
  * @param {(event: Event) => unknown} onclick

@@ -5,7 +5,7 @@ import { heatMap } from "./heatmap.js";
 import { distribution } from "./histogram.js";
 
 /**
- * @typedef {Record<"name" | "label" | "layout" | "where", string> & {hasCode: boolean}
+ * @typedef {Record<"name" | "label" | "layout" | "where" | "remark", string> & {hasCode: boolean}
  *   & Record<"statistics" | "inputs", [string, string, string][]>} Detail
  */
 
@@ -13,7 +13,7 @@ import { distribution } from "./histogram.js";
 export default function detail(link) {
   /** @param {[string, string, string]} input */
   const chip = ([name, label, tone]) =>
-    h(`button.chip.${tone}`, { title: name, onclick: () => link.set({ selected: name }) }, label);
+    h(`button.chip.${tone}`, { title: name, onclick: () => link.act("select", name) }, label);
   const code = () => link.ask("write_code").then(() => (link.get("_notice") ? "" : link.get("_code")));
   /** @param {Detail} tensor */
   function draw(tensor) {
@@ -21,10 +21,11 @@ export default function detail(link) {
       h(
         ".section",
         {},
-        h("span.clip", { title: `${tensor.name}\n${tensor.layout}` }, h("b.title", {}, tensor.label), h("span.muted", {}, tensor.layout)),
+        h("span.titles", { title: `${tensor.name}\n${tensor.layout}` }, h("b.title", {}, tensor.label), h("span.muted", {}, tensor.layout)),
         tensor.hasCode && copyButton("Copy as code", code),
       ),
       h(".origin", {}, h("span", {}, tensor.where, tensor.inputs.length > 0 && " · from"), tensor.inputs.map(chip)),
+      tensor.remark && h("p.remark", {}, tensor.remark),
       statistics(tensor.statistics),
     ];
   }

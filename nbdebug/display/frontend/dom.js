@@ -40,16 +40,20 @@ function fill(element, classes, attributes, children) {
   return element;
 }
 
-/** Replace an element's children. A control with a `data-key` keeps the keyboard focus.
+/** Replace an element's children. The keyboard focus stays on a control with a `data-key`, or else nearby.
  * @param {Element} element
  * @param {Child[]} children */
 export function put(element, ...children) {
   const active = document.activeElement;
-  const key = element.contains(active) && active?.getAttribute("data-key");
+  const hadFocus = element.contains(active);
+  const key = hadFocus && active?.getAttribute("data-key");
   const nodes = children.flat(2).filter((child) => child || child === 0);
   element.replaceChildren(...nodes.map((child) => (child instanceof Node ? child : String(child))));
   const successor = key && element.querySelector(`[data-key="${CSS.escape(key)}"]`);
-  if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
+  for (const heir of hadFocus ? [successor, element.closest("[tabindex]")] : []) {
+    const isSettled = document.activeElement !== document.body;
+    if (!isSettled && (heir instanceof HTMLElement || heir instanceof SVGElement)) heir.focus({ preventScroll: true });
+  }
 }
 
 /** Text in which backticks mark code.
@@ -68,15 +72,6 @@ export function grouped(count) {
   return count.toLocaleString("en-US");
 }
 
-/** Keep a CSS variable at the length of the longest text so far, so that a column only ever grows.
- * @param {HTMLElement} element
- * @param {string} variable
- * @param {string[]} texts */
-export function widen(element, variable, texts) {
-  const longest = Math.max(Number(element.style.getPropertyValue(variable)), ...texts.map((text) => text.length));
-  element.style.setProperty(variable, String(longest));
-}
-
 /** Scroll a box, and not the notebook, until a stretch of it shows.
  * @param {Element} box
  * @param {number} top
@@ -88,13 +83,10 @@ export function reveal(box, top, height) {
   else if (below > 0) box.scrollTop += below;
 }
 
-/** Call when an element gets a new height: outputs are drawn before they are on the page.
+/** Call when an element gets a new size: outputs are drawn before they are on the page.
  * @param {Element} element
  * @param {() => void} callback */
-export function whenShown(element, callback) {
-  let height = 0;
-  new ResizeObserver(() => {
-    if (element.clientHeight && element.clientHeight !== height) callback();
-    height = element.clientHeight;
-  }).observe(element);
+export function whenResized(element, callback) {
+  // Waiting a frame lets the callback change sizes itself.
+  new ResizeObserver(() => element.clientWidth && requestAnimationFrame(callback)).observe(element);
 }

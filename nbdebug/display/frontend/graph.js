@@ -1,7 +1,7 @@
 // The data flow, as the kernel laid it out.
 import { Camera } from "./camera.js";
 import { action, message, pane, segments } from "./controls.js";
-import { grouped, h, put, svg, whenShown } from "./dom.js";
+import { grouped, h, put, svg, whenResized } from "./dom.js";
 import { stepper } from "./steps.js";
 
 /** @typedef {import("./link.js").Link} Link */
@@ -25,12 +25,12 @@ export function graph(link, side) {
   /** @type {Graph | null} */
   let shown = null;
   /** @type {Box | undefined} */
-  let toggled;
+  let clicked;
 
   /** @param {Box} box */
   function choose(box) {
+    clicked = box;
     if (box.kind !== "open" && box.kind !== "closed") return link.act("select_node", box.key);
-    toggled = box;
     link.act("toggle_scope", [box.key, box.kind === "closed"]);
   }
 
@@ -45,21 +45,27 @@ export function graph(link, side) {
     put(omitted, shown.omitted > 0 && `${grouped(shown.omitted)} more edges are left out`);
   }
 
-  const boxFor = (/** @type {string | undefined} */ key) => shown?.boxes?.find((box) => box.key === key)?.box;
+  const boxFor = (/** @type {string | undefined} */ key, graph = shown) => graph?.boxes?.find((box) => box.key === key)?.box;
   const home = () => shown?.boxes && camera.fit(shown.size, READABLE_SCALE, boxFor(shown.selected));
 
   link.watch(["_graph"], () => {
     const before = shown;
     shown = link.view("graph");
     draw();
-    const [moved, selected] = [boxFor(toggled?.key), boxFor(shown?.selected)];
-    // A scope that opens or closes stays under the pointer.
+    // What was clicked stays under the pointer, and the zoom is the user's to change.
+    const key = clicked?.key ?? before?.selected;
+    const [was, is, selected] = [boxFor(key, before), boxFor(key), boxFor(shown?.selected)];
     const centre = (/** @type {number[]} */ box) => box[0] + box[2] / 2;
-    if (toggled && moved) camera.pan((centre(toggled.box) - centre(moved)) * camera.scale, (toggled.box[1] - moved[1]) * camera.scale);
-    else if (String(before?.size) !== String(shown?.size) || (selected && !camera.shows(selected))) home();
-    toggled = undefined;
+    if (!before?.boxes) home();
+    else if (was && is) camera.pan((centre(was) - centre(is)) * camera.scale, (was[1] - is[1]) * camera.scale);
+    if (selected && !clicked && !camera.shows(selected)) camera.centre(selected);
+    clicked = undefined;
   });
-  whenShown(frame, home);
+  let width = 0;
+  whenResized(frame, () => {
+    if (frame.clientWidth && width !== frame.clientWidth) home();
+    width = frame.clientWidth || width;
+  });
 
   const zooms = [
     action("−", () => camera.zoom(0.8), "Zoom out"),
@@ -90,7 +96,8 @@ function boxView(part, isSelected, colour, choose) {
     role: "button",
     tabindex: 0,
     "aria-label": part.key,
-    style: colour === "time" && !isOpen && `--nbd-fill:color-mix(in srgb,var(--nbd-positive) ${part.heat * 60}%,var(--nbd-paper))`,
+    "data-key": part.key,
+    style: colour === "time" && !isOpen && `--nbd-fill:color-mix(in srgb,var(--nbd-positive) ${part.heat * 40}%,var(--nbd-paper))`,
     onclick: () => choose(part),
     onkeydown: (/** @type {KeyboardEvent} */ event) => event.key === "Enter" && choose(part),
   };

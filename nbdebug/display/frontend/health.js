@@ -29,8 +29,12 @@ export function healthBar({ parts, is_estimate }) {
  * @param {string} tone
  * @param {boolean} [isOrigin] */
 export function badge(text, tone, isOrigin) {
-  const short = text.replace(/, .*/, " +").replace(/\d+(,\d+)+/, (count) => compact(Number(count.replaceAll(",", ""))));
-  return text && h(`span.badge.${tone}${isOrigin ? ".filled" : ""}`, { title: text }, short);
+  return text && h(`span.badge.${tone}${isOrigin ? ".filled" : ""}`, { title: text }, badgeText(text));
+}
+
+/** @param {string} text such as "1,200 NaN, 3 inf" */
+export function badgeText(text) {
+  return text.replace(/, .*/, " +").replace(/\d+(,\d+)+/, (count) => compact(Number(count.replaceAll(",", ""))));
 }
 
 /** @param {number} count */

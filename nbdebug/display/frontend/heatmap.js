@@ -13,7 +13,7 @@ import { grouped, h, put } from "./dom.js";
 
 /** @type {Record<string, string>} */
 const GLYPHS = { nan: "×", inf: "∞" };
-const MOST_LABELLED = { columns: 4, cells: 24 };
+const MOST_LABELLED = { columns: 4, cells: 24, letters: 32 };
 
 /** @param {Link} link */
 export function heatMap(link) {
@@ -22,7 +22,7 @@ export function heatMap(link) {
     if (!elements) return note && message(note);
     const { shape, offsets, texts, levels, block } = elements;
     const cursorAt = cursor ? offsets.indexOf(cursor.reduce((sum, at, axis) => sum * shape[axis] + at, 0)) : -1;
-    const readout = h("span.readout.clip");
+    const readout = h("span.readout");
     /** @param {number} at */
     function read(at) {
       if (at < 0) return put(readout, h("span.muted", {}, block > 1 ? "Click a cell to zoom in" : "Point at a cell"));
@@ -71,7 +71,7 @@ function slicer(link, { slicing, fixed, shape }) {
     const go = (/** @type {number} */ distance) => () => {
       const parts = slicing.split(", ");
       parts[axis] = String((position + distance + shape[axis]) % shape[axis]);
-      link.set({ slicing: parts.join(", ") });
+      link.act("set_slicing", parts.join(", "));
     };
     const button = (/** @type {string} */ text, /** @type {string} */ word, /** @type {number} */ distance) =>
       h("button.action", { onclick: go(distance), "aria-label": `${word} on axis ${axis}`, "data-key": word + axis }, text);
@@ -80,9 +80,9 @@ function slicer(link, { slicing, fixed, shape }) {
   return h(
     ".slicer",
     {},
-    field("Slice", slicing, (text) => link.set({ slicing: text })),
+    field("Slice", slicing, (text) => link.act("set_slicing", text)),
     fixed.map(walker),
-    /\d:/.test(slicing) && action("Zoom out", () => link.set({ slicing: slicing.replace(/\d+:[-\d:]*/g, ":") })),
+    /\d:/.test(slicing) && action("Zoom out", () => link.act("set_slicing", slicing.replace(/\d+:[-\d:]*/g, ":"))),
   );
 }
 
@@ -94,8 +94,8 @@ function slicer(link, { slicing, fixed, shape }) {
 function grid(link, { levels, texts, columns, offsets, block, row_labels, column_labels, transposed }, cursorAt, read) {
   const isLabelled = columns <= MOST_LABELLED.columns && levels.length <= MOST_LABELLED.cells;
   const cells = levels.map((level, at) => {
-    const style = typeof level === "number" && `background:${colour(isLabelled ? level / 2 : level)}`;
-    const text = isLabelled || level === "plain" ? texts[at] : GLYPHS[level];
+    const style = typeof level === "number" && `background:${colour(isLabelled ? level * 0.4 : level)}`;
+    const text = level === "plain" ? texts[at] : isLabelled ? rounded(texts[at], MOST_LABELLED.letters / columns) : GLYPHS[level];
     return h(`i.${style ? "" : level}.${at === cursorAt ? "current" : ""}`, { style }, text);
   });
   const under = (/** @type {Event} */ event) => cells.indexOf(/** @type {HTMLElement} */ (event.target));
@@ -122,4 +122,13 @@ function grid(link, { levels, texts, columns, offsets, block, row_labels, column
   const remarks = [transposed && "transposed", block > 1 && `1 cell ≈ ${grouped(block)}`].filter(Boolean);
   const across = h(".column-ends", {}, first, remarks.length > 0 && h("span", {}, remarks.join(" · ")), last);
   return h(".plane", {}, h(".row-ends", {}, ends(row_labels)), sheet, across);
+}
+
+/** A number in fewer digits, so that a cell does not cut off its exponent. The readout has them all.
+ * @param {string} text
+ * @param {number} letters */
+function rounded(text, letters) {
+  /** @param {number} digits */
+  const shortened = (digits) => text.replace(/\d[\d.]*(e[-+]?\d+)?/g, (number) => Number(number).toPrecision(digits).replace("e+", "e"));
+  return [text, ...[6, 4, 3, 2].map(shortened)].find((choice) => choice.length <= letters) ?? shortened(1);
 }

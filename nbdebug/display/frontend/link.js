@@ -16,6 +16,7 @@ export class Link {
     this.model = model;
     /** @type {(() => void)[]} */
     this.cleanups = [];
+    this.hasReconnected = false;
   }
 
   /** @param {string} name */
@@ -35,7 +36,8 @@ export class Link {
     this.act("");
   }
 
-  /** Ask for the kernel's `_do_NAME`. Requests queue, since ipywidgets merges rapid changes.
+  /** Ask for the kernel's `_do_NAME`, and give the request's number. Requests queue, since
+   * ipywidgets merges rapid changes.
    * @param {string} action
    * @param {unknown} [argument] */
   act(action, argument = null) {
@@ -44,13 +46,15 @@ export class Link {
     const actions = waiting.filter((request) => request[1]);
     this.model.set("_requests", [...actions, [number, action, argument]]);
     this.model.save_changes();
+    return number;
   }
 
   /** Ask for an action, and wait until the kernel has done it.
    * @param {string} action
+   * @param {unknown} [argument]
    * @returns {Promise<void>} */
-  ask(action) {
-    this.act(action);
+  ask(action, argument) {
+    this.act(action, argument);
     return new Promise((resolve) => {
       const check = () => {
         if (this.unanswered().length) return;
@@ -75,6 +79,27 @@ export class Link {
       this.cleanups.push(() => this.model.off(`change:${name}`, callback));
     }
     callback();
+  }
+
+  /** A busy page can miss anywidget's 2 s with the smallest module, and anywidget then drops every
+   * message. This hands them straight to ipywidgets' own handler, and asks for what was missed. */
+  async reconnect() {
+    if (this.hasReconnected) return;
+    this.hasReconnected = true;
+    const model = await this.model.widget_manager?.get_model?.(this.get("_id"));
+    if (!model?.comm) return;
+    const { _handle_comm_msg: handle } = Object.getPrototypeOf(Object.getPrototypeOf(model));
+    model.comm.on_msg(handle.bind(model));
+    this.act("resend");
+  }
+
+  /** Call when the kernel dies or restarts, in the hosts that tell a widget so.
+   * @param {() => void} callback */
+  onKernelGone(callback) {
+    const kernel = this.model.widget_manager?.kernel;
+    const check = () => /dead|starting/.test(kernel.status) && callback();
+    kernel?.statusChanged?.connect(check);
+    this.cleanups.push(() => kernel?.statusChanged?.disconnect(check));
   }
 
   dispose() {

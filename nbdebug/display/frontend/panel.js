@@ -17,7 +17,8 @@ const TABS = { tensors: table, source, graph, timeline, profile };
 
 /** @param {Link} link */
 export default function panel(link) {
-  const select = (/** @type {string} */ name) => link.act("select", name);
+  /** @type {import("./verdict.js").Select} */
+  const select = (name, element) => link.act("follow_link", [name, element]);
   const verdict = bound(link, "", "heading", (/** @type {Heading} */ data) => verdictView(data.verdict, select));
   const tabs = bound(link, ".tabs", "heading", (data) => tabBar(link, data), ["tab"]);
   const [content, side] = [h("", { role: "tabpanel" }), detail(link)];

@@ -1,12 +1,13 @@
 // The profile: an icicle chart above a tree, with tfprof's options.
-import { action, bound, copyButton, field, keys, message, pane, search, sectionHeading, segments, statistics, toggle } from "./controls.js";
-import { h, percent, put, reveal, whenShown } from "./dom.js";
+import { Columns } from "./columns.js";
+import { action, bound, copyButton, field, keys, message, named, pane, search, sectionHeading, segments, statistics, toggle } from "./controls.js";
+import { h, percent, put, reveal } from "./dom.js";
 import { gridLine } from "./histogram.js";
 
 /** @typedef {import("./link.js").Link} Link */
 /**
  * @typedef {Record<"key" | "name" | "code" | "state", string>
- *   & {level: number, share: number, cells: string[]}} Line
+ *   & {level: number, share: number, cells: string[], facts?: [string, string][]}} Line
  * @typedef {{key: string | null, label: string, size: string, level: number, left: number,
  *   width: number}} Bar
  * @typedef {Record<"label" | "op" | "slowest" | "sample", string> & {hasSource: boolean, isOwn: boolean,
@@ -23,18 +24,21 @@ const VIEWS = [["scope", "By scope"], ["op", "By operation"], ["code", "By line"
 /** @type {[string, string][]} */
 const MEASURES = [["micros", "Time"], ["bytes", "Memory"], ["float_ops", "FLOPs"]];
 const BAR_HEIGHT = 25;
+const DEEPEST = 8; // levels that are indented
 
 /** @param {Link} link */
 export default function profile(link) {
   const drawer = bound(link, ".drawer", "profile_options", (options) => optionFields(link, options));
   drawer.hidden = true;
-  const commandLine = (/** @type {Options} */ { line }) => [h("code.clip", {}, line), copyButton("Copy", () => line)];
+  // A later `%tfprof set` changes which line gives this report.
+  const latestLine = () => link.ask("").then(() => link.view("profile_options").line);
+  const commandLine = (/** @type {Options} */ { line }) => [h("code.clip", { title: line }, line), copyButton("Copy", latestLine)];
   return pane({
     tools: link.view("profile_options")?.fixed ? [] : tools(link, drawer),
     above: [drawer, quiet(link, ".icicle", (data) => icicle(link, data))],
     main: tree(link),
     side: quiet(link, ".padded.row-detail", (data) => [...rowDetail(link, data.detail), notes(data)]),
-    footer: ["Click a bar to zoom · ↑ ↓ select · → expand", bound(link, "span.controls.command", "profile_options", commandLine)],
+    footer: ["Click a bar to zoom · ↑ ↓ select · → expand", bound(link, "span.controls.command-line", "profile_options", commandLine)],
   });
 }
 
@@ -55,8 +59,7 @@ function quiet(link, selector, draw) {
  * @param {Link} link
  * @param {HTMLElement} drawer */
 function tools(link, drawer) {
-  const regex = (/** @type {string} */ text) => (text ? `(?i).*${text.replace(/[^\w/ ]/g, "\\$&")}.*` : ".*");
-  const filter = search("Filter by name", (text) => link.act("set_option", ["-show_name_regexes", regex(text)]));
+  const filter = search("Filter by name or code", (text) => link.act("filter_rows", text));
   const views = (/** @type {Options} */ { view }) => segments(VIEWS, view, (name) => link.act("set_view", name));
   const measures = (/** @type {Profile} */ { measure }) => segments(MEASURES, measure, (name) => link.act("order_by", name));
   const opener = toggle("options", false, () => {
@@ -71,7 +74,7 @@ function tools(link, drawer) {
  * @param {Options} data */
 function optionFields(link, { options }) {
   return options.map(([flag, value, title]) =>
-    h("label", { title }, h("span.clip", {}, flag), field(flag, value, (text) => link.act("set_option", [flag, text]))),
+    h("label", { title }, h("span", {}, flag), field(flag, value, (text) => link.act("set_option", [flag, text]))),
   );
 }
 
@@ -95,7 +98,7 @@ function icicle(link, { icicle, selected, above }) {
       "aria-pressed": key === selected,
       onclick: () => link.act("zoom_row", level ? key : (above ?? "")),
     };
-    return h("button", attributes, h("span.clip", {}, !level && above !== null && "‹ ", label, h("span", {}, size)));
+    return h("button", attributes, h("span.caption", {}, h("span", {}, !level && above !== null && "‹ ", label), h("span", {}, size)));
   });
   const levels = Math.max(0, ...icicle.map((bar) => bar.level + 1));
   return h("", { style: `height:${levels * BAR_HEIGHT}px` }, bars);
@@ -119,7 +122,7 @@ function tree(link) {
     ),
   });
   const draw = (/** @type {Profile} */ data) =>
-    data.lines.length ? data.lines.map((line) => treeLine(link, line, data.selected)) : message("No row passes these options.");
+    data.lines.length ? data.lines.flatMap((line) => treeLine(link, line, data.selected)) : message("No row passes these options.");
   const body = bound(link, ".viewport", "profile", draw);
   body.tabIndex = 0;
   body.addEventListener("keydown", onkeydown);
@@ -128,13 +131,19 @@ function tree(link) {
     const line = body.querySelector("[aria-selected]");
     if (line instanceof HTMLElement) reveal(body, line.offsetTop, line.offsetHeight);
   }
+  const frame = h(".table.tree", { role: "treegrid", "aria-label": "Profile" }, quiet(link, ".line.header", (data) => headings(link, data)), body);
+  const columns = new Columns(frame, ".nbd-line", ["meter", "stacked"], follow);
   link.watch(["_profile"], () => {
-    const selected = link.view("profile")?.selected;
+    /** @type {Partial<Profile>} */
+    const { selected = "", lines = [], columns: figures = [] } = link.view("profile") ?? {};
+    columns.measure({
+      name: lines.map((line) => 2 * Math.min(line.level, DEEPEST) + 3 + line.name.length),
+      figure: [...figures.map(([, heading]) => heading), ...lines.flatMap((line) => line.cells)],
+    });
     if (selected !== followed) follow();
     followed = selected;
   });
-  whenShown(body, follow);
-  return h(".table.tree", { role: "treegrid", "aria-label": "Profile" }, quiet(link, ".line.header", (data) => headings(link, data)), body);
+  return frame;
 }
 
 /**
@@ -152,10 +161,10 @@ function headings(link, { columns }) {
  * @param {Link} link
  * @param {Line} line
  * @param {string} selected */
-function treeLine(link, { key, name, code, state, level, share, cells }, selected) {
+function treeLine(link, { key, name, code, state, level, share, cells, facts = [] }, selected) {
   const unfold = { open: "close_row", closed: "open_row", rest: "show_more" }[state];
   const onclick = (/** @type {Event} */ event) => unfold && (event.stopPropagation(), link.act(unfold, key));
-  const twisty = h("span.twisty", { onclick, style: `margin-left:${Math.min(level, 12) * 14}px` }, state === "open" ? "▾" : unfold && "▸");
+  const twisty = h("span.twisty", { onclick, style: `margin-left:${2 * Math.min(level, DEEPEST)}ch` }, state === "open" ? "▾" : unfold && "▸");
   const [first, ...rest] = cells.map((text) => {
     const [amount, unit] = text.split(" ");
     return h("span.figure", {}, amount, unit && h("span.muted", {}, ` ${unit}`));
@@ -168,14 +177,15 @@ function treeLine(link, { key, name, code, state, level, share, cells }, selecte
     onclick: () => link.act(state === "rest" ? "show_more" : "select_row", key),
   };
   const rounded = share > 0 && share < 0.005 ? "<1" : Math.round(share * 100);
-  return h(
+  const line = h(
     ".line",
     attributes,
-    h("span.name-cell", {}, twisty, name && h("b", {}, `${name} `), h("span.muted", {}, code)),
+    h("span.name-cell", {}, twisty, named(name, ` ${code}`)),
     first,
     h("span.share", {}, h("span.meter", {}, h("i", { style: `width:${percent(share)}` })), h("span.muted", {}, `${rounded}%`)),
     rest,
   );
+  return [line, ...facts.map(([column, text]) => h(".fact", {}, h("span.muted", {}, `${column} `), text))];
 }
 
 /**
@@ -186,14 +196,14 @@ function rowDetail(link, { label, op, hasSource, isOwn, statistics: figures, cal
   const bars = calls.map(([call, share, time]) => h("span.bar", { title: `call ${call}: ${time}` }, h("i.positive", { style: `height:${percent(share)}` })));
   const tick = (/** @type {string} */ text, /** @type {string} */ edge) => h("span.x-tick", { style: `${edge}:0` }, text);
   return [
-    h(".section", {}, h("span.clip", { title: label }, h("b.title", {}, label), h("span.muted", {}, op)), showSource),
+    h(".section", {}, h("span.titles", { title: label }, h("b.title", {}, label), h("span.muted", {}, op)), showSource),
     statistics(figures),
     calls.length > 0 && sectionHeading(isOwn ? "Own time per call" : "Time per call", h("span.muted", {}, sample)),
     calls.length > 0 &&
       h(".chart.calls", {}, gridLine(1, slowest), h(".bars", {}, bars, tick(`call ${calls[0][0]}`, "left"), tick(String(calls.at(-1)?.[0]), "right"))),
     operands.length > 0 && sectionHeading("Operands"),
     ...operands.map(([role, shape, dtype, isConverted]) =>
-      h(".operand", {}, h("b.clip", { title: role }, role), h("span", {}, shape), h(isConverted ? "span.badge.inf.filled" : "span", { title: isConverted && "Converted on every call" }, dtype)),
+      h(".operand", {}, h("b", {}, role), h("span", {}, shape), h(isConverted ? "span.badge.inf.filled" : "span", { title: isConverted && "Converted on every call" }, dtype)),
     ),
   ];
 }

@@ -11,13 +11,20 @@ import { h, percent } from "./dom.js";
  */
 
 /** Only JupyterLab and Notebook give a widget the kernel, which is the one way to interrupt it.
- * @param {Link} link */
-export default function progress(link) {
+ * @param {Link} link
+ * @param {HTMLElement} root */
+export default function progress(link, root) {
   const kernel = link.model.widget_manager?.kernel;
-  const stop = kernel?.interrupt && h("button.field.stop", { onclick: () => kernel.interrupt() }, "Stop");
-  const closeIfGone = () => /dead|starting/.test(kernel.status) && link.dispose();
-  kernel?.statusChanged?.connect(closeIfGone);
-  link.cleanups.push(() => kernel?.statusChanged?.disconnect(closeIfGone));
+  const stop = kernel?.interrupt && h("button.field.stop", { onclick: interrupt }, "Stop");
+  function interrupt() {
+    kernel.interrupt();
+    // A double click is one Stop. The button returns in case the program caught the interrupt.
+    Object.assign(stop, { disabled: true, textContent: "Stopping" });
+    setTimeout(() => Object.assign(stop, { disabled: false, textContent: "Stop" }), 3000);
+  }
+  link.reconnect(); // The kernel is too busy to answer a test of whether this is needed.
+  link.onKernelGone(() => link.dispose());
+  link.watch(["cell"], () => moveToCell(root, link));
   return h(".progress.padded", {}, bound(link, "", "progress", draw), stop);
 }
 
@@ -32,14 +39,7 @@ function draw({ title, loop, facts, share, curves }) {
   ];
 }
 
-/** In the running cell where that can be found, else in a corner of the page.
- * @param {HTMLElement} root
- * @param {Link} link */
-export function place(root, link) {
-  link.watch(["cell"], () => moveToCell(root, link));
-}
-
-/**
+/** In the running cell, above its output, where that can be found; else in a corner of the page.
  * @param {HTMLElement} root
  * @param {Link} link */
 function moveToCell(root, link) {
@@ -50,5 +50,6 @@ function moveToCell(root, link) {
   );
   root.classList.toggle("nbd-in-cell", running.length === 1);
   root.classList.toggle("nbd-floating", running.length !== 1);
-  (running.length === 1 ? running[0] : document.body).append(root);
+  if (running.length === 1) running[0].insertBefore(root, running[0].querySelector(":scope > .jp-Cell-outputWrapper"));
+  else document.body.append(root);
 }

@@ -1,7 +1,8 @@
 // The user's code, with what each line made beside it. Every subexpression can be selected.
+import { Columns } from "./columns.js";
 import { action, bound, menu, message, pane } from "./controls.js";
-import { h, percent, reveal, whenShown, widen } from "./dom.js";
-import { badge, healthBar, legend } from "./health.js";
+import { h, percent, reveal } from "./dom.js";
+import { badge, badgeText, healthBar, legend } from "./health.js";
 import { stepper } from "./steps.js";
 
 /** @typedef {import("./link.js").Link} Link */
@@ -10,7 +11,7 @@ import { stepper } from "./steps.js";
  * @typedef {{number: number, text: string, spans?: Span[], time?: string, heat?: number,
  *   result?: {name: string, shape: string, parts: number[], is_estimate: boolean, bad: string, tone: string}}} Line
  * @typedef {{files: [string, string][], file: string, lines: Line[], page: number, pages: number,
- *   note?: string}} Source
+ *   selected: string, note?: string}} Source
  */
 
 const TOKENS =
@@ -21,23 +22,26 @@ const TOKENS =
  * @param {HTMLElement} side */
 export function source(link, side) {
   /** @param {Source} data */
-  function draw({ lines, note }) {
+  function draw({ lines, note, selected }) {
     if (note) return message(note);
     const isAfterGap = (/** @type {number} */ at) => at > 0 && lines[at].number > lines[at - 1].number + 1;
-    return lines.map((line, at) => [isAfterGap(at) && h(".gap", {}, "⋯"), sourceLine(link, line)]);
+    return lines.map((line, at) => [isAfterGap(at) && h(".gap", {}, "⋯"), sourceLine(link, line, selected)]);
   }
   const listing = bound(link, ".listing", "source", draw);
   function follow() {
     const line = listing.querySelector("[aria-selected]");
     if (line instanceof HTMLElement) reveal(listing, line.offsetTop, line.offsetHeight);
   }
+  const columns = new Columns(listing, ".nbd-source-line", ["stacked"], follow);
   link.watch(["_source"], () => {
     /** @type {Line[]} */
     const lines = link.view("source")?.lines ?? [];
-    widen(listing, "--nbd-shape-letters", lines.map((line) => line.result?.shape ?? ""));
+    columns.measure({
+      shape: lines.map((line) => line.result?.shape ?? ""),
+      badge: lines.map((line) => badgeText(line.result?.bad ?? "")),
+    });
     follow();
   });
-  whenShown(listing, follow);
   return pane({
     tools: [bound(link, "span.controls", "source", (data) => files(link, data)), stepper(link)],
     main: listing,
@@ -62,15 +66,16 @@ function files(link, { files, file, page, pages, note }) {
 
 /**
  * @param {Link} link
- * @param {Line} line */
-function sourceLine(link, { number, text, spans = [], result, time, heat = 0 }) {
-  const isSelected = spans.some((span) => span[2] === link.get("selected"));
-  const onclick = () => result && link.set({ selected: result.name });
+ * @param {Line} line
+ * @param {string} selected */
+function sourceLine(link, { number, text, spans = [], result, time, heat = 0 }, selected) {
+  const isSelected = spans.some((span) => span[2] === selected);
+  const onclick = () => result && link.act("select", result.name);
   return h(
-    ".source-line",
+    result || time ? ".source-line" : ".source-line.bare",
     { "aria-selected": isSelected, onclick },
     h("span.number", {}, number),
-    h("span.code", { style: `--nbd-indent:${Math.min(text.search(/\S|$/), 16) + 2}ch` }, nested(link, [...text], 0, Infinity, spans)),
+    h("span.code", { style: `--nbd-indent:${Math.min(text.search(/\S|$/), 16) + 2}ch` }, nested(link, [...text], 0, Infinity, spans, selected)),
     h("span.shape-cell", {}, result?.shape),
     h("span.health-cell", {}, result && (badge(result.bad, result.tone) || healthBar(result))),
     h("span.time", { style: `--nbd-share:${percent(heat < 0.06 ? 0 : heat)}` }, time),
@@ -83,15 +88,16 @@ function sourceLine(link, { number, text, spans = [], result, time, heat = 0 }) 
  * @param {number} start
  * @param {number} end
  * @param {Span[]} spans
+ * @param {string} selected
  * @returns {(string | Node)[]} */
-function nested(link, letters, start, end, spans) {
+function nested(link, letters, start, end, spans, selected) {
   const parts = [];
   let at = start;
   for (const span of spans.toSorted((a, b) => a[0] - b[0] || b[1] - a[1])) {
     const [from, to, tensor, tone] = span;
     if (from < at) continue;
     const inner = spans.filter((other) => other !== span && other[0] >= from && other[1] <= to);
-    const select = (/** @type {Event} */ event) => (event.stopPropagation(), link.set({ selected: tensor }));
+    const select = (/** @type {Event} */ event) => (event.stopPropagation(), link.act("select", tensor));
     const attributes = {
       role: "button",
       tabindex: 0,
@@ -100,8 +106,8 @@ function nested(link, letters, start, end, spans) {
       onclick: select,
       onkeydown: (/** @type {KeyboardEvent} */ event) => event.key === "Enter" && select(event),
     };
-    const classes = `span.expression.${tone}.${tensor === link.get("selected") ? "current" : ""}`;
-    parts.push(...coloured(letters.slice(at, from).join("")), h(classes, attributes, nested(link, letters, from, to, inner)));
+    const classes = `span.expression.${tone}.${tensor === selected ? "current" : ""}`;
+    parts.push(...coloured(letters.slice(at, from).join("")), h(classes, attributes, nested(link, letters, from, to, inner, selected)));
     at = to;
   }
   return [...parts, ...coloured(letters.slice(at, end).join(""))];

@@ -1,7 +1,8 @@
 // The stepper: buttons, the sorted nodes, the selected node, and what an injection changes.
-import { action, bound, field, keys, message, search, toggle } from "./controls.js";
-import { h, reveal, sentence, whenShown } from "./dom.js";
-import { changes, extent } from "./stepper_changes.js";
+import { Columns } from "./columns.js";
+import { action, bound, field, keys, message, named, search, toggle } from "./controls.js";
+import { h, reveal, sentence } from "./dom.js";
+import { changes, extent, extentText } from "./stepper_changes.js";
 import { selection } from "./stepper_selection.js";
 
 /** @typedef {import("./link.js").Link} Link */
@@ -123,8 +124,18 @@ function nodeList(link) {
     const line = list.querySelector("[aria-selected]");
     if (line instanceof HTMLElement) reveal(list, line.offsetTop, 2 * line.offsetHeight);
   }
-  link.watch(["_nodes"], follow);
-  whenShown(list, follow);
+  const columns = new Columns(list, ".nbd-line", ["op", "shape", "stacked"], follow);
+  link.watch(["_nodes"], () => {
+    /** @type {NodeRow[]} */
+    const rows = link.view("nodes")?.rows ?? [];
+    columns.measure({
+      name: rows.map((row) => row.name),
+      op: rows.map((row) => row.op),
+      shape: rows.map((row) => row.value?.shape ?? ""),
+      extent: rows.map((row) => extentText(row.value)),
+    });
+    follow();
+  });
   return list;
 }
 
@@ -140,7 +151,6 @@ function flipBreakpoint(link, row) {
  * @param {NodeRow} row
  * @param {boolean} isSelected */
 function nodeLine(link, row, isSelected) {
-  const cut = row.name.lastIndexOf("/") + 1;
   const gutter = {
     tabindex: -1,
     "aria-label": `Breakpoint at ${row.name}`,
@@ -152,7 +162,7 @@ function nodeLine(link, row, isSelected) {
     { role: "option", "aria-selected": isSelected, "aria-current": row.is_next, "data-node": row.name, onclick: () => link.set({ selected: row.name }) },
     h("button.gutter", gutter),
     h("span.pointer", { title: row.is_next && "Runs next" }, row.is_next && "▶"),
-    h("span.name-cell", { title: `${row.name}\n${row.expression}` }, row.name.slice(0, cut), h("b", {}, row.name.slice(cut))),
+    h("span.name-cell", { title: `${row.name}\n${row.expression}` }, named(row.name)),
     h("span.op-cell", {}, row.op),
     h("span.marks", {}, [...row.marks].map(mark)),
     h("span.shape-cell", {}, row.value?.shape),

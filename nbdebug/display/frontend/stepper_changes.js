@@ -1,7 +1,8 @@
 // The tensors that an injection changes, before and after.
-import { bound, message } from "./controls.js";
+import { Columns } from "./columns.js";
+import { bound, message, named } from "./controls.js";
 import { h, sentence } from "./dom.js";
-import { badge, sparkline } from "./health.js";
+import { badge, badgeText, sparkline } from "./health.js";
 
 /** @typedef {import("./link.js").Link} Link */
 /**
@@ -28,7 +29,17 @@ export function changes(link) {
       left_out && message(sentence(left_out)),
     ];
   }
-  return bound(link, ".changes", "changes", draw);
+  const element = bound(link, ".changes", "changes", draw);
+  const columns = new Columns(element, ".nbd-line", ["code", "sparkline", "stacked"]);
+  link.watch(["_changes"], () => {
+    /** @type {Change[]} */
+    const rows = link.view("changes")?.rows ?? [];
+    columns.measure({
+      name: rows.map((row) => row.label),
+      extent: rows.flatMap((row) => [row.before, row.after].map((value) => (value ? extentText(value) : "not computed"))),
+    });
+  });
+  return element;
 }
 
 /**
@@ -36,11 +47,11 @@ export function changes(link) {
  * @param {Change} change */
 function changeLine(link, { name, label, expression, is_tensor, is_override, before, after, largest }) {
   const state = (/** @type {Summary | null} */ value) =>
-    h("span.state", {}, value ? [sparkline(value.bars, value.negative_bars), extent(value)] : h("span.muted", {}, "not computed"));
+    h("span.state", {}, value ? [sparkline(value.bars, value.negative_bars), extent(value)] : h("span.extent.muted", {}, "not computed"));
   return h(
     ".line",
     { "data-tensor": name, onclick: () => is_tensor && link.set({ selected: name }) },
-    h("span.name-cell", { title: name }, h("b", {}, label), is_override && " injected"),
+    h("span.name-cell", { title: name }, named(label, is_override && " injected")),
     h("span.code-cell", { title: expression }, expression),
     state(before),
     state(after),
@@ -51,6 +62,10 @@ function changeLine(link, { name, label, expression, is_tensor, is_override, bef
 /** A value's range or, if it has any, its count of NaN and inf.
  * @param {Summary | null} value */
 export function extent(value) {
-  const range = value && (value.min === value.max ? value.min : `${value.min} to ${value.max}`);
-  return h("span.extent", { title: range }, value && (badge(value.bad, value.tone) || range));
+  return h("span.extent", {}, value && (badge(value.bad, value.tone) || extentText(value)));
+}
+
+/** @param {Summary | null} value */
+export function extentText(value) {
+  return value ? badgeText(value.bad) || (value.min === value.max ? value.min : `${value.min} to ${value.max}`) : "";
 }

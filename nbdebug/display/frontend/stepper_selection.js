@@ -1,6 +1,6 @@
 // The stepper's selected node: its source, its value, and the box to inject into it.
-import { action, bound, field, keys, statistics } from "./controls.js";
-import { h, put } from "./dom.js";
+import { action, bound, field, keys, message, statistics } from "./controls.js";
+import { h, put, sentence } from "./dom.js";
 
 /** @typedef {import("./link.js").Link} Link */
 /**
@@ -25,14 +25,14 @@ function facts(link, data) {
     h(
       ".section",
       {},
-      h("span.clip", { title: data.label }, h("b.title", {}, data.label), h("span.muted", {}, data.layout)),
+      h("span.titles", { title: data.label }, h("b.title", {}, data.label), h("span.muted", {}, data.layout)),
       action("Run to here", () => link.act("run_to", data.node)),
     ),
     h(".origin", {}, h("span", {}, data.op, data.inputs.length > 0 && " · from"), data.inputs.map(([name, label]) => chip(name, label))),
     data.outputs.length > 0 && h(".origin", {}, "Outputs", data.outputs.map((name) => chip(name))),
     data.source && h(".excerpt", {}, h(".caption", {}, data.source.label), data.source.lines.map(codeLine)),
     data.statistics.length > 0 && statistics(data.statistics),
-    data.elements && h("p.readout.clip", { title: data.elements }, data.elements),
+    data.elements && h("p.readout", {}, data.elements),
     data.note && h("p.muted", {}, data.note),
   ];
 }
@@ -62,7 +62,9 @@ function injectBox(link) {
     const { tensor, refusal, is_overridden } = link.view("selection") ?? {};
     form.hidden = !tensor || Boolean(refusal);
     const removal = is_overridden && action("Remove the override", () => link.act("remove_override", tensor));
-    put(hint, form.hidden ? refusal : [h("code", {}, "value"), " is the tensor's own value. ", removal]);
+    put(hint, form.hidden ? refusal : [h("code", {}, "value"), " is the tensor's own value, and other names mean what they did at this op. ", removal]);
   });
-  return h("", {}, form, hint);
+  const problem = h("");
+  link.watch(["_refusal"], () => put(problem, link.get("_refusal") && message(sentence(link.get("_refusal")), true)));
+  return h("", {}, form, problem, hint);
 }

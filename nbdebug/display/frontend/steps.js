@@ -22,27 +22,28 @@ export function stepper(link, offersAll = false) {
     tabindex: 0,
     "aria-label": "Step",
     onkeydown: keys({ ArrowLeft: move(-1), ArrowRight: move(1), Home: move(-1e9), End: move(1e9) }),
-    onpointerdown: (event) => (strip.setPointerCapture(event.pointerId), scrub(event)),
+    onpointerdown: (event) => (strip.setPointerCapture(event.pointerId), (asked = -1), scrub(event)),
     onpointermove: (event) => strip.hasPointerCapture(event.pointerId) && scrub(event),
   });
   element.append(before, strip, after);
   /** @type {Steps["ticks"]} */
   let ticks = [];
+  let asked = -1;
 
   /** @param {PointerEvent} event */
   function scrub(event) {
     const { left, width } = strip.getBoundingClientRect();
     const at = Math.floor(((event.clientX - left) / width) * ticks.length);
     const [step] = ticks[Math.max(0, Math.min(at, ticks.length - 1))];
-    if (step !== link.get("step")) link.set({ step });
+    if (step !== asked) link.act("set_step", (asked = step));
   }
 
-  /** @param {string} text */
-  function enter(text) {
-    if (/^\s*\d{1,15}\s*$/.test(text)) link.set({ step: Number(text) });
-  }
+  /** Whatever the kernel makes of the text, the box then shows the step in force.
+   * @param {string} text */
+  const enter = (text) => link.ask("enter_step", text).then(draw);
 
-  link.watch(["_steps", "step"], () => {
+  link.watch(["_steps", "step"], draw);
+  function draw() {
     /** @type {Steps | null} */
     const steps = link.view("steps");
     const step = link.get("step");
@@ -61,6 +62,6 @@ export function stepper(link, offersAll = false) {
       field("Step number", String(step ?? ""), enter, { placeholder: "all", style }),
     );
     put(after, offersAll && toggle("all steps", step === null, () => link.act("toggle_all_steps")));
-  });
+  }
   return element;
 }

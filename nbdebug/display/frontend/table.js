@@ -1,7 +1,8 @@
 // The tensor table. It scrolls as if it held every row, and asks the kernel for those in sight.
-import { action, bound, keys, message, pane, search, segments } from "./controls.js";
-import { grouped, h, put, reveal, whenShown, widen } from "./dom.js";
-import { badge, healthBar, legend, sparkline } from "./health.js";
+import { Columns } from "./columns.js";
+import { action, bound, keys, message, named, pane, search, segments } from "./controls.js";
+import { grouped, h, put, reveal } from "./dom.js";
+import { badge, badgeText, healthBar, legend, sparkline } from "./health.js";
 import { stepper } from "./steps.js";
 
 /** @typedef {import("./link.js").Link} Link */
@@ -12,10 +13,10 @@ import { stepper } from "./steps.js";
  * @typedef {{scope: string, when: string, folded: boolean}} Heading
  * @typedef {{query: string, start: number, lines: ({order: number, row: Row} | Heading)[],
  *   length: number, follow: number | null, count: number, total: number, bad: number,
- *   origins: string[], error?: string}} Table
+ *   selected: string, step: number | null, origins: string[], error?: string}} Table
  */
 
-const LINE = 30;
+const STAGES = ["order", "dtype", "bar", "mean", "stacked"];
 const LINES_AHEAD = 12;
 const COLUMNS = [
   ["order", "#"],
@@ -43,6 +44,7 @@ export default function table(link, side) {
   });
   return pane({
     tools: [filter.element, healthChoice(link), stepper(link, true)],
+    above: bound(link, ".gap-note", "steps", ({ remark }) => remark && h("p.remark", {}, remark)),
     main: frame,
     side,
     footer: [legend(), counts(link)],
@@ -107,34 +109,44 @@ function viewport(link, frame) {
   const sheet = element.appendChild(h(""));
   /** @type {Table | null} */
   let shown = null;
+  const columns = new Columns(frame, ".nbd-line", STAGES, follow);
+  const lineHeight = () => parseFloat(getComputedStyle(frame).getPropertyValue("--nbd-line")) || 30;
+
+  function space() {
+    const lines = (/** @type {number} */ count) => `calc(${count} * var(--nbd-line))`;
+    sheet.style.cssText = shown?.length ? `height:${lines(shown.length)};padding-top:${lines(shown.start)}` : "";
+  }
 
   function fetchMore() {
     if (!shown?.lines || !element.clientHeight) return;
-    const first = Math.floor(element.scrollTop / LINE);
-    const last = Math.min(first + Math.ceil(element.clientHeight / LINE) + 3, shown.length);
+    const first = Math.floor(element.scrollTop / lineHeight());
+    const last = Math.min(first + Math.ceil(element.clientHeight / lineHeight()) + 3, shown.length);
     const wanted = Math.max(first - LINES_AHEAD, 0);
     const isCovered = Math.max(first - 3, 0) >= shown.start && last <= shown.start + shown.lines.length;
     if (!isCovered && wanted !== link.get("_first_line")) link.set({ _first_line: wanted });
   }
 
   function follow() {
-    if (typeof shown?.follow === "number") reveal(element, shown.follow * LINE, LINE);
+    if (typeof shown?.follow === "number") reveal(element, shown.follow * lineHeight(), lineHeight());
     fetchMore();
   }
 
   link.watch(["_table"], () => {
     const query = shown?.query;
     shown = link.view("table");
-    sheet.style.cssText = shown?.length ? `height:${shown.length * LINE}px;padding-top:${shown.start * LINE}px` : "";
+    space();
     const rows = shown?.lines?.flatMap((line) => ("row" in line ? [line.row] : [])) ?? [];
-    widen(frame, "--nbd-shape-letters", rows.map((row) => row.shape));
-    widen(frame, "--nbd-dtype-letters", rows.map((row) => row.dtype));
-    widen(frame, "--nbd-number-letters", rows.flatMap((row) => [row.min, row.max]));
     put(sheet, shown && lines(link, shown, element));
+    columns.measure({
+      name: rows.map((row) => row.label),
+      shape: rows.map((row) => row.shape),
+      dtype: rows.map((row) => row.dtype),
+      number: rows.flatMap((row) => [row.min, row.max]),
+      badge: rows.map((row) => badgeText(row.bad)),
+    });
     if (query !== shown?.query) element.scrollTop = 0;
     follow();
   });
-  whenShown(element, follow);
   return element;
 }
 
@@ -146,12 +158,10 @@ function lines(link, table, box) {
   if (table.error) return message(table.error, true);
   if (!table.total) return message("No tensor was kept: none was watched, or the run only took times.");
   if (!table.length) {
-    const elsewhere = link.get("step") !== null && action("Search all steps", () => link.act("toggle_all_steps"));
+    const elsewhere = table.step !== null && action("Search all steps", () => link.act("toggle_all_steps"));
     return message([elsewhere ? "No tensor matches in this step. " : "No tensor matches.", elsewhere]);
   }
-  return table.lines.map((line) =>
-    "row" in line ? row(link, line.order, line.row, table) : heading(link, line, box),
-  );
+  return table.lines.map((line) => ("row" in line ? row(link, line.order, line.row, table) : heading(link, line, box)));
 }
 
 /**
@@ -159,16 +169,17 @@ function lines(link, table, box) {
  * @param {Heading} line
  * @param {HTMLElement} box */
 function heading(link, { scope, when, folded }, box) {
-  function onclick() {
+  /** @param {any} event */
+  function onclick({ currentTarget }) {
     const others = link.get("_folded").filter((/** @type {string} */ name) => name !== scope);
-    const _first_line = Math.max(Math.floor(box.scrollTop / LINE) - LINES_AHEAD, 0);
+    const _first_line = Math.max(Math.floor(box.scrollTop / currentTarget.offsetHeight) - LINES_AHEAD, 0);
     link.set({ _folded: folded ? others : [...others, scope], _first_line });
   }
   return h(
     ".group",
     { role: "row", "aria-expanded": String(!folded), onclick },
     h("span.clip", {}, h("span.twisty", {}, folded ? "▸" : "▾"), scope.replaceAll("/", " › ") || "top level"),
-    h("span.muted.clip", {}, when),
+    h("span.muted.when", { title: when }, h("span.clip", {}, when.replace(/ · step \d+$/, "")), when.match(/ · step \d+$/)?.[0]),
   );
 }
 
@@ -178,14 +189,14 @@ function heading(link, { scope, when, folded }, box) {
  * @param {Row} row
  * @param {Table} table */
 function row(link, order, row, table) {
-  const showsStep = row.step !== null && link.get("step") === null && link.get("sort_by") !== "order";
+  const showsStep = row.step !== null && table.step === null && link.get("sort_by") !== "order";
   const detail = `${showsStep ? ` step ${row.step}` : ""}${row.is_assigned ? " =" : ""} ${row.expression || row.op}`;
   const values = row.missing
     ? h("span.muted", { title: row.missing }, "not kept")
     : sparkline(row.bars, row.negative_bars, row.min === "0" && row.max === "0");
   const cells = [
     order,
-    [h("b", {}, row.label), (showsStep || (row.expression || row.op) !== row.label) && h("span.muted", {}, detail)],
+    named(row.label, (showsStep || (row.expression || row.op) !== row.label) && detail),
     row.shape,
     row.dtype,
     values,
@@ -196,8 +207,8 @@ function row(link, order, row, table) {
   const attributes = {
     role: "row",
     title: `${row.name}\n${row.op}, ${row.dtype}, ${row.shape}\n${row.expression}`,
-    "aria-selected": row.name === link.get("selected"),
-    onclick: () => link.set({ selected: row.name }),
+    "aria-selected": row.name === table.selected,
+    onclick: () => link.act("select", row.name),
   };
   return h(".line", attributes, cells.map((cell, at) => h(`span.${COLUMNS[at][0]}-cell`, { role: "gridcell" }, cell)));
 }

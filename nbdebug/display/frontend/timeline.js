@@ -11,7 +11,7 @@ import { gridLine } from "./histogram.js";
  * @typedef {{steps: number[], columns: number[][], tones: string[]}} Bands
  * @typedef {{axis: string, sparse: string, statistics: string[], first: number, last: number, log: boolean,
  *   ticks: [number, string][], firstBad: number | null, series: Series[], bands: Bands | null,
- *   bandTicks: [number, string][], choices: string[], at: number[]}} Timeline
+ *   bandTicks: [number, string][], choices: string[], current: number, plotted: string[]}} Timeline
  */
 
 /** @param {Link} link */
@@ -45,10 +45,10 @@ function charts(link, data) {
   const across = (/** @type {number} */ step) => (step - first + 0.5) / (last - first + 1);
   const marker = (/** @type {string} */ kind, /** @type {number} */ step, label = "") =>
     h(`.marker.${kind}.${across(step) > 0.6 ? "flipped" : ""}`, { style: `left:${percent(across(step))}` }, h("span", {}, label));
-  const current = data.at[axis === "step" ? 0 : 1] ?? first;
+  const current = data.current;
   const readings = h(".readings");
   const read = (/** @type {number} */ step) =>
-    put(readings, h("b", {}, `${axis} ${grouped(step)}`), series.map((line, at) => reading(link, line, at, step)));
+    put(readings, h("b", {}, `${axis} ${grouped(step)}`), series.map((line, at) => reading(link, line, at, step, data.plotted)));
   read(current);
 
   const steps = [...new Set(series.flatMap((line) => line.points.map(([step]) => step)))].sort((a, b) => a - b);
@@ -58,15 +58,15 @@ function charts(link, data) {
     const distance = (/** @type {number} */ step) => Math.abs(across(step) - (clientX - left) / width);
     return steps.reduce((best, step) => (distance(step) < distance(best) ? step : best), first);
   }
-  const go = (/** @type {number | undefined} */ step) => step !== undefined && link.act("go_to", [axis, step]);
+  const go = (/** @type {number} */ step) => link.act("go_to", [axis, step]);
   const pointing = {
     onpointermove: (/** @type {PointerEvent} */ event) => read(stepUnder(event)),
     onpointerleave: () => read(current),
     onclick: (/** @type {PointerEvent} */ event) => go(stepUnder(event)),
   };
   const onkeydown = keys({
-    ArrowRight: () => go(steps.find((step) => step > current)),
-    ArrowLeft: () => go(steps.filter((step) => step < current).at(-1)),
+    ArrowRight: () => link.act("move_along", 1),
+    ArrowLeft: () => link.act("move_along", -1),
   });
   const stepTicks = () =>
     roundSteps(first, last).map((step) => h("span.x-tick", { style: `left:${percent(across(step))};translate:-50%` }, grouped(step)));
@@ -103,11 +103,10 @@ function roundSteps(first, last) {
  * @param {Link} link
  * @param {Series} line
  * @param {number} at
- * @param {number} step */
-function reading(link, { name, label, measure, points }, at, step) {
+ * @param {number} step
+ * @param {string[]} plotted */
+function reading(link, { name, label, measure, points }, at, step, plotted) {
   const [, , text, tone] = points.find((point) => point[0] === step) ?? [];
-  /** @type {string[]} */
-  const plotted = link.get("plotted");
   const remove = () => link.set({ plotted: plotted.filter((other) => other !== name) });
   return h(
     "span.reading",
@@ -117,7 +116,7 @@ function reading(link, { name, label, measure, points }, at, step) {
     h("span.muted", {}, measure),
     (text || !tone) && h("b", {}, text || "–"),
     tone && h(`b.${tone}`, {}, tone === "nan" ? "NaN" : tone),
-    at > 0 && h("button.action", { onclick: remove, "aria-label": `Remove ${label}` }, "×"),
+    plotted.includes(name) && h("button.action", { onclick: remove, "aria-label": `Remove ${label}` }, "×"),
   );
 }
 

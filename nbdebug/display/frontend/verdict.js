@@ -2,15 +2,16 @@
 import { h, sentence } from "./dom.js";
 
 /**
+ * @typedef {number[] | null} Index
  * @typedef {{number: number, text: string, marks: [number, number, string][], note: string,
- *   tone: string, tensor: string | null, is_main: boolean}} Line
+ *   tone: string, tensor: string | null, is_main: boolean, element: Index, when: string}} Line
  * @typedef {Record<"tone" | "title" | "remedy" | "where" | "facts" | "operands", string> & {
  *   sentences: string[], tensor: string | null, causes: string[],
- *   chain: [label: string, tensor: string | null, tone: string, hint: string, isBeside: boolean][],
+ *   chain: [label: string, tensor: string | null, tone: string, hint: string, isBeside: boolean, element: Index][],
  *   excerpts: {label: string, lines: Line[]}[]}} Card
  * @typedef {{cards: Card[], notices: string[], folded: Card[], folded_count: number,
  *   unseen: string[], unseen_count: number}} Verdict
- * @typedef {((tensor: string) => void) | undefined} Select
+ * @typedef {((tensor: string, element: Index) => void) | undefined} Select
  */
 
 /** @type {Record<string, string>} */
@@ -64,9 +65,10 @@ function foldedCard(card, select) {
 
 /**
  * @param {string | null} tensor
+ * @param {Index} element
  * @param {Select} select */
-function selecting(tensor, select) {
-  return tensor && select ? { onclick: () => select(tensor) } : { disabled: true };
+function selecting(tensor, element, select) {
+  return tensor && select ? { onclick: () => select(tensor, element) } : { disabled: true };
 }
 
 /** @param {Card} card */
@@ -84,9 +86,9 @@ function explanation(card) {
  * @param {Card} card
  * @param {Select} select */
 function evidence(card, select) {
-  const links = card.chain.map(([label, tensor, tone, hint, isBeside], at) => [
+  const links = card.chain.map(([label, tensor, tone, hint, isBeside, element], at) => [
     at > 0 && h("span.arrow", {}, isBeside ? "and" : "→"),
-    h(`button.chip.${tone}.${at === card.chain.length - 1 ? "filled" : ""}`, { title: hint, ...selecting(tensor, select) }, label),
+    h(`button.chip.${tone}.${at === card.chain.length - 1 ? "filled" : ""}`, { title: hint, ...selecting(tensor, element, select) }, label),
   ]);
   const chain = links.length > 0 && h(".chain", {}, links.flat(), aside("Causes", card.causes));
   return (card.excerpts.length > 0 || chain) && h(".evidence", {}, excerpts(card, select), chain);
@@ -98,7 +100,7 @@ function evidence(card, select) {
 function excerpts(card, select) {
   const when = card.where.match(/step \d.*/)?.[0] ?? "";
   const parts = card.excerpts.map(({ label, lines }, at) => [
-    h(".caption", {}, h("span", {}, label), h("span.clip", {}, at === card.excerpts.length - 1 && sentence(when))),
+    h(".caption", {}, h("span", {}, label), h("span", {}, at === card.excerpts.length - 1 && sentence(when))),
     ...lines.map((line) => excerptLine(line, select)),
   ]);
   return parts.length > 0 && h(".excerpt", {}, parts.flat(), card.facts && h("p.tally", {}, sentence(card.facts)));
@@ -107,17 +109,17 @@ function excerpts(card, select) {
 /**
  * @param {Line} line
  * @param {Select} select */
-function excerptLine({ number, text, marks, note, tone, tensor, is_main }, select) {
+function excerptLine({ number, text, marks, note, tone, tensor, is_main, element, when }, select) {
   const pieces = marks.flatMap(([start, end, markTone], at) => [
     [...text].slice(marks[at - 1]?.[1] ?? 0, start).join(""),
     h(`u.${markTone}`, {}, [...text].slice(start, end).join("")),
   ]);
   const values = note.split(/(-?\binf\b|\bNaN\b|\bnan\b)/).map((part, at) => (at % 2 ? h(part.endsWith("inf") ? "b.inf" : "b.nan", {}, part) : part));
   return h(
-    `button.code-line.${is_main ? `main-line.${tone}` : ""}.${note.length < 12 ? "brief" : ""}`,
-    selecting(tensor, select),
+    `button.code-line.${is_main ? `main-line.${tone}` : ""}.${note.length + when.length < 12 ? "brief" : ""}`,
+    selecting(tensor, element, select),
     h("span.number", {}, number),
     h("span.code", {}, pieces, [...text].slice(marks.at(-1)?.[1] ?? 0).join("")),
-    h("span.values", {}, values),
+    h("span.values", {}, when && h("span.when", {}, when), values),
   );
 }

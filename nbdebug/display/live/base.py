@@ -8,16 +8,16 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, ClassVar
 
 import anywidget
 import numpy as np
 import traitlets
 
-from nbdebug.display.live.bundle import FRONTEND, script_for
+from nbdebug.display.live.bundle import loader, packed_widgets
 from nbdebug.run.errors import InputError, is_strict, unknown
 
 _VIEW_MIME_TYPE = "application/vnd.jupyter.widget-view+json"
@@ -43,12 +43,14 @@ def view(*inputs: str) -> Callable[[Callable[[Any], Any]], View]:
 
 
 class LiveWidget(anywidget.AnyWidget):
-    """Subclasses name an `_entry` module, declare views, and answer actions in `_do_NAME`."""
+    """Subclasses name a `_kind` of widgets.js, declare views, and answer actions in `_do_NAME`."""
 
-    _entry: ClassVar[Path]
-    _styles: ClassVar[tuple[Path, ...]] = (FRONTEND / "base.css",)
+    _kind: ClassVar[str]
 
     _esm = traitlets.Unicode().tag(sync=True)
+    _script = traitlets.Unicode().tag(sync=True)
+    _entry = traitlets.Unicode().tag(sync=True)
+    _id = traitlets.Unicode().tag(sync=True)  # anywidget does not tell a module its model's id
     _requests: Any = traitlets.List().tag(sync=True)  # unanswered: [number, action, argument]
     _answered = traitlets.Int(0).tag(sync=True)
     _notice = traitlets.Unicode().tag(sync=True)
@@ -60,7 +62,10 @@ class LiveWidget(anywidget.AnyWidget):
         names = [name for name in self.trait_names() if not name.startswith("_")]
         for name in traits.keys() - set(names):
             raise unknown("trait", name, names)
-        super().__init__(_esm=script_for(self._entry, self._styles))
+        own_id = uuid.uuid4().hex
+        super().__init__(
+            model_id=own_id, _id=own_id, _esm=loader(), _script=packed_widgets(), _entry=self._kind
+        )
         self._views = {name: t for name, t in self.traits().items() if isinstance(t, View)}
         try:
             self._start()
@@ -89,6 +94,10 @@ class LiveWidget(anywidget.AnyWidget):
 
     def _is_visible(self, view_name: str) -> bool:
         return True
+
+    def _do_resend(self, _: None) -> None:
+        """For a browser that has missed some messages."""
+        self.send_state(set(self.keys) - {"_esm", "_script", "_requests"})
 
     def view_data(self, name: str) -> Any:
         """What the browser was last sent for a view, such as "table"."""

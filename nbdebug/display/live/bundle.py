@@ -1,48 +1,23 @@
-"""ES modules and style sheets packed into the one script that anywidget takes.
-
-anywidget runs its script from a blob, where relative imports fail. So each import is numbered
-here and resolved by frontend/loader.js. The pack is compressed, because it goes with every
-widget, and into the notebook file when widget state is saved.
-"""
+"""The front end as the browser gets it. `npm run build` makes both files from their sources."""
 
 from __future__ import annotations
 
 import base64
-import json
-import re
 import zlib
 from functools import cache
 from pathlib import Path
 
-FRONTEND = Path(__file__).resolve().parent.parent / "frontend"
-_IMPORT = re.compile(r'(?<=from ")\.{1,2}/[^"]+(?=")')
-_PADDING = re.compile(r"/\*[* ].*?\*/|^ *//[^\n]*\n|^ +", re.DOTALL | re.MULTILINE)
+_FRONTEND = Path(__file__).resolve().parent.parent / "frontend"
 
 
 @cache
-def script_for(entry: Path, styles: tuple[Path, ...]) -> str:
-    """The script of a widget whose entry module exports `(link) => HTMLElement` by default."""
-    modules: dict[Path, str] = {}
-    pack = {
-        "shell": _add(FRONTEND / "shell.js", modules),
-        "entry": _add(entry.resolve(), modules),
-        "modules": list(modules.values()),
-        "css": "".join(map(_read, styles)),
-    }
-    packed = base64.b64encode(zlib.compress(json.dumps(pack).encode())).decode()
-    return f'{_read(FRONTEND / "loader.js")}export default await load("{packed}");'
+def loader() -> str:
+    """The module that anywidget runs. It is small, since anywidget waits only 2 s for it."""
+    return (_FRONTEND / "loader.bundle.js").read_text(encoding="utf-8")
 
 
-def _add(path: Path, modules: dict[Path, str]) -> int:
-    """Add a module after those that it imports, and give its number. There must be no cycle."""
-
-    def numbered(match: re.Match[str]) -> str:
-        return f"module:{_add((path.parent / match[0]).resolve(), modules)}"
-
-    if path not in modules:
-        modules[path] = _IMPORT.sub(numbered, _read(path))
-    return list(modules).index(path)
-
-
-def _read(path: Path) -> str:
-    return _PADDING.sub("", path.read_text(encoding="utf-8"))
+@cache
+def packed_widgets() -> str:
+    """All the rest. It is compressed, because it goes with every widget and into saved state."""
+    script = (_FRONTEND / "widgets.bundle.js").read_bytes()
+    return base64.b64encode(zlib.compress(script)).decode()

@@ -9,7 +9,6 @@ import traitlets
 
 from nbdebug.analysis.findings import Finding
 from nbdebug.display.live.base import LiveWidget, view
-from nbdebug.display.live.bundle import FRONTEND
 from nbdebug.display.live.profile import ProfileTree
 from nbdebug.display.live.selection import RunWidget
 from nbdebug.display.live.tensors import TensorTable, TensorViewer
@@ -27,26 +26,25 @@ _VIEWS_OF_TAB = {
     "timeline": ("_timeline",),
     "profile": ("_profile", "_profile_options"),
 }
-_SHEETS = ("base", "verdict", "tensors", "source", "graph", "timeline", "profile")
 
 
 class Panel(TensorTable, TensorViewer, Timeline, ProfileTree):
     """Everything about a Run. It has the traits of all the stand-alone widgets, and `tab`."""
 
-    _entry = FRONTEND / "panel.js"
-    _styles = tuple(FRONTEND / f"{name}.css" for name in _SHEETS)
+    _kind = "panel"
 
     tab = traitlets.Enum(TABS, "tensors").tag(sync=True)
     _file = traitlets.Unicode().tag(sync=True)
     _page = traitlets.Int(None, allow_none=True).tag(sync=True)
     _toggled: Any = traitlets.List()  # [scope, is open], the latest last
+    _open_scopes: Sequence[str] = ()  # as last drawn, so that a new selection closes none
 
     def _start(self) -> None:
         RunWidget._start(self)
         if self.run.mode == "profile":
             self.tab = "profile"
             self.selected = ""
-        self.plotted = [node.name for node in self._overview.worth_plotting]
+        self.plotted = [f"{node.name}:0" for node in self._overview.worth_plotting]
 
     def _is_visible(self, view_name: str) -> bool:
         return view_name == "_heading" or view_name in _VIEWS_OF_TAB[str(self.tab)]
@@ -56,35 +54,39 @@ class Panel(TensorTable, TensorViewer, Timeline, ProfileTree):
         overview = self._overview
         return {"verdict": overview.banner, "totals": overview.totals, "tabs": overview.tabs}
 
-    @traitlets.observe("selected")
-    def _turn_to_the_selection(self, change: Any) -> None:
+    def _on_new_tensor(self) -> None:
+        super()._on_new_tensor()
         self._file, self._page = "", None
 
     @view("selected", "step", "_file", "_page")
     def _source(self) -> dict[str, Any]:
-        return source_view(self._catalog, self.tensor, self.step, self._file, self._page)
+        return source_view(self._catalog, self.tensor, self._step_in_view, self._file, self._page)
 
     @view("selected", "step", "_toggled")
     def _graph(self) -> dict[str, Any]:
         overview = self._overview
-        return graph_view(
+        drawn = graph_view(
             overview.catalog,
             overview.scopes,
             self.tensor,
             self.step,
             dict(self._toggled),
             overview.chain,
+            self._open_scopes,
         )
+        self._open_scopes = [box["key"] for box in drawn.get("boxes", ()) if box["kind"] == "open"]
+        return drawn
 
-    def _do_select(self, name: str) -> None:
-        self.selected = name
+    def _do_follow_link(self, link: list[Any]) -> None:
+        name, element = link
+        self._go(self._selection.on_finding(self._catalog, self._catalog.find(name), element))
 
     def _do_show_source(self, _: None) -> None:
         self._do_select_row(self._tree().keys[self._row()])
         self.tab = "source"
 
     def _do_select_node(self, name: str) -> None:
-        self._select(self._catalog.in_step(self.run.nodes[name], 0, self.step))
+        self._select(self._catalog.in_step(self.run.nodes[name], 0, self._step_in_view))
 
     def _do_toggle_scope(self, change: list[Any]) -> None:
         self._toggled = [*(old for old in self._toggled if old[0] != change[0]), change]
@@ -93,8 +95,7 @@ class Panel(TensorTable, TensorViewer, Timeline, ProfileTree):
 class Findings(LiveWidget):
     """A list of findings, without their Run."""
 
-    _entry = FRONTEND / "findings.js"
-    _styles = (FRONTEND / "base.css", FRONTEND / "verdict.css")
+    _kind = "findings"
 
     def __init__(self, findings: Sequence[Finding], **traits: Any) -> None:
         self._findings = list(findings)

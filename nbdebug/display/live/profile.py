@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from dataclasses import replace
 from typing import Any
 
 import traitlets
 
+from nbdebug.display import profile_defaults
 from nbdebug.display.live.base import view
-from nbdebug.display.live.bundle import FRONTEND
 from nbdebug.display.live.selection import RunWidget
 from nbdebug.display.views import profile
 from nbdebug.display.views.overview import Overview
 from nbdebug.display.views.profile_detail import row_detail
+from nbdebug.profiler.build import build_report
 from nbdebug.profiler.model import Row
 from nbdebug.profiler.options import (
+    EVERYTHING,
     FIGURES,
-    NOTEBOOK_DEFAULTS,
     VIEWS,
     Options,
     Output,
@@ -36,8 +38,7 @@ _MORE_CHILDREN = 25
 class ProfileTree(RunWidget):
     """The profile of a Run, or a report that `nbdebug.profile` made."""
 
-    _entry = FRONTEND / "profile.js"
-    _styles = (*RunWidget._styles, FRONTEND / "profile.css")
+    _kind = "profile"
 
     command = traitlets.Unicode("scope", help="What would follow %tfprof.").tag(sync=True)
     selected_row = traitlets.Unicode(help="The name of the selected row.").tag(sync=True)
@@ -46,8 +47,10 @@ class ProfileTree(RunWidget):
 
     def __init__(self, subject: Any, **traits: Any) -> None:
         self._fixed_report: Report | None = None  # one made from node dicts, which has no Run
+        # `command` is read against the defaults of this moment, so a later `set` leaves it alone.
+        self._defaults = replace(profile_defaults.current, output=Output())
         if isinstance(subject, Report):
-            traits = {"command": _command_for(subject.options), **traits}
+            traits = {"command": self._command_for(subject.options), **traits}
             self._fixed_report = None if subject.run else subject
             subject = Overview(subject.run or Run(), judged=False)
         super().__init__(subject, **traits)
@@ -63,7 +66,7 @@ class ProfileTree(RunWidget):
         return self._tree().report
 
     def _options(self) -> Options:
-        return _parse(self.command)
+        return self._parse(self.command)
 
     def _tree(self) -> profile.ProfileTree:
         def make() -> profile.ProfileTree:
@@ -82,10 +85,10 @@ class ProfileTree(RunWidget):
 
     @traitlets.validate("command")
     def _in_shortest_form(self, proposal: Any) -> str:
-        return _command_for(_parse(proposal.value))
+        return self._command_for(self._parse(proposal.value))
 
-    @traitlets.observe("selected")
-    def _follow_the_tensor(self, change: Any) -> None:
+    def _on_new_tensor(self) -> None:
+        super()._on_new_tensor()
         self.selected_row = ""
 
     @view("command", "selected", "selected_row", "_zoom", "_children_shown")
@@ -104,14 +107,19 @@ class ProfileTree(RunWidget):
             "notes": tree.report.notes,
         }
 
-    @view("command")
+    @property
+    def _line(self) -> str:
+        """The line that would give this report now."""
+        return format_command(self._options(), profile_defaults.current)
+
+    @view("command", "_line")
     def _profile_options(self) -> dict[str, Any]:
         options = self._options()
         pairs = (line.partition(" ")[::2] for line in list_options(options).splitlines())
         return {
             "view": options.command,
             "order": options.order_by,
-            "line": format_command(options),
+            "line": self._line,
             "fixed": self._fixed_report is not None,
             "options": [
                 (flag, value.strip(), expected_value(flag))
@@ -122,21 +130,37 @@ class ProfileTree(RunWidget):
 
     def _do_set_view(self, name: str) -> None:
         self._children_shown, self._zoom = {}, ""
-        self.command = _command_for(replace(self._options(), command=name))
+        self.command = self._command_for(replace(self._options(), command=name))
 
     def _do_set_option(self, pair: list[str]) -> None:
         self.command = f"{self.command} {shlex.join(pair)}"
 
+    def _do_filter_rows(self, text: str) -> None:
+        """Options match names alone, so a row whose code has the text is asked for by name."""
+        options, word = replace(self._options(), show_name_regexes=EVERYTHING), text.casefold()
+        if word:
+            whole = self._remember(
+                "unfiltered", options, lambda: profile.ProfileTree(build_report(self.run, options))
+            )
+            names = {
+                row.name
+                for row in whole.parents
+                if word not in row.name.casefold() and word in whole.words(row).casefold()
+            }
+            patterns = (f"(?i).*{re.escape(text)}.*", *map(re.escape, sorted(names)))
+            options = replace(options, show_name_regexes=patterns)
+        self.command = self._command_for(options)
+
     def _do_order_by(self, name: str) -> None:
         options = self._options()
         select = sorted({*options.select, name} if name in FIGURES else options.select)
-        self.command = _command_for(replace(options, order_by=name, select=tuple(select)))
+        self.command = self._command_for(replace(options, order_by=name, select=tuple(select)))
 
     def _do_select_row(self, key: str) -> None:
         row = self._tree().rows[key]
         node = profile.node_of(row)
         self._keep_open_above(self._row())
-        self._select(self._catalog.in_step(node, 0, self.step) if node else None)
+        self._select(self._catalog.in_step(node, 0, self._step_in_view) if node else None)
         self.selected_row = key
 
     def _keep_open_above(self, row: Row) -> None:
@@ -166,17 +190,15 @@ class ProfileTree(RunWidget):
         count = (self._tree().opening() | self._children_shown).get(key, 0)
         self._children_shown = self._children_shown | {key: count + _MORE_CHILDREN}
 
+    def _parse(self, command: str) -> Options:
+        words = command.strip().removeprefix("%tfprof").strip() or "scope"
+        options = parse_command(words, self._defaults)
+        if options.command not in VIEWS:
+            raise unknown("view", options.command, VIEWS)
+        if options.output.outfile:
+            raise InputError("A widget writes no files. Use %tfprof for -output.")
+        return options
 
-def _parse(command: str) -> Options:
-    options = parse_command(
-        command.strip().removeprefix("%tfprof").strip() or "scope", NOTEBOOK_DEFAULTS
-    )
-    if options.command not in VIEWS:
-        raise unknown("view", options.command, VIEWS)
-    if options.output.outfile:
-        raise InputError("A widget writes no files. Use %tfprof for -output.")
-    return options
-
-
-def _command_for(options: Options) -> str:
-    return format_command(replace(options, output=Output())).removeprefix("%tfprof ")
+    def _command_for(self, options: Options) -> str:
+        line = format_command(replace(options, output=Output()), self._defaults)
+        return line.removeprefix("%tfprof ")

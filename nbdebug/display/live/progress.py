@@ -9,7 +9,6 @@ import traitlets
 
 from nbdebug.display import formatting
 from nbdebug.display.live.base import LiveWidget, view
-from nbdebug.display.live.bundle import FRONTEND
 from nbdebug.display.views.timeline import MOST_SERIES, Scale, thinned
 from nbdebug.run.progress import Progress
 
@@ -17,8 +16,7 @@ _MOST_POINTS = 100
 
 
 class ProgressCard(LiveWidget):
-    _entry = FRONTEND / "progress.js"
-    _styles = (FRONTEND / "base.css", FRONTEND / "timeline.css")
+    _kind = "progress"
 
     cell = traitlets.Unicode(help="The notebook's id for the running cell.").tag(sync=True)
     latest: Any = traitlets.Any()

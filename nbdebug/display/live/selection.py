@@ -1,4 +1,4 @@
-"""What all widgets on a Run share: the Run itself, the selected tensor and the step."""
+"""What all widgets on a Run share: the Run itself, and one selection."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 import traitlets
 
 from nbdebug.display.live.base import LiveWidget, view
-from nbdebug.display.live.bundle import FRONTEND
-from nbdebug.display.views.catalog import OUTSIDE, Catalog
+from nbdebug.display.views.catalog import Catalog
 from nbdebug.display.views.overview import Overview
 from nbdebug.display.views.rows import opening_step
+from nbdebug.display.views.selection import Selection, is_inside
 from nbdebug.display.views.subjects import as_run
 from nbdebug.display.views.table import steps_view
 from nbdebug.run.errors import InputError
@@ -20,6 +20,7 @@ from nbdebug.run.model import Tensor
 from nbdebug.run.run import Run
 
 _Kept = TypeVar("_Kept")
+_MIRRORS = ("selected", "step", "slicing", "cursor")
 RELEASED = (
     "This run was released to free memory. Run the cell again; "
     "a run that you keep in a variable (%%graphrun -o run) stays open."
@@ -27,11 +28,12 @@ RELEASED = (
 
 
 class RunWidget(LiveWidget):
-    _styles = tuple(FRONTEND / f"{name}.css" for name in ("base", "tensors"))
-
     selected = traitlets.Unicode(help="The debug tensor name of the selection.").tag(sync=True)
     step = traitlets.CInt(None, allow_none=True, help="None shows every step.").tag(sync=True)
-    _loop = traitlets.Int(OUTSIDE).tag(sync=True)  # the loop that `step` counts
+    slicing = traitlets.Unicode(help="The plane to draw, such as `0, :, 10:20`.").tag(sync=True)
+    cursor: Any = traitlets.Tuple(default_value=None, allow_none=True, help="An element's index.")
+    # The four traits above mirror this, and a change to one of them is a request to move it.
+    _selection = Selection()
 
     def __init__(self, subject: Any, **traits: Any) -> None:
         if not isinstance(subject, Overview):
@@ -44,9 +46,12 @@ class RunWidget(LiveWidget):
 
     def _start(self) -> None:
         overview = self._overview
-        self._loop, step = opening_step(overview.catalog, overview.focus)
-        self.step = step if overview.judged else None
-        self._select(overview.opening_tensor)
+        loop, step = opening_step(overview.catalog, overview.focus)
+        start = Selection(loop=loop, step=step if overview.judged else None)
+        tensor = overview.opening_tensor
+        if tensor is not None and tensor is not overview.focus:  # it must not move the step
+            start = start._replace(selected=overview.catalog.name_of(tensor))
+        self._go(start.on_tensor(overview.catalog, tensor) if overview.focus else start)
 
     @property
     def run(self) -> Run:
@@ -58,7 +63,17 @@ class RunWidget(LiveWidget):
     @property
     def tensor(self) -> Tensor | None:
         """The selected tensor's record; its `.value` is the array."""
-        return self._catalog.find(self.selected) if self.selected else None
+        return self._selection.tensor(self._catalog)
+
+    @property
+    def _loop(self) -> int:
+        return self._selection.loop
+
+    @property
+    def _step_in_view(self) -> int | None:
+        """The step; when all are listed, that of the selected tensor."""
+        step, tensor = self._selection.step, self.tensor
+        return tensor.step if step is None and tensor else step
 
     @property
     def _overview(self) -> Overview:
@@ -90,49 +105,88 @@ class RunWidget(LiveWidget):
         else:
             super().set_state(sync_data)
 
+    def _go(self, selection: Selection) -> None:
+        """The one way in which the selection changes."""
+        before, self._selection = self._selection, selection
+        with self._one_refresh(), self.hold_trait_notifications():
+            if selection.selected != before.selected:
+                self._on_new_tensor()
+            for name in _MIRRORS:
+                setattr(self, name, getattr(self._selection, name))
+
+    def _on_new_tensor(self) -> None:
+        """For views that turn to the selected tensor."""
+
     def _select(self, tensor: Tensor | None) -> None:
         if tensor is not None:
-            self.selected = self._catalog.name_of(tensor)
+            self._go(self._selection.on_tensor(self._catalog, tensor))
+
+    def _go_to_step(self, loop: int, step: int | None) -> None:
+        self._go(self._selection.at_step(self._catalog, loop, step))
+
+    def _meant_by(self, name: str) -> Tensor:
+        return self._catalog.meant_by(name, self._loop, self._step_in_view)
 
     @traitlets.validate("selected")
     def _with_full_name(self, proposal: Any) -> str:
-        return proposal.value and self._catalog.name_of(self._catalog.find(proposal.value))
+        return proposal.value and self._catalog.name_of(self._meant_by(proposal.value))
 
     @traitlets.validate("step")
     def _on_a_recorded_step(self, proposal: Any) -> int | None:
-        step = proposal.value
-        return None if step is None else self._catalog.nearest_step(self._loop, step)
+        step: int | None = proposal.value
+        if step is None or step == self._selection.step:
+            return step
+        return self._catalog.nearest_step(self._loop, step)
 
-    @traitlets.observe("selected")
-    def _follow_with_step(self, change: Any) -> None:
-        tensor = self.tensor
-        loop_id = self._catalog.loop_id(tensor.loop if tensor else None)
-        if tensor and tensor.debug_ops and loop_id in self._catalog.recorded_steps:
-            self._loop = loop_id
-            if self.step is not None:
-                self.step = tensor.step
+    @traitlets.validate("cursor")
+    def _inside_the_tensor(self, proposal: Any) -> tuple[int, ...] | None:
+        if proposal.value is None:
+            return None
+        shape = self.tensor.shape if self.tensor else ()
+        if not is_inside(proposal.value, shape):
+            raise InputError(f"The cursor {proposal.value} is not an index into shape {shape}.")
+        return tuple(int(at) % length for at, length in zip(proposal.value, shape, strict=True))
 
-    @traitlets.observe("step")
-    def _follow_with_selection(self, change: Any) -> None:
-        tensor, catalog = self.tensor, self._catalog
-        if tensor is None or self.step in (None, tensor.step):
-            return
-        if tensor.loop and catalog.loop_id(tensor.loop) == self._loop:
-            self._select(catalog.counterpart(tensor, self.step))
+    def notify_change(self, change: Any) -> None:
+        """Move first, so that the user's observers see a selection that agrees with itself."""
+        name, value = change["name"], change.get("new")
+        with self._one_refresh():
+            if name in _MIRRORS and value != getattr(self._selection, name):
+                if name == "selected":
+                    tensor = self._catalog.find(value) if value else None
+                    self._go(self._selection.on_tensor(self._catalog, tensor))
+                elif name == "step":
+                    self._go_to_step(self._loop, value)
+                else:
+                    self._selection = self._selection._replace(**{name: value})
+            super().notify_change(change)
 
     @view("_loop", "step")
     def _steps(self) -> dict[str, Any]:
         return steps_view(self._catalog, self._loop, self.step)
 
+    def _do_select(self, name: str) -> None:
+        self.selected = name
+
     def _do_move_step(self, distance: int) -> None:
         steps = self._catalog.recorded_steps.get(self._loop)
         if steps is not None:
-            at = len(steps) if self.step is None else int(steps.searchsorted(self.step))
-            self.step = int(steps[min(max(at + distance, 0), len(steps) - 1)])
+            here = steps[-1] + 1 if self.step is None else self.step
+            ahead = steps[steps > here] if distance > 0 else steps[steps < here][::-1]
+            if ahead.size or self.step is None:
+                self.step = int(ahead[: abs(distance)][-1] if ahead.size else steps[-1])
+
+    def _do_set_step(self, step: int) -> None:
+        self.step = step
+
+    def _do_enter_step(self, text: str) -> None:
+        if not text.strip().replace(",", "").isdecimal():
+            raise InputError(f"A step is a whole number from 0, not {text!r}.")
+        self.step = int(text.replace(",", "")[:18])
 
     def _do_choose_loop(self, loop_id: int) -> None:
-        self._loop = loop_id
-        self.step = self._catalog.last_step(loop_id)
+        self._go_to_step(loop_id, self._catalog.last_step(loop_id))
 
     def _do_toggle_all_steps(self, _: None) -> None:
-        self.step = opening_step(self._catalog, self.tensor)[1] if self.step is None else None
+        loop, step = opening_step(self._catalog, self.tensor)
+        self._go_to_step(loop, step if self.step is None else None)

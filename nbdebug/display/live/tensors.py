@@ -7,18 +7,15 @@ from typing import Any
 import traitlets
 
 from nbdebug.display.live.base import view
-from nbdebug.display.live.bundle import FRONTEND
 from nbdebug.display.live.selection import RunWidget
 from nbdebug.display.views import table
 from nbdebug.display.views.catalog import TONES, Positions
-from nbdebug.display.views.detail import code_for, detail_of, first_bad, heat_map_of
+from nbdebug.display.views.detail import code_for, detail_of, heat_map_of
 from nbdebug.display.views.distribution import Distribution, distribution_of
-from nbdebug.display.views.elements import next_bad, plane_around, unravel
+from nbdebug.display.views.elements import next_bad, unravel
 from nbdebug.display.views.query import matching
-from nbdebug.display.views.slicing import Plane, parse_slicing, slicing_text
-from nbdebug.run.errors import InputError
+from nbdebug.display.views.slicing import slicing_text
 from nbdebug.run.listing import TensorList
-from nbdebug.run.model import Array
 
 _QUERY = ("filter", "only_bad", "sort_by", "reverse")
 
@@ -26,7 +23,7 @@ _QUERY = ("filter", "only_bad", "sort_by", "reverse")
 class TensorTable(RunWidget):
     """A table of a Run's tensors, of a list of them, or of a dict of arrays."""
 
-    _entry = FRONTEND / "table.js"
+    _kind = "table"
 
     filter = traitlets.Unicode(help="Such as `dense op:Exp max>1e3`.").tag(sync=True)
     only_bad = traitlets.Bool(False, help="List only tensors with NaN or inf.").tag(sync=True)
@@ -63,8 +60,8 @@ class TensorTable(RunWidget):
         is_plain = not self.filter and not self.only_bad and self.sort_by == "order"
         self._first_line = None if is_plain and not self.reverse else 0
 
-    @traitlets.observe("selected")
-    def _to_the_selection(self, change: Any) -> None:
+    def _on_new_tensor(self) -> None:
+        super()._on_new_tensor()
         self._first_line = None
 
     @view(*_QUERY, "_loop", "step", "selected", "_folded", "_first_line")
@@ -85,6 +82,8 @@ class TensorTable(RunWidget):
             "total": len(catalog.tensors),
             "bad": int(catalog.bad[self._in_step()].sum()),
             "tone": TONES[catalog.badness[self._in_step()].max(initial=0)],
+            "selected": self.selected,
+            "step": self.step,
             "origins": [card.tensor for card in self._overview.verdict.cards],
         }
 
@@ -95,7 +94,7 @@ class TensorTable(RunWidget):
 class Histogram(RunWidget):
     """The histogram of an array, or of the selected tensor of a Run."""
 
-    _entry = FRONTEND / "histogram.js"
+    _kind = "histogram"
 
     log_counts = traitlets.Bool(True).tag(sync=True)
     log_bins = traitlets.Bool(False).tag(sync=True)
@@ -108,56 +107,26 @@ class Histogram(RunWidget):
 class TensorViewer(Histogram):
     """Statistics, histogram and heat map of an array, or of the selected tensor of a Run."""
 
-    _entry = FRONTEND / "detail.js"
+    _kind = "detail"
 
-    slicing = traitlets.Unicode(help="The plane to draw, such as `0, :, 10:20`.").tag(sync=True)
-    cursor: Any = traitlets.Tuple(default_value=None, allow_none=True, help="An element's index.")
     _code = traitlets.Unicode().tag(sync=True)
 
-    @traitlets.observe("selected")
-    def _start_afresh(self, change: Any) -> None:
-        """Keep the place while scrubbing through the steps of one tensor."""
-        before = self._catalog.find(change.old) if change.old else None
-        now = self.tensor
-        if not (before and now and (before.name, before.shape) == (now.name, now.shape)):
-            self.slicing, self.cursor = "", None
-
-    @traitlets.validate("cursor")
-    def _inside_the_tensor(self, proposal: Any) -> tuple[int, ...] | None:
-        if proposal.value is None:
-            return None
-        shape = self.tensor.shape if self.tensor else ()
-        pairs = list(zip(proposal.value, shape, strict=False))
-        if len(proposal.value) != len(shape) or not all(-n <= at < n for at, n in pairs):
-            raise InputError(f"The cursor {proposal.value} is not an index into shape {shape}.")
-        return tuple(int(at) % n for at, n in pairs)
-
-    @view("selected")
+    @view("selected", "_loop", "step")
     def _detail(self) -> dict[str, Any] | None:
-        return detail_of(self._catalog, self.tensor) if self.tensor else None
+        catalog, tensor = self._catalog, self.tensor
+        if tensor is None:
+            return None
+        is_counted = tensor.loop is not None and catalog.loop_id(tensor.loop) == self._loop
+        is_left_behind = is_counted and self.step not in (None, tensor.step)
+        remark = f"Step {self.step} has no record of it, so this is step {tensor.step}."
+        return detail_of(catalog, tensor) | {"remark": remark if is_left_behind else ""}
 
     @view("selected", "slicing", "cursor")
     def _heat_map(self) -> dict[str, Any] | None:
         return heat_map_of(self.tensor, self.slicing, self.cursor) if self.tensor else None
 
-    def _value(self) -> Array:
-        if self.tensor is None or self.tensor.value is None:
-            raise InputError("The selected tensor has no value.")
-        return self.tensor.value
-
-    def _cursor(self) -> tuple[int, ...] | None:
-        return self.cursor or (first_bad(self.tensor) if self.tensor else None)
-
-    def _plane(self) -> Plane:
-        try:
-            return parse_slicing(self.slicing, self._value().shape, self._cursor())
-        except InputError:
-            return parse_slicing("", self._value().shape, self._cursor())
-
-    def _look_at(self, position: tuple[int, ...]) -> None:
-        value = self._value()
-        self.slicing = slicing_text(plane_around(value, self._plane(), position), value.shape)
-        self.cursor = position
+    def _shape(self) -> tuple[int, ...]:
+        return self._selection.value(self._catalog).shape
 
     def _do_write_code(self, _: None) -> None:
         """Done on request, because later cells change which names reach the Run."""
@@ -166,14 +135,19 @@ class TensorViewer(Histogram):
             self._code = code_for(self.run, self.tensor) + (self.slicing and f"[{self._indices()}]")
 
     def _indices(self) -> str:
-        return slicing_text(self._plane(), self._value().shape) or "()"
+        return slicing_text(self._selection.plane(self._catalog), self._shape()) or "()"
+
+    def _do_set_slicing(self, text: str) -> None:
+        self.slicing = text
 
     def _do_point_at(self, offset: int) -> None:
-        self.cursor = unravel(offset, self._value().shape)
+        self.cursor = unravel(offset, self._shape())
 
     def _do_zoom_to(self, offset: int) -> None:
-        self._look_at(unravel(offset, self._value().shape))
+        self._go(self._selection.on_element(self._catalog, unravel(offset, self._shape())))
 
     def _do_next_bad(self, kind: str) -> None:
-        if (position := next_bad(self._value(), self._cursor(), nan=kind == "nan")) is not None:
-            self._look_at(position)
+        here, catalog = self._selection, self._catalog
+        position = next_bad(here.value(catalog), here.element(catalog), nan=kind == "nan")
+        if position is not None:
+            self._go(here.on_element(catalog, position))

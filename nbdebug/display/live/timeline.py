@@ -7,10 +7,10 @@ from typing import Any
 import traitlets
 
 from nbdebug.display.live.base import view
-from nbdebug.display.live.bundle import FRONTEND
 from nbdebug.display.live.selection import RunWidget
 from nbdebug.display.views import timeline
 from nbdebug.run.errors import InputError
+from nbdebug.run.model import Tensor
 
 _MOST_SUGGESTIONS = 150
 
@@ -18,8 +18,7 @@ _MOST_SUGGESTIONS = 150
 class Timeline(RunWidget):
     """The selected tensor of a Run, and the `plotted` ones, from step to step."""
 
-    _entry = FRONTEND / "timeline.js"
-    _styles = (*RunWidget._styles, FRONTEND / "timeline.css")
+    _kind = "timeline"
 
     plotted: Any = traitlets.List(traitlets.Unicode(), help="More tensors, by name.").tag(sync=True)
     statistic = traitlets.Enum(timeline.STATISTICS, "auto").tag(sync=True)
@@ -27,33 +26,59 @@ class Timeline(RunWidget):
 
     @traitlets.validate("plotted")
     def _as_outputs(self, proposal: Any) -> list[str]:
-        names = list(dict.fromkeys(self._catalog.find_any(name).name for name in proposal.value))
+        names = list(dict.fromkeys(self._meant_by(name).name for name in proposal.value))
         if len(names) >= timeline.MOST_SERIES:
             raise InputError(f"A timeline draws {timeline.MOST_SERIES} tensors at most.")
         return names
 
-    @view("selected", "plotted", "statistic", "log_scale")
-    def _timeline(self) -> dict[str, Any]:
-        catalog = self._catalog
-        chosen = [*filter(None, [self.tensor]), *map(catalog.find_any, self.plotted)]
+    def _followed(self) -> list[Tensor]:
+        """The selected tensor and the plotted ones. The first sets the axis, so it repeats."""
+        chosen = [*filter(None, [self.tensor]), *map(self._meant_by, self.plotted)]
         tensors = chosen[:1] + [other for other in chosen[1:] if other.name != chosen[0].name]
         if not tensors:
             raise InputError("There is no tensor to follow.")
-        repeated = [node.name for node in catalog.nodes if node.totals.count > 1]
-        return timeline.timeline_view(catalog, tensors, str(self.statistic), self.log_scale) | {
-            "choices": repeated[:_MOST_SUGGESTIONS],
-            "at": [tensors[0].step, tensors[0].index],
-        }
+        return sorted(tensors, key=lambda t: (t.loop is None, t.node.totals.count == 1))
+
+    @view("selected", "_loop", "step", "plotted", "statistic", "log_scale")
+    def _timeline(self) -> dict[str, Any]:
+        catalog, tensors = self._catalog, self._followed()
+        drawn = timeline.timeline_view(
+            catalog, tensors, str(self.statistic), self.log_scale, self._place(tensors)
+        )
+        repeated = [
+            name
+            for name, outputs in catalog.assignments.items()
+            if any(node.totals.count > 1 for node, _ in outputs)
+        ]
+        return drawn | {"choices": repeated[:_MOST_SUGGESTIONS], "plotted": self.plotted}
+
+    def _place(self, tensors: list[Tensor]) -> int:
+        """Where the selection is along the axis."""
+        first = tensors[0]
+        if timeline.axis_of(self._catalog, tensors) != "step":
+            return first.index
+        is_counted = self._catalog.loop_id(first.loop) == self._loop
+        return (self.step if is_counted and self.step is not None else first.step) or 0
 
     def _do_plot(self, name: str) -> None:
         self.plotted = [*self.plotted, name]
 
     def _do_go_to(self, place: list[Any]) -> None:
         axis, at = place
-        tensor = self.tensor
-        if tensor and axis == "step":
-            there = self._catalog.counterpart(tensor, at)
-            self._select(there or self._catalog.in_step(tensor.node, tensor.slot, at))
-        elif tensor:
-            others = self._catalog.of_node(tensor.node, tensor.slot)
+        catalog, first = self._catalog, self._followed()[0]
+        if axis != "step":
+            others = catalog.of_node(first.node, first.slot)
             self._select(min(others, key=lambda other: abs(other.index - at)))
+        elif (loop := catalog.loop_id(first.loop)) in catalog.recorded_steps:
+            self._go_to_step(loop, at)
+        else:
+            self._select(catalog.in_step(first.node, first.slot, at))
+
+    def _do_move_along(self, distance: int) -> None:
+        """To the next place where any of the tensors has a figure, drawn or not."""
+        catalog, tensors = self._catalog, self._followed()
+        axis, here = timeline.axis_of(catalog, tensors), self._place(tensors)
+        statistic = str(self.statistic)
+        known = {at for t in tensors for at in timeline.Measured(catalog, t, statistic, axis).steps}
+        if ahead := [at for at in known if (at - here) * distance > 0]:
+            self._do_go_to([axis, min(ahead, key=lambda at: abs(at - here))])

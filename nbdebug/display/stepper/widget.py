@@ -10,7 +10,6 @@ from typing import Any
 import traitlets
 
 from nbdebug.display.live.base import LiveWidget, view
-from nbdebug.display.live.bundle import FRONTEND
 from nbdebug.display.live.holding import MOST_BYTES
 from nbdebug.display.stepper import views
 from nbdebug.graph.errors import OpError
@@ -34,14 +33,14 @@ def _kept_bytes(stepper: Stepper) -> int:
 class StepperPanel(LiveWidget):
     """Buttons for a Stepper, its nodes and source, and what an injection changes."""
 
-    _entry = FRONTEND / "stepper.js"
-    _styles = tuple(FRONTEND / f"{name}.css" for name in ("base", "tensors", "verdict", "stepper"))
+    _kind = "stepper"
 
     selected = traitlets.Unicode(help="The name of a node or of a tensor.").tag(sync=True)
     filter = traitlets.Unicode(help="Words of a node's name, op or expression.").tag(sync=True)
     _page = traitlets.Int(None, allow_none=True).tag(sync=True)  # None: by the selection
     _version = traitlets.Int(0)
     _overrides: Any = traitlets.List()
+    _refusal = traitlets.Unicode().tag(sync=True)  # of an injection, shown under its field
     _message: Any = traitlets.Tuple(default_value=("", False))  # and whether it is an error
 
     def __init__(
@@ -75,7 +74,7 @@ class StepperPanel(LiveWidget):
         status = self._status
         with self._one_refresh():
             self._version += 1
-            self._message = "", False
+            self._message, self._refusal = ("", False), ""
             self._overrides = status.overrides
             if status.steps_made != self._steps_made:
                 self._steps_made = status.steps_made
@@ -88,7 +87,7 @@ class StepperPanel(LiveWidget):
 
     @traitlets.observe("selected", "filter")
     def _to_the_selection(self, change: Any) -> None:
-        self._page = None
+        self._page, self._refusal = None, ""
 
     @view("_version", "_message")
     def _controls(self) -> dict[str, Any]:
@@ -180,14 +179,15 @@ class StepperPanel(LiveWidget):
         self._attempt(lambda: self.stepper.remove_breakpoint(where))
 
     def _do_inject(self, request: list[str]) -> None:
-        def inject() -> None:
-            status = self._status
+        status = self._status
+        try:
             name = status.inject(request[0], request[1], self._namespace)
-            if (past := status.steps_past(status.node_of(name))) > 0:
-                self.stepper.back(past)  # so that stepping on goes through what has changed
-            self.selected = name
-
-        self._attempt(inject)
+        except InputError as error:
+            self._message, self._refusal = ("", False), str(error)
+            return
+        if (past := status.steps_past(status.node_of(name))) > 0:
+            self.stepper.back(past)  # so that stepping on goes through what has changed
+        self.selected = name
 
     def _do_remove_override(self, name: str) -> None:
         self._attempt(lambda: self.stepper.remove_override(name))

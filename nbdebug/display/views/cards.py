@@ -15,6 +15,7 @@ from nbdebug.run.model import Failure, LoopPass, Stop, Tensor
 from nbdebug.run.source import Source, Span
 
 _MOST_CAUSES = 6
+_LONGEST_LABEL = 80
 _LONGEST_MESSAGE = 600
 _SPEED_KINDS = ("memory", "slow_growth", "slow_matmul", "slow_loop")
 
@@ -27,6 +28,7 @@ class Link(NamedTuple):
     tone: str
     hint: str
     is_beside: bool = False  # another operand, rather than an effect of the link before it
+    element: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +56,7 @@ def finding_card(
     causes = _all_causes(finding)
     stages = [(finding, tone), *((cause, _cause_tone(cause)) for cause in causes)]
     pointers = [
-        Pointer(span, stage_tone, _values(stage, finding.step), stage.tensor)
+        Pointer(span, stage_tone, _operands(stage), stage.tensor, stage.step, stage.first_index)
         for stage, stage_tone in stages
         if (span := _span_of(stage, sources))
     ]
@@ -104,39 +106,54 @@ def _chain(stages: Sequence[tuple[Finding, str]], variables: Mapping[str, str]) 
     distinct: dict[object, tuple[Finding, str]] = {}
     for stage, tone in stages:
         distinct.setdefault(stage.tensor or id(stage), (stage, tone))
-    labels = [_label(stage, variables) for stage, _ in distinct.values()]
+    labels = _distinct_labels([stage for stage, _ in distinct.values()], variables)
     are_operands = stages[0][0].kind == "exception"
-    links = []
-    for at, (stage, tone) in enumerate(distinct.values()):
-        is_apart = labels.count(labels[at]) > 1 or stage.step != stages[0][0].step
-        label = (
-            f"{labels[at]}, step {stage.step}"
-            if is_apart and stage.step is not None
-            else labels[at]
-        )
-        links.append(Link(label, stage.tensor, tone, stage.message, are_operands and at > 0))
+    links = [
+        Link(label, stage.tensor, tone, stage.message, are_operands and at > 0, stage.first_index)
+        for at, (label, (stage, tone)) in enumerate(zip(labels, distinct.values(), strict=True))
+    ]
     return tuple(reversed(links))
 
 
-def _label(finding: Finding, variables: Mapping[str, str]) -> str:
+def _distinct_labels(stages: Sequence[Finding], variables: Mapping[str, str]) -> list[str]:
+    """Labels that would be the same get the first addition that tells them apart.
+
+    A stage in another step than the symptom's always says so.
+    """
+    labels = [_label(stage, variables) for stage in stages]
+    for label in set(labels):
+        same = {at: stage for at, stage in enumerate(stages) if labels[at] == label}
+        choices = (
+            [_label(stage, variables, _LONGEST_LABEL) for stage in same.values()],
+            [label if s.step is None else f"{label}, step {s.step}" for s in same.values()],
+            [f"{label}, line {stage.line}" for stage in same.values()],
+            [stage.tensor or f"{label} ({stage.kind})" for stage in same.values()],
+        )
+        if len(same) > 1:
+            best = max(choices, key=lambda texts: len(set(texts)))
+            for at, text in zip(same, best, strict=True):
+                labels[at] = text
+    return [
+        label
+        if stage.step in (None, stages[0].step) or label.endswith(f", step {stage.step}")
+        else f"{label}, step {stage.step}"
+        for label, stage in zip(labels, stages, strict=True)
+    ]
+
+
+def _label(finding: Finding, variables: Mapping[str, str], width: int = 22) -> str:
     """The variable's name where the tensor has one, else the expression."""
     if variable := variables.get((finding.tensor or "").partition("[")[0]):
         return variable
     name = (finding.tensor or "").rpartition(":")[0].rpartition("/")[2]
     is_variable = name[:1].islower() or not finding.expression
-    return formatting.one_line(name if name and is_variable else finding.expression, 22) or (
+    return formatting.one_line(name if name and is_variable else finding.expression, width) or (
         finding.kind
     )
 
 
 def _operands(finding: Finding) -> str:
     return "; ".join(f"{label} = {text}" for label, text in finding.operands)
-
-
-def _values(stage: Finding, step: int | None) -> str:
-    """The operands, with their step if the excerpt's caption names another."""
-    is_apart = stage.operands and stage.step not in (None, step)
-    return f"step {stage.step}: {_operands(stage)}" if is_apart else _operands(stage)
 
 
 def _given(finding: Finding) -> str:
@@ -234,7 +251,8 @@ def explained_stop(stop: Card, finding: Card) -> Card:
 
 
 def failure_card(failure: Failure, sources: Mapping[str, Source]) -> Card:
-    frame = next((frame for frame in reversed(failure.stack) if frame.file in sources), None)
+    # An interrupt can land between two lines.
+    frame = next((at for at in reversed(failure.stack) if at.file in sources and at.line), None)
     interrupted = failure.type_name == "KeyboardInterrupt"
     tone = "warning" if interrupted else "fault"
     message = formatting.shorten(failure.message.strip(), _LONGEST_MESSAGE)

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from nbdebug.analysis.variables import Output, assignments
 from nbdebug.display.views.glance import glance_at
 from nbdebug.run.model import Layout, Loop, Node, Tensor
 from nbdebug.run.run import Run
@@ -85,6 +86,10 @@ class Catalog:
         return variable_names(self.run)
 
     @cached_property
+    def assignments(self) -> dict[str, list[Output]]:
+        return assignments(self.run)
+
+    @cached_property
     def node_ids(self) -> Positions:
         ids = {node: at for at, node in enumerate(self.nodes)}
         return np.array([ids[tensor.node] for tensor in self.tensors], np.intp)
@@ -149,8 +154,8 @@ class Catalog:
         return int(steps[np.abs(steps - min(max(step, 0), int(steps[-1]))).argmin()])
 
     def last_step(self, loop_id: int) -> int:
-        """The latest step whose values were all kept, else the latest that was recorded."""
-        kept = self.run.loops[loop_id].kept_steps
+        """The latest step whose values were all kept; for a run cut short, the one it ended in."""
+        kept = [] if self.run.failure else self.run.loops[loop_id].kept_steps
         return self.nearest_step(loop_id, max(kept or self.recorded_steps[loop_id][-1:].tolist()))
 
     def around_step(self, loop_id: int, step: int | None) -> Positions:
@@ -177,10 +182,31 @@ class Catalog:
                 return tensor
         return self.run.tensor(name)
 
-    def find_any(self, name: str) -> Tensor:
-        """Some execution of the output that a name stands for, even if the first was dropped."""
-        node = name.removesuffix(":0")
-        return next(iter(self.run.tensors_by_node.get(node, ())), None) or self.find(name)
+    def meant_by(self, name: str, loop_id: int, step: int | None) -> Tensor:
+        """The tensor that a name means at a step, even if its first execution was dropped.
+
+        A variable means what the loop last assigns to it, and otherwise its latest value.
+        """
+        name = name.strip()
+        if name.endswith("]"):
+            return self.find(name)
+        known = self.assignments
+        ends = [key for key in known if key.endswith(f"/{name}")]
+        outputs = known.get(name) or (known[ends[0]] if len(ends) == 1 else [])
+        if not outputs and (node := self.run.nodes.get(name.removesuffix(":0"))):
+            outputs = [(node, 0)]
+        found = [tensor for output in outputs if (tensor := self.in_step(*output, step))]
+        if not found:
+            tensor = self.find(name)
+            return self.in_step(tensor.node, tensor.slot, step) or tensor
+        return max(
+            found,
+            key=lambda t: (
+                t.loop is not None and self.loop_id(t.loop) == loop_id,
+                t.step == step,
+                t.execution_id,
+            ),
+        )
 
     def position(self, tensor: Tensor | None) -> int | None:
         if tensor is None or not tensor.debug_ops:

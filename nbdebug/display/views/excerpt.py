@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -11,6 +13,9 @@ from nbdebug.run.source import Source, Span, label_of
 
 _MOST_LINES_OF_A_SPAN = 4
 _WIDEST_LINE = 160
+_STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_MAGIC_CALL = re.compile(rf"get_ipython\(\)\.(\w+)\(((?:(?:{_STRING})(?:, )?)+)\)$")
+_MAGIC_SIGNS = {"run_line_magic": "%", "run_cell_magic": "%%", "system": "!", "getoutput": "!"}
 
 
 class Mark(NamedTuple):
@@ -26,6 +31,8 @@ class Pointer(NamedTuple):
     tone: str
     note: str = ""
     tensor: str | None = None
+    step: int | None = None
+    element: tuple[int, ...] | None = None
 
 
 @dataclass(slots=True)
@@ -37,6 +44,8 @@ class Line:
     tone: str = ""
     tensor: str | None = None
     is_main: bool = False
+    element: tuple[int, ...] | None = None
+    when: str = ""  # "step 116", where that is not the main line's step
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,35 +62,51 @@ def place(sources: Mapping[str, Source], file: str | None, line: int | None) -> 
     return label if line is None else f"{label}, line {line}"
 
 
+def as_typed(line: str) -> str:
+    """A line as the user wrote it, before IPython turned its magic into Python."""
+    if line.lstrip().startswith("# %%graphrun"):  # a comment, so that the cell compiles
+        return line.replace("# ", "", 1)
+    call = _MAGIC_CALL.search(line)
+    if call is None or call[1] not in _MAGIC_SIGNS:
+        return line
+    try:
+        words = ast.literal_eval(f"[{call[2]}]")
+    except (SyntaxError, ValueError):
+        return line
+    return f"{line[: call.start()]}{_MAGIC_SIGNS[call[1]]}{' '.join(words[:2])}".rstrip()
+
+
 def whole_line(source: Source, file: str, number: int) -> Span:
-    text = source.line(number)
+    text = as_typed(source.line(number))
     return Span(file, number, len(text) - len(text.lstrip()), number, len(text.rstrip()))
 
 
 def excerpts(sources: Mapping[str, Source], pointers: Sequence[Pointer]) -> list[Excerpt]:
     """The lines of some pointers, file by file. The first pointer is the main one."""
     files: dict[str, dict[int, Line]] = {}
-    for pointer in pointers:
+    # A line that several point to shows the one in the main pointer's step.
+    for pointer in sorted(pointers, key=lambda one: one.step != pointers[0].step):
         if source := sources.get(pointer.span.file):
             lines = files.setdefault(pointer.span.file, {})
-            _mark(lines, source, pointer, is_main=pointer is pointers[0])
+            _mark(lines, source, pointer, pointers[0])
     return [
         Excerpt(sources[file].label, [_clipped(line) for _, line in sorted(lines.items())])
         for file, lines in reversed(files.items())
     ]
 
 
-def _mark(lines: dict[int, Line], source: Source, pointer: Pointer, is_main: bool) -> None:
-    span = pointer.span
+def _mark(lines: dict[int, Line], source: Source, pointer: Pointer, main: Pointer) -> None:
+    span, is_main = pointer.span, pointer is main
     for number in range(span.line, span.end_line + 1)[:_MOST_LINES_OF_A_SPAN]:
-        text = source.line(number).replace("\t", " ").rstrip()
+        text = as_typed(source.line(number)).replace("\t", " ").rstrip()
         indent = len(text) - len(text.lstrip())
         start = span.column if number == span.line else indent
         end = span.end_column if number == span.end_line else len(text)
         line = lines.setdefault(number, Line(number, text[indent:], is_main=is_main))
         mark = Mark(max(start - indent, 0), max(end - indent, 0), pointer.tone)
         if not line.marks:
-            line.tone, line.tensor = pointer.tone, pointer.tensor
+            line.tone, line.tensor, line.element = pointer.tone, pointer.tensor, pointer.element
+            line.when = "" if pointer.step in (None, main.step) else f"step {pointer.step}"
             line.note = pointer.note if number == span.line else ""
         if all(mark.end <= other.start or other.end <= mark.start for other in line.marks):
             line.marks.append(mark)

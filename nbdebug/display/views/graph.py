@@ -19,8 +19,8 @@ _MOST_BOXES = 150
 _MOST_EDGES = 260
 _MOST_BENDS = 1200
 _BOX_HEIGHT = 38
-_CHARACTER = 7.3
-_LONGEST_LABEL = 24
+_CHARACTER, _CAPTION_CHARACTER = 7.3, 6.1  # pixels, in graph.css's monospaced fonts
+_LONGEST_LABEL, _LONGEST_NAME = 24, 80
 _MARGIN = 12
 _HEADING = 28
 
@@ -32,13 +32,14 @@ def graph_view(
     step: int | None,
     toggled: Mapping[str, bool],
     chain: Sequence[Node],
+    was_open: Sequence[str] = (),
 ) -> dict[str, Any]:
     """`toggled` has the scopes that the user opened or closed; `chain` runs cause to symptom."""
     if not tree.leaves:
         return {"note": "No operation was recorded."}
     leaf = tree.leaves.get(selected.node.name) if selected else None
-    drawing = _Drawing(tree, _open_scopes(tree, leaf, toggled))
     path = _path(tree, [tree.leaves[node.name] for node in chain if node.name in tree.leaves])
+    drawing = _Drawing(tree, _open_scopes(tree, leaf, toggled, was_open, path))
     marked = {drawing.shown_as(part) for part in path}
     tones = _tones(catalog, tree, step)
     chosen = drawing.shown_as(leaf) if leaf else None
@@ -74,7 +75,8 @@ def graph_view(
 
 
 def _label(part: Part) -> str:
-    return formatting.one_line(part.label, _LONGEST_LABEL)
+    is_name = part.key.removesuffix("/").endswith(part.label)
+    return formatting.one_line(part.label, _LONGEST_NAME if is_name else _LONGEST_LABEL)
 
 
 def _caption(part: Part) -> str:
@@ -85,8 +87,14 @@ def _caption(part: Part) -> str:
     return f"{op_type} ×{count:,}" if count > 1 else op_type
 
 
-def _open_scopes(tree: ScopeTree, leaf: Part | None, toggled: Mapping[str, bool]) -> set[Part]:
-    """The user's latest choices first, then the selection's scopes, then what else fits."""
+def _open_scopes(
+    tree: ScopeTree,
+    leaf: Part | None,
+    toggled: Mapping[str, bool],
+    was_open: Sequence[str],
+    path: set[Part],
+) -> set[Part]:
+    """The user's latest choices, the selection's scopes, those already open, then what fits."""
     opened, count = {tree.root}, len(tree.root.parts)
     scopes = [tree.root]
     for scope in scopes:
@@ -96,6 +104,8 @@ def _open_scopes(tree: ScopeTree, leaf: Part | None, toggled: Mapping[str, bool]
     wishes = [(scope, _MOST_BOXES) for scope in asked]
     if leaf and leaf.parent:
         wishes.append((leaf.parent, _MOST_BOXES))
+    wishes += [(by_key[key], _MOST_BOXES) for key in was_open]
+    wishes += [(scope, _MOST_BOXES) for scope in scopes if not path.isdisjoint(scope.parts)]
     if len(tree.leaves) + len(scopes) <= 2 * _OPENING_BOXES:
         wishes += [(scope, _OPENING_BOXES) for scope in scopes]
     for scope, limit in wishes:
@@ -171,7 +181,9 @@ class _Drawing:
 
     def _measure(self, part: Part) -> Size:
         label = len(_label(part)) + (2 if part.parts else 0)
-        width = max(label * _CHARACTER, (len(_caption(part)) + 6) * _CHARACTER * 0.8) + 20
+        remark = max(len(formatting.duration(part.nanos)), len("NaN"))
+        caption = len(_caption(part)) + 1 + remark
+        width = max(label * _CHARACTER, caption * _CAPTION_CHARACTER) + 20
         self.sizes[part] = (width, _BOX_HEIGHT)
         if part in self.opened:
             edges = [edge for legs in self.edges.values() for scope, edge in legs if scope is part]

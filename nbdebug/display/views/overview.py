@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import cached_property
 
-from nbdebug.display import formatting
+from nbdebug.display import formatting, profile_defaults
 from nbdebug.display.views.catalog import Catalog, is_unnamed
 from nbdebug.display.views.profile_detail import headline
 from nbdebug.display.views.rows import Row, opening_step, row_of, top_tensors
 from nbdebug.display.views.scopes import ScopeTree
 from nbdebug.display.views.verdict import Verdict, find, focus_of, run_verdict
 from nbdebug.profiler.build import build_report
-from nbdebug.profiler.options import NOTEBOOK_DEFAULTS, Options
+from nbdebug.profiler.options import Options, Output
 from nbdebug.profiler.report import Report
 from nbdebug.run.model import Node, Tensor
 from nbdebug.run.run import Run
@@ -93,7 +93,8 @@ class Overview:
     def scopes(self) -> ScopeTree:
         return ScopeTree(self.run)
 
-    def report(self, options: Options = NOTEBOOK_DEFAULTS) -> Report:
+    def report(self, options: Options | None = None) -> Report:
+        options = options or replace(profile_defaults.current, output=Output())
         if self._report is None or self._report.options != options:
             self._report = build_report(self.run, options)
         return self._report

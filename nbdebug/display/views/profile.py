@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from nbdebug.display import formatting
 from nbdebug.display.views.rows import formula
-from nbdebug.profiler.model import Figures, Row
+from nbdebug.profiler.model import Figures, ProfileNode, Row
 from nbdebug.profiler.options import FIGURES, Options
 from nbdebug.profiler.report import Report
+from nbdebug.profiler.table import format_shapes
 from nbdebug.run.model import Node
 
 FIRST_CHILDREN = 8
@@ -17,6 +20,7 @@ _MOST_LINES = 120
 _OPENING_LINES = 16
 _ICICLE_LEVELS = 4
 _NARROWEST = 0.015
+_LONGEST_FACT = 120
 
 
 class Column(NamedTuple):
@@ -43,6 +47,17 @@ COLUMNS = {
     "output_bytes": Column("Output", formatting.byte_size),
     "params": Column("Parameters", formatting.large_count),
     "float_ops": Column("FLOPs", formatting.large_count),
+}
+
+
+# What `-select` can ask for in words, which goes under a row since it is too long for a column.
+LABELS: dict[str, Callable[[ProfileNode], Iterable[str]]] = {
+    "device": lambda node: [node.device],
+    "op_types": lambda node: node.types,
+    "input_shapes": lambda node: (format_shapes(use.shapes) for use in node.shape_uses),
+    "tensor_value": lambda node: (
+        np.array2string(np.asarray(tensor.value), threshold=6) for tensor in node.kept_tensors[:1]
+    ),
 }
 
 
@@ -124,6 +139,12 @@ class ProfileTree:
         code = "" if self.view == "op" or not node else formula(node) or node.op_type
         return formatting.shorten(name, 60), formatting.one_line(code, 60)
 
+    def words(self, row: Row) -> str:
+        """All that a row's label stands for, uncut."""
+        node = node_of(row) if self.view != "op" else None
+        code = row.site.source if row.site else formula(node) if node else ""
+        return " ".join([*self.labels(row), code])
+
     def columns(self) -> list[str]:
         """The measure first, then calls and whatever else is selected."""
         wanted = {"occurrence", *self.report.options.select} - {self.measure}
@@ -184,7 +205,15 @@ class ProfileTree:
             "state": "open" if is_open else "closed" if row.children else "leaf",
             "share": round(self.share(row), 4),
             "cells": self.cells(row),
+            "facts": self._facts(row),
         }
+
+    def _facts(self, row: Row) -> list[tuple[str, str]]:
+        facts = []
+        for name in filter(LABELS.__contains__, self.report.options.select):
+            texts = dict.fromkeys(text for node in row.nodes for text in LABELS[name](node) if text)
+            facts.append((name, formatting.one_line(", ".join(texts), _LONGEST_FACT)))
+        return [fact for fact in facts if fact[1]]
 
     def _rest_line(self, parent: Row, level: int, rest: list[Row]) -> dict[str, Any]:
         sums = [

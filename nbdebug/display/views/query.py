@@ -13,18 +13,29 @@ from nbdebug.display.views.catalog import Catalog, Positions
 from nbdebug.display.views.rows import formula
 from nbdebug.display.views.statistics import column
 from nbdebug.run import filters
-from nbdebug.run.errors import InputError, compile_regex, unknown
+from nbdebug.run.errors import InputError, compile_regex, nearest, suggest, unknown
 
 Mask = NDArray[np.bool_]
 _AROUND_COMPARISON = re.compile(r"\s*([<>]=?|[=!]=|=)\s*")
+_IN_BRACKETS = re.compile(r"(?<=shape:)\s*[(\[][^)\]]*")
 _KEYED = re.compile(r"([A-Za-z_]+):(.*)")
 
 
+class _Unmatched(InputError):
+    """A word that matches nothing in any step, though something near it would."""
+
+
 def matching(catalog: Catalog, positions: Positions, text: str) -> Positions:
+    text = _IN_BRACKETS.sub(lambda match: "".join(match[0].split()), text)
     terms = _AROUND_COMPARISON.sub(r"\1", text).split() if catalog.tensors else []
     for term in sorted(terms, key=_is_condition):  # conditions are the costly ones
         is_negated = term.startswith("-") and len(term) > 1
-        mask = _mask(catalog, positions, term[1:] if is_negated else term)
+        try:
+            mask = _mask(catalog, positions, term[1:] if is_negated else term)
+        except _Unmatched:
+            if is_negated:  # there is nothing to leave out
+                continue
+            raise
         positions = positions[~mask if is_negated else mask]
     return positions
 
@@ -43,10 +54,14 @@ def _mask(catalog: Catalog, positions: Positions, term: str) -> Mask:
         return _passes(catalog, positions, filters.resolve_filter(term))
     word = re.sub(r":\d*(\[\d*\]?)?$", "", term).casefold()
     aliased = {node for alias, (node, _) in catalog.run.aliases.items() if word in alias.casefold()}
-    hits = (
+    hits = [
         word in node.name.casefold() or word in formula(node).casefold() or node.name in aliased
         for node in catalog.nodes
-    )
+    ]
+    if not any(hits):
+        known = [*filters.registered_filters(), *catalog.assignments]
+        if near := nearest(term, known):
+            raise _Unmatched(f"No name, expression or filter has {term!r}. {suggest(term, near)}")
     return _of_nodes(catalog, positions, hits)
 
 
@@ -71,10 +86,12 @@ def _by_dtype(catalog: Catalog, positions: Positions, word: str) -> Mask:
 
 
 def _by_shape(catalog: Catalog, positions: Positions, word: str) -> Mask:
-    wanted = re.sub("[x,]", "×", word.strip("()[],"))
-    return catalog.by_layout(lambda layout: wanted in ("", formatting.shape(layout.shape)))[
-        positions
-    ]
+    wanted = re.sub("[x,]", "×", word.strip("()[],")) or ("scalar" if word == "()" else "")
+    known = sorted({formatting.shape(layout.shape) for layout in catalog.layouts[0]})
+    if wanted and wanted not in known:
+        raise _Unmatched(f"No tensor has shape {wanted}. {suggest(wanted, known)}")
+    mask = catalog.by_layout(lambda layout: wanted in ("", formatting.shape(layout.shape)))
+    return mask[positions]
 
 
 def _starting_with(word: str, choices: set[str], what: str) -> set[str]:

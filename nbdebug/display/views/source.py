@@ -7,6 +7,7 @@ from typing import Any
 
 from nbdebug.display import formatting
 from nbdebug.display.views.catalog import Catalog, full_name, is_bad
+from nbdebug.display.views.excerpt import as_typed
 from nbdebug.display.views.rows import row_of, tone_of
 from nbdebug.run.model import Node, Tensor
 from nbdebug.run.source import Source, Span
@@ -25,19 +26,23 @@ def source_view(
     """One page of one file: by default the page with the selected tensor's expression."""
     run = catalog.run
     files: dict[str, dict[Span, list[Node]]] = defaultdict(lambda: defaultdict(list))
+    calls: dict[str, dict[int, list[Node]]] = defaultdict(lambda: defaultdict(list))
     for node in run.nodes.values():
         if node.span and node.span.file in run.sources and node.totals.count:
             files[node.span.file][node.span].append(node)
+        for frame in node.stack[:-1] if node.totals.count else ():
+            calls[frame.file][frame.line].append(node)
     if not files:
         return {"note": "This run has no source code: its graph came from a file."}
+    names = [name for name in dict.fromkeys([*files, *calls]) if name in run.sources]
     here = selected.node.span if selected else None
-    if file not in files:
-        file = here.file if here and here.file in files else next(iter(files))
+    if file not in names:
+        file = here.file if here and here.file in names else names[0]
     by_line: dict[int, dict[Span, list[Node]]] = defaultdict(dict)
     for span, nodes in files[file].items():
         by_line[span.line][span] = nodes
     source = run.sources[file]
-    numbers = _line_numbers(source, list(by_line))
+    numbers = _line_numbers(source, [*by_line, *calls[file]])
     if page is None:
         is_here = here and here.file == file and here.line in numbers
         page = numbers.index(here.line) // PAGE if here and is_here else 0
@@ -45,21 +50,27 @@ def source_view(
         number: sum(node.totals.nanos for nodes in spans.values() for node in nodes)
         for number, spans in by_line.items()
     }
-    slowest = max(nanos.values()) or 1
-    step = selected.step if step is None and selected else step
+    slowest = max(nanos.values(), default=0) or 1
     lines = []
     for number in numbers[page * PAGE : (page + 1) * PAGE]:
-        text = source.line(number)[:_WIDEST_LINE]
-        if number == 1 and text.startswith("# %%graphrun"):  # a comment, so that the cell compiles
-            text = text.removeprefix("# ")
-        line = {"number": number, "text": text}
+        line: dict[str, Any] = {
+            "number": number,
+            "text": as_typed(source.line(number))[:_WIDEST_LINE],
+        }
         if number in by_line:
             line |= _line_results(catalog, by_line[number], selected, step)
             line |= {"time": formatting.duration(nanos[number] or None)}
             line |= {"heat": round(nanos[number] / slowest, 2)}
+        inside = calls[file].get(number)
+        if inside and (made := _call_result(catalog, inside, file, number, step)):
+            # The call's result is the line's, unless the line's own ops go on from it.
+            own = catalog.find(line["result"]["name"]) if "result" in line else None
+            if own is None or (own is not selected and own.execution_id < made.execution_id):
+                line["result"] = _result(catalog, made)
         lines.append(line)
     return {
-        "files": [(name, run.sources[name].label) for name in list(files)[:100]],
+        "files": [(name, run.sources[name].label) for name in names[:100]],
+        "selected": full_name(selected) if selected else "",
         "file": file,
         "lines": lines,
         "page": page,
@@ -89,7 +100,6 @@ def _line_results(
         return {}
     tensors = [tensor for _, tensor in found]
     shown = selected if selected in tensors else next(filter(is_bad, tensors), tensors[0])
-    row = row_of(shown or tensors[0], glance=catalog.glance)
     return {
         "spans": [
             (
@@ -100,8 +110,25 @@ def _line_results(
             )
             for span, tensor in found
         ],
-        "result": {key: getattr(row, key) for key in _RESULT_FIELDS},
+        "result": _result(catalog, shown or tensors[0]),
     }
+
+
+def _result(catalog: Catalog, tensor: Tensor) -> dict[str, Any]:
+    row = row_of(tensor, glance=catalog.glance)
+    return {key: getattr(row, key) for key in _RESULT_FIELDS}
+
+
+def _call_result(
+    catalog: Catalog, inside: list[Node], file: str, line: int, step: int | None
+) -> Tensor | None:
+    """What a call of the user's function gave: a value that its caller named, else its last."""
+    depth = [frame[:2] for frame in inside[0].stack].index((file, line))
+    named = {name for alias, (name, _) in catalog.run.aliases.items() if alias.count("/") == depth}
+    returned = [node for node in inside if node.name in named]
+    nodes = [node for node in returned or inside if node.kind == "op"][-_MOST_CALL_PATHS:]
+    found = [tensor for node in nodes if (tensor := catalog.in_step(node, 0, step))]
+    return max(found, key=lambda t: (bool(returned) and is_bad(t), t.execution_id), default=None)
 
 
 def _standing_for(

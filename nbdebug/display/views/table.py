@@ -17,6 +17,7 @@ from nbdebug.run.model import Array, Tensor
 PAGE = 28
 SORT_KEYS = ("order", "name", "op", "shape", "dtype", "mean", "min", "max", "health")
 _MOST_TICKS = 50
+_NO_RECORDS = "Step {:,} has no records. The arrow keys go to the nearest steps that have."
 _STATISTIC_FOR = {"shape": "size", "health": "bad"}
 
 
@@ -135,6 +136,7 @@ def steps_view(catalog: Catalog, loop_id: int, step: int | None) -> dict[str, An
         "ticks": [(at, TONES[level]) for at, level in zip(shown.tolist(), levels, strict=True)],
         "passes": loops[loop_id].passes,
         "recorded": len(steps),
+        "remark": "" if step is None or step in steps else _NO_RECORDS.format(step),
         "loop": loop_id,
         "loops": [(at, _loop_label(catalog, at)) for at in list(catalog.recorded_steps)[:50]],
     }

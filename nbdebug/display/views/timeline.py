@@ -19,6 +19,7 @@ from nbdebug.run.summary import Summary
 
 MOST_SERIES = 6
 _MOST_POINTS = 120
+_FEWEST_POINTS = 30
 _MOST_COLUMNS = 60
 _BANDS = 20
 _Item = TypeVar("_Item")
@@ -83,34 +84,58 @@ def thinned(items: Sequence[_Item], most: int) -> list[_Item]:
     return [items[at] for at in np.linspace(0, len(items) - 1, most).astype(int).tolist()]
 
 
-def series_of(catalog: Catalog, tensor: Tensor, statistic: str, axis: str) -> Series:
-    if statistic not in STATISTICS:
-        raise unknown("statistic", statistic, STATISTICS)
-    if statistic == "auto":
-        statistic = "mean" if tensor.size == 1 else "norm"
-    history = _history(catalog, tensor, axis)
-    first_bad = min((at for at, other in history.items() if is_bad(other)), default=None)
-    trend: dict[int, float] = {}
-    # A trend does not say which of a step's executions it measured.
-    is_mixed = _repeats_within_steps(tensor) and len(tensor.node.signatures) > 1
-    if statistic == "norm" and not tensor.slot and not is_mixed:
-        for point in reversed(tensor.node.trend):
-            at = point.step if axis == "step" else point.execution_index
-            # A trend gives 0 for a tensor with no finite element, too.
-            if at is not None and (point.norm or not tensor.node.totals.bad):
-                trend[at] = point.norm
-    elif statistic not in WITHOUT_VALUE:
-        history = {at: t for at, t in history.items() if _has_statistics(t) or at == first_bad}
-    steps = set(thinned(sorted(history.keys() | trend.keys()), _MOST_POINTS))
-    points = []
-    for at in sorted(steps if first_bad is None else steps | {first_bad}):
-        kept = history.get(at)
-        value = statistic_of(kept, statistic) if kept else trend[at]
-        is_finite = value is not None and math.isfinite(value)
-        points.append(Point(at, value if is_finite else None, tone_of(kept) if kept else ""))
-    measure = "value" if statistic == "mean" and tensor.size == 1 else statistic
-    label = catalog.variables.get(tensor.name) or short_name(tensor)
-    return Series(tensor.name, label, measure, points, first_bad)
+class Measured:
+    """The steps at which a tensor has a statistic, from its records or else from its trend."""
+
+    def __init__(self, catalog: Catalog, tensor: Tensor, statistic: str, axis: str) -> None:
+        if statistic not in STATISTICS:
+            raise unknown("statistic", statistic, STATISTICS)
+        if statistic == "auto":
+            statistic = "mean" if tensor.size == 1 else "norm"
+        self._tensor, self._statistic = tensor, statistic
+        variable = catalog.variables.get(tensor.name) or tensor.node.attributes.get("variable")
+        self._label = variable or short_name(tensor)
+        history = _history(catalog, tensor, axis)
+        self.first_bad = min((at for at, other in history.items() if is_bad(other)), default=None)
+        self._trend: dict[int, float] = {}
+        # A trend does not say which of a step's executions it measured.
+        is_mixed = _repeats_within_steps(tensor) and len(tensor.node.signatures) > 1
+        if statistic == "norm" and not tensor.slot and not is_mixed:
+            for point in reversed(tensor.node.trend):
+                at = point.step if axis == "step" else point.execution_index
+                # A trend gives 0 for a tensor with no finite element, too.
+                if at is not None and (point.norm or not tensor.node.totals.bad):
+                    self._trend[at] = point.norm
+        elif statistic not in WITHOUT_VALUE:
+            history = {
+                at: t for at, t in history.items() if _has_statistics(t) or at == self.first_bad
+            }
+        self._history = history
+        self.steps = history.keys() | self._trend.keys()
+
+    def series(self, steps: set[int]) -> Series:
+        """Its points at those of these steps where it has one."""
+        tensor, statistic, points = self._tensor, self._statistic, []
+        for at in sorted(self.steps & steps):
+            kept = self._history.get(at)
+            value = statistic_of(kept, statistic) if kept else self._trend[at]
+            is_finite = value is not None and math.isfinite(value)
+            points.append(Point(at, value if is_finite else None, tone_of(kept) if kept else ""))
+        measure = "value" if statistic == "mean" and tensor.size == 1 else statistic
+        return Series(tensor.name, self._label, measure, points, self.first_bad)
+
+
+def series_of(
+    catalog: Catalog, tensors: Sequence[Tensor], statistic: str, axis: str, current: int = 0
+) -> list[Series]:
+    """All are thinned to the same steps, so that a step's readings lack no figure that is known."""
+    lines = [Measured(catalog, tensor, statistic, axis) for tensor in tensors]
+    steps = {current, *thinned(sorted({at for line in lines for at in line.steps}), _MOST_POINTS)}
+    for line in lines:
+        if len(line.steps & steps) < _FEWEST_POINTS:
+            steps.update(thinned(sorted(line.steps), _FEWEST_POINTS))
+    steps.update(line.first_bad for line in lines if line.first_bad is not None)
+    return [line.series(steps) for line in lines]
 
 
 def _has_statistics(tensor: Tensor) -> bool:
@@ -195,11 +220,11 @@ def _decade(exponent: int) -> str:
 
 
 def timeline_view(
-    catalog: Catalog, tensors: Sequence[Tensor], statistic: str, log: bool | None
+    catalog: Catalog, tensors: Sequence[Tensor], statistic: str, log: bool | None, current: int
 ) -> dict[str, object]:
     """The chart for some tensors, and the histograms of the first of them."""
     axis = axis_of(catalog, tensors)
-    series = [series_of(catalog, tensor, statistic, axis) for tensor in tensors[:MOST_SERIES]]
+    series = series_of(catalog, tensors[:MOST_SERIES], statistic, axis, current)
     points = [point for line in series for point in line.points]
     scale = Scale.fitting([point.value for point in points if point.value is not None], log)
     bands = bands_of(catalog, tensors[0], axis) if tensors[0].size > 1 else None
@@ -210,6 +235,7 @@ def timeline_view(
     return {
         "sparse": sparse if kept < min(made, _MOST_COLUMNS) else "",
         "axis": axis,
+        "current": current,
         "statistics": STATISTICS,
         "first": min((point.step for point in points), default=0),
         "last": max((point.step for point in points), default=0),

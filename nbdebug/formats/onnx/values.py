@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -56,13 +57,28 @@ def read_type(proto: Any) -> tuple[DType | None, list[int | None] | None]:
     return dtype, [dim.dim_value if dim.HasField("dim_value") else None for dim in tensor.shape.dim]
 
 
+def _stores_of(model: Path) -> list[Path]:
+    """The folders into which a download cache may link a model's weights, given its real path.
+
+    Hugging Face keeps a file in CACHE/models--NAME/blobs or, by its hash, in CACHE/blobs/XX.
+    """
+    folder = model.parent
+    if folder.parent.name == "blobs" and len(folder.name) == 2 and model.name[:2] == folder.name:
+        return [folder.parent]
+    if folder.name == "blobs" and folder.parent.name.startswith("models--"):
+        return [folder, folder.parent.parent / "blobs"]
+    return [folder]
+
+
 class ValueReader:
     """Reads the values of one model, whose weights may be in files beside it."""
 
     def __init__(self, model_path: str) -> None:
         self._folder = os.path.dirname(os.path.abspath(model_path))
-        # In a download cache, the model and its weights are links into one other folder.
-        folders = self._folder, os.path.dirname(os.path.realpath(model_path))
+        folders = [Path(self._folder), *_stores_of(Path(os.path.realpath(model_path)))]
+        # Weights may stay in the repository's own store when the model is in the shared one.
+        if os.path.islink(model_path):
+            folders.append(Path(self._folder, os.readlink(model_path)).parent)
         self._allowed = tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
 
     def tensor(self, proto: Any) -> Array:

@@ -277,3 +277,26 @@ def test_a_download_cache_links_both_files_into_one_folder(tmp_path):
         (tmp_path / "snapshot" / name).symlink_to(blob)
     graph = nbdebug.load_graph(tmp_path / "snapshot/m.onnx")
     np.testing.assert_array_equal(ng.Session(graph).run("y"), -X)
+
+
+@pytest.mark.parametrize("shared", ["mw", "m", "w"])
+def test_the_hugging_face_cache_may_keep_either_file_in_its_shared_store(tmp_path, shared):
+    repository = tmp_path / "models--org--name"
+    (snapshot := repository / "snapshots/abc").mkdir(parents=True)
+    (repository / "blobs").mkdir()
+    files = {"m.onnx": ("1a", model_with_weights_at("w.bin")), "w.bin": ("2b", X.tobytes())}
+    for name, (shard, content) in files.items():
+        blob = repository / "blobs" / name
+        if name[0] in shared:
+            (tmp_path / "blobs" / shard).mkdir(parents=True)
+            blob.symlink_to(f"../../blobs/{shard}/{shard * 32}")
+        blob.write_bytes(content)
+        (snapshot / name).symlink_to(f"../../blobs/{name}")
+    graph = nbdebug.load_graph(snapshot / "m.onnx")
+    np.testing.assert_array_equal(ng.Session(graph).run("y"), -X)
+
+    (tmp_path / "token").write_bytes(X.tobytes())
+    (snapshot / "w.bin").unlink()
+    (snapshot / "w.bin").symlink_to(tmp_path / "token")
+    with pytest.raises(InputError, match="outside the model's folder"):
+        nbdebug.load_graph(snapshot / "m.onnx")

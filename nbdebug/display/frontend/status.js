@@ -1,0 +1,45 @@
+// The kernel's notices, and what a widget does while the kernel does not answer it.
+import { h, put, whenResized } from "./dom.js";
+
+const PATIENCE_MS = 800;
+const GIVING_UP_MS = 5000;
+const WAITING = "Waiting for the kernel. If no cell is running, run this cell again.";
+const NOT_YET = "The interactive panel opens when the kernel answers. If no cell is running, run this cell again.";
+const LOST = "This panel cannot reach the kernel. Run the cell again.";
+
+/** The static output stays in a widget's place until the first answer, and returns if the kernel is lost.
+ * @param {import("./link.js").Link} link
+ * @param {HTMLElement} root */
+export function status(link, root) {
+  const bar = h(".status", { role: "status" });
+  const kernel = link.model.widget_manager?.kernel;
+  const statics = () => document.querySelectorAll(`.nbd-for-${link.get("_id")}`);
+  // A saved state says that its requests were answered, so only a new answer counts.
+  const greeting = link.act("");
+  let [isGone, since, timer] = [false, 0, 0];
+
+  function update() {
+    const isWaiting = link.unanswered().length > 0;
+    since = isWaiting ? since || Date.now() : 0;
+    const waited = since && Date.now() - since;
+    if (waited > PATIENCE_MS && link.get("_answered") < greeting) link.reconnect();
+    const isLost = isGone || (waited > GIVING_UP_MS && kernel?.status === "idle");
+    const isLive = link.get("_answered") >= greeting && !isLost;
+    const hasStatic = statics().length > 0;
+    statics().forEach((output) => output.toggleAttribute("hidden", isLive));
+    root.classList.toggle("nbd-dormant", hasStatic && !isLive);
+    root.setAttribute("aria-busy", String(isWaiting));
+    put(bar, isLost ? LOST : waited > PATIENCE_MS ? (hasStatic && !isLive ? NOT_YET : WAITING) : link.get("_notice"));
+    clearTimeout(timer);
+    if (isWaiting && !isGone) timer = setTimeout(update, PATIENCE_MS + 50);
+  }
+
+  link.watch(["_requests", "_answered", "_notice"], update);
+  whenResized(root, update);
+  link.onKernelGone(() => ((isGone = true), update()));
+  link.cleanups.push(() => {
+    clearTimeout(timer);
+    statics().forEach((output) => output.removeAttribute("hidden"));
+  });
+  return bar;
+}

@@ -1,0 +1,42 @@
+"""Every tab of the panel and every other widget, with figures that are hard to fit."""
+
+import numpy as np
+
+import nbdebug
+from nbdebug import widgets
+from nbdebug.display.comparison import render_comparison
+from nbdebug.display.stepper.widget import StepperPanel
+from nbdebug.display.views.overview import TABS
+from tests.display.browser_end import act
+from tests.support import example, record_source
+
+EXTREMES = """import numpy as np
+def normalise_activations(v):
+    return (v - v.mean(axis=0, keepdims=True)) / v.std(axis=0)
+weights_of_the_first_layer = np.array([[-1.2345678e-120, 5.1812345e21, 3.0, -7.654321e200]] * 2)
+for step in range(3):
+    batch = np.linspace(-1.23e-5, 5.18e21, 7680).reshape(2, 32, 12, 10) * (step + 1)
+    standardised = normalise_activations(batch).astype("complex128")
+    weights_of_the_first_layer = weights_of_the_first_layer * 1.5
+"""
+
+
+def scenes():
+    """A name and a widget for each."""
+    with np.errstate(all="ignore"):
+        softmax, extremes = (record_source(s)[0] for s in (example("softmax_classifier"), EXTREMES))
+        other = record_source(EXTREMES.replace("1.5", "1.75"))[0]
+    for name, run in (("softmax", softmax), ("extremes", extremes)):
+        for tab in TABS:
+            yield f"{name} {tab}", widgets.Panel(run, tab=tab)
+    command = "scope -select micros,bytes,peak_bytes,output_bytes,float_ops,input_shapes"
+    yield "columns", widgets.ProfileTree(extremes, command=command)
+    yield "comparison", render_comparison(nbdebug.compare(extremes, other), None).widget()
+    for name, run, injection in (
+        ("softmax", softmax, ["gradients/probs/MatMul", "value - value.max(axis=1)[:, None]"]),
+        ("extremes", extremes, ["batch", "value * -1e-99"]),
+    ):
+        stepper = StepperPanel(nbdebug.Stepper.from_run(run), {})
+        act(stepper, "inject", injection)
+        act(stepper, "resume")
+        yield f"{name} stepper", stepper

@@ -1,0 +1,74 @@
+"""In an injected expression, a name means what it did at that op in that step."""
+
+import numpy as np
+import pytest
+
+import nbdebug
+import nbdebug.graph as ng
+from nbdebug.display.stepper.widget import StepperPanel
+from tests.display.browser_end import act
+from tests.stepper.graphs import stepper_on
+from tests.support import record_source
+
+PROGRAM = """import numpy as np
+def squash(z, unused):
+    shifted = z - 1
+    return np.tanh(shifted)
+def doubled(v):
+    return v * 2
+z, w, fixed, seen = np.zeros(2), np.ones(2), 7.0, []
+for step in range(10):
+    rate, hidden = 1 / (step + 1), step * 3
+    z = z + step
+    z[0] = -step
+    e = np.exp(z)
+    y = squash(e * rate, 0)
+    w = doubled(w)
+    last = w + y
+    seen.append({"z": z.tolist(), "e": e.tolist(), "w": w.tolist()})
+"""
+
+
+@pytest.fixture(scope="module")
+def recorded():
+    return record_source(PROGRAM)
+
+
+def injected(recorded, name, expression):
+    run, variables = recorded
+    panel = StepperPanel(nbdebug.Stepper.from_run(run, 5), variables)
+    act(panel, "inject", [name, expression])
+    return panel._refusal or panel.stepper.value(name).tolist()
+
+
+def test_names_have_the_values_of_the_step(recorded):
+    before, now = recorded[1]["seen"][4:6]
+    scaled = np.array(now["e"]) / 6
+    for name, expression, expected in (
+        ("e", "np.exp(np.clip(z, -2, 2))", np.exp(np.clip(now["z"], -2, 2))),  # after its write
+        ("e", "w", before["w"]),  # which this step has yet to assign
+        ("last", "w", now["w"]),
+        ("last", "z", None),
+        ("last", "e * rate + step + fixed", scaled + 5 + 7),
+        ("squash/Tanh", "z + shifted", 2 * scaled - 1),  # the function's own z
+        ("squash/Tanh", "e", now["e"]),
+        ("last", "`squash/shifted:0` + 1", scaled),
+        ("last", "[z for z in (1, 2)]", [1, 2]),
+    ):
+        expected = now["z"] if expected is None else expected
+        assert injected(recorded, name, expression) == pytest.approx(expected), expression
+
+
+@pytest.mark.parametrize(("name", "unknown"), [("e", "hidden"), ("e", "y"), ("shifted", "unused")])
+def test_a_name_whose_value_then_is_unknown_is_refused(recorded, name, unknown):
+    assert f"no value of {unknown} as it was at" in injected(recorded, name, f"value * {unknown}")
+
+
+def test_a_graphs_nodes_can_be_named_and_earlier_injections_count():
+    def build(x):
+        return ng.exp(ng.multiply(x, 100.0, name="big"), name="huge")
+
+    panel = StepperPanel(stepper_on(build, x=[1.0, 0.0]), {})
+    act(panel, "inject", ["x", "[0.02, 0.03]"])
+    act(panel, "inject", ["huge", "big + 1"])
+    assert panel.stepper.value("huge") == pytest.approx([3, 4])
