@@ -82,15 +82,15 @@ export class Link {
   }
 
   /** A busy page can miss anywidget's 2 s with the smallest module, and anywidget then drops every
-   * message. This hands them straight to ipywidgets' own handler, and asks for what was missed. */
+   * message. This hands them straight to ipywidgets' own handler. Says whether it did so. */
   async reconnect() {
-    if (this.hasReconnected) return;
+    if (this.hasReconnected) return false;
     this.hasReconnected = true;
     const model = await this.model.widget_manager?.get_model?.(this.get("_id"));
-    if (!model?.comm) return;
+    if (!model?.comm) return false;
     const { _handle_comm_msg: handle } = Object.getPrototypeOf(Object.getPrototypeOf(model));
     model.comm.on_msg(handle.bind(model));
-    this.act("resend");
+    return true;
   }
 
   /** Call when the kernel dies or restarts, in the hosts that tell a widget so.

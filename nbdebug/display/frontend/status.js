@@ -22,7 +22,7 @@ export function status(link, root) {
     const isWaiting = link.unanswered().length > 0;
     since = isWaiting ? since || Date.now() : 0;
     const waited = since && Date.now() - since;
-    if (waited > PATIENCE_MS && link.get("_answered") < greeting) link.reconnect();
+    if (waited > PATIENCE_MS && link.get("_answered") < greeting) link.reconnect().then((isNew) => isNew && link.act("resend"));
     const isLost = isGone || (waited > GIVING_UP_MS && kernel?.status === "idle");
     const isLive = link.get("_answered") >= greeting && !isLost;
     const hasStatic = statics().length > 0;
