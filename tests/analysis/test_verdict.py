@@ -261,9 +261,9 @@ def test_a_chain_holds_only_what_fed_the_symptom():
 def test_values_from_another_step_say_which():
     run, _ = record_source(example("heat_rod"))
     card = run_verdict(run).cards[0]
-    notes = {line.is_main: line.note for part in card.excerpts for line in part.lines if line.note}
+    notes = {line.is_main: line.when for part in card.excerpts for line in part.lines if line.note}
     assert "step 463" in card.where
-    assert (notes[True].startswith("step"), notes[False][:10]) == (False, "step 462: ")
+    assert (notes[True], notes[False]) == ("", "step 462")
 
 
 @pytest.mark.parametrize(
