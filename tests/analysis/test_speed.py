@@ -150,7 +150,7 @@ RECURRENCES = {
         "def chain():\n    th, cur = np.zeros(2), 0.0\n    for i in range(2000):\n"
         "        p = th + rng.normal(0, 0.5, 2)\n        new = -0.5 * np.sum(p**2)\n"
         "        if np.log(rng.random()) < new - cur:\n            th, cur = p, new\nchain()",
-        "cur",
+        "th",
     ),
     "python floats": (
         "import math\nroom = 12.0\nfor minute in range(2500):\n"
@@ -173,6 +173,7 @@ RECURRENCES = {
         "for i in range(2999):\n    traj[i + 1] = traj[i] + 0.001 * f(traj[i])",
         "traj",
     ),
+    "time steps": ("u = x[:9]\n" + LOOP + "u[1:-1] = (u[2:] + u[:-2]) / 2", "u"),
     "list": ("ys = [0.0]\n" + LOOP + "ys.append(float(np.sin(x[i]) * 2 + ys[-1]))", "ys"),
     "running sum that is read": (LOOP + "t += x[i] * 2\n    out[i] = t", "t"),
 }
@@ -186,6 +187,7 @@ NOT_SHOWN = {
     ),
     "iterator": "import itertools\nc = itertools.count()\n" + LOOP + "out[i] = x[i] * 2 + next(c)",
     "visits": "for s in rng.integers(0, 9, 4000).tolist():\n    out[s] += 0.1 * (1 - out[s])",
+    "best so far": LOOP + "e = x[i] * 2 - 1\n    if e < t:\n        t = e",
     "early exit": LOOP + "out[i] = x[i] * 2\n    if x[i] > 2:\n        break",
     "ragged": LOOP + "out[i] = x[: i % 50].sum() * 2",
     "whole array read": "out = np.zeros(9)\n" + LOOP + "out[i % 9] = out.mean() + x[i]",

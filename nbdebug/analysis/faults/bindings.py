@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from nbdebug.analysis.syntax import Syntax
+from nbdebug.analysis.syntax import Syntax, called_name
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _LOOPS = (ast.For, ast.While)
@@ -97,17 +97,19 @@ class Binding:
         loop, parent = self._loop, self.scope.parents[self.statement]
         if loop is None or self.is_call:
             return False
+        is_conditional = isinstance(parent, ast.If)
+        if not (is_conditional or self.is_collected or _is_keyed_by_pass(self.target, loop)):
+            return False
         parts = [node for node in ast.walk(self.source) if isinstance(node, _REFERENCES)]
         rebound = (line for part in parts for line in self.scope.rebinds.get(ast.unparse(part), ()))
         if any(line in _lines(loop) for line in rebound):
             return False
-        is_conditional = isinstance(parent, ast.If)
         branch = parent.body if isinstance(parent, ast.If) else []
         if self.statement in branch and isinstance(branch[-1], ast.Break | ast.Return):
             return False
         if self.is_collected or _is_keyed_by_pass(self.target, loop):
             return True
-        return is_conditional and not self._is_read_within(loop)
+        return not self._is_read_within(loop)
 
     def _is_read_within(self, loop: ast.stmt) -> bool:
         """Whether the holder is only a handle: computed with in the loop, and never read after."""
@@ -158,12 +160,15 @@ class Binding:
         return bool(self._lines_bound_back) or {self.holder, self.value} <= loaded
 
 
-def bindings_in(syntax: Syntax) -> Iterator[Binding]:
+def bindings_in(syntax: Syntax, writing: set[str]) -> Iterator[Binding]:
+    """A call counts only if it is of one of the functions that are `writing` in place."""
     scopes = [_Scope(syntax.tree)]
     for scope in scopes:
         scopes += map(_Scope, scope.inner)
         for statement in scope.statements:
-            yield from _bindings(scope, statement)
+            call = statement.value if isinstance(statement, ast.Assign) else None
+            if not isinstance(call, ast.Call) or writing & {called_name(call), "__call__"}:
+                yield from _bindings(scope, statement)
 
 
 def _bindings(scope: _Scope, statement: ast.stmt) -> Iterator[Binding]:

@@ -85,7 +85,7 @@ class AllPairs(Fact):
     def is_used_as_matrix(self) -> bool:
         for node, inputs in self._uses_of_square():
             op = ops.operation(node)
-            if op in _MATRIX_USES or node.callee.startswith(("scipy.linalg", "scipy.optimize")):
+            if op in _MATRIX_USES or ops.library_of(node) == "scipy":
                 return True
             if op == "MatMul" and inputs[0].shape == self._square and inputs[0].node in self.stages:
                 return True

@@ -72,7 +72,7 @@ ZERO = Trait(
 
 def _is_elementwise(execution: Execution) -> bool:
     node = execution.node
-    is_ufunc = node.callee.startswith(("scipy.special.", "ufunc.")) and node.op_type.islower()
+    is_ufunc = ops.library_of(node) and ops.of(node).takes_out
     if ops.operation(node) not in ops.ELEMENTWISE and not is_ufunc:
         return False
     shape = execution.outputs[0].shape if execution.outputs else None

@@ -93,7 +93,7 @@ def _clash(execution: Execution) -> tuple[int, ...]:
     if len(shapes) != 2 or not all(shapes):
         return ()
     left, right = shapes
-    if op == "MatMul" and execution.node.callee.endswith(("matmul", "dot")):
+    if op == "MatMul" and words.function_name(execution.node) in ("matmul", "imatmul", "dot"):
         inner = right[-2] if len(right) > 1 else right[0]
         return () if left[-1] == inner else (left[-1], inner)
     pairs = zip(left[::-1], right[::-1], strict=False) if op in ops.ELEMENTWISE else ()

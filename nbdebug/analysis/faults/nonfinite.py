@@ -13,6 +13,7 @@ from nbdebug.analysis.faults.judging import Judgement, judge
 from nbdebug.analysis.faults.lineage import Lineage, finding_at
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way, contacts, origins_in
 from nbdebug.analysis.findings import SEVERITIES, Finding
+from nbdebug.analysis.speed.calls import function_of
 from nbdebug.run.model import Node
 
 _MOST_NOTES = 20
@@ -110,7 +111,7 @@ def _belongs(fault: _Fault, origin: Origin) -> bool:
     if origin.node.span and origin.node.span == first.origin.node.span:
         return True
     if origin.way in _RETURNS:
-        is_file = origin.way is Way.LOADED and origin.node.callee.startswith("numpy.")
+        is_file = origin.way is Way.LOADED and bool(function_of(origin.node))
         is_alike = any(member.origin.kind == origin.kind for member in fault.members)
         return not is_file and (is_alike or origin.way is Way.PYTHON)
     # When a loop diverges, one op after another overflows.

@@ -78,9 +78,10 @@ def writer_of(lineage: Lineage, argument: Argument) -> Node | None:
 
 def second_names(lineage: Lineage, writers: list[Node]) -> Iterator[Alias]:
     files = {frame.file for writer in writers for frame in writer.stack}
+    writing = {frame.function.rpartition(".")[2] for w in writers for frame in w.stack[1:]}
     for file in sorted(files & lineage.run.sources.keys()):
         source = lineage.run.sources[file]
-        found = list(bindings.bindings_in(syntax_of(file, source)))
+        found = list(bindings.bindings_in(syntax_of(file, source), writing))
         if found := [each for each in found if each.is_snapshot or each.is_second_name]:
             yield from _File(lineage, file, source, writers).aliases(found)
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
+from itertools import islice
+from operator import attrgetter
 from typing import Any
 
 from nbdebug import ops
@@ -13,6 +15,7 @@ from nbdebug.run.model import Execution, Layout, Node, Tensor
 from nbdebug.run.run import Run
 
 _LONGEST_CODE = 60
+_CHUNK = 256
 
 
 class _Search:
@@ -23,11 +26,10 @@ class _Search:
         self._found: dict[Node, Execution] = {}
 
     def find(self, node: Node) -> Execution | None:
-        if node not in self._found:
-            for execution in self._rest:
-                self._found.setdefault(execution.node, execution)
-                if execution.node is node:
-                    break
+        while node not in self._found and (chunk := list(islice(self._rest, _CHUNK))[::-1]):
+            self._found = (
+                dict(zip(map(attrgetter("node"), chunk), chunk, strict=True)) | self._found
+            )
         return self._found.get(node)
 
 

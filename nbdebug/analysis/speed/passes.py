@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
+from nbdebug import ops
 from nbdebug.analysis.speed.flow import Flow, may_write
 from nbdebug.analysis.syntax import syntax_of
 from nbdebug.run.model import Node, Rewritten
@@ -37,6 +38,7 @@ class Body:
         self._recorded = {node.span: node for node in nodes if node.callee}
         self.early: set[str] = set()  # names that are read before the pass has bound them
         self.sized: set[str] = set()  # the same, but only for their shape or length
+        self.tested: set[str] = set()  # the same, but only by an `if`
         self.rebound: set[str] = set()
         self.totals: dict[str, ast.Assign | ast.AugAssign] = {}  # running sums and extremes
         self.collected: set[str] = set()  # lists that are appended to
@@ -46,6 +48,7 @@ class Body:
         self.calls: list[ast.Call] = []
         self.branches: list[ast.expr] = []
         self.obstacles: list[ast.AST] = []
+        self._updates: set[ast.Subscript] = set()  # stores into an array that the pass has read
         self._callers: list[str] = []
         self._syntaxes = [syntax_of(*each) for each in flow.run.sources.items()]
         self.target: ast.expr | None = None
@@ -83,6 +86,8 @@ class Body:
         clashes = [each for store, adds in self.stores if (each := self._clash(store, adds))]
         if clashes:
             return min(clashes)
+        if best := self.tested & (changed | self.totals.keys()):  # it may be a search for the best
+            return Dependence("unknown", min(best))
         if self.obstacles:
             return Dependence("unknown", ast.unparse(self.obstacles[0]).partition("\n")[0])
         doubtful = (n for n in self.nodes if _is_ragged(n) or self._reads_another_name(n))
@@ -103,6 +108,9 @@ class Body:
             differing = [at for at in range(len(key)) if not _agree(key, other, at)]
             if differing and all(self.counters & names_in(key[at]) for at in differing):
                 return Dependence("recurrent", array)
+        is_fixed = not any(names_in(item) & (self.counters | self.rebound) for item in key)
+        if is_fixed and store in self._updates:
+            return Dependence("recurrent", array)
         is_spread = adds or any(self.counters & names_in(item) for item in key)
         is_shown = is_spread and not foreign and array not in self.wholes
         return None if is_shown else Dependence("unknown", array)
@@ -153,7 +161,9 @@ class Body:
                     self._write(target, bound)
             case ast.If(test, body, orelse):
                 self.branches.append(test)
+                early = set(self.early)
                 self._read(test, bound)
+                self.tested, self.early = self.tested | (self.early - early), early
                 bound |= self._block(body, set(bound)) & self._block(orelse, set(bound))
             case ast.For(target, items, body):
                 self._read(items, bound)
@@ -187,6 +197,8 @@ class Body:
                     self._read(item, bound)
                 # An array that the pass made is its own. A view is caught by what reads it.
                 if array not in bound:
+                    if any(split(pick)[0] == array for pick in self.picks):
+                        self._updates.add(target)
                     self.stores.append((target, adds))
                     self.obstacles += [target] if self._callers else []
             case _:
@@ -224,9 +236,13 @@ class Body:
         if any(keyword.arg == "out" for keyword in call.keywords):
             self.obstacles.append(call)
         elif node := self.node_of(call):
-            is_numpy = node.callee.startswith(("numpy.", "math.", "builtins.", "scipy.special."))
-            is_statement = not node.totals.output_bytes and name not in ("shape", "size", "ndim")
-            self.obstacles += [call] if not is_numpy or is_statement or may_write(node) else []
+            is_numpy = not ops.library_of(node) or ops.of(node).takes_out  # or another's ufunc
+            is_statement = not node.totals.output_bytes and not ops.is_a(
+                node, "layout", "to_python"
+            )
+            is_printed = ops.is_a(node, "sink") and not ops.is_a(node, "layout")
+            if not is_numpy or is_statement or is_printed or may_write(node):
+                self.obstacles.append(call)
         elif name in self._functions and name not in self._callers:
             self._callers.append(name)
             for function in self._functions[name]:

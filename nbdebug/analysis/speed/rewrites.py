@@ -95,11 +95,11 @@ def _for_call(body: Body, call: ast.Call) -> Iterator[str]:
         yield f"use `.astype({path})` for `{path}(...)`"
     elif node is None or op in ops.ELEMENTWISE or not node.totals.output_bytes:
         return
-    elif node.callee.startswith("numpy.random"):
+    elif ops.is_a(node, "random"):
         yield f"draw for every pass at once, with `size=` in `{path}`"
     elif op in ops.PRODUCTS:
         yield _for_product(_code(call))
     elif op in ops.REDUCTIONS or op in ("ArgMax", "ArgMin", "Any", "All"):
         yield f"reduce {_code(call)} along `axis=-1`"
-    elif node.inputs and not node.callee.startswith("builtins."):
+    elif node.inputs and not ops.is_a(node, "to_python"):
         yield f"give {_code(call)} a leading axis for the passes"
