@@ -258,6 +258,11 @@ def test_a_chain_holds_only_what_fed_the_symptom():
     assert ("smaller step" in finding.remedy, "nanmean" in finding.remedy) == (True, False)
 
 
+def test_a_divergence_that_overflows_in_its_loss_is_called_one():
+    [finding] = verdict_on(DIVERGING.replace("range(400)", "range(150)"))
+    assert (finding.kind, finding.line, "smaller step" in finding.remedy) == ("inf", 5, True)
+
+
 def test_values_from_another_step_say_which():
     run, _ = record_source(example("heat_rod"))
     card = run_verdict(run).cards[0]

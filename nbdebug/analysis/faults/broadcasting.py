@@ -182,6 +182,13 @@ class MisplacedTotals(Fact):
         with np.errstate(all="ignore"):
             return moved.shape == array.shape and np.allclose(array, moved)
 
+    def is_on_both_sides(self) -> bool:
+        """Whether they are also applied along their own axes, as in `A / d / d[:, None]`."""
+        totals = min(self.execution.inputs, key=lambda tensor: len(tensor.shape)).node
+        turned = {use for use in self.lineage.uses(totals) if ops.is_a(use, "move")}
+        steps = [self.whole.node, *self.lineage.uses(self.node)]
+        return any(turned.intersection(self.lineage.producers(step)) for step in steps)
+
     def finding(self, severity: Severity) -> Finding:
         totals, shape = self.reduction.outputs[0], self.whole.shape
         landed = list(range(len(shape) - len(self.axes), len(shape)))

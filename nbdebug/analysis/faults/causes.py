@@ -158,7 +158,9 @@ def _growth(origin: Origin, remedy: str) -> Story:
     growth = next(filter(None, found), None)
     if growth is None:
         return Story((), remedy)
-    is_fed_back = origin.node in origin.lineage.upstream(origin.node) or not origin.node.callee
+    # The state that grows may overflow first in something worked out from it, such as a loss.
+    before = list(origin.lineage.upstream(origin.node))
+    is_fed_back = bool(origin.lineage.on_cycles(before)) or ops.is_graph_node(origin.node)
     is_divergence = is_fed_back and origin.op not in ops.EXPONENTIALS
     return Story((words.told(growth),), SMALLER_STEPS if is_divergence else remedy, growth.message)
 

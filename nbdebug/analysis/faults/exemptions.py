@@ -117,6 +117,8 @@ _TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
     MisplacedTotals: [
         ("symmetric", "note", MisplacedTotals.is_symmetric,
          "The array is symmetric, so either may have been meant."),
+        ("on_both_sides", "note", MisplacedTotals.is_on_both_sides,
+         "They are applied along their own axes too."),
     ],
     Wrap: [
         ("warning_off", "note", Wrap.is_silenced,
@@ -157,6 +159,8 @@ _TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
     Growth: [
         ("keeps_its_sign", "note", Growth.keeps_its_sign,
          "It keeps its sign, as a population or interest does."),
+        ("rescaled", "note", Growth.is_rescaled,
+         "It is divided by its own size afterwards, so only its direction matters."),
         ("escaping", "note", Growth.is_escaping,
          "The program asks which elements ran away."),
     ],

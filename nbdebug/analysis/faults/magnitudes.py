@@ -65,6 +65,13 @@ class Growth(Fact):
         is_alone = self.node in stages and not any(ops.is_a(node, "product") for node in stages)
         return is_alone and any(size_of(mask) > 1 for masks in tests for mask in masks)
 
+    def is_rescaled(self) -> bool:
+        """Whether it is divided by its own size afterwards, as a power iteration's vector is."""
+        uses = self.lineage.uses(self.node)
+        sizes = {use for use in uses if ops.is_a(use, "reduction")}
+        ratios = (use for use in uses if ops.is_a(use, "division"))
+        return any(sizes.intersection(self.lineage.producers(ratio)) for ratio in ratios)
+
     def explains(self, severity: Severity) -> Iterable[object]:
         return *self.lineage.downstream(self.node), *self.lineage.upstream(self.node)
 
