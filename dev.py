@@ -60,11 +60,18 @@ def create_environment() -> None:
     venv.create(ENVIRONMENT, clear=is_stale, with_pip=True, symlinks=os.name != "nt")
 
 
+def build_inputs() -> list[Path]:
+    """Each module that is compiled has a .pxd file beside it."""
+    compiled = [path.with_suffix(".py") for path in ROOT.glob("nbdebug/*/*.pxd")]
+    kernels = [ROOT / "nbdebug" / "arrays" / f"kernels.{suffix}" for suffix in ("h", "pyx")]
+    return [ROOT / "pyproject.toml", ROOT / "setup.py", *kernels, *filter(Path.exists, compiled)]
+
+
 def install(extras: str) -> None:
     if not has_usable_environment():
         create_environment()
-    stamp, project = ENVIRONMENT / f"installed-{extras}", ROOT / "pyproject.toml"
-    if stamp.exists() and stamp.stat().st_mtime >= project.stat().st_mtime:
+    stamp = ENVIRONMENT / f"installed-{extras}"
+    if stamp.exists() and all(stamp.stat().st_mtime >= p.stat().st_mtime for p in build_inputs()):
         return
     print(f"Installing nbdebug[{extras}] in {ENVIRONMENT}", flush=True)
     flags = ["--quiet", "--no-compile", "--disable-pip-version-check"]

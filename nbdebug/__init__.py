@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import importlib
+import os
+import sys
+from importlib.machinery import FileFinder, SourceFileLoader
 from typing import TYPE_CHECKING, Any
 
 from nbdebug.run import hooks
@@ -34,6 +37,10 @@ if TYPE_CHECKING:
     from nbdebug.stepper.stepper import Stepper as Stepper
 
 __version__ = "0.1.0"
+
+if os.environ.get("NBDEBUG_UNCOMPILED", "") not in ("", "0"):
+    for _folder in (os.path.join(__path__[0], name) for name in ("arrays", "recorder", "sources")):
+        sys.path_importer_cache[_folder] = FileFinder(_folder, (SourceFileLoader, [".py"]))
 
 # The whole public surface. Each name's module loads when the name is first used.
 _MODULES = {

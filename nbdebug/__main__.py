@@ -11,13 +11,13 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import decode_source
 from types import ModuleType
 
-from nbdebug.capture.compiler import compile_quietly
 from nbdebug.display.text import printable, run_text
+from nbdebug.instrument.compiler import compile_quietly
 from nbdebug.magics.flags import add_recording_flags, options_from, unquiet_notes
 from nbdebug.magics.words import HelpRequested, Parser
+from nbdebug.recorder.options import RecordOptions
 from nbdebug.recording import Recording, prepare_recording
 from nbdebug.run.errors import InputError, nearest
-from nbdebug.run.options import RecordOptions
 from nbdebug.run.source import PACKAGE_DIR, Source
 
 PARSER = add_recording_flags(
@@ -62,6 +62,7 @@ def main(words: Sequence[str]) -> int:
         _print_traceback(error)
         return 130 if isinstance(error, KeyboardInterrupt) else 1
     finally:
+        recording.close()
         if hasattr(recording, "run") and not (arguments.quiet or recording.is_plain):
             print(printable(run_text(recording.run)))
         elif hasattr(recording, "run") and (notes := unquiet_notes(recording.run)):

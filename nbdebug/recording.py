@@ -1,126 +1,146 @@
-"""A whole recording: the recorder, capture, and the Run that they leave."""
+"""A whole recording: the recorder, the taps in Python code, and the Run that they leave."""
 
 from __future__ import annotations
 
 import ast
+import signal
+import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import CodeType, TracebackType
 from typing import Any
 
-from nbdebug.capture.capture import Capture
-from nbdebug.run import active, hooks
-from nbdebug.run.assemble import assemble
+from nbdebug.recorder import active
+from nbdebug.recorder.injector import Injector
+from nbdebug.recorder.options import RecordOptions
+from nbdebug.recorder.recorder import Recorder
+from nbdebug.recorder.segment import finished_run
+from nbdebug.recorder.ticker import Ticker
+from nbdebug.run import hooks
+from nbdebug.run.active import set_last_run
 from nbdebug.run.errors import InputError, is_strict
 from nbdebug.run.failures import trim_traceback
 from nbdebug.run.model import Unseen
-from nbdebug.run.options import RecordOptions
 from nbdebug.run.progress import Progress
-from nbdebug.run.recorder import Recorder
 from nbdebug.run.run import Run
 from nbdebug.run.source import Source
-from nbdebug.run.stopping import Prompt
-from nbdebug.run.ticker import Ticker
+from nbdebug.sources.python import PythonSource
 
 
 class Recording:
-    """A context manager. It swallows a stop, and lets every other exception through."""
+    """A context manager. It swallows a stop, and lets every other exception through.
+
+    An interrupt can land just outside a `with` block's reach, so call `close` in a `finally` too.
+    """
 
     run: Run
 
     def __init__(
-        self,
-        options: RecordOptions,
-        namespace: dict[str, Any] | None = None,
-        prompt: Prompt | None = None,
+        self, options: RecordOptions, namespace: dict[str, Any] | None = None, prompt: Any = None
     ) -> None:
         if active.recorder is not None:
             raise InputError("A recording is already under way, and recordings do not nest.")
         self.recorder = Recorder(options)
         self.recorder.prompt = prompt
-        self.capture = Capture(self.recorder, namespace)
+        self.injector = Injector(self.recorder, options.inject) if options.inject else None
+        if self.injector:
+            self.injector.namespace = namespace
+        self.source = PythonSource(self.recorder, namespace)
         self.on_end: Callable[[Run], None] | None = None
-        if self.recorder.injector:
-            self.recorder.injector.namespace = namespace
         # `-n` alone has nothing to count or watch, so the program runs as it is.
         self.is_plain = options.no_debug and not (
             options.times or options.prompt or options.profile or options.inject
         )
+        self._is_open = False
 
     def is_injection_error(self, error: BaseException) -> bool:
         """Whether an exception is `--inject`'s refusal of a value, and so not the program's."""
-        return self.recorder.injector is not None and error is self.recorder.injector.error
+        return self.injector is not None and error is self.injector.error
 
     def report_progress(self, report: Callable[[Progress], None]) -> None:
-        self.recorder.on_tick = Ticker(self.recorder, report)
+        self.recorder.listen(Ticker(self.recorder, report))
 
     def code_for(
         self, body: list[ast.stmt], plain: CodeType, source: Source, mode: str
     ) -> CodeType:
         """The code to run for top-level statements, given their own."""
-        if self.is_plain or self.recorder.closed:
-            return plain
-        started = self.recorder.clock()
-        try:
-            return self.capture.rewrite(body, plain, source, mode)
-        except Exception as error:
-            self._give_up(error)
-            return plain
-        finally:
-            self.recorder.main_thread.spent += self.recorder.clock() - started
+        with self._preparing() as is_recording:
+            if is_recording:
+                return self.source.rewrite(body, plain, source, mode)
+        return plain
+
+    def begin_with(self, function: Callable[[], Any], variables: dict[str, Any] | None) -> None:
+        """Get ready for a function that stands for a cell."""
+        if self.injector:
+            self.injector.namespace = variables
+        with self._preparing() as is_recording:
+            if is_recording:
+                self.source.begin_with(function)
 
     def __enter__(self) -> Recording:
-        active.set_last_run(None)  # so that two Runs' values are not held at once
-        if not self.is_plain:
-            active.recorder = self.recorder
-            try:
-                self.capture.start()
-            except Exception as error:
-                self._give_up(error)
-            except BaseException:
-                self.__exit__(None, None, None)
-                raise
-        self.recorder.started = self.recorder.clock()
+        self._is_open = True
+        set_last_run(None)  # so that two Runs' values are not held at once
+        with self._preparing() as is_recording:
+            if is_recording:
+                active.recorder = self.recorder
+                self.source.start()
+        self.recorder.started, self.recorder.main_thread.spent = self.recorder.core.now(), 0
         return self
 
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> bool:
-        recorder, is_stop = self.recorder, False
-        ended = recorder.clock()
-        active.recorder = recorder.on_tick = None
+        is_stop = False
         try:
             if error is not None:
                 trim_traceback(error)
-                is_stop = self.capture.ends_with(error)
+                is_stop = self.source.ends_with(error)
         finally:
-            self._finish(ended)
+            self.close()
         self._report_fault()
-        if recorder.injector and recorder.injector.error:
-            raise recorder.injector.error from None
+        if self.injector and self.injector.error:
+            raise self.injector.error from None
         if self.on_end is not None:
             self.on_end(self.run)
         return is_stop
 
-    def _finish(self, ended: int) -> None:
-        recorder = self.recorder
+    def close(self) -> None:
+        """Give the program its plain code back, and make the Run. An interrupt waits for both."""
+        if not self._is_open:
+            return
+        recorder, ended = self.recorder, self.recorder.core.now()
+        with _interrupts_deferred():
+            active.recorder = None
+            recorder.listen(None)
+            try:
+                self.source.restore()
+                self.source.finish()
+                self.run = finished_run(recorder, ended)
+            except Exception as error:
+                self._give_up(error)
+                self.run = Run(unseen=list(recorder.unseen), failure=recorder.failure)
+                recorder.release()
+            set_last_run(self.run)
+            self._is_open = False
+
+    @contextmanager
+    def _preparing(self) -> Iterator[bool]:
+        """For the recorder's own work between the program's. A fault in it ends the recording."""
+        core, thread = self.recorder.core, self.recorder.main_thread
+        started = core.now()
         try:
-            if not self.is_plain:
-                self.capture.finish()
-            self.run = assemble(recorder, ended)
+            yield not (self.is_plain or core.is_closed)
         except Exception as error:
             self._give_up(error)
-            self.run = Run(unseen=list(recorder.unseen), failure=recorder.failure)
         finally:
-            recorder.release()
-        active.set_last_run(self.run)
+            thread.spent += core.now() - started
 
     def _give_up(self, error: Exception) -> None:
-        self.recorder.fault = self.recorder.fault or error
-        self.recorder.unseen[Unseen("fault", "The program", f"nbdebug failed with {error!r}")] = (
-            None
-        )
-        self.recorder.stop_recording()
+        recorder = self.recorder
+        recorder.fault = recorder.fault or error
+        recorder.unseen[Unseen("fault", "The program", f"nbdebug failed with {error!r}")] = None
+        recorder.stop_recording()
 
     def _report_fault(self) -> None:
         if (fault := self.recorder.fault) is None:
@@ -131,6 +151,22 @@ class Recording:
         with warnings.catch_warnings():
             warnings.simplefilter("always")  # the program's filters must not make this an error
             warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+@contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    received: list[Any] = []
+    try:
+        signal.signal(signal.SIGINT, lambda *arguments: received.append(arguments))
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if received:
+        handler(*received[0])
 
 
 def prepare_recording(
@@ -165,10 +201,10 @@ def record(fn: Callable[[], Any], **options: Any) -> Run:
     recording = prepare_recording(RecordOptions.from_keywords(**options), None, variables)
     if recording is None:
         return Run()
-    with recording:
-        if injector := recording.recorder.injector:
-            injector.namespace = variables
-        if not recording.is_plain:
-            recording.capture.begin_with(fn)
-        fn()
+    try:
+        with recording:
+            recording.begin_with(fn, variables)
+            fn()
+    finally:
+        recording.close()
     return recording.run

@@ -5,8 +5,8 @@ import itertools
 import linecache
 from pathlib import Path
 
+from nbdebug.recorder.options import RecordOptions
 from nbdebug.recording import Recording
-from nbdebug.run.options import RecordOptions
 from nbdebug.run.source import Source
 
 DATA = Path(__file__).parent / "data"

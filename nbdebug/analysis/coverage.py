@@ -16,9 +16,8 @@ _UNREAD = {"mapped": "memory-mapped arrays", "objects": "arrays of Python object
 
 def gaps_in(run: Run) -> list[Unchecked]:
     """Everything that stands in the way of an all-clear."""
-    if run.unchecked:
-        # These are the recorder's own troubles, which stand on no line of the program.
-        kinds: tuple[str, ...] = ("fault", "magic")
+    if run.unchecked or run.index:
+        kinds: tuple[str, ...] = ("fault",)  # the recorder's own, which stands on no line
         unread = []
     else:  # a Run from a file may have no such list
         kinds = ("fault", "magic", "no_source", "stale_source", "untapped")

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from nbdebug.arrays.numpy import Uninitialized
 from nbdebug.graph.errors import OpError
 from nbdebug.graph.executor import unwatched_kernel
 from nbdebug.graph.graph import Operation, Tensor
 from nbdebug.graph.interpreter import Interpreter, body_results, check_arguments, run_kernel
 from nbdebug.graph.plan import Plan, Step
 from nbdebug.graph.state import DEAD, Storage
-from nbdebug.run.graph_calls import GraphCall, Uninitialized
+from nbdebug.sources.graph import GraphCall
 
 
 def _shown(tensors: Sequence[Tensor], values: Sequence[Any]) -> list[Any]:

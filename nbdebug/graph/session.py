@@ -18,7 +18,7 @@ from nbdebug.graph.plan import Plan, make_plan
 from nbdebug.graph.reporting import ReportingInterpreter
 from nbdebug.graph.state import DEAD, State, Storage
 from nbdebug.run.errors import TensorLookupError
-from nbdebug.run.graph_calls import begin_call
+from nbdebug.sources.graph import begin_call
 
 _MOST_PLANS = 128
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 import ast
 import io
 import re
+import threading
 import tokenize
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -19,13 +20,12 @@ from typing import Any
 from IPython.core.interactiveshell import InteractiveShell
 
 from nbdebug.recording import Recording
-from nbdebug.run.model import Unseen
-from nbdebug.run.source import Source, read_source
+from nbdebug.run.source import Source, Span, read_source
 
 _MAGIC_LINE = re.compile(r"[ \t]*%%graphrun(?:[ \t]+(.*?))?\s*")
 _NOTHING = compile("", "<stopped>", "exec")
 _LAST_VALUE = "_ last value"  # no program can spell it
-_COMPILING_MAGICS = ("time", "timeit", "prun", "run", "debug", "capture")
+_COMPILING_MAGICS = ("time", "timeit", "prun", "run", "debug")
 
 # Given the magic's line, begins a recording (None: the cell is not to run) and shows its result.
 Recorded = Callable[[str], AbstractContextManager[Recording | None]]
@@ -41,6 +41,23 @@ def find_magic_line(lines: list[str]) -> tuple[int, str] | None:
     return at, match[1] or ""
 
 
+def _with_timing_first(lines: list[str]) -> list[str]:
+    """`%%time` compiles its own code, so it must be outside `%%graphrun` for that to see any."""
+    filled = [at for at, line in enumerate(lines) if line.strip()][:2]
+    if len(filled) < 2 or not _MAGIC_LINE.fullmatch(lines[filled[0]]):
+        return lines
+    first, second = filled
+    if lines[second].split()[0] not in ("%%time", "%%prun"):
+        return lines
+    return [
+        *lines[:first],
+        lines[second],
+        lines[first],
+        *lines[first + 1 : second],
+        *lines[second + 1 :],
+    ]
+
+
 class TappingCompiler:
     """Stands in for IPython's compiler, which is given one top-level statement at a time."""
 
@@ -53,7 +70,7 @@ class TappingCompiler:
 
     def __call__(self, tree: ast.Module | ast.Interactive, file: str, mode: str) -> CodeType:
         recording = self._recording
-        if recording.recorder.stopped:
+        if recording.recorder.is_stopped:
             return _NOTHING
         plain: CodeType = self._compiler(tree, file, mode)
         self._source = self._source or read_source(file)
@@ -61,8 +78,11 @@ class TappingCompiler:
             return plain
         for name, line in _compiling_magics(tree):
             reason = "that magic compiles its own code; the functions that it calls are recorded"
-            entry = Unseen("magic", f"%{name} ({self._source.label}, line {line})", reason)
-            recording.recorder.unseen[entry] = None
+            what, place = (
+                f"%{name} ({self._source.label}, line {line})",
+                Span(file, line, 0, line, 0),
+            )
+            recording.source.blindspots.code("magic", what, reason, place)
         return recording.code_for(tree.body, plain, self._source, mode)
 
 
@@ -78,13 +98,20 @@ def _compiling_magics(tree: ast.AST) -> list[tuple[str, int]]:
     return found
 
 
+class _ThreadState(threading.local):
+    """A kernel's subshells run cells side by side, each in a thread of its own."""
+
+    running = 0  # cells under way; one inside another goes through the real magic
+
+
 class CellHook:
     has_side_effects = True  # keeps it out of the terminal's test for a complete cell
 
     def __init__(self, shell: InteractiveShell, recorded: Recorded) -> None:
         self._shell, self._recorded = shell, recorded
         self._original = shell.run_ast_nodes
-        self._running = 0  # cells under way; one inside another goes through the real magic
+        self._thread = _ThreadState()
+        self.recording: Recording | None = None  # the one under way
 
     def install(self) -> None:
         self._shell.input_transformers_cleanup.insert(0, self)
@@ -96,8 +123,8 @@ class CellHook:
             vars(self._shell)["run_ast_nodes"] = self._original
 
     def __call__(self, lines: list[str]) -> list[str]:
-        if self._running or (found := find_magic_line(lines)) is None:
-            return lines
+        if self._thread.running or (found := find_magic_line(lines)) is None:
+            return _with_timing_first(lines)
         # IPython drops leading blank lines, which would put the numbers out of step. It also
         # dedents a cell, as long as the comments are indented with the code.
         at = found[0]
@@ -109,15 +136,21 @@ class CellHook:
         self, nodes: list[ast.stmt], cell_name: str, *arguments: Any, **keywords: Any
     ) -> Any:
         raw_cell = getattr(getattr(keywords.get("result"), "info", None), "raw_cell", None) or ""
-        is_ours = not self._running and "%%graphrun" in raw_cell
+        is_ours = not self._thread.running and "%%graphrun" in raw_cell
         found = find_magic_line(raw_cell.splitlines(keepends=True)) if is_ours else None
-        self._running += 1
+        self._thread.running += 1
         try:
-            if found is None or self not in self._shell.input_transformers_cleanup:
-                return await self._original(nodes, cell_name, *arguments, **keywords)
-            return await self._record(found[1], nodes, cell_name, arguments, keywords)
+            if found is not None and self in self._shell.input_transformers_cleanup:
+                return await self._record(found[1], nodes, cell_name, arguments, keywords)
+            recording = self.recording
+            if recording is not None and self._thread.running == 1:  # another subshell's
+                with recording.recorder.muted():
+                    return await self._original(nodes, cell_name, *arguments, **keywords)
+            if recording is not None and not recording.recorder.core.thread().is_muted:
+                keywords["compiler"] = TappingCompiler(keywords["compiler"], recording)  # %%capture
+            return await self._original(nodes, cell_name, *arguments, **keywords)
         finally:
-            self._running -= 1
+            self._thread.running -= 1
 
     async def _record(
         self, line: str, nodes: list[ast.stmt], name: str, arguments: Any, keywords: dict[str, Any]
@@ -129,7 +162,7 @@ class CellHook:
                     keywords["compiler"] = TappingCompiler(keywords["compiler"], recording)
                     failed = await self._original(nodes, name, *arguments, **keywords)
                     if error := result.error_in_exec or result.error_before_exec:
-                        recording.capture.ends_with(error)
+                        recording.source.ends_with(error)
         except (Exception, KeyboardInterrupt) as error:
             if not failed:
                 result.error_in_exec = error

@@ -6,9 +6,9 @@ import argparse
 from dataclasses import fields, replace
 
 from nbdebug.magics.words import Parser
-from nbdebug.run.injection import injections_from
-from nbdebug.run.injector import LATER_VALUES
-from nbdebug.run.options import RecordOptions
+from nbdebug.recorder.injection import injections_from
+from nbdebug.recorder.injector import LATER_VALUES
+from nbdebug.recorder.options import RecordOptions
 from nbdebug.run.run import Run
 
 

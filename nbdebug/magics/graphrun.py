@@ -18,10 +18,10 @@ from nbdebug.magics.cells import CellHook, run_body
 from nbdebug.magics.flags import add_recording_flags, options_from, unquiet_notes
 from nbdebug.magics.usage import one_line_errors
 from nbdebug.magics.words import HelpRequested, Parser, split_words, variable_name
+from nbdebug.recorder.options import DEFAULT_BUDGET, RecordOptions, parse_size
 from nbdebug.recording import Recording, prepare_recording
 from nbdebug.run.errors import InputError
 from nbdebug.run.names import IDENTITY
-from nbdebug.run.options import DEFAULT_BUDGET, RecordOptions, parse_size
 from nbdebug.run.selection import Watch
 
 GRAPHRUN = add_recording_flags(Parser("%%graphrun", "Run the cell and record its array ops."))
@@ -118,12 +118,15 @@ class GraphRun(Magics):
             with ExitStack() as stack:
                 if shows and not arguments.prompt and (reporter := progress_reporter()):
                     recording.report_progress(stack.enter_context(reporter))
+                self.hook.recording = recording
                 yield stack.enter_context(recording)
         except InputError as error:
             if not recording.is_injection_error(error):
                 raise
             raise UsageError(str(error)) from None
         finally:
+            self.hook.recording = None
+            recording.close()
             if (run := getattr(recording, "run", None)) is not None:
                 if name is not None:
                     self._shell.user_ns[name] = run

@@ -15,9 +15,9 @@ from nbdebug.magics.command_flags import RUN
 from nbdebug.magics.completion import prompt_completions
 from nbdebug.magics.flags import options_from
 from nbdebug.magics.words import HelpRequested, split_words
+from nbdebug.recorder.options import RecordOptions
 from nbdebug.run import active
 from nbdebug.run.errors import InputError, is_strict
-from nbdebug.run.options import RecordOptions
 from nbdebug.run.run import Run
 
 _NO_INPUT = (EOFError, OSError, NotImplementedError)  # the last is a kernel's, with no front end
@@ -45,10 +45,20 @@ class CommandPrompt:
                 "Drop it, and stop with -t or -f."
             ) from None
 
-    def __call__(self, run: Run) -> RecordOptions | None:
+    def __call__(self, run: Run, variables: dict[str, Any]) -> RecordOptions | None:
+        """`variables` are those of the frame that is paused."""
         self._has_paused = True
         print(printable(_describe_stop(run)))
-        return self._show_and_read(run)
+        top_level, self._namespace = self._namespace, self._namespace | variables
+        before = dict(self._namespace)
+        try:
+            return self._show_and_read(run)
+        finally:  # a command such as `load -o VAR` may have made a variable
+            made = {
+                k: v for k, v in self._namespace.items() if k not in before or before[k] is not v
+            }
+            self._namespace = top_level
+            top_level.update(made)
 
     def after_end(self, run: Run) -> None:
         """Pause once more at a failure, or if the whole program was one step."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
@@ -110,7 +110,7 @@ class Copier:
             self.old_passes.append(old)
         return new
 
-    def _placements(self, placements: list[Placement]) -> list[Placement]:
+    def _placements(self, placements: Sequence[Placement]) -> list[Placement]:
         return [replace(each, tensor=self._tensors[each.tensor]) for each in placements]
 
 

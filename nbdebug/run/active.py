@@ -1,16 +1,10 @@
-"""The process's state: the recording under way, and the last Run."""
+"""The last Run."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from nbdebug.run.errors import InputError
+from nbdebug.run.run import Run
 
-if TYPE_CHECKING:
-    from nbdebug.run.recorder import Recorder
-    from nbdebug.run.run import Run
-
-recorder: Recorder | None = None
 _last_run: Run | None = None
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nbdebug.run.lazy import LazyList
 from nbdebug.run.model import Array, Tensor
 
 _SIMPLE = (int, str, bool, bytes, type(None))
@@ -25,9 +26,10 @@ def data_fields(kind: type) -> tuple[str, ...]:
 def same(first: Any, second: Any) -> bool:
     """Deep equality, in which a NaN equals a NaN."""
     pending = [(first, second)]
-    seen: set[tuple[int, int]] = set()
+    seen: dict[tuple[int, int], Any] = {}  # it holds them, so that no id is used twice
     while pending:
         one, other = pending.pop()
+        one, other = (list(part) if type(part) is LazyList else part for part in (one, other))
         kind = type(one)
         if one is other:
             continue
@@ -37,7 +39,7 @@ def same(first: Any, second: Any) -> bool:
             if one != other:
                 return False
         elif (key := (id(one), id(other))) not in seen:
-            seen.add(key)
+            seen[key] = one, other
             if (pairs := _parts(one, other)) is None:
                 return False
             pending += pairs

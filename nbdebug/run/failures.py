@@ -10,7 +10,7 @@ from nbdebug.run.source import PACKAGE_DIR, Frame, is_library_file
 
 def describe_failure(error: BaseException) -> Failure:
     frames = [
-        Frame(frame.f_code.co_filename, line, frame.f_code.co_name)
+        Frame(frame.f_code.co_filename, line or frame.f_code.co_firstlineno, frame.f_code.co_name)
         for frame, line in traceback.walk_tb(error.__traceback__)
     ]
     try:
@@ -22,7 +22,7 @@ def describe_failure(error: BaseException) -> Failure:
 
 
 def trim_traceback(error: BaseException) -> None:
-    """Cut the recorder's frames from the end of a traceback: interrupts mostly land in them."""
+    """Cut the recorder's frames from the end of a traceback: an interrupt may land in them."""
     entry = error.__traceback__
     while entry is not None and (below := entry.tb_next) is not None:
         if _is_tap(below.tb_frame.f_code.co_filename):
@@ -35,4 +35,6 @@ def trim_traceback(error: BaseException) -> None:
 
 
 def _is_tap(file: str) -> bool:
-    return file.startswith(PACKAGE_DIR + "capture")
+    inside = file.removeprefix(PACKAGE_DIR) if file.startswith(PACKAGE_DIR) else ""
+    inside = file.removeprefix("nbdebug/") if file.startswith("nbdebug/") else inside
+    return inside.startswith("sources") and not inside.endswith("graph.py")

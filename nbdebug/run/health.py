@@ -3,29 +3,48 @@
 from __future__ import annotations
 
 import math
-import sys
 from typing import Any
 
 import numpy as np
 
-from nbdebug.run.model import Array, Health
+from nbdebug.run.model import Array, Health, Layout
 from nbdebug.run.summary import CHUNK, chunks
 from nbdebug.run.summary import without_repeats as without_repeats
 
 CLEAN = Health()
 _LEAST_ROW = 32  # elements; shorter rows are not worth a call of BLAS each
 _MOST_ROWS = 1 << 20
+_LEAST_SQUARES = 1e-25  # below this, squares in float32 may have lost digits
+KINDS = ("nan", "inf")
 
 # Skips the __array_function__ dispatch. Unlike dot, vdot ignores floating-point flags.
 vdot: Any = getattr(np.vdot, "__wrapped__", np.vdot)
 
 
-def top_bytes(dtype: np.dtype[Any]) -> slice:
-    """Picks each float's sign and highest exponent bits from an array's bytes.
+def kinds_in(layout: Layout) -> list[str]:
+    return [kind for kind, has in zip(KINDS, layout[3:], strict=True) if has]
 
-    They are 0x7F or 0xFF in every NaN and Inf, and otherwise only near the largest float.
-    """
-    return slice(dtype.itemsize - 1 if sys.byteorder == "little" else 0, None, dtype.itemsize)
+
+def count_of(found: Health | None, kind: str) -> int:
+    return 0 if found is None else found.nan if kind == "nan" else found.inf
+
+
+def infs_in(found: Health | None) -> list[int]:
+    return [0, 0] if found is None else [found.pos_inf, found.neg_inf]
+
+
+def first_index(mask: Array) -> list[int]:
+    return list(_index(int(mask.argmax()), mask.shape))
+
+
+def extent(array: Array) -> tuple[Any, Any]:
+    """The least and greatest elements, as Python numbers."""
+    if not array.size:
+        return 0, 0
+    if array.size <= 1_024:  # these cost a third of what `min` and `max` do on small arrays
+        return array.item(array.argmin()), array.item(array.argmax())
+    array = without_repeats(array)
+    return array.min().item(), array.max().item()
 
 
 def check(array: Array) -> tuple[Health, float | None]:
@@ -35,9 +54,9 @@ def check(array: Array) -> tuple[Health, float | None]:
     distinct = without_repeats(array)
     repeats = array.size // distinct.size if distinct.size else 1
     squares = sum_of_squares(distinct)
-    if squares < math.inf:
+    if _LEAST_SQUARES < squares < math.inf or (squares == 0 and not distinct.any()):
         return CLEAN, math.sqrt(squares * repeats)
-    # Squares also overflow for large finite values, so look closely.
+    # Squares also overflow for large finite values, and underflow for small ones, so look closely.
     with np.errstate(all="ignore"):
         return _count(distinct, repeats)
 
@@ -78,10 +97,11 @@ def _count(array: Array, repeats: int) -> tuple[Health, float]:
         if finite:
             rest = piece[good]
             squares = sum_of_squares(rest)
-            norm = math.hypot(norm, squares**0.5 if 0 < squares < math.inf else _scaled_norm(rest))
+            is_exact = _LEAST_SQUARES < squares < math.inf
+            norm = math.hypot(norm, squares**0.5 if is_exact else _scaled_norm(rest))
         nan, offset = nan + nans, offset + piece.size
     health = Health(nan * repeats, pos_inf * repeats, neg_inf * repeats, first_nan, first_inf)
-    return health, norm * math.sqrt(repeats)
+    return health if health.bad else CLEAN, norm * math.sqrt(repeats)
 
 
 def _scaled_norm(finite: Array) -> float:

@@ -6,15 +6,13 @@ import importlib
 import re
 from collections.abc import Iterable
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from nbdebug.run import filters
 from nbdebug.run.errors import InputError, compile_regex, unknown
+from nbdebug.run.evidence import Evidence
 from nbdebug.run.model import Array, Loop, Tensor
 from nbdebug.run.names import IDENTITY
-
-if TYPE_CHECKING:
-    from nbdebug.run.run import Run
 
 SORT_KEYS = {
     "timestamp": "nanos",
@@ -56,7 +54,7 @@ def _record(tensor: Tensor) -> dict[str, Any]:
     }
 
 
-def find_loop(run: Run, line: int | None) -> Loop | None:
+def find_loop(run: Evidence, line: int | None) -> Loop | None:
     """The outermost loop that starts on a line; with no line, the busiest one."""
     if line is None:
         return run.main_loop
@@ -67,7 +65,7 @@ def find_loop(run: Run, line: int | None) -> Loop | None:
     return by_line[line]
 
 
-def in_view(run: Run, tensors: Iterable[Tensor]) -> list[Tensor]:
+def in_view(run: Evidence, tensors: Iterable[Tensor]) -> list[Tensor]:
     """The watched ones among these tensors; after a stop, those of the stopping step."""
     rows = [tensor for tensor in tensors if tensor.debug_ops]
     # Under `-t` nothing else was watched, and its step may hold the steps of Session.run calls.
@@ -76,11 +74,11 @@ def in_view(run: Run, tensors: Iterable[Tensor]) -> list[Tensor]:
     return [tensor for tensor in rows if tensor.passes[:1] == run.stop.passes[:1]]
 
 
-def in_step(run: Run, step: int | Literal["all"] | None, line: int | None) -> list[Tensor]:
+def in_step(run: Evidence, step: int | Literal["all"] | None, line: int | None) -> list[Tensor]:
     if step is None and line is None:
         return in_view(run, run.all_tensors)
-    rows = [tensor for tensor in run.all_tensors if tensor.debug_ops]
     if step is None or step == "all":
+        rows = [tensor for tensor in run.all_tensors if tensor.debug_ops]
         chosen = None if line is None else find_loop(run, line)
         return [tensor for tensor in rows if chosen in (None, tensor.loop)]
     if not hasattr(step, "__index__"):
@@ -90,10 +88,10 @@ def in_step(run: Run, step: int | Literal["all"] | None, line: int | None) -> li
         raise InputError(f"There is no step {step}: no array op ran in a loop.")
     if not -loop.passes <= step < loop.passes:
         raise InputError(f"There is no step {step}: `{loop.header}` ran 0 to {loop.passes - 1}.")
-    return [tensor for tensor in rows if tensor.passes[:1] == ((loop, step % loop.passes),)]
+    return [tensor for tensor in run.tensors_in_step(loop, step % loop.passes) if tensor.debug_ops]
 
 
-def nodes_named(run: Run, pattern: re.Pattern[str]) -> set[str]:
+def nodes_named(run: Evidence, pattern: re.Pattern[str]) -> set[str]:
     """The nodes whose name, variable or one of whose aliases matches."""
     aliased = {node for alias, (node, _) in run.aliases.items() if pattern.match(alias)}
     variables = ((name, node.attributes.get("variable")) for name, node in run.nodes.items())
@@ -102,7 +100,7 @@ def nodes_named(run: Run, pattern: re.Pattern[str]) -> set[str]:
 
 
 def matching(
-    run: Run, rows: list[Tensor], node_name: str | None, op_type: str | None, dtype: str | None
+    run: Evidence, rows: list[Tensor], node_name: str | None, op_type: str | None, dtype: str | None
 ) -> list[Tensor]:
     if pattern := compile_regex(node_name, "node_name_filter"):
         names = nodes_named(run, pattern)
@@ -115,7 +113,7 @@ def matching(
 
 
 def passing(
-    run: Run, rows: list[Tensor], filter_name: str | None, exclude: str | None
+    run: Evidence, rows: list[Tensor], filter_name: str | None, exclude: str | None
 ) -> list[Tensor]:
     pattern = compile_regex(exclude, "filter_exclude_node_names")
     if not filter_name:
@@ -149,13 +147,13 @@ class Dump(NamedTuple):
         return tensor.value if self.debug_op == IDENTITY else tensor.debug_values[self.debug_op]
 
 
-def dump_of(run: Run, tensor: Tensor, debug_op: str) -> Dump:
+def dump_of(run: Evidence, tensor: Tensor, debug_op: str) -> Dump:
     size = (tensor.layout if debug_op == IDENTITY else tensor.debug_values[debug_op]).nbytes
     file = run.dump_files.get((tensor.execution_id, tensor.slot, debug_op))
     return Dump(tensor, debug_op, *(file or (tensor.time, size)))
 
 
-def sort_dumps(run: Run, dumps: Iterable[Dump], sort_by: str, reverse: bool) -> list[Dump]:
+def sort_dumps(run: Evidence, dumps: Iterable[Dump], sort_by: str, reverse: bool) -> list[Dump]:
     """Ties stay in time order."""
     if sort_by not in SORT_KEYS:
         raise unknown("sort key", sort_by, SORT_KEYS)
@@ -166,6 +164,6 @@ def sort_dumps(run: Run, dumps: Iterable[Dump], sort_by: str, reverse: bool) -> 
     return sorted(timed, key=attrgetter(SORT_KEYS[sort_by]), reverse=reverse)
 
 
-def ordered(run: Run, rows: list[Tensor], sort_by: str, reverse: bool) -> TensorList:
+def ordered(run: Evidence, rows: list[Tensor], sort_by: str, reverse: bool) -> TensorList:
     dumps = (dump_of(run, tensor, tensor.debug_ops[0]) for tensor in rows)
     return TensorList(dump.tensor for dump in sort_dumps(run, dumps, sort_by, reverse))

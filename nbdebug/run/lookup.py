@@ -5,15 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from nbdebug.run.errors import ExecutionIndexError, InputError, TensorLookupError, nearest, suggest
+from nbdebug.run.evidence import Evidence
 from nbdebug.run.listing import in_view
 from nbdebug.run.model import Array, Node, SessionCall, Tensor
 from nbdebug.run.names import IDENTITY, TensorName, parse_tensor_name, same_device
-
-if TYPE_CHECKING:
-    from nbdebug.run.run import Run
 
 WHY_MISSING = {
     "unwatched": "it was unwatched. Widen the filter flags or %watch, or drop -t or -n",
@@ -40,7 +37,7 @@ def why_missing(tensor: Tensor) -> str:
     return _not_kept(f"{tensor.name}[{tensor.index}]", tensor.missing)
 
 
-def value_of(run: Run, text: str) -> Array:
+def value_of(run: Evidence, text: str) -> Array:
     text = _with_slot(run, text)
     tensor, debug_op = find_tensor(run, text), parse_tensor_name(text).debug_op
     value = tensor.value if debug_op == IDENTITY else tensor.debug_values.get(debug_op)
@@ -56,7 +53,7 @@ def value_of(run: Run, text: str) -> Array:
     raise TensorLookupError(f"There is no dump {tensor.name}:{debug_op}: {reason}.")
 
 
-def find_tensor(run: Run, text: str) -> Tensor:
+def find_tensor(run: Evidence, text: str) -> Tensor:
     text = _with_slot(run, text)
     name = parse_tensor_name(text)
     node, slot = find_output(run, name)
@@ -93,7 +90,7 @@ def find_tensor(run: Run, text: str) -> Tensor:
     raise TensorLookupError(message)
 
 
-def candidates(run: Run, name: TensorName) -> dict[str, tuple[str, int]]:
+def candidates(run: Evidence, name: TensorName) -> dict[str, tuple[str, int]]:
     """The outputs that a name may mean: as a full name, an alias, or the end of either."""
     if name.device is None and name.node in run.nodes:
         return {name.node: (name.node, name.slot)}
@@ -113,7 +110,7 @@ def candidates(run: Run, name: TensorName) -> dict[str, tuple[str, int]]:
     return {key: output for key, output in outputs.items() if key.endswith(ends)}
 
 
-def find_output(run: Run, name: TensorName) -> tuple[Node, int]:
+def find_output(run: Evidence, name: TensorName) -> tuple[Node, int]:
     found = candidates(run, name)
     if len(set(found.values())) == 1:
         node, slot = next(iter(found.values()))
@@ -151,7 +148,7 @@ def needed_by(call: SessionCall, nodes: Mapping[str, Node]) -> set[str]:
     return reached
 
 
-def _why_absent(run: Run, node: Node, label: str) -> str:
+def _why_absent(run: Evidence, node: Node, label: str) -> str:
     if run.dump_files and node.kind == "feed":
         return f"{label} has no dump: it was fed, and only a wildcard watch dumps a feed."
     if run.dump_files:
@@ -164,7 +161,7 @@ def _why_absent(run: Run, node: Node, label: str) -> str:
     )
 
 
-def _with_slot(run: Run, text: str) -> str:
+def _with_slot(run: Evidence, text: str) -> str:
     if not isinstance(text, str):
         raise TensorLookupError(
             f"A tensor's name is a string such as 'h:0', not {text!r}. run.tensors() lists them."
@@ -176,12 +173,12 @@ def _with_slot(run: Run, text: str) -> str:
     return f"{match[1]}:0{match[2] or ''}" if match else text
 
 
-def _default_index(run: Run, tensors: list[Tensor]) -> int:
+def _default_index(run: Evidence, tensors: list[Tensor]) -> int:
     shown = in_view(run, tensors) if run.stop else []
     return shown[0].index if shown else 0
 
 
-def _reassigned(run: Run, node: Node, index: int) -> str:
+def _reassigned(run: Evidence, node: Node, index: int) -> str:
     """A hint for `w:0[5]`, where `w` is the start value and the loop assigns to `w_1`."""
     for other in run.nodes.values():
         if other.attributes.get("variable") == node.name and other.totals.count > index:

@@ -6,8 +6,9 @@ Saved runs hold these class and field names. Rename none, and give a new field a
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
@@ -103,11 +104,18 @@ class Node:
     trainable: bool = False
     totals: Totals = field(default_factory=Totals)
     # Their counts fall short of totals.count only if the shapes varied past the recorder's limit.
-    signatures: list[Signature] = field(default_factory=list)
-    trend: list[TrendPoint] = field(default_factory=list)  # the first output's norm, thinned
+    signatures: Sequence[Signature] = field(default_factory=list)
+    trend: Sequence[TrendPoint] = field(default_factory=list)  # the first output's norm, thinned
+
+    def copy(self) -> Node:
+        """A shallow one, several times quicker than `dataclasses.replace`."""
+        return Node(*_parts_of_node(self))
 
     def __repr__(self) -> str:
         return f"<Node {self.name} {self.op_type}>"
+
+
+_parts_of_node = attrgetter(*(part.name for part in fields(Node)))
 
 
 @dataclass(slots=True, eq=False)

@@ -10,6 +10,8 @@ from nbdebug.run.debug_ops import DebugOp, parse_debug_op
 from nbdebug.run.errors import compile_regex
 from nbdebug.run.names import IDENTITY
 
+_VALUE_ONLY = (DebugOp(IDENTITY),)
+
 
 @dataclass(frozen=True, slots=True)
 class Watch:
@@ -69,6 +71,9 @@ class Selection:
         self.narrows = True
 
     def debug_ops(self, names: list[str], op_type: str, dtype: str) -> tuple[DebugOp, ...]:
+        if not (self.narrows or self.denying):
+            self.matched.add(self.flags)
+            return _VALUE_ONLY
         if not self.flags.matches(names, op_type, dtype):
             return ()
         if any(watch.matches(names, op_type, dtype) for watch in self.denying):

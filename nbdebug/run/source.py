@@ -91,13 +91,16 @@ def is_library_file(file: str) -> bool:
     """Whether a file is Python's, an installed package's or nbdebug's, and so not the user's."""
     if file.startswith("<"):
         return file.startswith("<frozen ")
+    if file.startswith("nbdebug/"):  # a frame of the compiled core
+        return True
     path = os.path.abspath(file)
     if {"site-packages", "dist-packages"} & set(path.split(os.sep)):
         return True
-    return path.startswith(_library_dirs())
+    return path.startswith(PACKAGE_DIR) or os.path.realpath(path).startswith(_library_dirs())
 
 
 @cache
 def _library_dirs() -> tuple[str, ...]:
     paths = sysconfig.get_paths()
-    return (PACKAGE_DIR, *(paths[key] + os.sep for key in ("stdlib", "purelib", "scripts")))
+    # With links resolved: Homebrew's Python knows its standard library by two names.
+    return tuple(os.path.realpath(paths[key]) + os.sep for key in ("stdlib", "purelib", "scripts"))

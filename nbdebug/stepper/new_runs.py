@@ -16,21 +16,21 @@ from nbdebug.graph.binding import problems_of
 from nbdebug.graph.errors import OpError
 from nbdebug.graph.plan import Step, make_plan
 from nbdebug.graph.reporting import ReportingInterpreter
-from nbdebug.run.assemble import assemble
+from nbdebug.recorder.options import RecordOptions
+from nbdebug.recorder.recorder import Recorder
+from nbdebug.recorder.segment import finished_run
 from nbdebug.run.failures import describe_failure
-from nbdebug.run.graph_calls import GraphCall, GraphLogs
 from nbdebug.run.model import (
     LoopPass,
     Peak,
     SessionCall,
     Stop,
 )
-from nbdebug.run.options import RecordOptions
-from nbdebug.run.recorder import Recorder
 from nbdebug.run.run import Run
+from nbdebug.sources.graph import Calls, GraphCall
 from nbdebug.stepper import taps
 from nbdebug.stepper.overrides import Override, Replacer
-from nbdebug.stepper.replay import Replay, skip_to
+from nbdebug.stepper.replay import Replay
 
 if TYPE_CHECKING:
     from nbdebug.stepper.lifting import Lifted
@@ -71,13 +71,13 @@ def _recorder_before_call(program: Program) -> Recorder:
         return Recorder(RecordOptions())
     replay = Replay(run)
     recorder, calls = replay.recorder, next(loop for loop in run.loops if loop.span is None)
-    logs = recorder.graphs[id(start.graph)] = GraphLogs(recorder, start.graph, is_alone=False)
+    loop = replay.loop(calls)
+    logs = Calls(recorder, loop).logs_of(start.graph)
     logs.find(next(iter(start.graph.operations)))  # declares all the graph's nodes
     replay.add_history(start.first_id)
-    recorder.session_loop = replay.loop(calls)
-    recorder.session_loop.begun = program.step or 0
+    recorder.skip_passes(loop, program.step or 0)
     for name, count in start.counts.items():
-        skip_to(logs.find(name), count)
+        recorder.skip_executions(logs.find(name), count)
     return recorder
 
 
@@ -111,10 +111,7 @@ def record_lifted(
 
 
 def _finished(recorder: Recorder, step: int | None, overrides: Collection[str]) -> Run:
-    try:
-        run = assemble(recorder)
-    finally:
-        recorder.release()
+    run = finished_run(recorder)
     run.peak, run.wall_nanos, run.outside_nanos = Peak(), 0, 0  # the program's own are not known
     if not run.failure:
         passes = () if step is None else run.executions[-1].passes[:1]

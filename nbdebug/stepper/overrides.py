@@ -13,8 +13,8 @@ import numpy as np
 
 from nbdebug.graph.graph import Tensor
 from nbdebug.graph.session import convert_feed
+from nbdebug.recorder.injection import Injection, fitted
 from nbdebug.run.errors import InputError
-from nbdebug.run.injection import Injection, fitted
 from nbdebug.stepper.step_names import StepNames
 
 MOST_PASSES = 100_000

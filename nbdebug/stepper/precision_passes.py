@@ -20,7 +20,7 @@ from nbdebug.graph.graph import Operation, Tensor
 from nbdebug.graph.interpreter import Interpreter, body_results, check_arguments, run_kernel
 from nbdebug.graph.plan import Plan, Step, make_plan
 from nbdebug.graph.state import Storage
-from nbdebug.run.injection import fitted
+from nbdebug.recorder.injection import fitted
 from nbdebug.run.model import Array
 from nbdebug.stepper.lifting import GuardError
 from nbdebug.stepper.lifting.memory import root_of

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from nbdebug.graph.state import DEAD
+from nbdebug.recorder.injection import same_bits
 from nbdebug.run.errors import InputError
-from nbdebug.run.injection import same_bits
 from nbdebug.run.model import Array
 from nbdebug.run.values import read_only
 from nbdebug.stepper.machine import Machine

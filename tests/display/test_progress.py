@@ -5,8 +5,8 @@ import math
 import pytest
 
 from nbdebug.display.live.progress import progress_view
+from nbdebug.recorder import ticker
 from nbdebug.recording import Recording
-from nbdebug.run import ticker
 from nbdebug.run.progress import Progress
 from tests.support import record_source
 

@@ -1,7 +1,6 @@
 """`%%graphrun` and `%watch` in an IPython shell in this process."""
 
 import ast
-import gc
 import os
 import sys
 import warnings
@@ -12,20 +11,19 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 import nbdebug
-from nbdebug.capture.capture import Capture
-from nbdebug.capture.compiler import Rewritten
-from nbdebug.capture.nodes import Nodes
-from nbdebug.capture.scopes import Scopes, taps_of
-from nbdebug.capture.swapping import CodeSwapper
+from nbdebug.instrument.compiler import Rewritten
+from nbdebug.instrument.swapping import CodeSwapper
+from nbdebug.instrument.table import mark_of
+from nbdebug.recorder.recorder import Recorder
 from nbdebug.run.active import set_last_run
-from nbdebug.run.recorder import Recorder
+from nbdebug.sources.naming import Naming
+from nbdebug.sources.python import PythonSource
 from tests.support import example
 
 
 @pytest.fixture
 def shell(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
-    gc.freeze()  # a recording searches the heap, which other tests have filled
     config = Config(HistoryManager={"enabled": False})
     InteractiveShell.clear_instance()
     shell = InteractiveShell.instance(config=config, ipython_dir=str(tmp_path), colors="nocolor")
@@ -34,7 +32,6 @@ def shell(tmp_path, monkeypatch):
     yield shell
     shell.run_cell("%unload_ext nbdebug")
     InteractiveShell.clear_instance()
-    gc.unfreeze()
 
 
 def ran(shell, cell):
@@ -68,19 +65,15 @@ def test_a_filter_stops_at_the_overflow(shell, capsys, earlier):
         ("%%graphrun -q\n%pwd\nz = %pwd\ny = x + 1", 4),
         ("%%graphrun -q\n'é'; größe = 1; y = x + 1", 2),
         ("%%graphrun -q\nfrom __future__ import annotations\ny: undefined = x + 1", 3),
-        ("%%graphrun -q\n%%capture\ny = x + 1", None),
-        ("%%graphrun -q\n%%time\ndef f(): return 1\ny = x + 1", None),
+        ("%%graphrun -q\n%%capture\ny = x + 1", 1),
+        ("%%graphrun -q\n%%time\ndef f(): return 1\ny = x + 1", 3),
         ("%%capture\n%%graphrun -q\ny = x + 1", 2),
     ],
 )
 def test_cells_as_people_type_them(shell, cell, line):
     run = ran(shell, cell)
     assert shell.user_ns["y"].tolist() == [1, 2, 3]
-    if "y" not in run.nodes:
-        assert line is None
-        assert [entry.kind for entry in run.unseen] == ["magic"]
-    else:
-        assert (run.nodes["y"].expression, run.nodes["y"].span.line) == ("x + 1", line)
+    assert (run.nodes["y"].expression, run.nodes["y"].span.line) == ("x + 1", line)
 
 
 def test_the_magics_name_in_a_string_or_a_later_line_is_left_alone(shell):
@@ -130,7 +123,7 @@ def test_run_cell_magic(shell, body, value):
 def test_run_cell_magic_stops_raises_and_restores(shell):
     shell.run_cell_magic("graphrun", "-q -f max>5", "def f(v): return v * 9\ny = f(x)\nz = 1")
     assert "z" not in shell.user_ns
-    assert taps_of(shell.user_ns["f"].__code__) is None
+    assert mark_of(shell.user_ns["f"].__code__) is None
     with pytest.raises(IndexError):
         shell.run_cell_magic("graphrun", "-q", "y = x + 1\ny[7]")
     assert nbdebug.last_run().failure.stack[-1].line == 3
@@ -221,15 +214,15 @@ def test_functions_changed_by_an_ast_transformer_run_as_changed(shell):
 @pytest.mark.parametrize(
     ("owner", "method"),
     [
-        (CodeSwapper, "_find_functions"),
-        (CodeSwapper, "notice_imports"),
+        (CodeSwapper, "reach"),
+        (PythonSource, "notice_imports"),
         (Rewritten, "pair"),
-        (Scopes, "activate"),
-        (Nodes, "feed"),
-        (Recorder, "record"),
-        (Recorder, "begin_pass"),
-        (Capture, "note_raising"),
-        (Nodes, "note_variables"),
+        (Naming, "scope"),
+        (Naming, "feed"),
+        (Recorder, "add_node"),
+        (PythonSource, "describe_callee"),
+        (PythonSource, "note_raising"),
+        (Naming, "note_variables"),
     ],
 )
 def test_a_fault_in_the_recorder_warns_once_and_the_cell_finishes(

@@ -58,15 +58,6 @@ def test_a_broadcast_view_counts_its_repeats():
     assert (found.nan, found.first_nan, norm) == (10**12, (0, 1), pytest.approx(5e6))
 
 
-@pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_top_bytes_show_every_nan_and_inf(dtype):
-    array = np.frombuffer(np.random.default_rng(0).bytes(800_000), dtype)
-    array = np.append(array, np.array([np.inf, -np.inf], dtype))
-    flagged = np.isin(list(array.tobytes()[health.top_bytes(array.dtype)]), [0x7F, 0xFF])
-    assert flagged[~np.isfinite(array)].all()
-    assert np.abs(array[flagged & np.isfinite(array)]).min() > 1e38
-
-
 @pytest.mark.parametrize("layout", ["tiny", "transposed", "inset"])
 @pytest.mark.parametrize("dtype", ["f2", "f8", "i1", "?"])
 def test_summary_agrees_with_numpy(dtype, layout):

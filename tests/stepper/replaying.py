@@ -1,7 +1,7 @@
 """Running a lifted graph, and checking it against a real run with `--inject`."""
 
 import nbdebug.graph as ng
-from nbdebug.run.injection import same_bits
+from nbdebug.recorder.injection import same_bits
 from nbdebug.stepper.lifting import lift
 from tests.support import record_source
 

@@ -7,7 +7,7 @@ import pytest
 
 import nbdebug
 from nbdebug import Stepper
-from nbdebug.run.injection import same_bits
+from nbdebug.recorder.injection import same_bits
 from nbdebug.stepper.lifting import GuardError
 from tests.stepper.test_lifting_property import generate
 from tests.support import example, record_source

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import nbdebug.graph as ng
+from nbdebug.recorder.injection import same_bits
 from nbdebug.run.errors import InputError
-from nbdebug.run.injection import same_bits
 from nbdebug.stepper.lifting import GuardError, lift
 from tests.stepper.replaying import compare_with_real_run, replay
 from tests.support import EXAMPLES, example, record_source, run_source

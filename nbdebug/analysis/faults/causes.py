@@ -20,7 +20,7 @@ from nbdebug.analysis.faults.origins import Origin, Way, bad_elements
 from nbdebug.analysis.faults.shapes import empty_cause
 from nbdebug.analysis.faults.trends import growth_before
 from nbdebug.analysis.findings import Finding
-from nbdebug.run.checks.operands import first_index
+from nbdebug.run.health import first_index
 from nbdebug.run.model import Execution, Tensor
 
 _STATES = {

@@ -10,7 +10,7 @@ from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.lineage import Lineage, data_arguments, finding_at, tensor_of
 from nbdebug.analysis.findings import Finding
-from nbdebug.run.checks.operands import first_index
+from nbdebug.run.health import first_index
 from nbdebug.run.model import Array, Node, Tensor, operands_in
 
 _AFFINE = ops.RESHAPES | {"Add", "Transpose", "Cast"}

@@ -18,7 +18,7 @@ from nbdebug.analysis.faults.lineage import (
     target_of,
     tensor_of,
 )
-from nbdebug.run.checks.operands import first_index
+from nbdebug.run.health import first_index
 from nbdebug.run.model import Argument, Array, Execution, Rewritten, Tensor, operands_in
 
 Index: TypeAlias = tuple[int, ...]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from nbdebug import ops
 from nbdebug.analysis.faults.lineage import Lineage, Operand, roles_of, target_of, tensor_of
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way
-from nbdebug.run.checks.nonfinite import count_of, kinds_in
+from nbdebug.run.health import count_of, kinds_in
 from nbdebug.run.model import Event, Execution, Node, Rewritten, Tensor, operands_in
 
 # The ops through which a mask stays a mask, or a count of its elements.

@@ -17,7 +17,7 @@ from nbdebug.analysis.faults.lineage import Lineage, data_arguments, finding_at,
 from nbdebug.analysis.faults.trends import Ramp, ramp, widest_moves
 from nbdebug.analysis.findings import Finding, Severity
 from nbdebug.analysis.speed.calls import size_of
-from nbdebug.run.checks.operands import first_index
+from nbdebug.run.health import first_index
 from nbdebug.run.model import Execution, Node, Tensor, operands_in
 
 _DECADES = 4  # of decay, or of growth across layers, below which nothing is said

@@ -17,7 +17,7 @@ from nbdebug.analysis.faults.elements import (
     position_in_target,
 )
 from nbdebug.analysis.faults.lineage import Lineage, data_arguments, is_operand, tensor_of
-from nbdebug.run.checks.nonfinite import count_of, infs_in, kinds_in
+from nbdebug.run.health import count_of, infs_in, kinds_in
 from nbdebug.run.model import (
     Argument,
     Array,

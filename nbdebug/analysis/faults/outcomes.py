@@ -11,7 +11,7 @@ from nbdebug import ops
 from nbdebug.analysis.faults.facts import Fact
 from nbdebug.analysis.faults.fates import HARMLESS, End, Fate, Paths, Spread
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way
-from nbdebug.run.checks.nonfinite import count_of
+from nbdebug.run.health import count_of
 from nbdebug.run.model import Node
 
 

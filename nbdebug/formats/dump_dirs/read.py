@@ -10,18 +10,19 @@ from typing import Any
 
 import numpy as np
 
+from nbdebug.arrays.numpy import Uninitialized
 from nbdebug.formats.dump_dirs.files import Contents, Dumped, list_contents, read_dump
 from nbdebug.formats.dump_dirs.graphs import fed_tensor, original_nodes
 from nbdebug.formats.dump_dirs.layout import TensorFile
-from nbdebug.run.assemble import assemble
+from nbdebug.recorder.options import RecordOptions
+from nbdebug.recorder.recorder import Recorder
+from nbdebug.recorder.segment import finished_run
 from nbdebug.run.debug_ops import NUMERIC_SUMMARY
 from nbdebug.run.filters import dumped_nan_count
-from nbdebug.run.graph_calls import GraphCall, Uninitialized
 from nbdebug.run.model import Node, Peak, SessionCall, Tensor
 from nbdebug.run.names import IDENTITY
-from nbdebug.run.options import RecordOptions
-from nbdebug.run.recorder import Recorder
 from nbdebug.run.run import Run
+from nbdebug.sources.graph import GraphCall
 
 UNKNOWN = "unknown"  # an op type with no graph file, or a dtype with no value
 _SWITCHES = ("Switch", "RefSwitch", "_SwitchN")
@@ -144,15 +145,12 @@ class _Replay:
         by_step = defaultdict(list)
         for execution in self._executions:
             by_step[execution.step].append(execution)
-        try:
-            for step, session_call in enumerate(self._calls):
-                latest: dict[str, Any] = {}
-                with GraphCall(recorder, self, session_call, []) as call:
-                    for execution in by_step[step]:
-                        self._report(call, execution, latest)
-            run = assemble(recorder)
-        finally:
-            recorder.release()
+        for step, session_call in enumerate(self._calls):
+            latest: dict[str, Any] = {}
+            with GraphCall(recorder, self, session_call, []) as call:
+                for execution in by_step[step]:
+                    self._report(call, execution, latest)
+        run = finished_run(recorder)
         for tensor in run.all_tensors:
             self._complete(run, tensor)
         run.peak, run.budget_bytes, run.outside_nanos, run.selective = Peak(), 0, 0, True

@@ -18,18 +18,19 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from nbdebug.arrays.adapter import describe
 from nbdebug.formats.dump_dirs import layout
 from nbdebug.formats.dump_dirs.graphs import Partitions, partition
 from nbdebug.formats.graphdef.schema import DTYPE_NUMBERS
 from nbdebug.formats.graphdef.tensors import write_shape
 from nbdebug.formats.urls import local_path
 from nbdebug.graph.graph import Graph
+from nbdebug.recorder.options import parse_size
 from nbdebug.run.debug_ops import DebugOp
 from nbdebug.run.errors import InputError
 from nbdebug.run.model import CPU, Array, Layout, SessionCall
 from nbdebug.run.names import IDENTITY
-from nbdebug.run.options import parse_size
-from nbdebug.run.values import dtype_name, look
+from nbdebug.run.values import dtype_name
 
 LIMIT_VARIABLE = "TFDBG_DISK_BYTES_LIMIT"
 DEFAULT_LIMIT = "1GB"
@@ -85,7 +86,8 @@ class DumpWriter:
         for slot, op, folder in self._watches.get(name, ()):
             if slot >= len(values) or values[slot] is None or folder in self._closed:
                 continue
-            seen = look(values[slot], self._parts.dtypes[name][slot])
+            seen = describe(values[slot])
+            seen = seen._replace(layout=seen.layout._replace(dtype=self._parts.dtypes[name][slot]))
             dump = op.apply(seen.array, seen.layout)
             if op.name != IDENTITY and (dump is None or seen.missing not in ("", "uninitialized")):
                 continue

@@ -21,7 +21,7 @@ def step_graph_def(run: Run, step: int | None = None) -> Any:
     return writer.graph_def
 
 
-def _executions(run: Run, step: int | None) -> list[Execution]:
+def _executions(run: Run, step: int | None) -> Sequence[Execution]:
     loop = run.stop.loop if run.stop and run.stop.loop else run.main_loop
     if not run.executions:
         raise InputError("This run recorded no ops, so it has no graph to dump.")

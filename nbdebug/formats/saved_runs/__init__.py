@@ -10,12 +10,13 @@ from nbdebug.formats.atomic import replacing
 from nbdebug.formats.refusals import cannot_load
 from nbdebug.formats.saved_runs.archive import read_archive, write_archive
 from nbdebug.formats.urls import local_path
+from nbdebug.recorder import active as recording
+from nbdebug.recorder.options import parse_size
 from nbdebug.redaction import redact
 from nbdebug.redaction.files import restore_paths
 from nbdebug.run import active
 from nbdebug.run.collector import collector_paused
 from nbdebug.run.errors import InputError, unknown
-from nbdebug.run.options import parse_size
 from nbdebug.run.run import Run
 
 DEFAULT_LIMIT = "2GB"
@@ -53,7 +54,9 @@ def load_run(path: str | os.PathLike[str], *, limit: int | str = DEFAULT_LIMIT) 
     except (InputError, OSError) as error:
         raise InputError(cannot_load(name, error)) from None
     replaceable = None if _latest_loaded is None else _latest_loaded()
-    if active.recorder is None and (active.last_run() is None or active.last_run() is replaceable):
+    if recording.recorder is None and (
+        active.last_run() is None or active.last_run() is replaceable
+    ):
         active.set_last_run(run)
         _latest_loaded = weakref.ref(run)
     return run

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
+from nbdebug.run.lazy import LazyList
+
 if TYPE_CHECKING:
     from nbdebug.formats.saved_runs.tables import Reader, Writer
 
@@ -135,7 +137,7 @@ class Many:
     container: Callable[[Any], Any] = tuple
 
     def write(self, values: Column, writer: Writer) -> Column:
-        require_instances(values, (tuple, list), "a list")
+        require_instances(values, (tuple, list, LazyList), "a list")
         items = list(chain.from_iterable(values))
         written = self.kind.write(items, writer)
         return values if written is items else _regrouped(written, values)
@@ -158,7 +160,7 @@ class Group:
         self.kinds = kinds
 
     def write(self, values: Column, writer: Writer) -> Column:
-        require_instances(values, (tuple, list), "a list")
+        require_instances(values, (tuple, list, LazyList), "a list")
         return list(zip(*[k.write(part, writer) for k, part in self._parts(values)], strict=True))
 
     def read(self, column: Column, reader: Reader) -> Column:

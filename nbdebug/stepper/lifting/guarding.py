@@ -10,7 +10,7 @@ import numpy as np
 
 from nbdebug import ops
 from nbdebug.graph import graph as graphs
-from nbdebug.run.injection import same_bits
+from nbdebug.recorder.injection import same_bits
 from nbdebug.run.model import Tensor
 from nbdebug.run.run import Run
 from nbdebug.run.source import Span

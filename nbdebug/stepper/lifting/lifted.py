@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from nbdebug.graph.graph import Operation, Tensor
+from nbdebug.recorder.injection import fitted
 from nbdebug.run.errors import TensorLookupError
-from nbdebug.run.injection import fitted
 from nbdebug.run.lookup import find_output
 from nbdebug.run.model import Node
 from nbdebug.run.names import parse_tensor_name

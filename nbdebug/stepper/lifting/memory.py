@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbdebug.run.model import Array
-from nbdebug.run.placements import address_of
-from nbdebug.run.values import read_only
+from nbdebug.run.values import address_of, read_only
 
 
 def root_of(value: Any) -> Array | None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbdebug import ops
-from nbdebug.run.injection import same_bits
+from nbdebug.recorder.injection import same_bits
 from nbdebug.run.model import Array, Execution, Placement, Rewritten, Tensor, operands_in
 from nbdebug.run.run import Run
 from nbdebug.run.values import snapshot

@@ -1,0 +1,1 @@
+"""The adapters: how to describe, probe and copy the values of each array library."""

@@ -1,0 +1,144 @@
+"""What an adapter is, and finding the one for a type.
+
+To support a library, add a module to this package with a subclass of `Adapter`.
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+import pkgutil
+from functools import cache
+from typing import Any, ClassVar, NamedTuple
+
+from nbdebug.arrays import kernels, natures
+from nbdebug.run import health
+from nbdebug.run.model import Array, Health, Layout
+from nbdebug.run.values import snapshot, snapshot_bytes
+
+# Descriptors, so that no metaclass's code runs.
+mro_of = type.__dict__["__mro__"].__get__
+members_of = type.__dict__["__dict__"].__get__
+name_of = type.__dict__["__name__"].__get__
+
+_CONVERTERS = ("__array__", "__array_interface__", "__array_namespace__", "__dlpack__", "toarray")
+_registered: dict[str, Adapter] = {}
+
+
+class Seen(NamedTuple):
+    """A value as its adapter describes it."""
+
+    layout: Layout
+    array: Array | None  # an exact ndarray on the same memory; None if it must not be read
+    missing: str = ""  # why no snapshot can be taken: a key of lookup.WHY_MISSING
+    mask: Array | None = None  # true for the elements that do not count
+
+    @property
+    def elements(self) -> Array:
+        """The elements that count: a masked array's hidden ones may be anything."""
+        assert self.array is not None
+        return self.array if self.mask is None else self.array[~self.mask]
+
+
+class Adapter:
+    """No method may change a value, keep it alive, or run any of the program's code."""
+
+    # By name, as in "numpy.ndarray", so that the library is never imported. Subclasses count.
+    types: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        _registered.update(dict.fromkeys(cls.types, cls()))
+
+    def describe(self, value: Any) -> Seen:
+        raise NotImplementedError
+
+    def nature(self, kind: type) -> int:
+        """ARRAY if the type takes weak references, and otherwise SCALAR."""
+        return natures.ARRAY
+
+    def owner(self, value: Any) -> Any:
+        """The value whose storage this one is a view of, or else itself."""
+        return value
+
+    def allocated_bytes(self, owner: Any) -> int:
+        """How much memory an owner took for itself."""
+        return self.describe(owner).layout.nbytes
+
+    def probe(self, seen: Seen) -> tuple[Health, float | None]:
+        """The count of bad elements, and the norm of the others. `seen` has an array."""
+        assert seen.array is not None
+        return health.check(seen.array)
+
+    def copy(self, seen: Seen) -> Array:
+        assert seen.array is not None
+        return snapshot(seen.array)
+
+    def copy_bytes(self, seen: Seen) -> int:
+        return 0 if seen.array is None else snapshot_bytes(seen.array)
+
+    def part(self, target: Any, key: Any, is_filled: bool) -> Any:
+        """`target[key]`, or None if that may not be what a store wrote, or is unsafe to ask for.
+
+        `is_filled` says that one number was just stored in all of it.
+        """
+        return None
+
+
+def module_of(kind: type) -> str:
+    module = type.__dict__["__module__"].__get__(kind)
+    return module if type(module) is str else ""
+
+
+def public_name(kind: type) -> str:
+    """`pandas.core.frame.DataFrame` as `pandas.DataFrame`."""
+    return f"{module_of(kind).partition('.')[0]}.{name_of(kind)}"
+
+
+def class_member(kind: type, name: str) -> Any:
+    return next((members_of(base)[name] for base in mro_of(kind) if name in members_of(base)), None)
+
+
+def adapter_for(kind: type) -> Adapter | None:
+    _load_adapters()
+    for base in mro_of(kind):
+        if adapter := _registered.get(public_name(base)):
+            return adapter
+    return None
+
+
+def nature_of(kind: type) -> int:
+    if adapter := adapter_for(kind):
+        return adapter.nature(kind)
+    if issubclass(kind, (tuple, list)):
+        return natures.SEQUENCE
+    if issubclass(kind, dict) or module_of(kind) == "collections":
+        return natures.CONTAINER
+    if kind is type(...) or kind is range:
+        return natures.PLAIN
+    if kind is bytes:
+        return natures.TEXT
+    converts = any(class_member(kind, name) is not None for name in _CONVERTERS)
+    has_extent = any(class_member(kind, name) is not None for name in ("shape", "dims"))
+    return natures.FOREIGN if converts and has_extent else natures.OTHER
+
+
+def describe(value: Any) -> Seen:
+    """Any value. One with no adapter is a handle, such as a graph's resource."""
+    adapter = adapter_for(type(value))
+    return adapter.describe(value) if adapter else Seen(Layout((), "resource", 0), None, "handle")
+
+
+def measured(value: Any) -> tuple[Health | None, float]:
+    """A tensor's health and norm (or -1), to the last bit as the core finds them."""
+    if kernels.layout_key(value):
+        measures = kernels.Measures()
+        return kernels.measure(value, measures), measures.norm
+    seen, adapter = describe(value), adapter_for(type(value))
+    found, norm = (None, None) if adapter is None or seen.array is None else adapter.probe(seen)
+    return found, -1.0 if norm is None else norm
+
+
+@cache
+def _load_adapters() -> None:
+    for module in pkgutil.iter_modules([os.path.dirname(__file__)]):
+        importlib.import_module(f"{__package__}.{module.name}")

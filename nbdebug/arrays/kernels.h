@@ -1,0 +1,186 @@
+/* The loops behind kernels.pyx. They use Python's limited API and no NumPy header. */
+#include <Python.h>
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+#include <time.h>
+#ifdef _WIN32
+#include <windows.h>
+#endif
+
+#if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
+#define WIDE __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define WIDE
+#endif
+#define MOST_AXES 64
+
+/* The leading fields of NumPy's objects. kernels.pyx tests them against known arrays on import. */
+typedef struct {
+    PyObject_HEAD
+    PyObject *scalar_type;
+    char kind, letter, byte_order, unused;
+    int number;
+} Dtype;
+
+typedef struct {
+    PyObject_HEAD
+    char *data;
+    int rank;
+    Py_ssize_t *shape, *strides;
+    PyObject *base;
+    Dtype *dtype;
+    int flags;
+} Array;
+
+typedef struct {
+    double scale, squares, low, high;
+    long long nan, pos_inf, neg_inf;
+} Tally;
+
+typedef void (*Loop)(const char *, Py_ssize_t, Py_ssize_t, Tally *);
+
+static inline long long nanoseconds(void) {
+#ifdef _WIN32
+    LARGE_INTEGER count, rate;
+    QueryPerformanceCounter(&count);
+    QueryPerformanceFrequency(&rate);
+    return count.QuadPart / rate.QuadPart * 1000000000LL
+           + count.QuadPart % rate.QuadPart * 1000000000LL / rate.QuadPart;
+#else
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+#endif
+}
+
+/* Separate sums let the compiler use vector instructions without reordering any arithmetic. */
+#define LANES 64
+#define BLOCK 16384
+#define SQUARES(NAME, T)                                                                          \
+    WIDE static void NAME(const char *data, Py_ssize_t count, Py_ssize_t step, Tally *tally) {    \
+        Py_ssize_t at = 0;                                                                        \
+        double total = 0;                                                                         \
+        while (step == sizeof(T) && count - at >= LANES) {                                        \
+            const T *x = (const T *)data;                                                         \
+            T sums[LANES] = {0};                                                                  \
+            Py_ssize_t end = count - at > BLOCK ? at + BLOCK : count;                             \
+            for (; at + LANES <= end; at += LANES)                                                \
+                for (int k = 0; k < LANES; k++) sums[k] += x[at + k] * x[at + k];                 \
+            for (int k = 0; k < 16; k++) sums[k] += sums[k + 16] + sums[k + 32] + sums[k + 48];   \
+            for (int k = 0; k < 4; k++)                                                           \
+                total += (double)sums[k] + sums[k + 4] + sums[k + 8] + sums[k + 12];              \
+        }                                                                                         \
+        for (; at < count; at++) {                                                                \
+            double x = *(const T *)(data + at * step);                                            \
+            total += x * x;                                                                       \
+        }                                                                                         \
+        tally->squares += total;                                                                  \
+    }
+SQUARES(squares_float, float)
+SQUARES(squares_double, double)
+
+/* Counts the bad elements. Of the others, it sums the scaled squares and finds the largest. */
+#define COUNT(K, X)                                                                               \
+    {                                                                                             \
+        double x = (X), size = fabs(x) < INFINITY ? fabs(x) : 0;                                  \
+        nan[K] += x != x, above[K] += x == INFINITY, below[K] += x == -INFINITY;                  \
+        sums[K] += (size * scale) * (size * scale);                                               \
+        high[K] = size > high[K] ? size : high[K];                                                \
+    }
+#define CENSUS(NAME, T)                                                                           \
+    WIDE static void NAME(const char *data, Py_ssize_t count, Py_ssize_t step, Tally *tally) {    \
+        double sums[32] = {0}, high[32] = {0}, scale = tally->scale;                              \
+        long long nan[32] = {0}, above[32] = {0}, below[32] = {0};                                \
+        Py_ssize_t at = 0;                                                                        \
+        for (; step == sizeof(T) && at + 32 <= count; at += 32) {                                 \
+            _Pragma("GCC unroll 1") for (int k = 0; k < 32; k++)                                  \
+                COUNT(k, ((const T *)data)[at + k])                                               \
+        }                                                                                         \
+        int used = at ? 32 : 1;                                                                   \
+        for (; at < count; at++) COUNT(0, *(const T *)(data + at * step))                         \
+        for (int k = 0; k < used; k++) {                                                          \
+            tally->nan += nan[k], tally->pos_inf += above[k], tally->neg_inf += below[k];         \
+            tally->squares += sums[k];                                                            \
+            tally->high = high[k] > tally->high ? high[k] : tally->high;                          \
+        }                                                                                         \
+    }
+CENSUS(census_float, float)
+CENSUS(census_double, double)
+
+#define EXTENT(NAME, T)                                                                           \
+    WIDE static void NAME(const char *data, Py_ssize_t count, Py_ssize_t step, Tally *tally) {    \
+        T low = *(const T *)data, high = low;                                                     \
+        if (step == sizeof(T))                                                                    \
+            for (Py_ssize_t at = 1; at < count; at++) {                                           \
+                T x = ((const T *)data)[at];                                                      \
+                low = x < low ? x : low, high = x > high ? x : high;                              \
+            }                                                                                     \
+        else                                                                                      \
+            for (Py_ssize_t at = 1; at < count; at++) {                                           \
+                T x = *(const T *)(data + at * step);                                             \
+                low = x < low ? x : low, high = x > high ? x : high;                              \
+            }                                                                                     \
+        if ((double)low < tally->low) tally->low = (double)low;                                   \
+        if ((double)high > tally->high) tally->high = (double)high;                               \
+    }
+EXTENT(extent_byte, signed char)
+EXTENT(extent_ubyte, unsigned char)
+EXTENT(extent_short, short)
+EXTENT(extent_ushort, unsigned short)
+EXTENT(extent_int, int)
+EXTENT(extent_uint, unsigned int)
+EXTENT(extent_long, long)
+EXTENT(extent_ulong, unsigned long)
+EXTENT(extent_longlong, long long)
+EXTENT(extent_ulonglong, unsigned long long)
+
+/* Both by NumPy's type number. A size of 0 marks a type that is left to the adapter. */
+static const Loop EXTENTS[] = {
+    NULL,        extent_byte, extent_ubyte, extent_short,    extent_ushort,   extent_int,
+    extent_uint, extent_long, extent_ulong, extent_longlong, extent_ulonglong};
+static const int ITEM_SIZES[] = {
+    1, 1, 1, 2, 2, sizeof(int), sizeof(int), sizeof(long), sizeof(long), 8, 8, 4, 8, 0, 8, 16};
+
+/* Gives every element to `loop`, in runs that are as long and as dense as the strides allow. */
+static void visit(const Array *array, Py_ssize_t item_size, int parts, Loop loop, Tally *tally) {
+    Py_ssize_t shape[MOST_AXES + 1], strides[MOST_AXES + 1], at[MOST_AXES + 1];
+    int rank = 1;
+    shape[0] = parts, strides[0] = item_size / parts; /* a complex number has two parts */
+    for (int axis = 0; axis < array->rank; axis++) {
+        Py_ssize_t size = array->shape[axis], stride = array->strides[axis];
+        if (size == 0) return;
+        if (size == 1) continue;
+        int place = rank++;
+        for (; place > 1 && llabs(strides[place - 1]) > llabs(stride); place--)
+            shape[place] = shape[place - 1], strides[place] = strides[place - 1];
+        shape[place] = size, strides[place] = stride;
+    }
+    Py_ssize_t count = shape[0], step = strides[0];
+    int first = 1;
+    if (count == 1 && rank > 1) count = shape[1], step = strides[first++];
+    while (first < rank && strides[first] == count * step) count *= shape[first++];
+    for (int axis = first; axis < rank; axis++) at[axis] = 0;
+    for (const char *data = array->data;;) {
+        loop(data, count, step, tally);
+        int axis = first;
+        for (; axis < rank && ++at[axis] == shape[axis]; axis++)
+            data -= (shape[axis] - 1) * strides[axis], at[axis] = 0;
+        if (axis >= rank) return;
+        data += strides[axis];
+    }
+}
+
+/* Leaves in `at` the index of the first NaN or infinity in C order. There must be one. */
+static void find_first(const Array *array, int is_double, int wants_nan, Py_ssize_t *at) {
+    memset(at, 0, array->rank * sizeof *at);
+    for (const char *data = array->data;;) {
+        double x = is_double ? *(const double *)data : *(const float *)data;
+        if (wants_nan ? x != x : fabs(x) == INFINITY) return;
+        int axis = array->rank - 1;
+        for (; axis >= 0 && ++at[axis] == array->shape[axis]; axis--)
+            data -= (array->shape[axis] - 1) * array->strides[axis], at[axis] = 0;
+        if (axis < 0) return;
+        data += array->strides[axis];
+    }
+}

@@ -1,0 +1,264 @@
+"""The leaf kernels in C. kernels.py has the same functions in Python, and says what they do."""
+
+from cpython.bytes cimport PyBytes_AsString, PyBytes_FromStringAndSize
+from cpython.float cimport PyFloat_AsDouble
+from cpython.long cimport PyLong_AsDouble
+from cpython.object cimport PyObject
+from libc.math cimport INFINITY, fabs, sqrt
+from libc.string cimport memcpy
+
+from nbdebug.arrays cimport natures
+
+import numpy as np
+
+from nbdebug.run import health
+from nbdebug.run.model import Health
+
+
+cdef extern from "kernels.h":
+    ctypedef struct Dtype:
+        char byte_order
+        int number
+
+    ctypedef struct Array:
+        char *data
+        int rank
+        Py_ssize_t *shape
+        Py_ssize_t *strides
+        PyObject *base
+        Dtype *dtype
+        int flags
+
+    ctypedef struct Tally:
+        double scale, squares, low, high
+        long long nan, pos_inf, neg_inf
+
+    ctypedef void (*Loop)(const char *, Py_ssize_t, Py_ssize_t, Tally *) noexcept
+
+    const Loop *EXTENTS
+    const int *ITEM_SIZES
+    Loop squares_float, squares_double, census_float, census_double
+    long long nanoseconds()
+    void visit(const Array *, Py_ssize_t, int, Loop, Tally *)
+    void find_first(const Array *, int, int, Py_ssize_t *)
+    void *Py_TYPE(object)
+    Py_ssize_t Py_REFCNT(object)
+    void *PyEval_GetFrame()
+
+cdef enum:
+    BOOL = 0
+    FLOAT32 = 11
+    FLOAT64 = 12
+    COMPLEX64 = 14
+    TYPE_COUNT = 16
+    C_CONTIGUOUS = 1
+    ALIGNED = 0x100
+    MOST_BORROWED_BYTES = 8192
+    MOST_PACKED_BYTES = 8192
+
+cdef object ndarray = np.ndarray, CLEAN = health.CLEAN, new_tuple = tuple.__new__
+cdef void *scalar_types[TYPE_COUNT]
+cdef bint is_trusted = False  # NumPy's objects are laid out as kernels.h says
+
+
+cdef class Measures:
+    pass
+
+
+cdef inline int scalar_number(void *kind) noexcept:
+    cdef int number
+    if kind == scalar_types[FLOAT64]:
+        return FLOAT64
+    for number in range(TYPE_COUNT):
+        if kind == scalar_types[number]:
+            return number
+    return -1
+
+
+cpdef int nature(value) noexcept:
+    cdef void *kind = Py_TYPE(value)
+    cdef int number
+    if kind == <void *>ndarray:
+        return natures.ARRAY
+    if kind == <void *>int or kind == <void *>bool or value is None:
+        return natures.PLAIN
+    if kind == <void *>float:
+        return natures.FLOAT
+    if kind == <void *>tuple or kind == <void *>list:
+        return natures.SEQUENCE
+    number = scalar_number(kind)
+    if number >= 0:
+        return natures.TRUTH if number == BOOL else natures.SCALAR
+    if kind == <void *>slice:
+        return natures.SLICE
+    return natures.TEXT if kind == <void *>str else natures.CONTAINER if kind == <void *>dict else natures.UNSEEN
+
+
+cpdef long long layout_key(value) noexcept:
+    cdef void *kind = Py_TYPE(value)
+    cdef Array *array = <Array *><void *>value
+    cdef long long key
+    cdef Py_ssize_t nbytes
+    cdef int axis, number
+    if not is_trusted:
+        return 0
+    if kind != <void *>ndarray:
+        if scalar_number(kind) >= 0 or kind == <void *>float or kind == <void *>int:
+            return <Py_ssize_t>kind
+        return <Py_ssize_t>kind if kind == <void *>bool else 0
+    number = array.dtype.number
+    if not 0 <= number < TYPE_COUNT or not ITEM_SIZES[number] or not array.flags & ALIGNED:
+        return 0
+    if array.dtype.byte_order != c"=" and array.dtype.byte_order != c"|":
+        return 0
+    key, nbytes = mix(number, array.rank), ITEM_SIZES[number]
+    for axis in range(array.rank):
+        if array.strides[axis] == 0 and array.shape[axis] > 1:
+            return 0
+        key, nbytes = mix(key, array.shape[axis]), nbytes * array.shape[axis]
+    if nbytes > MOST_BORROWED_BYTES and last_base(array).base != NULL:
+        return 0
+    return key | 1
+
+
+cpdef long long dtype_key(value) noexcept:
+    cdef Array *array = <Array *><void *>value
+    if Py_TYPE(value) != <void *>ndarray:
+        return <Py_ssize_t>Py_TYPE(value)
+    return mix(array.dtype.number, array.rank > 0)
+
+
+cdef inline Array *last_base(Array *array) noexcept:
+    while array.base != NULL and Py_TYPE(<object>array.base) == <void *>ndarray:
+        array = <Array *>array.base
+    return array
+
+
+cpdef owner_of(array):
+    cdef Array *owner = last_base(<Array *><void *>array)
+    return <object><void *>owner if owner.base == NULL else None
+
+
+cpdef measure(value, Measures into):
+    cdef void *kind = Py_TYPE(value)
+    cdef Array scalar
+    cdef double number
+    if kind == <void *>ndarray:
+        return measure_array(value, <Array *><void *>value, (<Array *><void *>value).dtype.number, into)
+    if kind == <void *>int or kind == <void *>bool:
+        into.norm = -1
+        into.low = into.high = PyLong_AsDouble(value)
+        return CLEAN
+    if kind == scalar_types[FLOAT64] or kind == <void *>float:
+        number = PyFloat_AsDouble(value)
+        if fabs(number) < INFINITY:
+            into.norm = fabs(number)
+            into.low = into.high = number
+            return CLEAN
+    # A scalar's value follows its header, and a Python float is laid out as np.float64 is.
+    scalar.rank, scalar.data = 0, <char *><void *>value + sizeof(PyObject)
+    return measure_array(value, &scalar, FLOAT64 if kind == <void *>float else scalar_number(kind), into)
+
+
+cdef measure_array(value, Array *array, int number, Measures into):
+    cdef Tally tally = Tally(1, 0, INFINITY, -INFINITY, 0, 0, 0)
+    cdef int size = ITEM_SIZES[number], parts = 2 if number >= COMPLEX64 else 1
+    cdef bint is_double = size == 8 * parts
+    if number < FLOAT32:
+        if number != BOOL:
+            visit(array, size, 1, EXTENTS[number], &tally)
+        is_known = tally.low <= tally.high
+        into.norm, into.low, into.high = -1, tally.low if is_known else 0, tally.high if is_known else 1
+        return CLEAN
+    visit(array, size, parts, squares_double if is_double else squares_float, &tally)
+    if not (1e-280 if is_double else 1e-25) < tally.squares < INFINITY:
+        # There is a bad element, or the squares overflow or underflow.
+        tally = Tally(1, 0, 0, 0, 0, 0, 0)
+        visit(array, size, parts, census_double if is_double else census_float, &tally)
+        if tally.high > 1e140 or 0 < tally.high < 1e-140:
+            tally = Tally(1e-170 if tally.high > 1 else 1e170, 0, 0, 0, 0, 0, 0)
+            visit(array, size, parts, census_double, &tally)
+    into.norm = into.high = sqrt(tally.squares) / tally.scale
+    into.low = -into.norm
+    if not (tally.nan or tally.pos_inf or tally.neg_inf):
+        return CLEAN
+    into.low, into.high = -INFINITY, INFINITY
+    if parts == 2:
+        found, into.norm = health.check(np.asarray(value))
+        return found
+    first_nan = first_index(array, is_double, True) if tally.nan else None
+    first_inf = first_index(array, is_double, False) if tally.pos_inf or tally.neg_inf else None
+    return new_tuple(Health, (tally.nan, tally.pos_inf, tally.neg_inf, first_nan, first_inf))
+
+
+cdef first_index(Array *array, bint is_double, bint wants_nan):
+    cdef Py_ssize_t at[64]
+    find_first(array, is_double, wants_nan, at)
+    return tuple([at[axis] for axis in range(array.rank)])
+
+
+cpdef copy(array):
+    cdef Array *source = <Array *><void *>array
+    cdef Py_ssize_t size = ITEM_SIZES[source.dtype.number], nbytes = size, at
+    cdef char *target
+    for at in range(source.rank):
+        nbytes *= source.shape[at]
+    if not 0 < nbytes <= MOST_PACKED_BYTES or not (source.flags & C_CONTIGUOUS or source.rank == 1):
+        return array.copy("K")
+    if source.flags & C_CONTIGUOUS:
+        return PyBytes_FromStringAndSize(source.data, nbytes)
+    packed = PyBytes_FromStringAndSize(NULL, nbytes)
+    target = PyBytes_AsString(packed)
+    for at in range(source.shape[0]):
+        if size == 8:  # a constant size makes this one move
+            memcpy(target + at * 8, source.data + at * source.strides[0], 8)
+        else:
+            memcpy(target + at * size, source.data + at * source.strides[0], size)
+    return packed
+
+
+cpdef long long now() noexcept:
+    return nanoseconds()
+
+
+cdef Py_ssize_t address(value) noexcept:
+    return <Py_ssize_t><void *>value
+
+
+cdef bint is_shared(value) noexcept:
+    return Py_REFCNT(value) > 2
+
+
+cdef Py_ssize_t frame_key() noexcept:
+    return <Py_ssize_t>PyEval_GetFrame()  # compiled taps have no frame of their own
+
+
+cdef frame():
+    return <object>PyEval_GetFrame()
+
+
+cpdef long long mix(long long first, long long second) noexcept:
+    cdef unsigned long long bits = <unsigned long long>first * 0x9E3779B97F4A7C15ULL + second + 1
+    bits = (bits ^ bits >> 31) * 0xBF58476D1CE4E5B9ULL
+    return (bits ^ bits >> 29) & 0xFFFFFFFFFFFFFFULL
+
+
+cdef bint has_known_layout():
+    owner, scalar = np.arange(6, dtype=np.int16), np.float32(1.5)
+    view = owner.reshape(2, 3)
+    cdef Array *array = <Array *><void *>view
+    return (
+        <size_t>array.data == <size_t>view.ctypes.data
+        and array.rank == 2
+        and array.base == <void *>owner
+        and <void *>array.dtype == <void *>view.dtype
+        and (array.shape[1], array.strides[0], array.flags) == (3, 6, view.flags.num)
+        and (array.dtype.number, array.dtype.byte_order) == (view.dtype.num, c"=")
+        and (<float *>(<char *><void *>scalar + sizeof(PyObject)))[0] == 1.5
+    )
+
+
+for dtype in map(np.dtype, "?bBhHiIlLqQfdFD"):
+    scalar_type = dtype.type
+    scalar_types[dtype.num] = <void *>scalar_type
+is_trusted = has_known_layout()

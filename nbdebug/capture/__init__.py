@@ -1,1 +1,0 @@
-"""Plain NumPy code to a Run."""

@@ -1,0 +1,175 @@
+"""Rewritten code for functions that already exist, from the source of their cell or file."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import sys
+from bisect import bisect_right
+from collections.abc import Callable
+from types import CodeType
+from typing import Any, TypeAlias
+
+from nbdebug.arrays.adapter import module_of
+from nbdebug.instrument.compiler import (
+    FUTURE_FLAGS,
+    Rewritten,
+    compile_quietly,
+    nested_code,
+    quietly,
+)
+from nbdebug.instrument.emitter import Resolve
+from nbdebug.run.source import Source, read_source
+
+CANNOT_REWRITE = (SyntaxError, ValueError, RecursionError)
+Linker: TypeAlias = Callable[[], Resolve]  # it gives the taps for one piece of rewritten code
+_PYTEST = "_pytest.assertion.rewrite"
+_MOST_FILES = 256
+_MOST_STATEMENTS = 512
+
+
+class SourceFile:
+    """One cell or file. A top-level statement is rewritten when a function in it is needed."""
+
+    def __init__(self, file: str, source: Source, linker: Linker, loader: Any) -> None:
+        self.file, self.source, self._linker = file, source, linker
+        try:
+            tree = compile_quietly(source.text, file, "exec", ast.PyCF_ONLY_AST)
+            if module_of(type(loader)) == _PYTEST:  # it rewrote the asserts as it imported this
+                with quietly():
+                    sys.modules[_PYTEST].rewrite_asserts(
+                        tree, source.text.encode(), file, loader.config
+                    )
+            self._body: list[ast.stmt] = tree.body
+        except CANNOT_REWRITE:
+            self._body = []
+        self._starts = [
+            min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+            for node in self._body
+        ]
+        self._plain: dict[tuple[int | None, int], dict[int, list[CodeType]]] = {}
+        self._rewritten: dict[tuple[int, int], Rewritten | None] = {}
+        self._answers: dict[tuple[int, str], tuple[CodeType, CodeType | None]] = {}
+
+    def rewritten(self, live: CodeType, qualname: str) -> CodeType | None:
+        """The tapped twin of a function's code; None if this source did not give that code."""
+        if (key := (id(live), qualname)) not in self._answers:
+            tapped = self._find(live)
+            if tapped is None and (moved := self._moved(live, qualname)):
+                tapped = self._find(moved)
+            self._answers[key] = live, tapped
+        return self._answers[key][1]
+
+    def _moved(self, live: CodeType, qualname: str) -> CodeType | None:
+        """This source's code for a function that differs from it only in where it lies.
+
+        An edit higher up moves a function, and `%autoreload` compiles a changed one on its own,
+        from text that it has laid out afresh.
+        """
+        flags, wanted, found = live.co_flags & FUTURE_FLAGS, _without_places(live), []
+        for line, codes in self._compiled(None, flags).items():
+            for code in codes:
+                if code.co_qualname in (qualname, live.co_qualname):
+                    statement = self._body[bisect_right(self._starts, line) - 1]
+                    forms = [code, *_laid_out_afresh(statement, code.co_qualname, flags)]
+                    found.append((code, wanted in map(_without_places, forms)))
+        # With two of one name, such as a property's getter and setter, only a match tells which.
+        matches = [code for code, is_same in found if is_same]
+        if len(found) > 1:
+            matches = [code for code in matches if _without_places(code) == wanted]
+        return matches[0] if len(matches) == 1 else None
+
+    def _find(self, live: CodeType) -> CodeType | None:
+        flags = live.co_flags & FUTURE_FLAGS
+        last = bisect_right(self._starts, live.co_firstlineno) - 1
+        for number in range(last, -1, -1):  # several statements may share a line
+            if (self._body[number].end_lineno or 0) < live.co_firstlineno:
+                break
+            # IPython compiles statement by statement, which gives other bytecode than a module's.
+            if not any(
+                live in self._compiled(part, flags).get(live.co_firstlineno, ())
+                for part in (None, number)
+            ):
+                continue
+            unit = self._statement(number, flags)
+            if unit and (mark := unit.match(live)):
+                unit.pair(live)
+                mark.plain = live
+                return unit.codes[mark]
+        return None
+
+    def _compiled(self, number: int | None, flags: int) -> dict[int, list[CodeType]]:
+        if (number, flags) not in self._plain:
+            by_line = self._plain[number, flags] = {}
+            body = self._body if number is None else [self._body[number]]
+            try:
+                module = compile_quietly(ast.Module(body, []), self.file, "exec", flags)
+            except CANNOT_REWRITE:
+                return by_line
+            for code in nested_code(module):
+                by_line.setdefault(code.co_firstlineno, []).append(code)
+        return self._plain[number, flags]
+
+    def _statement(self, number: int, flags: int) -> Rewritten | None:
+        if (number, flags) not in self._rewritten:
+            try:
+                unit = Rewritten(
+                    [self._body[number]], self.file, self.source, flags, self._linker()
+                )
+            except CANNOT_REWRITE:  # nested past the compiler's limits
+                unit = None
+            self._rewritten[number, flags] = unit
+        return self._rewritten[number, flags]
+
+
+def _laid_out_afresh(statement: ast.stmt, qualname: str, flags: int) -> list[CodeType]:
+    try:
+        module = compile_quietly(ast.unparse(statement), "", "exec", flags)
+    except CANNOT_REWRITE:
+        return []
+    return [code for code in nested_code(module) if code.co_qualname == qualname]
+
+
+def _without_places(code: CodeType) -> CodeType:
+    constants = tuple(_without_places(c) if type(c) is CodeType else c for c in code.co_consts)
+    return code.replace(co_firstlineno=1, co_linetable=b"", co_qualname="", co_consts=constants)
+
+
+class Rewriter:
+    """Rewriting is slow, so the latest results are kept for as long as their text is the same."""
+
+    def __init__(self, linker: Linker) -> None:
+        self._linker = linker
+        self._files: dict[str, SourceFile] = {}
+        self._statements: dict[tuple[str, CodeType, str], Rewritten] = {}
+
+    def file(self, file: str, loader: Any) -> SourceFile | None:
+        """`loader` is that of the module, if it is one."""
+        linecache.checkcache(file)
+        source, known = read_source(file), self._files.pop(file, None)
+        if source is None:
+            return None
+        if known is None or known.source.text != source.text:
+            known = SourceFile(file, source, self._linker, loader)
+        known.source.label = source.label
+        _remember(self._files, file, known, _MOST_FILES)
+        return known
+
+    def statements(
+        self, body: list[ast.stmt], plain: CodeType, source: Source, mode: str
+    ) -> CodeType:
+        """Tapped code for top-level statements whose own code is `plain`."""
+        key = plain.co_filename, plain, source.text
+        unit = self._statements.pop(key, None) or Rewritten(
+            body, plain.co_filename, source, plain.co_flags, self._linker(), mode
+        )
+        _remember(self._statements, key, unit, _MOST_STATEMENTS)
+        unit.source.label = source.label
+        unit.pair(plain)
+        return unit.code
+
+
+def _remember(cache: dict[Any, Any], key: Any, value: Any, most: int) -> None:
+    cache[key] = value
+    if len(cache) > most:
+        del cache[next(iter(cache))]

@@ -1,0 +1,118 @@
+"""Some libraries read a function's bytecode. They must find the plain code, as they would have."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from types import CodeType, FunctionType
+from typing import Any
+
+from nbdebug.instrument.swapping import CodeSwapper
+from nbdebug.instrument.table import mark_of
+
+_NUMBA_EVENT = "numba:compiler_lock"
+_Undo = Callable[[], object]
+
+
+class Readers:
+    """Each hook is set once its library is imported, and taken away when the recording ends."""
+
+    def __init__(self, swapper: CodeSwapper) -> None:
+        self._swapper = swapper
+        self._undo: dict[str, _Undo] = {}
+        self._module_count = 0
+
+    def notice_imports(self) -> bool:
+        """True if there are new modules."""
+        if len(sys.modules) == self._module_count:
+            return False
+        self._module_count = len(sys.modules)
+        for name, hook in _HOOKS.items():
+            if name not in self._undo and (module := sys.modules.get(name)) is not None:
+                try:
+                    self._undo[name] = hook(module, self._swapper)
+                except AttributeError:  # it is still being imported, or is of another version
+                    self._module_count = 0
+        return True
+
+    def close(self) -> None:
+        while self._undo:
+            self._undo.popitem()[1]()
+
+
+def _plain(code: CodeType) -> CodeType:
+    mark = mark_of(code)
+    return mark.plain if mark and mark.plain else code
+
+
+def _replace(owner: Any, name: str, replacement: Any) -> _Undo:
+    undo = partial(setattr, owner, name, getattr(owner, name))
+    setattr(owner, name, replacement)
+    return undo
+
+
+def _cloudpickle(module: Any, swapper: CodeSwapper) -> _Undo:
+    """It pickles a twin that has the plain code, so files and Dask's keys have the same bytes."""
+    reduce = module.Pickler._dynamic_function_reduce
+
+    def reduce_plain(pickler: Any, function: FunctionType) -> Any:
+        if (code := _plain(function.__code__)) is function.__code__:
+            return reduce(pickler, function)
+        twin = FunctionType(code, function.__globals__, None, None, function.__closure__)
+        for name in _FUNCTION_ATTRIBUTES:
+            setattr(twin, name, getattr(function, name))
+        return reduce(pickler, twin)
+
+    return _replace(module.Pickler, "_dynamic_function_reduce", reduce_plain)
+
+
+def _dill(module: Any, swapper: CodeSwapper) -> _Undo:
+    dispatch = module.Pickler.dispatch
+    save = dispatch[CodeType]
+    dispatch[CodeType] = lambda pickler, code: save(pickler, _plain(code))
+    return partial(dispatch.__setitem__, CodeType, save)
+
+
+def _dynamo(module: Any, swapper: CodeSwapper) -> _Undo:
+    """torch.compile sets a callback for the length of each compiled call."""
+    set_callback = module._maybe_set_eval_frame
+
+    def set_with_plain_code(callback: Any) -> Any:
+        # No Python function may be called once it is set: Dynamo would compile that too.
+        swapper.resume() if callback is None else swapper.suspend()
+        return set_callback(callback)
+
+    return _replace(module, "_maybe_set_eval_frame", set_with_plain_code)
+
+
+def _numba(events: Any, swapper: CodeSwapper) -> _Undo:
+    unregister, depth = events.unregister, 0
+
+    def on_start(listener: object, event: object) -> None:
+        nonlocal depth
+        depth += 1
+        swapper.suspend()
+
+    def on_end(listener: object, event: object) -> None:
+        nonlocal depth
+        if not (depth := max(depth - 1, 0)):
+            swapper.resume()
+
+    listener = type("Listener", (events.Listener,), {"on_start": on_start, "on_end": on_end})()
+    events.register(_NUMBA_EVENT, listener)
+    return partial(unregister, _NUMBA_EVENT, listener)
+
+
+_FUNCTION_ATTRIBUTES = (
+    *("__name__", "__qualname__", "__module__", "__doc__", "__dict__"),
+    *("__defaults__", "__kwdefaults__", "__annotations__"),
+)
+_HOOKS: dict[str, Callable[[Any, CodeSwapper], _Undo]] = {
+    "cloudpickle.cloudpickle": _cloudpickle,
+    "joblib.externals.cloudpickle.cloudpickle": _cloudpickle,
+    "ray.cloudpickle.cloudpickle": _cloudpickle,
+    "dill._dill": _dill,
+    "torch._dynamo.eval_frame": _dynamo,
+    "numba.core.event": _numba,
+}

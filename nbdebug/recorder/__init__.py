@@ -1,0 +1,1 @@
+"""The Recorder, its compiled core, and what it keeps."""

@@ -1,0 +1,77 @@
+"""What is added to a recording as it ends or pauses: the live arrays' values, and notes."""
+
+from __future__ import annotations
+
+from nbdebug.arrays.adapter import describe, measured
+from nbdebug.recorder.recorder import Recorder
+from nbdebug.recorder.rows import Row
+from nbdebug.run.errors import nearest
+from nbdebug.run.run import Run
+from nbdebug.run.selection import Watch
+
+_MOST_FINAL_ARRAYS = 5_000
+_UNREAD = {"mapped": "memory-mapped arrays", "objects": "arrays of Python objects"}
+
+
+def final_rows(recorder: Recorder) -> list[Row]:
+    """The watched arrays that are alive and unwritten, with copies if their norms are unchanged."""
+    storage, retention = recorder.core.storage, recorder.retention
+    alive = [
+        (value, row)
+        for value, row in storage.arrays()
+        if row.form.treatment.names and storage.operand(value) is row
+    ]
+    alive = sorted(alive, key=lambda pair: -pair[1].id)[:_MOST_FINAL_ARRAYS]
+    for value, row in alive:
+        is_wanted = row.copy is None and row.norm >= 0 and row.form.treatment.keeps_value
+        if is_wanted and row.form.copy_bytes <= retention.largest_copy:
+            array = describe(value).array
+            if array is not None and measured(value) == (row.health, row.norm):
+                row.copy = retention.copy(array, row.where.step)
+    return [row for _, row in alive]
+
+
+def note_unread(recorder: Recorder) -> None:
+    for each in recorder.core.specialisations.values():
+        for form in each.outputs:
+            if what := _UNREAD.get(form.treatment.missing):
+                recorder.note_unchecked(what, "they are not read", each.log.node.span, each.count)
+
+
+def notes_for(run: Run, recorder: Recorder) -> list[str]:
+    control = recorder.control
+    options, selection, notes = control.options, control.selection, [*control.notes]
+    if not run.execution_count:
+        notes += [] if options.no_debug else ["No array operation ran."]
+    elif control.counts_steps and not control.arrived:
+        most = max((loop.passes for loop in run.loops if loop.executions), default=0)
+        notes.append(
+            f"-t {options.times} watched nothing: "
+            + (f"the longest loop made {most:,} steps." if most else "no op ran in a loop.")
+        )
+    elif control.watching:
+        watches = selection.allowing or [selection.flags]
+        notes += [_unmatched(w, run, options.flags) for w in watches if w not in selection.matched]
+        if control.filter and not run.stop and not run.failure and selection.matched:
+            notes.append(f"No tensor passed {options.till_filter_pass}.")
+    return notes + recorder.more_notes()
+
+
+def _unmatched(watch: Watch, run: Run, flags: Watch) -> str:
+    ran = [node for node in run.nodes.values() if node.totals.count]
+    choices = {
+        "node_name": [*(node.name for node in ran), *run.aliases],
+        "op_type": [node.op_type for node in ran],
+        "dtype": [out.dtype for node in ran for s in node.signatures for out in s.outputs],
+    }
+    given = {
+        f"{name.replace('_', ' ')} {pattern!r}": nearest(pattern.strip("^$.*"), choices[name])
+        for rule in (flags, watch)
+        for name in choices
+        if (pattern := getattr(rule, name))
+    }
+    if not given:
+        return "No tensor was watched."
+    near = ", ".join(dict.fromkeys(choice for found in given.values() for choice in found))
+    hint = f" Nearest: {near}." if near else ""
+    return f"No tensor matched {' and '.join(given)} (regexes match from the start).{hint}"

@@ -1,0 +1,26 @@
+"""The core's constants. They are plain numbers, so that compiled code has them built in."""
+
+# How an execution's outputs came about.
+COMPUTED = 0
+FOUND = 1  # it was there already: a feed, a constant or a variable
+ALLOCATED = 2  # and not yet written, as by np.empty
+IN_PLACE = 3  # an existing array was overwritten
+STORED = 4  # it is the part of a target that was overwritten
+
+# A form's traits. A row's `reads` has those of all its operands.
+HAS_NAN = 1
+HAS_INF = 2
+BAD = 3
+UNINITIALIZED = 4
+STALE_VIEW = 8  # a view that an op made, whose memory has been written since
+STALE_BAD = 16
+TENSOR = 32  # a library's value
+NUMBER = 64  # a Python float that was computed from tensors
+INTEGRAL = 128
+LASTING = 224  # those three, which neither health nor a write changes
+BAD_LITERAL = 256  # a NaN or an infinity that no recorded op gave
+
+# Why a row is kept.
+SAMPLED = 1
+WATCHED = 2
+PINNED = 4

@@ -1,0 +1,154 @@
+"""Passes over all the rows of a segment. They are compiled, since there may be 100,000."""
+
+from __future__ import annotations
+
+from operator import attrgetter
+from typing import Any
+
+from nbdebug.recorder import rows
+from nbdebug.recorder.rows import (
+    Form,
+    Group,
+    LoopLog,
+    NodeLog,
+    Row,
+    Specialisation,
+    Stale,
+    Treatment,
+)
+
+
+def find(executions: list[Row], execution_id: int) -> Row | None:
+    row: Row
+    low: int = 0
+    high: int = len(executions)
+    while low < high:
+        middle = (low + high) // 2
+        row = executions[middle]
+        if row.id == execution_id:
+            return row
+        if row.id < execution_id:
+            low = middle + 1
+        else:
+            high = middle
+    return None
+
+
+def mentioned(executions: list[Row], others: list[Row]) -> list[Row]:
+    """The executions' outputs and operands, and the others, once each and in order."""
+    row: Row
+    output: Row | None
+    found: list[Row] = []
+    for row in executions:
+        output = row if rows.has_output(row) else None
+        while output is not None:
+            _list(output, found)
+            output = output.sibling
+    count = len(found)
+    for row in executions:
+        if row.arity > 0:
+            _list(row.first, found)
+        if row.arity > 1:
+            _list(row.second, found)
+        if row.arity > 2:
+            for argument in rows.arguments_of(row):
+                _list(argument, found)
+    for row in others:
+        _list(row, found)
+    for row in found:
+        row.is_listed = False
+    extra = sorted(found[count:], key=attrgetter("id", "form.treatment.slot"))
+    return _merged(found[:count], extra)
+
+
+def _list(argument: Any, found: list[Row]) -> None:
+    if type(argument) is Row:
+        row: Row = argument
+        if not row.is_listed:
+            row.is_listed = True
+            found.append(row)
+    elif type(argument) is Stale:
+        stale: Stale = argument
+        _list(stale.row, found)
+        _list(stale.write, found)
+    elif type(argument) is Group:
+        for item in argument.items:
+            _list(item, found)
+
+
+def _merged(first: list[Row], second: list[Row]) -> list[Row]:
+    row: Row
+    other: Row
+    merged: list[Row] = []
+    at: int = 0
+    for row in first:
+        while at < len(second):
+            other = second[at]
+            if other.id >= row.id:
+                break
+            merged.append(other)
+            at += 1
+        merged.append(row)
+    return merged + second[at:]
+
+
+def by_node(listed: list[Row]) -> dict[str, list[Row]]:
+    row: Row
+    grouped: dict[NodeLog, list[Row]] = {}
+    for row in listed:
+        group: list[Row] | None = grouped.get(row.log)
+        if group is None:
+            group = grouped[row.log] = []
+        group.append(row)
+    return {log.node.name: grouped[log] for log in grouped}
+
+
+def in_step(listed: list[Row], loop: LoopLog | None, number: int) -> list[Row]:
+    """With no loop, the rows outside all loops."""
+    row: Row
+    found = []
+    for row in listed:
+        if row.where.step.number == number and (loop is None or row.where.step.log is loop):
+            found.append(row)
+    return found
+
+
+def copied_bytes(listed: list[Row]) -> int:
+    row: Row
+    total: int = 0
+    for row in listed:
+        if row.copy is not None and row.form.treatment.keeps_value:
+            total += row.form.copy_bytes
+    return total
+
+
+def by_log(
+    specialisations: dict[int, Specialisation], other_edges: dict[tuple[NodeLog, Treatment], None]
+) -> tuple[dict[NodeLog, list[Specialisation]], dict[NodeLog, tuple[str, ...]]]:
+    """Each node's specialisations, and the names of the outputs that it has read."""
+    each: Specialisation
+    form: Form
+    grouped: dict[NodeLog, list[Specialisation]] = {}
+    edges: dict[NodeLog, dict[Treatment, None]] = {}
+    for each in specialisations.values():
+        if each.log not in grouped:
+            grouped[each.log], edges[each.log] = [], {}
+        grouped[each.log].append(each)
+        read: dict[Treatment, None] = edges[each.log]
+        for form in each.inputs:
+            read[form.treatment] = None
+            if form.writer is not None:
+                read[form.writer] = None
+    for log, treatment in other_edges:
+        edges[log][treatment] = None
+    inputs = {}
+    for log, read in edges.items():
+        inputs[log] = tuple({f"{maker.log.node.name}:{maker.slot}": None for maker in read})
+    return grouped, inputs
+
+
+def unlink(executions: list[Row]) -> None:
+    """Freeing a long chain of rows from its last would overflow the stack."""
+    row: Row
+    for row in executions:
+        rows.drop_arguments(row)

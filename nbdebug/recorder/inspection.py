@@ -1,0 +1,170 @@
+"""Showing an execution to the live checks, and keeping the evidence for what they observe."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nbdebug.arrays.adapter import describe
+from nbdebug.checks.registry import Check, LiveTensor, Observation, all_checks, tensors_in
+from nbdebug.recorder import codes, rows
+from nbdebug.recorder.retention import Retention
+from nbdebug.recorder.rows import Group, NodeLog, Row, Stale
+from nbdebug.recorder.storage import Storage
+from nbdebug.run.model import Array, Node
+
+_HISTORIES_KEPT = 4
+
+
+@dataclass(slots=True, eq=False)
+class LiveEvent:
+    kind: str
+    row: Row
+    operands: tuple[Array | None, ...]
+    details: dict[str, Any]
+    variables: dict[str, float]
+
+
+class _Tensor(LiveTensor):
+    def __init__(self, op: Execution, operand: Row | Stale) -> None:
+        self._op, self.row = op, rows.row_of(operand)
+        row = self.row
+        self.node, self.slot = row.log.node, row.form.treatment.slot
+        self.layout, self.health = operand.form.layout(), row.health
+        self.norm = None if row.norm < 0 else row.norm
+        self.snapshot = rows.value_of(row)
+        self.writer = _Tensor(op, operand.write) if isinstance(operand, Stale) else None
+        self.is_uninitialized = bool(row.form.traits & codes.UNINITIALIZED)
+        self.is_from_this_pass = row.where is op.where
+
+    def now(self) -> Array | None:
+        return _readable(self._op.storage.current_value(self.row))
+
+    def before(self) -> Array | None:
+        live = self.now()
+        if live is not None and not any(np.may_share_memory(live, w) for w in self._op.written):
+            return live
+        return None if self.writer else self.snapshot
+
+
+class Execution:
+    """The `LiveOp` for a row that is being recorded. Close it, since it holds live arrays."""
+
+    def __init__(self, inspector: Inspector, row: Row, target: Any) -> None:
+        self._inspector, self.storage, self.where = inspector, inspector.storage, row.where
+        self.node, self.index = row.log.node, row.log.count - 1
+        outputs = rows.outputs_of(row)
+        self.arguments = list(map(self._argument, rows.arguments_of(row)))
+        self.operands = list(tensors_in(self.arguments))
+        self.outputs: list[LiveTensor] = [_Tensor(self, output) for output in outputs]
+        is_plain = len(outputs) == 1 and not row.form.traits & codes.UNINITIALIZED
+        self.result = _readable(row.live) if is_plain else None
+        read = {rows.row_of(each).address for each in rows.operands_in(rows.arguments_of(row))}
+        # A graph's kernels hand arrays on, but never write to them.
+        reused = [] if row.log.output_dtypes else [o.live for o in outputs if o.address in read]
+        arrays = map(_readable, reused if target is None else [target])
+        self.written = [array for array in arrays if array is not None and array.shape]
+
+    def __enter__(self) -> Execution:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.result, self.written, self.arguments, self.operands, self.outputs = (
+            None,
+            [],
+            [],
+            [],
+            [],
+        )
+
+    def _argument(self, argument: Any) -> Any:
+        if type(argument) is Group:
+            return argument.kind(map(self._argument, argument.items))
+        return _Tensor(self, argument) if type(argument) in (Row, Stale) else argument
+
+    def value(self, argument: Any) -> Any:
+        if isinstance(argument, LiveTensor):
+            is_current = argument.writer is None and argument.snapshot is not None
+            return argument.snapshot if is_current else argument.before()
+        is_group = type(argument) is tuple or type(argument) is list
+        return type(argument)(map(self.value, argument)) if is_group else argument
+
+    def is_marker(self, number: Any) -> bool:
+        return type(number) is not float or id(number) in self._inspector.markers
+
+    def skip(self, reason: str) -> None:
+        self._inspector.on_skip(self.node, reason)
+
+
+class Inspector:
+    def __init__(
+        self, storage: Storage, retention: Retention, on_skip: Callable[[Node, str], None]
+    ) -> None:
+        self.events: list[LiveEvent] = []
+        self.markers: dict[int, float] = {}  # by id: the NaNs and infinities that were spelt out
+        self.call_numbers: Callable[[], dict[str, float]] = dict  # of the call that is running
+        self.storage, self._retention, self.on_skip = storage, retention, on_skip
+        self._checks: dict[tuple[NodeLog, type[Check]], Check] = {}
+        self._histories_left = _HISTORIES_KEPT
+
+    def screens_for(self, node: Node, dtype: str) -> int:
+        found = 0
+        for kind in all_checks():
+            found |= kind.screen(node, dtype)
+        return found
+
+    def inspect(self, row: Row, tripped: int, target: Any) -> None:
+        log, finished, unfinished = row.log, 0, 0
+        with Execution(self, row, target) as op:
+            for kind in all_checks():
+                screen = kind.screen(log.node, row.form.treatment.dtype)
+                check = self._checks.get((log, kind))
+                if screen & tripped and not (check and check.is_done):
+                    check = self._checks[log, kind] = check or kind()
+                    for observation in check.inspect(op):
+                        self.add(observation, row, op)
+                if check and check.is_done:
+                    finished |= screen
+                else:
+                    unfinished |= screen
+        log.muted |= finished & ~unfinished
+
+    def add(self, observation: Observation, row: Row, op: Execution) -> LiveEvent:
+        retention, evidence = self._retention, observation.evidence
+        event = LiveEvent(observation.kind, row, (), dict(observation.details), {})
+        retention.pin(row)
+        if evidence != "execution":
+            retention.pin_causes(row)
+        if evidence in ("operands", "history"):
+            event.operands = tuple(self._kept(operand, row) for operand in op.operands)
+            event.variables = self.call_numbers()
+        if evidence == "history" and self._histories_left:
+            self._histories_left -= 1
+            retention.pin_window()
+            retention.keep_rest_of_step(row.where)
+        self.events.append(event)
+        return event
+
+    def _kept(self, operand: LiveTensor, row: Row) -> Array | None:
+        value, known = operand.before(), operand.snapshot
+        if value is None or value is known:
+            return value
+        if known is not None and known.nbytes > 1 << 16 and _same_bits(known, value):
+            # The snapshot may be thinned out later, so this reference is charged for itself.
+            return known if self._retention.reserve(known.nbytes, row.where.step) else None
+        return self._retention.copy(value, row.where.step)
+
+
+def _readable(value: Any) -> Array | None:
+    seen = None if value is None else describe(value)
+    return None if seen is None or seen.missing or seen.mask is not None else seen.array
+
+
+def _same_bits(first: Array, second: Array) -> bool:
+    if (first.shape, first.dtype) != (second.shape, second.dtype) or first.itemsize not in (4, 8):
+        return False
+    bits = f"u{first.itemsize}"
+    return bool((first.view(bits) == second.view(bits)).all())

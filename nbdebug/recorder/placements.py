@@ -1,0 +1,81 @@
+"""What replaying a step needs beyond its executions: how its arrays lay in memory.
+
+Snapshots are compact copies, but the bits of a sum depend on strides, and writes reach views.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbdebug.arrays import natures
+from nbdebug.arrays.adapter import describe
+from nbdebug.recorder.retention import MOST_ROWS, Retention
+from nbdebug.recorder.rows import Pass, Row
+from nbdebug.recorder.storage import Storage
+from nbdebug.run.model import Array
+from nbdebug.run.values import address_of
+
+
+class Place(NamedTuple):
+    row: Row
+    memory: int
+    extent: int
+    offset: int
+    strides: tuple[int, ...]
+
+
+class Placements:
+    def __init__(self, storage: Storage, retention: Retention) -> None:
+        self.found: list[Place] = []  # of feeds, and views that no op made
+        self.alive: list[Place] = []  # of all arrays at the checkpoint
+        self.contents: dict[int, Array] = {}  # each memory's bytes at the checkpoint
+        self.checkpoint_id = 0
+        self._storage, self._retention = storage, retention
+        self._numbers: dict[tuple[int, int], int] = {}
+
+    def note_found(self, row: Row, value: Any) -> None:
+        if len(self.found) < MOST_ROWS and (placed := self._place(row, value)):
+            self.found.append(placed[0])
+
+    def checkpoint(self, where: Pass, next_id: int) -> None:
+        """Copy the live arrays' memory, smallest first, as a watched step begins."""
+        retention = self._retention
+        retention.used -= sum(content.nbytes for content in self.contents.values())
+        self.alive, self.contents, self.checkpoint_id = [], {}, next_id
+        found = [self._place(row, value) for value, row in self._storage.everything()]
+        allowance = retention.budget // 3
+        for place, owner in sorted(filter(None, found), key=lambda pair: pair[0].extent):
+            if place.memory not in self.contents:
+                if place.extent > allowance or not retention.reserve(place.extent, where.step):
+                    break
+                allowance -= place.extent
+                self.contents[place.memory] = owner.flatten("K").view(np.uint8)
+            self.alive.append(place)
+
+    def close(self) -> None:
+        self.found, self.alive, self.contents = [], [], {}
+
+    def _place(self, row: Row, value: Any) -> tuple[Place, Array] | None:
+        array, key = describe(value).array, (row.id, row.address)
+        if array is None or array.dtype.kind not in "biufc":
+            return None
+        owner: Array | None = array
+        if row.form.treatment.nature == natures.ARRAY:
+            entry = self._storage.entry(self._storage.owner(value))
+            owner = None if entry is None else describe(entry.watch()).array
+            key = key if entry is None else (entry.born, entry.address)
+        if owner is None or not _is_dense(owner):
+            return None
+        memory = self._numbers.setdefault(key, len(self._numbers))
+        offset = 0 if array is owner else address_of(array) - address_of(owner)
+        return Place(row, memory, owner.nbytes, offset, array.strides), owner
+
+
+def _is_dense(array: Array) -> bool:
+    """Whether an array's elements fill one block, in whatever order of its axes."""
+    if array.flags.c_contiguous:
+        return not array.dtype.hasobject
+    order = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
+    return bool(array.transpose(order).flags.c_contiguous) and not array.dtype.hasobject

@@ -1,0 +1,322 @@
+"""A segment is what one recording kept. The objects of its Run are made when they are looked at."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+from nbdebug import ops
+from nbdebug.recorder import codes, indexing, rows
+from nbdebug.recorder.closing import final_rows, note_unread, notes_for
+from nbdebug.recorder.recorder import Recorder
+from nbdebug.recorder.rows import Form, Group, LoopLog, NodeLog, Pass, Row, Specialisation, Stale
+from nbdebug.run.collector import collector_paused
+from nbdebug.run.lazy import LazyList
+from nbdebug.run.model import (
+    Array,
+    Checkpoint,
+    Event,
+    Execution,
+    Loop,
+    LoopPass,
+    Node,
+    Peak,
+    Placement,
+    Rewritten,
+    Signature,
+    Stop,
+    Tensor,
+    Totals,
+    TrendPoint,
+)
+from nbdebug.run.run import Run
+from nbdebug.run.source import read_source
+
+_MOST_PASSES = 12  # recursion can nest loops without end; the outermost and innermost are named
+_MOST_PEAK_TENSORS = 1_000
+
+
+def run_of(recorder: Recorder, ended: int | None = None) -> Run:
+    """The Run of all that has been recorded. Unless it was stopped, the recording may go on."""
+    wall = (recorder.core.now() if ended is None else ended) - recorder.started
+    with recorder.core.lock, collector_paused():
+        run = Segment(recorder).run(recorder)
+    run.wall_nanos = wall
+    run.outside_nanos = max(wall - recorder.main_thread.spent, 0)
+    return run
+
+
+def finished_run(recorder: Recorder, ended: int | None = None) -> Run:
+    """End a recording, and give its Run."""
+    recorder.stop_recording()
+    note_unread(recorder)
+    run = run_of(recorder, ended)
+    recorder.release()
+    return run
+
+
+class Segment:
+    """It holds rows and nothing else of the recorder's, and is the `Index` of its Run."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._unlink: Callable[[list[Row]], None] | None = None  # once the rows are its own
+        self._started, self._control = recorder.started, recorder.control
+        self._first_watched_id = recorder.control.first_id
+        self._others = final_rows(recorder)  # those that the Run mentions apart from executions
+        self._rows = recorder.retention.executions()
+        self._nodes = _nodes(recorder)
+        self._loops = {log: replace(log.loop) for log in recorder.retention.loops}
+        self._tensors: dict[Row, Tensor] = {}
+        self._executions: dict[Row, Execution] = {}
+        self._passes: dict[Pass, tuple[LoopPass, ...]] = {recorder.core.outside: ()}
+
+    def __del__(self) -> None:
+        if self._unlink:
+            self._unlink(self._rows)
+
+    def run(self, recorder: Recorder) -> Run:
+        control, options = recorder.control, recorder.control.options
+        run = Run(
+            nodes={node.name: node for node in self._nodes.values()},
+            executions=LazyList(self._rows.copy, self._execution),
+            all_tensors=LazyList(self._mentioned, self._tensor),
+            aliases={name: (log.node.name, slot) for name, (log, slot) in recorder.aliases.items()},
+            variables={name: self._mention(row) for name, row in recorder.variables.items()},
+            loops=self._finished_loops(recorder),
+            events=[
+                Event(
+                    e.kind,
+                    self._execution(e.row),
+                    tuple(map(_frozen, e.operands)),
+                    e.details,
+                    e.variables,
+                )
+                for e in recorder.inspector.events
+            ],
+            unseen=list(recorder.unseen),
+            unchecked=recorder.all_unchecked(),
+            failure=recorder.failure,
+            session_call=recorder.session_call,
+            call_starts=recorder.call_starts.by_step(),
+            peak=self._peak(recorder),
+            mode="profile" if options.profile else "off" if options.no_debug else "debug",
+            selective=control.selection.narrows,
+            budget_bytes=recorder.retention.budget,
+        )
+        if halt := control.halt:
+            tensor = self._mention(halt.row) if halt.row else None
+            name = options.till_filter_pass if tensor else None
+            run.stop = Stop(name, tensor, self._passes_of(halt.where))
+        self._add_placements(run, recorder)
+        run.kept_bytes = indexing.copied_bytes(self._mentioned())
+        run.sources = _sources(run, recorder)
+        run.notes = notes_for(run, recorder)
+        if recorder.core.is_closed:
+            self._unlink, run.index = indexing.unlink, self
+        else:  # rows change while a recording goes on
+            run.executions, run.all_tensors = list(run.executions), list(run.all_tensors)
+        return run
+
+    def execution(self, execution_id: int) -> Execution | None:
+        row = indexing.find(self._rows, execution_id)
+        return None if row is None else self._execution(row)
+
+    def executions_of(self, node: Node) -> Sequence[Execution]:
+        return LazyList(lambda: self._rows_by_node.get(node.name, []), self._execution)
+
+    def tensors_by_node(self) -> dict[str, Sequence[Tensor]]:
+        grouped = indexing.by_node(self._mentioned())
+        return {name: LazyList(group.copy, self._tensor) for name, group in grouped.items()}
+
+    def tensors_in_step(self, loop: Loop | None, number: int | None) -> list[Tensor]:
+        log = next((log for log, known in self._loops.items() if known is loop), None)
+        found = indexing.in_step(self._mentioned(), log, -1 if number is None else number)
+        return list(map(self._tensor, found))
+
+    @cached_property
+    def _rows_by_node(self) -> dict[str, list[Row]]:
+        return indexing.by_node(self._rows)
+
+    def _mentioned(self) -> list[Row]:
+        if not hasattr(self, "_all_rows"):
+            self._all_rows = indexing.mentioned(self._rows, self._others)
+        return self._all_rows
+
+    def _mention(self, row: Row) -> Tensor:
+        self._others.append(row)
+        return self._tensor(row)
+
+    def _add_placements(self, run: Run, recorder: Recorder) -> None:
+        noted = recorder.placements
+        if noted.checkpoint_id:
+            later = [row for row in self._rows if row.id >= noted.checkpoint_id]
+            read = set(indexing.mentioned(later, []))
+            used = {place.memory for place in (*noted.alive, *noted.found) if place.row in read}
+            run.checkpoint = Checkpoint(
+                noted.checkpoint_id,
+                [Placement(self._mention(p.row), *p[1:]) for p in noted.alive if p.memory in used],
+                [(number, content) for number, content in noted.contents.items() if number in used],
+            )
+        found = noted.found
+
+        def placements() -> list[Placement]:
+            known = set(self._mentioned())
+            return [Placement(self._tensor(p.row), *p[1:]) for p in found if p.row in known]
+
+        run.placements = LazyList(placements, _same) if recorder.core.is_closed else placements()
+
+    def _passes_of(self, where: Pass) -> tuple[LoopPass, ...]:
+        chain = []
+        while where not in self._passes:
+            chain.append(where)
+            assert where.outer is not None
+            where = where.outer
+        passes = self._passes[where]
+        for level in reversed(chain):
+            if len(passes) == _MOST_PASSES:
+                passes = passes[:1] + passes[2:]
+            passes = self._passes[level] = (*passes, LoopPass(self._loops[level.log], level.number))
+        return passes
+
+    def _tensor(self, row: Row) -> Tensor:
+        if (tensor := self._tensors.get(row)) is not None:
+            return tensor
+        form, value = row.form, rows.value_of(row)
+        treatment, notes = form.treatment, row.notes or {}
+        missing = ""
+        if value is None:
+            missing = treatment.missing or notes.get("missing", "thinned")
+            if form.traits & codes.UNINITIALIZED:
+                missing = "uninitialized"
+            elif missing == "unwatched" and not self._control.checks:
+                missing = "profile"
+        else:
+            value.setflags(write=False)
+        tensor = self._tensors[row] = Tensor(
+            self._nodes[row.log],
+            treatment.slot,
+            row.index,
+            row.id,
+            form.layout(),
+            self._passes.get(row.where) or self._passes_of(row.where),
+            row.ended - self._started,
+            row.health,
+            None if row.norm < 0 else row.norm,
+            # Going on from a stop discards its dumps.
+            notes.get("debug_ops", treatment.names) if row.id >= self._first_watched_id else (),
+            value,
+            notes.get("debug_values", {}),
+            missing,
+            notes.get("stored_summary"),
+        )
+        return tensor
+
+    def _argument(self, argument: Any) -> Any:
+        kind = type(argument)
+        if kind is Row:
+            return self._tensor(argument)
+        if kind is Stale:
+            return Rewritten(self._tensor(argument.row), self._tensor(argument.write))
+        return argument.kind(map(self._argument, argument.items)) if kind is Group else argument
+
+    def _execution(self, row: Row) -> Execution:
+        if (execution := self._executions.get(row)) is None:
+            execution = self._executions[row] = Execution(
+                row.id,
+                self._nodes[row.log],
+                (row.notes or {}).get("execution_index", row.index),
+                tuple(map(self._argument, rows.arguments_of(row))),
+                tuple(map(self._tensor, rows.outputs_of(row))),
+                self._passes.get(row.where) or self._passes_of(row.where),
+                row.ended - row.nanos - self._started,
+                row.nanos,
+                row.allocated,
+                row.thread,
+                *(row.notes or {}).get("traced", ()),
+            )
+        return execution
+
+    def _finished_loops(self, recorder: Recorder) -> list[Loop]:
+        whole: dict[LoopLog, set[int]] = {log: set() for log in self._loops}
+        lacking: dict[LoopLog, set[int]] = {log: set() for log in self._loops}
+        for step in recorder.retention.steps:
+            log = step.log
+            # If a thinned loop ran several times, one number stands for kept and dropped passes.
+            if log in whole and step.is_whole and (log.begun <= log.passes or not log.is_thinned):
+                whole[log].add(step.number)
+                if step.lacks_values:
+                    lacking[log].add(step.number)
+        for log, loop in self._loops.items():
+            loop.passes, loop.executions = log.passes, log.executions
+            loop.recorded_steps = sorted(whole[log])
+            loop.kept_steps = sorted(whole[log] - lacking[log]) if self._control.watching else []
+        return [loop for log, loop in self._loops.items() if log.begun]
+
+    def _peak(self, recorder: Recorder) -> Peak:
+        storage = recorder.core.storage
+        alive = sorted(storage.alive_at_peak(), key=lambda pair: -pair[1])[:_MOST_PEAK_TENSORS]
+        tensors = [(self._mention(row), nbytes) for row, nbytes in alive]
+        return Peak(storage.peak_bytes, storage.peak_id if tensors else None, tensors)
+
+
+def _nodes(recorder: Recorder) -> dict[NodeLog, Node]:
+    """In order of first execution, and then those that never ran."""
+    core, tracer = recorder.core, recorder.tracer
+    specialisations, inputs = indexing.by_log(core.specialisations, core.unfiled_edges)
+    nodes = {}
+    for log in sorted(recorder.logs.values(), key=lambda log: log.first_id % (1 << 62)):
+        node = nodes[log] = log.node.copy()
+        if not ops.is_graph_node(node):
+            node.inputs = inputs.get(log, ())
+        traced = tracer.totals.get(log, ()) if tracer else ()
+        sums = log.count, log.nanos, log.allocated, log.output_bytes, log.steps, log.bad
+        node.totals = Totals(*sums, *traced)
+        node.signatures = LazyList(partial(_signatures, specialisations.get(log, ())), _same)
+        node.trend = LazyList(partial(_trend, log.trend), _same) if log.trend else []
+        if not core.is_closed:
+            node.signatures, node.trend = list(node.signatures), list(node.trend)
+    return nodes
+
+
+def _signatures(specialisations: Sequence[Specialisation]) -> list[Signature]:
+    """Those that differ only in where their operands came from are one."""
+    merged: dict[Any, Signature] = {}
+    for each in specialisations:
+        key = tuple(map(Form.layout, each.inputs)), tuple(map(Form.layout, each.outputs))
+        if (signature := merged.get(key)) is None:
+            signature = merged[key] = Signature(*key, tuple(map(_example, each.arguments)))
+        signature.count += each.count
+        signature.nanos += each.nanos
+    return list(merged.values())
+
+
+def _example(argument: Any) -> Any:
+    if type(argument) is tuple or type(argument) is list:
+        return type(argument)(map(_example, argument))
+    return argument.layout() if type(argument) is Form else argument
+
+
+def _trend(numbers: Sequence[float]) -> list[TrendPoint]:
+    points = zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True)
+    return [TrendPoint(int(at), None if step < 0 else int(step), norm) for at, step, norm in points]
+
+
+def _sources(run: Run, recorder: Recorder) -> dict[str, Any]:
+    files = {frame.file for node in run.nodes.values() for frame in node.stack}
+    files.update(loop.span.file for loop in run.loops if loop.span)
+    files.update(frame.file for frame in (run.failure.stack if run.failure else ()))
+    files.update(entry.file for entry in run.unchecked if entry.file)
+    found = {file: recorder.sources.get(file) or read_source(file) for file in sorted(files)}
+    return {file: source for file, source in found.items() if source}
+
+
+def _frozen(value: Array | None) -> Array | None:
+    if value is not None:
+        value.setflags(write=False)
+    return value
+
+
+def _same(item: Any) -> Any:
+    return item

@@ -1,0 +1,257 @@
+"""Which row each of the program's live values is, and how much memory they hold.
+
+Arrays are known by weak reference only: one more strong reference would stop NumPy reusing a
+large temporary, and that changes the layout and the bits of results.
+"""
+
+from __future__ import annotations
+
+import weakref
+from math import inf
+from typing import Any
+
+from nbdebug.arrays import kernels, natures
+from nbdebug.arrays.adapter import adapter_for
+from nbdebug.recorder import codes
+from nbdebug.recorder.rows import Form, Row, Stale
+
+MOST_VALUES = 100_000  # of each nature; past this the oldest are forgotten, and come back as feeds
+_FEWEST_SWEPT = 2_048
+
+
+class Watch(weakref.ref):  # type: ignore[type-arg]
+    __slots__ = ("entry",)
+    entry: Any
+
+
+_WATCH: Any = Watch
+
+
+class Buffer:
+    """Memory that several arrays share, or that was written in part."""
+
+    traits: int  # which of NaN and Inf it may have, and whether it began uninitialised
+    low: float
+    high: float
+    write: Row | None  # the latest
+
+
+class Entry:
+    watch: Any
+    address: int
+    row: Row
+    born: int
+    nbytes: int  # that it owns, if it was allocated during the recording
+    is_owner: bool
+    buffer: Buffer | None
+
+
+class Storage:
+    entries: dict[int, Entry]
+    dead: list[Any]
+    on_death: Any
+    scalars: dict[int, Row]  # they take no weak reference, so each row holds its own
+    sweep_scalars_at: int
+    live_bytes: int
+    peak_bytes: int
+    peak_id: int
+    freed_since_peak: list[Entry]
+
+    def __init__(self) -> None:
+        self.entries, self.dead, self.scalars, self.freed_since_peak = {}, [], {}, []
+        # A Python callback could swallow a KeyboardInterrupt; list.append cannot.
+        self.on_death = self.dead.append
+        self.sweep_scalars_at = _FEWEST_SWEPT
+        self.live_bytes = self.peak_bytes = 0
+        self.peak_id = -1
+
+    def entry(self, array: Any) -> Entry | None:
+        entry: Entry | None = self.entries.get(kernels.address(array))
+        return entry if entry is not None and entry.watch() is array else None
+
+    def operand(self, array: Any) -> Any:
+        """What an op that reads this array now has as its input: a Row, a Stale or None."""
+        entry: Entry | None = self.entries.get(kernels.address(array))
+        if entry is None or entry.watch() is not array or entry.row.address != entry.address:
+            return None
+        row, buffer = entry.row, entry.buffer
+        if buffer is None or buffer.write is None or buffer.write.id <= row.id:
+            return row
+        return stale(row, buffer.write, buffer.traits & codes.BAD, buffer.low, buffer.high)
+
+    def scalar(self, value: Any) -> Row | None:
+        return self.scalars.get(kernels.address(value))
+
+    def current_value(self, row: Row) -> Any:
+        """The program's own array or scalar for a row, if it is still alive."""
+        if row.form.treatment.nature != natures.ARRAY:
+            return row.copy
+        entry: Entry | None = self.entries.get(row.address)
+        # A younger entry is that of another array at the same address.
+        return entry.watch() if entry is not None and entry.born <= row.id else None
+
+    def add_scalar(self, row: Row) -> None:
+        if len(self.scalars) >= self.sweep_scalars_at:
+            self._sweep_scalars()
+        self.scalars[row.address] = row
+
+    def _sweep_scalars(self) -> None:
+        row: Row
+        alive = []
+        for row in list(self.scalars.values()):
+            value = row.copy
+            if kernels.is_shared(value):
+                alive.append(row)
+        self.scalars = {}
+        for row in alive[-MOST_VALUES:]:
+            self.scalars[row.address] = row
+        self.sweep_scalars_at = 2 * len(self.scalars) + _FEWEST_SWEPT
+
+    def owner(self, array: Any) -> Any:
+        owner = kernels.owner_of(array) if kernels.nature(array) == natures.ARRAY else None
+        if owner is None:
+            adapter: Any = adapter_for(type(array))
+            return adapter.owner(array)
+        return owner
+
+    def viewed_buffer(self, array: Any) -> Buffer | None:
+        """The known memory that an array is a new view of."""
+        owner = self.owner(array)
+        entry = None if owner is array else self.entry(owner)
+        return None if entry is None or self.entry(array) is not None else self.buffer(entry)
+
+    def adopt(self, array: Any, row: Row, is_new: bool) -> int:
+        """Know an array as this row from now on. Returns the bytes that it newly took."""
+        entry = self.entry(array)
+        if entry is not None:
+            entry.row = row
+            return 0
+        owner = self.owner(array)
+        if owner is array:
+            return self.add(array, row, _allocated_bytes(array, row) if is_new else 0, True).nbytes
+        nbytes: int = 0
+        entry = self.entry(owner)
+        if entry is None:
+            # A view of an array that the op made, unless something else holds that array too.
+            if is_new and not kernels.is_shared(owner):
+                nbytes = _allocated_bytes(owner, row)
+            entry = self.add(owner, row, nbytes, True)
+            if _allocated_bytes(owner, row) != row.form.nbytes:  # the rest of it went unseen
+                buffer = self.buffer(entry)
+                buffer.low, buffer.high = -inf, inf
+        self.add(array, row, 0, False).buffer = self.buffer(entry)
+        return nbytes
+
+    def add(self, array: Any, row: Row, nbytes: int, is_owner: bool) -> Entry:
+        entry = Entry()
+        entry.watch = watch = _WATCH(array, self.on_death)
+        watch.entry = entry
+        entry.address, entry.row, entry.born = kernels.address(array), row, row.id
+        entry.nbytes, entry.is_owner, entry.buffer = nbytes, is_owner, None
+        self.entries[entry.address] = entry
+        self.live_bytes += nbytes
+        # Operands that died with this op are swept later, so they count towards its peak.
+        if self.live_bytes > self.peak_bytes:
+            self.peak_bytes, self.peak_id = self.live_bytes, max(row.id, self.peak_id)
+            del self.freed_since_peak[:]
+        return entry
+
+    def buffer(self, entry: Entry) -> Buffer:
+        buffer = entry.buffer
+        if buffer is None:
+            entry.buffer = buffer = Buffer()
+            buffer.traits = entry.row.form.traits & (codes.BAD | codes.UNINITIALIZED)
+            buffer.low, buffer.high, buffer.write = entry.row.low, entry.row.high, None
+        return buffer
+
+    def note_write(self, target: Any, write: Row, is_whole: bool) -> None:
+        """Make a write to all or part of `target` an input of later readers of its memory."""
+        entry = self.entry(target)
+        if entry is None:
+            entry = self.entry(self.owner(target))
+            is_whole = False
+        if entry is None or (is_whole and entry.buffer is None):
+            return
+        buffer = self.buffer(entry)
+        buffer.write = write
+        if is_whole and entry.is_owner:
+            buffer.traits, buffer.low, buffer.high = 0, inf, -inf
+        buffer.traits |= write.form.traits & codes.BAD
+        buffer.low, buffer.high = min(buffer.low, write.low), max(buffer.high, write.high)
+
+    def forget(self, array: Any) -> None:
+        """Drop the weak reference, which `resize` objects to."""
+        entry = self.entry(array)
+        if entry is not None:
+            self.live_bytes -= entry.nbytes
+            self._remove(entry)
+
+    def sweep(self) -> None:
+        while self.dead:
+            entry: Entry = self.dead.pop().entry
+            self._remove(entry)
+            if entry.nbytes:
+                self.live_bytes -= entry.nbytes
+                if entry.born <= self.peak_id:
+                    self.freed_since_peak.append(entry)
+        if len(self.entries) > MOST_VALUES:
+            # Their deaths will go unseen, so their bytes stay counted.
+            for entry in list(self.entries.values())[: MOST_VALUES // 2]:
+                self._remove(entry)
+
+    def _remove(self, entry: Entry) -> None:
+        entry.watch = _nothing  # an entry and its watch refer to each other
+        address: Any = entry.address
+        if self.entries.get(address) is entry:
+            del self.entries[address]
+
+    def everything(self) -> list[tuple[Any, Row]]:
+        """Every known array and scalar, whether or not it has been written since."""
+        self._sweep_scalars()
+        return [(row.copy, row) for row in self.scalars.values()] + self.arrays()
+
+    def arrays(self) -> list[tuple[Any, Row]]:
+        entry: Entry
+        found = []
+        for entry in list(self.entries.values()):
+            array = entry.watch()
+            if array is not None and entry.row.address == entry.address:
+                found.append((array, entry.row))
+        return found
+
+    def alive_at_peak(self) -> list[tuple[Row, int]]:
+        entry: Entry
+        self.sweep()
+        found = []
+        for entry in [*self.freed_since_peak, *self.entries.values()]:
+            if entry.nbytes and entry.born <= self.peak_id:
+                found.append((entry.row, entry.nbytes))
+        return found
+
+    def close(self) -> None:
+        self.sweep()
+        for entry in list(self.entries.values()):
+            self._remove(entry)
+        self.scalars, self.freed_since_peak = {}, []
+
+
+def stale(row: Row, write: Row, health: int, low: float, high: float) -> Stale:
+    traits: int = health | codes.STALE_BAD if health else 0
+    form: Form = row.form
+    if row.log.is_view:
+        traits |= codes.STALE_VIEW
+    operand = Stale()
+    operand.form = form.varied(traits, write.form.treatment)
+    operand.row, operand.write = row, write
+    operand.norm, operand.low, operand.high = -1.0, low, high
+    return operand
+
+
+def _allocated_bytes(owner: Any, row: Row) -> int:
+    if kernels.nature(owner) == natures.ARRAY and kernels.owner_of(owner) is owner:
+        return row.form.nbytes if kernels.address(owner) == row.address else int(owner.nbytes)
+    adapter: Any = adapter_for(type(owner))
+    return int(adapter.allocated_bytes(owner))
+
+
+_nothing: Any = type(None)  # called like a dead weak reference

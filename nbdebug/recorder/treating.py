@@ -1,0 +1,93 @@
+"""Deciding what is done with a node's outputs, and applying the debug ops that watch them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from nbdebug.arrays import natures
+from nbdebug.arrays.adapter import Seen, adapter_for, name_of
+from nbdebug.arrays.numpy import is_usual
+from nbdebug.checks import screens
+from nbdebug.recorder import codes, rows
+from nbdebug.recorder.control import Control
+from nbdebug.recorder.rows import NodeLog, Row, Treatment
+from nbdebug.run.debug_ops import DebugOp
+from nbdebug.run.names import IDENTITY
+from nbdebug.run.summary import summarize
+from nbdebug.run.values import dtype_name
+
+_VALUE_ONLY = (IDENTITY,)
+_TRAITS = {
+    **dict.fromkeys((natures.ARRAY, natures.SCALAR, natures.TRUTH), codes.TENSOR),
+    natures.FLOAT: codes.NUMBER,
+}
+# The screens work in doubles, which round the largest integers, so these leave a margin.
+_LIMITS = {
+    f"{sign}int{bits}": (limits.min * margin, limits.max * margin)
+    for sign in ("", "u")
+    for bits, margin in ((8, 1.0), (16, 1.0), (32, 1.0), (64, 0.999))
+    for limits in [np.iinfo(f"{sign}int{bits}")]
+}
+
+
+def treatment_for(
+    log: NodeLog,
+    slot: int,
+    value: Any,
+    seen: Seen | None,
+    nature: int,
+    control: Control,
+    own_ops: tuple[DebugOp, ...],
+) -> Treatment:
+    """`seen` is None for a value that the kernels handle. `own_ops` are a graph call's watches."""
+    treatment = Treatment()
+    treatment.log, treatment.slot, treatment.nature = log, slot, nature
+    if seen is None:
+        treatment.adapter, treatment.raw_dtype = None, np.asarray(value).dtype
+        dtype, missing = dtype_name(treatment.raw_dtype), ""
+    else:
+        treatment.adapter, treatment.raw_dtype = adapter_for(type(value)), None
+        dtype, missing = seen.layout.dtype, seen.missing
+    treatment.traits = _TRAITS.get(nature, 0) | (
+        codes.INTEGRAL if dtype in _LIMITS or dtype == "bool" else 0
+    )
+    treatment.least, treatment.most = _LIMITS.get(dtype, (0.0, 0.0))
+    if log.output_dtypes:  # its strings are bytes objects, which a copy may hold
+        dtype, missing = log.output_dtypes[slot], "" if missing == "objects" else missing
+    elif not is_usual(value):
+        log.node.attributes["value_type"] = name_of(type(value))
+    treatment.dtype = dtype
+    treatment.debug_ops = debug_ops = control.debug_ops(log, dtype) + own_ops
+    treatment.names = names = tuple({op.name: None for op in debug_ops})
+    unwatched = "" if IDENTITY in names else "other_op" if names else "unwatched"
+    treatment.missing = missing or unwatched
+    treatment.keeps_value = not treatment.missing
+    treatment.is_selected = bool(names) and control.selection.narrows
+    treatment.screens = 0
+    has_more_to_do = names != _VALUE_ONLY or (seen is not None and seen.mask is not None)
+    if names and (has_more_to_do or (control.filter and not control.health_field)):
+        treatment.screens = screens.WATCHED
+    elif names and control.filter:
+        treatment.screens = screens.BAD_RESULT | screens.UNCOPIED
+    return treatment
+
+
+def apply_debug_ops(row: Row, seen: Seen) -> None:
+    """Note what each debug op but DebugIdentity gives, and the summary of a masked array."""
+    treatment, dumps = row.form.treatment, {}
+    if seen.mask is not None and seen.array is not None and treatment.keeps_value:
+        rows.note(row, "stored_summary", summarize(seen.elements))
+    if treatment.names in ((), _VALUE_ONLY):
+        return
+    for name, op in {op.name: op for op in treatment.debug_ops}.items():
+        if name != IDENTITY and (seen.array is not None or seen.missing == "uninitialized"):
+            dump = op.apply(
+                None if seen.array is None else seen.elements,
+                seen.layout._replace(dtype=treatment.dtype),
+            )
+            if dump is not None:
+                dumps[name] = dump
+    rows.note(row, "debug_values", dumps)
+    rows.note(row, "debug_ops", tuple(n for n in treatment.names if n == IDENTITY or n in dumps))

@@ -1,0 +1,267 @@
+"""Taps on an op's operands: where each came from, and what must stay alive until it returns."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from nbdebug.arrays import kernels, natures
+from nbdebug.arrays.adapter import class_member
+from nbdebug.arrays.numpy import ELISION_BYTES, FLAT
+from nbdebug.instrument import table
+from nbdebug.recorder import codes, rows
+from nbdebug.recorder.rows import Group, NodeLog, Operand, Row, Stale
+from nbdebug.run.model import Opaque
+from nbdebug.sources import frames
+from nbdebug.sources.frames import Activation, Callee, Function, Loop
+
+CONTAINER = Opaque("container")
+_CONTAINER: Any = CONTAINER
+_OPAQUE: Any = Opaque
+_FLAT: Any = FLAT
+_LONG_LIST: Any = Opaque("list")
+_LONG_TEXT: Any = Opaque("str")
+_ELISION_BYTES: int = ELISION_BYTES
+_MOST_ITEMS: int = 32
+_MOST_SCALARS: int = 256
+_MOST_ARRAYS: int = 4_096
+_MOST_BAD_ITEMS: int = 8
+_LONGEST_TEXT: int = 200
+
+
+class OperandTap:
+    info: Any
+    function: Function
+    loop: Loop | None
+    frames_up: int
+    slot: int
+    callee_slot: int
+    is_last: bool
+    is_alone: bool  # an operator's other operand is a literal, so a plain value makes no op
+    is_subject: bool  # `a` in `a[i]` or `a.x`
+    is_evidence: bool  # held only so that a finding can show its value
+    is_argument: bool
+    is_stored_with: bool  # a store needs it to find what it wrote
+    is_key: bool
+    is_owner: bool
+    of_update: bool
+    may_write: bool
+
+    def __init__(self, info: table.Operand, function: Function, loop: Any) -> None:
+        site, use = info.site, info.use
+        self.info, self.function, self.loop, self.frames_up = info, function, loop, site.frames_up
+        self.slot, self.callee_slot, self.is_last = info.slot, site.first - 1, info.is_last
+        literals = [
+            slot for slot in range(site.first, site.last) if slot in site.gate.function.literals
+        ]
+        self.is_alone = site.kind == "op" and site.last - site.first - len(literals) == 2
+        self.is_subject = use in ("indexed", "target", "owner")
+        self.is_evidence, self.is_argument = use in ("temporary", "indexed"), use == "argument"
+        self.is_stored_with = use in ("target", "key", "owner")
+        self.is_key, self.is_owner = use == "key", use == "owner"
+        self.of_update, self.may_write = site.kind == "update", site.may_write
+
+    def __reduce__(self) -> Any:
+        return self.function.__reduce__()
+
+    def arg(self, value: Any, /) -> Any:
+        act: Activation | None = self.function.latest
+        try:
+            if self.function.latest.key != kernels.frame_key():
+                act = self.function.find(kernels.frame(), self.frames_up)
+            if act is not None:
+                self.take(act, value)
+        except Exception as error:
+            frames.absorb(error)
+        return value
+
+    def take(self, act: Activation, value: Any) -> None:
+        """Note a value that is not the new result of an op, and begin the op if it is the last."""
+        if type(value) is int and not (self.is_subject or self.is_key):
+            act.slots[self.slot] = value
+            if self.is_alone:
+                return
+        else:
+            self.put(act, value, self.describe(act, value, 0))
+        if self.is_last:
+            core = act.core
+            if core.storage.dead:
+                core.sweep()
+            act.started = core.now() - act.thread.spent
+
+    def put(self, act: Activation, value: Any, argument: Any) -> None:
+        """Fill the slot, and hold what the record will need if that cannot change the program."""
+        act.slots[self.slot] = argument
+        if self.is_stored_with:
+            act.hold(self.slot, self._needed_by_store(act, value))
+        elif (type(argument) is Row or type(argument) is Stale) and (
+            self.is_evidence or self.is_argument
+        ):
+            operand: Operand = argument
+            if operand.form.treatment.nature == natures.ARRAY:
+                self._hold_array(act, value, operand)
+
+    def _hold_array(self, act: Activation, value: Any, operand: Operand) -> None:
+        is_evidence: bool = act.core.checks
+        if type(operand) is Row:
+            row: Row = operand
+            is_evidence = is_evidence and row.copy is None
+        if self.is_evidence:
+            form = operand.form
+            if is_evidence and form.nbytes < _ELISION_BYTES and form.treatment.adapter is None:
+                act.hold(self.slot, value)
+            return
+        callee: Callee = act.slots[self.callee_slot]
+        if callee.is_quiet:
+            return
+        if callee.resizes:
+            act.core.storage.forget(value)
+        elif callee.may_write or self.may_write:
+            act.hold(self.slot, (value, act.context.hooks.fingerprint(act, value)))
+        elif callee.writes_first or is_evidence:
+            act.hold(self.slot, value)
+
+    def _needed_by_store(self, act: Activation, value: Any) -> Any:
+        """None for a target that must not be held: pandas counts references to one."""
+        if self.is_key:
+            return (value,)
+        kind = type(value)
+        if act.core.nature(value) == natures.ARRAY or kind is _FLAT:
+            return value
+        if not self.of_update:
+            return None
+        if self.is_owner or kind is dict or kind is list:
+            return value
+        base: Any = dict if issubclass(kind, dict) else list
+        is_plain = issubclass(kind, base) and class_member(kind, "__getitem__") is base.__getitem__
+        return value if is_plain else None
+
+    def describe(self, act: Activation, value: Any, depth: int) -> Any:
+        """A value as an argument of a row."""
+        nature: int = kernels.nature(value)
+        if nature == natures.UNSEEN:
+            nature = act.core.nature(value)
+        if nature == natures.ARRAY:
+            found = act.core.storage.operand(value)
+            return self.feed(act, value) if found is None else found
+        if nature == natures.SCALAR or nature == natures.FLOAT:
+            found = act.core.storage.scalar(value)
+            if found is None:
+                return value if nature == natures.FLOAT else self.feed(act, value)
+            return found
+        if nature == natures.PLAIN or nature == natures.TRUTH:
+            return value
+        if (
+            self.is_subject
+            and not depth
+            and (nature == natures.SEQUENCE or nature == natures.CONTAINER)
+        ):
+            return _CONTAINER
+        if nature == natures.SEQUENCE and depth < 3:
+            return self._describe_items(act, value, depth + 1)
+        if nature == natures.TEXT:
+            return value if len(value) <= _LONGEST_TEXT and not self.is_subject else _LONG_TEXT
+        if nature == natures.SLICE and _is_plain_slice(value):
+            return value
+        return act.context.hooks.describe_other(value, nature, self.info.span)
+
+    def _describe_items(self, act: Activation, sequence: Any, depth: int) -> Any:
+        callee: Callee = act.slots[self.callee_slot]
+        if callee.is_quiet:
+            return _LONG_LIST
+        kind: Any = tuple if issubclass(type(sequence), tuple) else list
+        if type(sequence) is not kind:  # none of a subclass's code may run
+            sequence = (
+                kind.__getitem__(sequence, slice(None)) if kind is tuple else list.copy(sequence)
+            )
+        size: int = len(sequence)
+        if size > _MOST_ITEMS and not self._is_worth_listing(act, sequence, size):
+            return self._abridged(act, sequence, depth) if callee.converts_lists else _LONG_LIST
+        items = []
+        is_plain: bool = kind is tuple
+        for item in sequence:
+            argument = item if type(item) is int else self.describe(act, item, depth)
+            is_plain = is_plain and argument is item and type(item) is not float
+            items.append(argument)
+        return sequence if is_plain else rows.new_group(kind, items)
+
+    def _is_worth_listing(self, act: Activation, sequence: Any, size: int) -> bool:
+        if act.core.nature(sequence[0]) == natures.ARRAY:
+            return size <= _MOST_ARRAYS
+        storage = act.core.storage
+        return size <= _MOST_SCALARS and (
+            storage.scalar(sequence[0]) is not None
+            or storage.scalar(sequence[size - 1]) is not None
+        )
+
+    def _abridged(self, act: Activation, sequence: Any, depth: int) -> Any:
+        """A long list as an Opaque, and then its first few bad items and its last."""
+        items = [_LONG_LIST]
+        self._add_bad_items(act, sequence, depth, items)
+        last = sequence[len(sequence) - 1]
+        if kernels.nature(last) == natures.ARRAY or act.core.storage.scalar(last) is not None:
+            items.append(self.describe(act, last, depth))
+        return rows.new_group(list, items) if len(items) > 1 else _LONG_LIST
+
+    def _add_bad_items(self, act: Activation, sequence: Any, depth: int, items: list[Any]) -> None:
+        for item in sequence:
+            nature: int = kernels.nature(item)
+            if nature == natures.SEQUENCE and depth < 3:
+                self._add_bad_items(act, item, depth + 1, items)
+            elif nature == natures.ARRAY:
+                operand: Operand | None = act.core.storage.operand(item)
+                if operand is not None and operand.form.traits & codes.BAD:
+                    items.append(operand)
+            elif nature == natures.FLOAT or nature == natures.SCALAR:
+                if not -_LARGEST <= abs(item) <= _LARGEST:
+                    items.append(self.describe(act, item, depth))
+            if len(items) > _MOST_BAD_ITEMS:
+                return
+
+    def feed(self, act: Activation, value: Any) -> Row:
+        """Record a tensor that no recorded op gave: from outside, or a view made by iterating."""
+        core, context, storage = act.core, act.context, act.core.storage
+        row, started = rows.new_row(), core.now()
+        owner = storage.owner(value) if core.nature(value) == natures.ARRAY else value
+        entry = None if owner is value else storage.entry(owner)
+        if entry is not None:
+            rows.add_argument(row, storage.operand(owner) or entry.row)
+        key = kernels.mix(kernels.address(self), kernels.address(act.scope) + row.arity)
+        log: NodeLog | None = context.feeds.get(key)
+        if log is None:
+            log = context.feeds[key] = context.hooks.feed_for(act.scope, self.info, row.arity > 0)
+        if core.injects:
+            context.hooks.refuse_injection(log)
+        row.log, row.where, row.thread = log, act.pass_in(self.loop), act.thread.number
+        row.ended, row.nanos = started, 0
+        core.record(row, value, codes.FOUND, None)
+        if row.where.keeping and row.form.treatment.keeps_value and row.form.shape:
+            context.hooks.note_placement(row, value)
+        act.thread.spent += core.now() - started
+        if core.is_halting:
+            context.hooks.pause()
+        return row
+
+
+_LARGEST: float = 1.7976931348623157e308
+
+
+def is_basic_key(argument: Any) -> bool:
+    """Whether an index has no array and no object in it, so that using it again is harmless."""
+    if type(argument) is Row:
+        row: Row = argument
+        return row.form.treatment.nature != natures.ARRAY
+    if type(argument) is Group:
+        group: Group = argument
+        for item in group.items:
+            if not is_basic_key(item):
+                return False
+        return group.kind is tuple
+    return type(argument) is not Stale and type(argument) is not _OPAQUE
+
+
+def _is_plain_slice(value: Any) -> bool:
+    for bound in (value.start, value.stop, value.step):
+        nature: int = kernels.nature(bound)
+        if nature != natures.PLAIN and nature != natures.SCALAR:
+            return False
+    return True

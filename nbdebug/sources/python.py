@@ -1,0 +1,411 @@
+"""One recording of Python code: from swapping the code in to giving it back.
+
+The compiled taps call the methods of the second section, for all that is new or rare.
+"""
+
+from __future__ import annotations
+
+import ast
+import gc
+import os
+import sys
+from collections.abc import Callable
+from functools import wraps
+from types import CodeType, FrameType, FunctionType, MethodType
+from typing import Any, NamedTuple, TypeVar
+
+from nbdebug.arrays import natures
+from nbdebug.arrays.adapter import class_member, module_of, name_of
+from nbdebug.arrays.numpy import is_dtype
+from nbdebug.instrument import table
+from nbdebug.instrument.files import CANNOT_REWRITE, Rewriter
+from nbdebug.instrument.readers import Readers
+from nbdebug.instrument.swapping import CodeSwapper, names_in
+from nbdebug.recorder import active, codes, faults, rows
+from nbdebug.recorder.control import StopRun
+from nbdebug.recorder.injector import Injector
+from nbdebug.recorder.inspection import Execution
+from nbdebug.recorder.recorder import Recorder
+from nbdebug.recorder.rows import NodeLog, Pass
+from nbdebug.recorder.stopping import pause_or_stop
+from nbdebug.run.failures import describe_failure
+from nbdebug.run.model import Array, Opaque, Unseen
+from nbdebug.run.source import Source, Span
+from nbdebug.run.values import snapshot, snapshot_bytes
+from nbdebug.sources import callees, frames, objects
+from nbdebug.sources.frames import PROBATION, Activation, Callee, Function, Point, Scope
+from nbdebug.sources.gates import Gate, Sentry
+from nbdebug.sources.injecting import Injecting
+from nbdebug.sources.linking import Linker
+from nbdebug.sources.naming import Naming
+from nbdebug.sources.sites import Site
+from nbdebug.sources.unchecked import Blindspots, name_place
+
+F = TypeVar("F", bound=Callable[..., Any])
+_STACK_MARGIN = 60  # frames that taps need on top of the program's own
+_MOST_OPERAND_BYTES = 1 << 20
+_BYTES_A_NANOSECOND = (
+    4  # of an argument that may be read after a call, at a tenth or so of its time
+)
+_NO_REGISTRY = ("numpy.", "builtins.", "math.")
+_rewriter = Rewriter(Linker)
+
+
+class _Raising(NamedTuple):
+    """The op that an exception came from, in case it turns out to end the program."""
+
+    error_id: int
+    scope: Scope
+    site: table.Site
+    callee: Callee
+    arguments: list[Any]
+    values: tuple[Array | None, ...]
+    where: Pass
+
+
+def _own_time(method: F) -> F:
+    """Leave a method's time out of the program's, and let one thread at a time into it."""
+
+    @wraps(method)
+    def timed(self: PythonSource, *arguments: Any) -> Any:
+        core = self.recorder.core
+        thread, started = core.thread(), core.now()
+        spent = thread.spent
+        try:
+            with core.lock:
+                return method(self, *arguments)
+        finally:
+            thread.spent = spent + core.now() - started
+
+    return timed  # type: ignore[return-value]
+
+
+class PythonSource:
+    def __init__(self, recorder: Recorder, namespace: dict[str, Any] | None) -> None:
+        options = recorder.control.options
+        self.recorder, self._namespace, self.taps_all = recorder, namespace, options.tap_all
+        self.code = CodeSwapper(_rewriter, options.include, self._note_unrecorded)
+        self.blindspots = Blindspots(recorder, self.code)
+        self.cooled: set[Gate] = set()
+        self.readable_attributes: dict[tuple[int, str], bool] = {}  # by the class's id
+        self.has_ended = False  # by a stop or an exception
+        self._readers, self._naming = Readers(self.code), Naming(recorder)
+        self._injector: Injector | None = recorder.states.get(Injector)
+        if self._injector:
+            injecting = Injecting(recorder, self._injector, self._naming)
+            self.injected, self.injected_store = injecting.result, injecting.store
+        self.length_of, self.note_placement = objects.length_of, recorder.placements.note_found
+        self._entered: set[Function] = set()
+        self._held: list[Any] = []  # objects whose ids are in the taps' tables
+        self._opaque: dict[int, Opaque] = {}
+        self._place: Span | None = None  # of the call that is being described
+        self._raising: _Raising | None = None
+        self._recursion_limit = 0
+        self._variables = namespace  # until their functions have been reached
+
+    def start(self) -> None:
+        recorder = self.recorder
+        recorder.on_close, recorder.on_new_type = self._deactivate, self.code.reach
+        recorder.inspector.call_numbers = objects.call_numbers
+        self._recursion_limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(self._recursion_limit + _STACK_MARGIN)
+        self._readers.notice_imports()
+        frames.set_context(frames.Context(recorder.core, self))
+
+    def restore(self) -> None:
+        """Put the program back as it was. After an interrupt it can be called again."""
+        frames.set_context(None)
+        self.code.finish()
+        self._readers.close()
+        if sys.getrecursionlimit() == self._recursion_limit + _STACK_MARGIN:
+            sys.setrecursionlimit(self._recursion_limit)
+        for function in self._entered:
+            function.flags.reset()
+        self._entered.clear()
+        self._raising = self.recorder.on_new_type = None
+
+    def finish(self) -> None:
+        self.blindspots.finish(gate.info.span for gate in self.cooled)
+        if self._namespace is not None and not self.recorder.core.is_closed:
+            self._naming.note_variables(self._namespace)
+
+    def begin_with(self, function: Callable[..., Any]) -> None:
+        """Treat this function's body as a cell is treated: its names get no scope."""
+        self.code.reach(function)
+        self._variables = getattr(function, "__globals__", None)
+        target = function.__func__ if type(function) is MethodType else function
+        if self.code.is_recorded(target) and type(target) is FunctionType:
+            mark: Any = table.mark_of(target.__code__)
+            self._naming.entry = mark.taps
+
+    def rewrite(self, body: list[ast.stmt], plain: CodeType, source: Source, mode: str) -> CodeType:
+        """Tapped code for top-level statements whose own code is `plain`."""
+        self.code.reach_names(names_in(plain), self._namespace or {}, _rebound(body))
+        try:
+            return _rewriter.statements(body, plain, source, mode)
+        except CANNOT_REWRITE as error:
+            line = body[0].lineno
+            place, reason = (
+                Span(plain.co_filename, line, 0, line, 0),
+                f"it is too deeply nested ({error})",
+            )
+            self.blindspots.code("untapped", f"{source.label}, line {line}", reason, place)
+            return plain
+
+    def ends_with(self, error: BaseException) -> bool:
+        """Note the exception that ends the program. True if it is a stop, and so no error."""
+        is_first, self.has_ended = not self.has_ended, True
+        is_exit = isinstance(error, SystemExit) and error.code in (None, 0)
+        if isinstance(error, StopRun) or is_exit or not is_first:
+            return isinstance(error, StopRun)
+        raising, recorder = self._raising, self.recorder
+        recorder.failure = describe_failure(error)
+        if raising and raising.error_id == id(error) and not recorder.core.is_closed:
+            try:
+                log = self._naming.log(raising.scope, raising.site, raising.callee, True)
+                row = recorder.record(log, raising.arguments, (), raising.where)
+                recorder.record_exception(row, raising.values)
+            except Exception as fault:
+                self.absorb(fault)
+        return False
+
+    # For the taps.
+
+    def absorb(self, error: Exception) -> None:
+        faults.absorb(self.recorder, error)
+
+    def pause(self) -> None:
+        pause_or_stop(self.recorder, _paused_variables)
+
+    def repeat_stop(self) -> None:
+        """Raise the stop again if the program has swallowed it."""
+        recorder = self.recorder
+        if (
+            recorder.is_stopped
+            and recorder.core.thread() is recorder.main_thread
+            and not sys.exception()
+        ):
+            raise StopRun
+
+    def stops_after(self, where: Pass) -> bool:
+        return where.step is self.recorder.control.target
+
+    def end_step(self, where: Pass) -> None:
+        self.recorder.end_step(where)
+        self.pause()
+
+    def point_of(self, code: CodeType, offset: int) -> Point:
+        self._held.append(code)
+        mark: Any = table.mark_of(code)
+        is_comprehension = code.co_name in table.COMPREHENSIONS
+        position = objects.position_at(code, offset) if mark or is_comprehension else (0, 0, 0, 0)
+        loops = mark.taps.loops if mark else ()
+        around = [
+            loop for loop in loops if loop.info.reach[0] <= position[:2] <= loop.info.reach[1]
+        ]
+        return Point(mark and mark.taps, position, around[-1] if around else None, is_comprehension)
+
+    def scope_for(
+        self, function: Function, caller: Activation | None, point: Point | None
+    ) -> Scope:
+        with self.recorder.core.lock:
+            self._entered.add(function)
+            self.recorder.sources[function.info.file] = function.info.source
+            return self._naming.scope(function, caller, point.position if point else None)
+
+    def node_for(self, scope: Scope, site: table.Site, callee: Callee, is_named: bool) -> NodeLog:
+        with self.recorder.core.lock:
+            return self._naming.log(scope, site, callee, is_named)
+
+    def feed_for(self, scope: Scope, operand: table.Operand, is_view: bool) -> NodeLog:
+        label = (scope.prefix if operand.is_local else "") + operand.label
+        with self.recorder.core.lock:
+            return self._naming.feed(scope, label, operand.span, is_view)
+
+    @_own_time
+    def name_result(self, act: Activation, site: Site, value: Any) -> None:
+        info, pairs = site.info, [(site.info.target, value)]
+        if info.unpacked and issubclass(type(value), (tuple, list)):
+            kind: Any = tuple if issubclass(type(value), tuple) else list
+            pairs = list(zip(info.unpacked, kind.__iter__(value), strict=False))
+        for target, item in pairs:
+            if target is not None:
+                self._naming.alias(act.scope, info, target, item)
+
+    @_own_time
+    def describe_callee(self, function: Any, place: Span) -> Callee:
+        self._place = place
+        if self._readers.notice_imports():
+            self.code.forget_sources()
+        inner = function.__func__ if type(function) is MethodType else function
+        self._held.append(inner.__code__ if type(inner) is FunctionType else None)
+        callee = callees.describe(function, self.code.is_recorded)
+        is_own = callee.is_quiet and not callee.name.startswith("nbdebug.")
+        if not callee.is_permanent:
+            self.code.reach(callees.receiver_of(function))
+        if self._variables and not callee.name.startswith(_NO_REGISTRY) and not is_own:
+            # A library may hold functions that nothing here names, such as a graph's kernels.
+            variables, self._variables = list(self._variables.values()), None
+            self.code.reach(*(value for value in variables if type(value) is FunctionType))
+        if not callee.is_quiet:
+            self.blindspots.call(callee.name, place)
+        return callee
+
+    def describe_other(self, value: Any, nature: int, place: Span) -> Any:
+        """An argument that is neither a tensor nor one of Python's plain values."""
+        kind = type(value)
+        if is_dtype(value):
+            return value
+        if nature == natures.FOREIGN:
+            self.blindspots.foreign(kind, place, is_result=False)
+        elif kind is FunctionType and not table.mark_of(value.__code__):
+            self.code.reach(value)  # it may be a callback
+        if (opaque := self._opaque.get(id(kind))) is None:
+            self._held.append(kind)
+            name = f"{module_of(kind)}.{name_of(kind)}".removeprefix("builtins.")
+            opaque = self._opaque[id(kind)] = Opaque(name)
+        return opaque
+
+    def note_result(self, value: Any, nature: int, place: Span) -> None:
+        if nature == natures.FOREIGN:
+            self.blindspots.foreign(type(value), place, is_result=True)
+        elif nature == natures.FLOAT:
+            self.recorder.note_marker(value)
+
+    def note_unreadable_update(self, place: Span) -> None:
+        reason = "it updates a property or a custom container, whose value cannot be read"
+        self.blindspots.code("untapped", name_place(place), reason, place)
+
+    def read_attribute(self, owner: Any, name: str, absent: Any) -> Any:
+        kind = type(owner)
+        if (id(kind), name) not in self.readable_attributes:
+            self._held.append(kind)
+            self.readable_attributes[id(kind), name] = objects.is_readable(kind, name)
+        if issubclass(kind, type):
+            member = class_member(owner, name)
+            return member if class_member(type(member), "__get__") is None else absent
+        try:
+            is_readable = self.readable_attributes[id(kind), name]
+            return object.__getattribute__(owner, name) if is_readable else absent
+        except AttributeError:
+            return absent
+
+    @_own_time
+    def fingerprint(self, act: Activation, value: Any) -> Any:
+        return objects.fingerprint(act.core, value)
+
+    def has_changed(self, act: Activation, value: Any, before: Any, calls: int) -> bool:
+        """A large array is read whole only now and then, unless the call itself took long."""
+        nanos = act.core.now() - act.thread.spent - act.started
+        affordable = nanos * _BYTES_A_NANOSECOND if calls & (calls - 1) else sys.maxsize
+        return objects.changed_unseen(act.core, value, before, affordable)
+
+    def forget_arrays_of(self, method: Any) -> None:
+        """It may resize one of its object's arrays, which a weak reference would prevent."""
+        storage, found = self.recorder.core.storage, [callees.receiver_of(method)]
+        for _ in range(3):
+            found = [
+                part for part in gc.get_referents(*found)[:256] if not issubclass(type(part), type)
+            ]
+            for part in found:
+                storage.forget(part)
+
+    def refuse_injection(self, log: NodeLog, is_old_value: bool = False) -> None:
+        assert self._injector is not None
+        reason = "no op made it. Assign it, or inject where it is used"
+        old = "it is the old value of an update. Inject into the update"
+        self._injector.refuse(log, old if is_old_value else reason)
+
+    @_own_time
+    def notice_imports(self, frame: FrameType) -> None:
+        self._readers.notice_imports()
+        self.code.forget_sources()
+        self.code.reach_names(names_in(frame.f_code), frame.f_globals, ())
+
+    @_own_time
+    def woke(self, sentry: Sentry, value: Any, frame: FrameType) -> None:
+        """A statement that had gone cold gave a tensor after all."""
+        core, gate = self.recorder.core, sentry.gate
+        assert gate is not None
+        for flags in {each.flags for each in self.cooled}:
+            flags.rearm(PROBATION)
+        gate.settle()
+        act, place = gate.flags.taps.find(frame, 0), gate.info.span
+        if act is None or core.operand(value) is not None:
+            return
+        if (nature := core.nature(value)) == natures.FOREIGN:
+            self.blindspots.foreign(type(value), place, is_result=True)
+        elif nature != natures.TRUTH:
+            log = self._naming.feed(act.scope, act.scope.prefix + sentry.info.label, place, False)
+            self.recorder.record(log, [], [value], act.pass_in(gate.sites[0].loop), codes.FOUND)
+        if any(site.callee != "operator.getitem" for site in gate.info.sites):
+            reason = (
+                f"it gave an array after {PROBATION} runs without one, and only the result of that "
+                "run was seen. Use --tap_all to see every run"
+            )
+            self.blindspots.code("untapped", name_place(place), reason, place)
+
+    def note_raising(self, act: Activation, frame: FrameType, error: BaseException) -> None:
+        entry = error.__traceback__
+        if not isinstance(error, Exception) or entry is None or entry.tb_frame is not frame:
+            return
+        if self._raising and self._raising.error_id == id(error) and entry.tb_next:
+            return  # a frame further in has the op
+        self._raising = None
+        while entry.tb_next and entry.tb_next.tb_frame.f_code.co_name in table.COMPREHENSIONS:
+            entry = entry.tb_next
+        site = act.scope.function.site_at.get(
+            objects.position_at(entry.tb_frame.f_code, entry.tb_lasti)
+        )
+        if site is not None and not (callee := act.slots[site.first - 1]).is_quiet:
+            row = site.drafted(act)
+            if row.reads & codes.TENSOR:
+                row.log, row.where = rows.NO_NODE, act.pass_in(site.loop)
+                with Execution(self.recorder.inspector, row, None) as op:
+                    values = tuple(_small_copy(operand.before()) for operand in op.operands)
+                arguments = rows.arguments_of(row)
+                self._raising = _Raising(
+                    id(error), act.scope, site.info, callee, arguments, values, row.where
+                )
+        act.held = None
+
+    def _note_unrecorded(self, entry: Unseen) -> None:
+        if entry not in self.recorder.unseen:
+            self.blindspots.code(entry.kind, entry.name, entry.reason, self._place)
+
+    def _deactivate(self) -> None:
+        for function in list(self._entered):
+            function.forget_frames()
+
+
+def _paused_variables() -> dict[str, Any]:
+    """Those of the innermost tapped function, and of its running comprehensions."""
+    variables: dict[str, Any] = {}
+    for frame in objects.tapped_frames():
+        variables = objects.variables_of(frame) | variables
+        if table.mark_of(frame.f_code):
+            return frame.f_globals | variables
+    return variables
+
+
+def _rebound(body: list[ast.stmt]) -> list[str]:
+    targets = [target for node in body if isinstance(node, ast.Assign) for target in node.targets]
+    return [target.id for target in targets if isinstance(target, ast.Name)]
+
+
+def _small_copy(array: Array | None) -> Array | None:
+    is_small = array is not None and snapshot_bytes(array) <= _MOST_OPERAND_BYTES
+    return snapshot(array) if array is not None and is_small else None
+
+
+def _leave_child_unrecorded() -> None:
+    """Nobody would see a forked worker's Run, and a stop there would hang its pool."""
+    context, active.recorder = frames.context(), None
+    if context is not None:
+        context.hooks.recorder.listen(None)
+        context.hooks.recorder.stop_recording()
+        context.hooks.restore()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_child_unrecorded)

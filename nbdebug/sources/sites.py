@@ -1,0 +1,408 @@
+"""Taps on the results of operators and calls."""
+
+from __future__ import annotations
+
+from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
+from typing import Any
+
+from nbdebug.arrays import kernels, natures
+from nbdebug.instrument import table
+from nbdebug.recorder import codes, rows
+from nbdebug.recorder.rows import Group, NodeLog, Operand, Row, Stale
+from nbdebug.sources import frames
+from nbdebug.sources.callees import has_own_name
+from nbdebug.sources.frames import PROBATION, Activation, Callee, Context, Function, Loop
+from nbdebug.sources.operands import CONTAINER, OperandTap
+
+_CONTAINER: Any = CONTAINER
+_BUILTIN: Any = BuiltinFunctionType
+_FUNCTION: Any = FunctionType
+_METHOD: Any = MethodType
+_METHOD_WRAPPER: Any = MethodWrapperType
+_PROBATION: int = PROBATION
+_MOST_OUTPUTS: int = 256
+_MOST_FLOATS: int = 32
+_MIXED_RUNS: int = 8
+
+
+class Site:
+    """One op in the source. Its slots are the callee, a method's array, then the operands."""
+
+    info: Any
+    function: Function
+    loop: Loop | None
+    gate: Any
+    frames_up: int
+    index: int
+    first: int
+    last: int
+    consumer: OperandTap | None  # the operand of another op that this one is
+    is_direct: bool
+    is_marker: bool
+    starred: Any
+    is_settled: bool  # its gate is open for good
+    runs_left: int  # of its probation
+    mixed_runs: int
+    latest_tensor_id: int
+
+    def __init__(self, info: table.Site, function: Function, loop: Any, gate: Any) -> None:
+        self.info, self.function, self.loop, self.gate = info, function, loop, gate
+        self.index, self.first, self.last = info.index, info.first, info.last
+        self.frames_up, self.starred, self.consumer = info.frames_up, info.starred or None, None
+        self.is_direct, self.is_marker = info.is_direct, info.is_marker
+        self.is_settled = info.gate.permanent
+        self.runs_left, self.mixed_runs, self.latest_tensor_id = _PROBATION, 0, -1
+
+    def __reduce__(self) -> Any:
+        return self.function.__reduce__()
+
+    def reset(self, /) -> None:
+        self.mixed_runs = 0
+
+    def out(self, value: Any, /) -> Any:
+        act: Activation | None = self.function.latest
+        try:
+            if self.function.latest.key != kernels.frame_key():
+                act = self.function.find(kernels.frame(), self.frames_up)
+            if act is not None:
+                value = self.finish(act, value)
+        except Exception as error:
+            frames.absorb(error)
+        return value
+
+    def finish(self, act: Activation, value: Any) -> Any:
+        """Record the op, if it is one. Returns the value that the program goes on with."""
+        core, consumer = act.core, self.consumer
+        callee: Callee = act.slots[self.first - 1]
+        nature: int = kernels.nature(value)
+        if nature == natures.UNSEEN:
+            nature = core.nature(value)
+        row: Row | None = None
+        if not (
+            callee.is_quiet
+            or (callee.is_maker and nature == natures.PLAIN)
+            or (callee.is_lookup and act.slots[self.first + 1] is _CONTAINER)
+        ):
+            ended = core.now()
+            if core.injects:
+                outputs = self.outputs(act, callee, self.draft(act, callee), value, nature)
+                value = act.context.hooks.injected(act, self, value, outputs)
+            row = self.draft(act, callee)
+            outputs = self.outputs(act, callee, row, value, nature)
+            if outputs is not None:
+                is_named: bool = type(outputs) is not list or len(outputs) == 1
+                self.record(act, row, callee, is_named, ended, outputs, act.how, None)
+            else:
+                row = None
+                if nature == natures.FOREIGN or self.is_marker:
+                    act.context.hooks.note_result(value, nature, self.info.span)
+        elif core.injects and self.is_direct:
+            value = act.context.hooks.injected(act, self, value, None)
+        is_output: bool = (
+            row is not None and row.form.treatment.slot == 0 and rows.is_of(row, value)
+        )
+        if not self.is_settled:
+            self.note_run(act, nature, row)
+        if self.is_direct and not act.scope.named[self.index]:
+            act.scope.named[self.index] = True
+            if not is_output:
+                act.context.hooks.name_result(act, self, value)
+        if core.is_halting:
+            if row is not None:
+                act.thread.spent = core.now() - act.started
+            act.context.hooks.pause()
+        if act.held is not None:
+            for slot in range(self.first, self.last):
+                act.held[slot] = None
+        if row is not None:
+            if consumer is not None:
+                consumer.put(act, value, row if is_output else consumer.describe(act, value, 0))
+            if core.storage.dead:
+                core.sweep()
+            # The op's time and the recorder's are both accounted for, so the clock goes back.
+            act.thread.spent = core.now() - act.started
+        elif consumer is not None:
+            consumer.take(act, value)
+        return value
+
+    def draft(self, act: Activation, callee: Callee) -> Row:
+        """A new row with the op's arguments."""
+        row = rows.new_row()
+        for slot in range(self.first + callee.skipped, self.last):
+            argument = act.slots[slot]
+            if self.starred is not None and type(argument) is Group and slot in self.starred:
+                for item in argument.items:
+                    rows.add_argument(row, item)
+            elif self.starred is not None and type(argument) is tuple and slot in self.starred:
+                for item in argument:
+                    rows.add_argument(row, item)
+            else:
+                rows.add_argument(row, argument)
+        return row
+
+    def drafted(self, act: Any, /) -> Row:
+        return self.draft(act, act.slots[self.first - 1])
+
+    def outputs(self, act: Activation, callee: Callee, row: Row, value: Any, nature: int) -> Any:
+        """What to record, as `Core.record` takes it, with `act.how`; None if this is no op."""
+        act.how = codes.COMPUTED
+        if nature == natures.ARRAY:
+            # NumPy may reuse a temporary operand for the result; anything else only handed it back.
+            if act.core.storage.operand(value) is None:
+                return value
+            return value if callee.is_operator and position_among(row, value) >= 0 else None
+        if nature == natures.SCALAR:
+            return value if act.core.storage.scalar(value) is None else None
+        if nature == natures.FLOAT and callee.is_operator:
+            return value if row.reads & (codes.TENSOR | codes.NUMBER) else None
+        return value if nature == natures.TRUTH else None
+
+    def record(
+        self,
+        act: Activation,
+        row: Row,
+        callee: Callee,
+        is_named: bool,
+        ended: int,
+        outputs: Any,
+        how: int,
+        target: Any,
+    ) -> None:
+        row.log = self.log(act, callee, is_named)
+        row.where, row.thread = act.pass_in(self.loop), act.thread.number
+        row.ended, row.nanos = ended, ended - act.thread.spent - act.started
+        act.core.record(row, outputs, how, target)
+
+    def log(self, act: Activation, callee: Callee, is_named: bool) -> NodeLog:
+        log: NodeLog | None = act.scope.logs[self.index]
+        if log is None or log.tag is not callee:
+            log = act.context.hooks.node_for(act.scope, self.info, callee, is_named)
+        assert log is not None
+        return log
+
+    def record_element(self, act: Any, array: Any, key: Any, element: Any, /) -> None:
+        """For the site of an element that is taken from an array by iterating or unpacking."""
+        self.element(act, array, key, element)
+
+    def element(self, act: Activation, array: Any, key: Any, element: Any) -> None:
+        core, row = act.core, rows.new_row()
+        callee: Callee = act.slots[self.first - 1]
+        rows.add_argument(row, array)
+        rows.add_argument(row, key)
+        if core.injects:
+            act.context.hooks.refuse_injection(self.log(act, callee, True))
+        ended, started = core.now(), act.started
+        act.started = ended - act.thread.spent
+        self.record(act, row, callee, True, ended, element, codes.COMPUTED, None)
+        act.thread.spent, act.started = core.now() - act.started, started
+        if core.is_halting:
+            act.context.hooks.pause()
+
+    def note_run(self, act: Activation, nature: int, row: Row | None) -> None:
+        """Count a run towards the gate's going cold, or open the gate for good."""
+        has_met: bool = nature == natures.FOREIGN or natures.ARRAY <= nature <= natures.TRUTH
+        for slot in range(self.first, self.last):
+            has_met = has_met or _traits_of(act.slots[slot]) & codes.TENSOR != 0
+        if row is not None and act.core.latest_tensor_id != self.latest_tensor_id:
+            # Python's floats are followed among ops on tensors, but not in a loop of their own.
+            self.latest_tensor_id = act.core.latest_tensor_id
+            self.mixed_runs += 1
+        if has_met or self.mixed_runs >= _MIXED_RUNS:
+            self.gate.settle()
+            return
+        self.runs_left -= 1
+        if self.runs_left == 0:
+            self.gate.site_is_idle()
+        elif self.runs_left == -8 * _PROBATION:  # the gate's other sites seldom run
+            self.gate.cool()
+
+
+class CallSite(Site):
+    receiver: OperandTap
+    known: Any  # a callable that lives for ever
+    known_callee: Callee | None
+    may_write: bool
+    has_out: bool  # among its keywords
+    calls: int
+
+    def reset(self, /) -> None:
+        self.mixed_runs = self.calls = 0
+        self.known = self.known_callee = None
+
+    def callee(self, function: Any, /) -> Any:
+        act: Activation | None = self.function.latest
+        try:
+            if self.function.latest.key != kernels.frame_key():
+                act = self.function.find(kernels.frame(), self.frames_up)
+            if act is not None:
+                self.begin(act, function)
+        except Exception as error:
+            frames.absorb(error)
+        return function
+
+    def begin(self, act: Activation, function: Any) -> None:
+        callee: Callee | None = self.known_callee
+        if function is not self.known or callee is None:
+            callee = self.identify(act, function)
+        act.slots[self.first - 1] = callee
+        if not callee.skipped:
+            tensor = function.__self__
+            self.receiver.put(act, tensor, self.receiver.describe(act, tensor, 0))
+        elif callee.resizes:
+            act.context.hooks.forget_arrays_of(function)
+        if self.receiver.is_last and not callee.is_quiet:
+            if act.core.storage.dead:
+                act.core.sweep()
+            act.started = act.core.now() - act.thread.spent
+
+    def identify(self, act: Activation, function: Any) -> Callee:
+        key = _callee_key(function, act.context)
+        callee: Callee | None = act.context.callees.get(key)
+        if callee is None:
+            callee = act.context.hooks.describe_callee(function, self.info.span)
+            # A function that has just been given its tapped code has another key.
+            act.context.callees[_callee_key(function, act.context)] = callee
+        if callee.is_permanent:
+            self.known, self.known_callee = function, callee
+        return callee
+
+    def outputs(self, act: Activation, callee: Callee, row: Row, value: Any, nature: int) -> Any:
+        act.how = codes.ALLOCATED if callee.is_uninitialized else codes.COMPUTED
+        takes: bool = row.reads & (codes.TENSOR | codes.NUMBER) != 0 and not callee.is_maker
+        written = self.written(act, callee) if act.held is not None else None
+        if written is None and nature != natures.SEQUENCE:
+            if nature == natures.TRUTH or (
+                natures.ARRAY <= nature <= natures.SCALAR and not _is_known(act, value, nature)
+            ):
+                return value
+            if nature > natures.SCALAR:
+                return None if not takes else value if _is_number(value, nature) else []
+        parts = _parts_of(act, value, nature, takes and callee.op_type == "tolist")
+        written = written or []
+        if callee.takes_out or self.has_out:  # `out` comes back as the result
+            for part in parts:
+                if position_among(row, part) >= (0 if self.has_out else 1) and not _has(
+                    written, part
+                ):
+                    written.append(part)
+        values = []
+        is_any_new: bool = False
+        for part in parts:
+            is_new: bool = part is not None and (
+                _has(written, part) or not _is_known(act, part, act.core.nature(part))
+            )
+            is_any_new = is_any_new or is_new
+            values.append(part if is_new else None)
+        if not is_any_new:
+            values = [value] if takes and _is_number(value, nature) else []
+        for array in written:
+            if not _has(values, array):
+                values.append(array)
+        if written:
+            act.how = codes.IN_PLACE
+            positions = [position_among(row, item) if item is not None else -1 for item in values]
+            log = self.log(act, callee, len(values) == 1)
+            log.node.attributes["writes"] = [None if at < 0 else at for at in positions]
+        return values if values or (takes and not parts) else None
+
+    def written(self, act: Activation, callee: Callee) -> list[Any] | None:
+        """The arguments that the call has changed; None if there are none."""
+        assert act.held is not None
+        if not (callee.writes_first or callee.may_write or self.may_write):
+            return None
+        found = []
+        self.calls += 1
+        for slot in range(self.first, self.last):
+            held = act.held[slot]
+            array = held[0] if type(held) is tuple else held
+            if array is None:
+                continue
+            if (callee.writes_first and slot == self.first + callee.skipped) or (
+                type(held) is tuple
+                and act.context.hooks.has_changed(act, array, held[1], self.calls)
+            ):
+                found.append(array)
+        return found or None
+
+
+def _callee_key(function: Any, context: Context) -> int:
+    """Equal for callables that one Callee describes."""
+    kind = type(function)
+    if kind is _FUNCTION:
+        return kernels.address(function.__code__)
+    if kind is _METHOD:
+        return kernels.mix(
+            _callee_key(function.__func__, context), _anchor(function.__self__, context)
+        )
+    if kind is _BUILTIN or kind is _METHOD_WRAPPER:
+        return kernels.mix(hash(function.__name__), _anchor(function.__self__, context))
+    return kernels.mix(kernels.address(kind), _anchor(function, context))
+
+
+def _anchor(thing: Any, context: Context) -> int:
+    """An ordinary object is known by its class, and one that has a name of its own by itself."""
+    kind = type(thing)
+    is_named = context.named_kinds.get(kernels.address(kind))
+    if is_named is None:
+        is_named = context.named_kinds[kernels.address(kind)] = has_own_name(kind)
+    anchor = thing if is_named else kind
+    context.anchors[kernels.address(anchor)] = anchor  # so that its address is not used again
+    return kernels.address(anchor)
+
+
+def position_among(row: Row, value: Any) -> int:
+    """Which of the tensors among a row's arguments is this very array; or -1."""
+    position: int = 0
+    for operand in rows.operands_in(rows.arguments_of(row)):
+        if rows.row_of(operand).address == kernels.address(value):
+            return position if rows.row_of(operand).form.treatment.nature == natures.ARRAY else -1
+        position += 1
+    return -1
+
+
+def _traits_of(argument: Any) -> int:
+    if type(argument) is Row or type(argument) is Stale:
+        operand: Operand = argument
+        return operand.form.traits
+    return argument.traits if type(argument) is Group else 0
+
+
+def _is_known(act: Activation, value: Any, nature: int) -> bool:
+    if nature == natures.ARRAY:
+        return act.core.storage.operand(value) is not None
+    return nature == natures.SCALAR and act.core.storage.scalar(value) is not None
+
+
+def _is_number(value: Any, nature: int) -> bool:
+    kind = type(value)
+    return (
+        nature == natures.FLOAT
+        or kind is bool
+        or kind is complex
+        or (kind is int and value.bit_length() < 64)
+    )
+
+
+def _parts_of(act: Activation, value: Any, nature: int, has_floats: bool) -> list[Any]:
+    """The tensors in a result, one to a slot; empty if it has none."""
+    if nature != natures.SEQUENCE:
+        return [value] if natures.ARRAY <= nature <= natures.TRUTH else []
+    kind: Any = tuple if issubclass(type(value), tuple) else list
+    size: int = kind.__len__(value)
+    parts = []
+    has_any: bool = False
+    for item in kind.__iter__(value) if size <= _MOST_OUTPUTS else ():
+        inner = act.core.nature(item)
+        is_part: bool = natures.ARRAY <= inner <= natures.TRUTH or (
+            has_floats and inner == natures.FLOAT and size <= _MOST_FLOATS
+        )
+        has_any = has_any or is_part
+        parts.append(item if is_part else None)
+    return parts if has_any else []
+
+
+def _has(items: list[Any], value: Any) -> bool:
+    for item in items:
+        if item is value:
+            return True
+    return False

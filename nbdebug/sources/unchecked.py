@@ -1,0 +1,77 @@
+"""Saying what the program did out of the recorder's sight."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from nbdebug.arrays.adapter import public_name
+from nbdebug.instrument.swapping import CodeSwapper
+from nbdebug.recorder.recorder import Recorder
+from nbdebug.run.model import Unseen
+from nbdebug.run.source import Span, label_of
+from nbdebug.sources.frames import PROBATION
+
+_NOT_LIBRARIES = ("numpy", "__main__", "ufunc", "", "IPython", "ipykernel")
+_MAY_USE_WORKERS = ("joblib", "sklearn", "dask", "xarray")
+_WORKERS = "what runs in other processes is not recorded"
+
+
+class Blindspots:
+    def __init__(self, recorder: Recorder, code: CodeSwapper) -> None:
+        self._recorder, self._code = recorder, code
+        self._may_use_workers: Span | None = None
+
+    def foreign(self, kind: type, place: Span, *, is_result: bool) -> None:
+        """An array of a library that has no adapter. An operand counts only if it is the first."""
+        key = public_name(kind), "nbdebug cannot read this type yet"
+        if is_result or key not in self._recorder.unchecked:
+            self._recorder.note_unchecked(*key, place)
+
+    def code(self, kind: Any, name: str, reason: str, place: Span | None) -> None:
+        """Some of the user's own code, whose ops are neither recorded nor checked."""
+        self._recorder.unseen[Unseen(kind, name, reason)] = None
+        self._recorder.note_unchecked(name, reason, place)
+
+    def call(self, callee: str, place: Span) -> None:
+        """The first call of something whose insides are not recorded."""
+        package, name = callee.partition(".")[0], callee.rpartition(".")[2]
+        if package == "builtins" and name in ("eval", "exec"):
+            reason = "the text that it runs is not recorded; the functions that it calls are"
+            self.code("no_source", f"{name}()", reason, place)
+        elif package in ("multiprocessing", "distributed") or "ProcessPoolExecutor" in callee:
+            if name not in ("cpu_count", "get_context", "freeze_support"):
+                self._workers(place)
+        elif package not in _NOT_LIBRARIES and package not in sys.stdlib_module_names:
+            file = getattr(sys.modules.get(package), "__dict__", {}).get("__file__")
+            if (
+                package not in self._recorder.control.options.include
+                and file
+                and not self._code.is_wanted(file)
+            ):
+                reason = f"a call into it is one node. Use --include {package} to see inside"
+                self._recorder.unseen[Unseen("library", package, reason)] = None
+            if package in _MAY_USE_WORKERS:
+                self._may_use_workers = self._may_use_workers or place
+
+    def _workers(self, place: Span) -> None:
+        self._recorder.unseen[Unseen("untapped", "Worker processes", _WORKERS)] = None
+        if ("worker processes", _WORKERS) not in self._recorder.unchecked:
+            self._recorder.note_unchecked("worker processes", _WORKERS, place)
+
+    def finish(self, idle: Iterable[Span]) -> None:
+        # `active_children` would reap those that have ended.
+        children = getattr(sys.modules.get("multiprocessing.process"), "_children", None)
+        if self._may_use_workers and children:
+            self._workers(self._may_use_workers)
+        if places := sorted({span[:2]: span for span in idle}.values()):
+            more = f" and {len(places) - 1} more" if len(places) > 1 else ""
+            reason = (
+                f"plain Python, not watched after {PROBATION} runs with no array. See --tap_all"
+            )
+            self._recorder.unseen[Unseen("idle", name_place(places[0]) + more, reason)] = None
+
+
+def name_place(span: Span) -> str:
+    return f"{label_of(span.file)}, line {span.line}"
