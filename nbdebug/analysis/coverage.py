@@ -16,14 +16,14 @@ _UNREAD = {"mapped": "memory-mapped arrays", "objects": "arrays of Python object
 
 def gaps_in(run: Run) -> list[Unchecked]:
     """Everything that stands in the way of an all-clear."""
-    if run.unchecked or run.index:
-        kinds: tuple[str, ...] = ("fault",)  # the recorder's own, which stands on no line
-        unread = []
-    else:  # a Run from a file may have no such list
-        kinds = ("fault", "magic", "no_source", "stale_source", "untapped")
-        unread = _unread_arrays(run)
-    code = [Unchecked(u.name, 1, None, None, u.reason) for u in run.unseen if u.kind in kinds]
-    return [*run.unchecked, *unread, *code]
+    named = {gap.what.casefold() for gap in run.unchecked}
+    code = [
+        Unchecked(each.name, 1, None, None, each.reason)
+        for each in run.unseen
+        if each.kind not in ("library", "idle") and each.name.casefold() not in named
+    ]
+    # A Run from a file of format 1 has no list of its own.
+    return [*(run.unchecked if run.unchecked or run.index else _unread_arrays(run)), *code]
 
 
 def _unread_arrays(run: Run) -> list[Unchecked]:
@@ -43,7 +43,7 @@ def gap_sentence(run: Run, gap: Unchecked) -> str:
     place = ", ".join(filter(None, parts))
     times = f"{gap.count:,} times" if gap.count > 1 else ""
     first = place and f"{'first ' if times else ''}{'in' if source else 'on'} {place}"
-    subject = ", ".join(filter(None, [f"`{gap.what}`", times, first]))
+    subject = ", ".join(filter(None, [f"`{gap.what.strip('`')}`", times, first]))
     return f"{subject}: {gap.reason.rstrip('.')}."
 
 
@@ -51,7 +51,7 @@ def not_checked(run: Run) -> list[str]:
     """A sentence for each of the first few gaps; none if everything was checked."""
     gaps = gaps_in(run)
     told = [f"Not checked: {gap_sentence(run, gap)}" for gap in gaps[:MOST_TOLD]]
-    if rest := list(dict.fromkeys(gap.what for gap in gaps[MOST_TOLD:])):
+    if rest := list(dict.fromkeys(gap.what.strip("`") for gap in gaps[MOST_TOLD:])):
         told.append(f"Nor: {listed(rest)}. `run.unchecked` has each one's place.")
     return told
 
@@ -66,8 +66,9 @@ def coverage(run: Run) -> list[str]:
         return ["No values were checked: `-p` and `-n` leave them alone."]
     if not was_checked(run):
         return [f"None of the {counted(run.execution_count, 'operation')} had its values checked."]
+    what = "the rest" if run.unchecked else counted(run.execution_count, "operation")
     sentences = [
-        f"Checked {counted(run.execution_count, 'operation')} for NaN and Inf, accidental "
+        f"Checked {what} for NaN and Inf, accidental "
         "broadcasting, integer wrap-around and truncation, float promotion, changed aliases, "
         "dead units, and values that vanish or explode."
     ]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NotRequired, TypedDict
 
@@ -54,6 +55,8 @@ class Integers(Check):
     def screen(node: Node, dtype: str) -> int:
         if dtype not in _DTYPES or "where" in node.keywords:
             return 0
+        if ops.is_a(node, "filter"):
+            return screens.ALWAYS if _function_of(node) else 0
         if ops.library_of(node) or node.callee.startswith(("builtins.", "math.", "numpy.ma.")):
             return 0
         name = ops.operation(node)
@@ -89,10 +92,12 @@ _Found = tuple[str, WrongIntegers] | None
 
 
 def _function_of(node: Node) -> Any:
-    """NumPy's own function for a sum or a product."""
+    """The library's own function for a sum, a product or a filter."""
+    module, _, name = node.callee.rpartition(".")
+    if ops.is_a(node, "filter"):
+        return getattr(sys.modules.get(module), name, None)
     if not ops.is_a(node, "sum", "bilinear", "power"):
         return None
-    name = node.callee.rpartition(".")[2]
     if ops.is_graph_node(node):
         is_transposed = any(node.attributes.get(f"transpose_{side}") for side in "ab")
         is_plain = not is_transposed and (not node.callee or node.op_type == "MatMul")
@@ -127,12 +132,12 @@ def _check_arithmetic(op: LiveOp, result: Array) -> _Found:
 
 
 def _check_call(op: LiveOp, result: Array) -> _Found:
-    """Sums and products: NumPy's own function is called again, on floats."""
+    """Sums, products and filters: the library's own function is called again, on floats."""
     function, keywords = _function_of(op.node), op.node.keywords
     values = [op.value(argument) for argument in op.arguments]
     count = len(values) - len(keywords)
     named = dict(zip(keywords, values[count:], strict=True))
-    named = {key: value for key, value in named.items() if key not in ("dtype", "out")}
+    named = {key: value for key, value in named.items() if key not in ("dtype", "out", "output")}
     at = [n for n in range(count) if isinstance(op.arguments[n], LiveTensor)]
     if any(values[n] is None for n in at):
         op.skip(_GONE)

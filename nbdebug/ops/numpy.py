@@ -307,8 +307,11 @@ MODULES: dict[str, Rows] = {
     "pandas": _impure("isna isnull notna notnull", "finite_test"),
     "scipy.fft": _FFT,
     "scipy.linalg": _under_own_names(_LINALG),
-    "scipy.ndimage": rows("convolve correlate convolve1d correlate1d", flops="convolve"),
-    "scipy.signal": rows("convolve2d correlate2d", flops="convolve"),
+    "scipy.ndimage": joined(
+        rows("convolve correlate convolve1d correlate1d", "filter", "convolve"),
+        rows("sobel prewitt laplace gaussian_laplace gaussian_gradient_magnitude", "filter"),
+    ),
+    "scipy.signal": rows("convolve2d correlate2d", "filter", "convolve"),
     "scipy.special": joined(
         rows("expit", "activation elementwise", "output"),
         rows("logit ndtri", "elementwise", "output"),

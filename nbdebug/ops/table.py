@@ -48,6 +48,7 @@ FAMILIES_OF_NAMES = {
 # These hold only for the rows that give them: `Series.map` is no plumbing, though `map` is.
 FAMILIES_OF_CALLS = {
     "collector": "an op only when it makes arrays, as in list(map(np.exp, xs))",
+    "filter": "a linear filter that works in the dtype of its image",
     "fixed_shape": "with no integer among its tensors, its shapes follow from its operands' shapes",
     "plot": "draws what it is given, with a gap for each NaN",
     "operator": "written with one of Python's operators, or as a subscript",

@@ -53,7 +53,8 @@ def notes_for(run: Run, recorder: Recorder) -> list[str]:
         watches = selection.allowing or [selection.flags]
         notes += [_unmatched(w, run, options.flags) for w in watches if w not in selection.matched]
         if control.filter and not run.stop and not run.failure and selection.matched:
-            notes.append(f"No tensor passed {options.till_filter_pass}.")
+            seen = " that was checked" if run.unchecked else ""
+            notes.append(f"No tensor{seen} passed {options.till_filter_pass}.")
     return notes + recorder.more_notes()
 
 

@@ -87,3 +87,41 @@ def test_coverage_says_what_a_small_budget_hides():
 
 def test_a_profiled_run_claims_no_check():
     assert coverage(record_source(example("heat_rod"), profile=True)[0])[0].startswith("No values")
+
+
+@pytest.mark.parametrize(
+    ("text", "what"),
+    [
+        (
+            "import pandas as pd\nsales = pd.Series(x * 0)\nratio = sales.div(sales)",
+            "pandas.Series",
+        ),
+        (
+            "from scipy import sparse\nm = sparse.csr_array([x])\nratio = m * np.inf * 0",
+            "csr_array",
+        ),
+    ],
+)
+def test_a_nan_in_a_type_that_is_not_read_gets_no_all_clear(text, what):
+    said = words_of(record_source(HEALTHY + text)[0])
+    assert said.startswith("No faults found in what was checked Not checked:")
+    assert f"{what}`, " in said
+    assert ", line " in said
+
+
+def test_a_filter_that_passed_nothing_says_what_it_tested():
+    text = HEALTHY + "import pandas as pd\nratio = pd.Series(x * 0) / 0"
+    run, _ = record_source(text, till_filter_pass="has_nan")
+    assert run.notes == ["No tensor that was checked passed has_nan."]
+
+
+def test_a_nan_out_of_a_table_is_not_blamed_on_an_earlier_cell():
+    text = HEALTHY + "import pandas as pd\nm = pd.Series(x).rolling(2).mean().values\nt = m.sum()"
+    [finding] = nbdebug.diagnose(record_source(text)[0])
+    assert ("pandas.Series" in finding.message, "earlier cell" in finding.message) == (True, False)
+
+
+@pytest.mark.parametrize("line", ["y = image + image", "image *= 2"])
+def test_a_wrap_is_found_in_a_large_image(line):
+    run, _ = record_source(f"{HEALTHY}image = np.full((6000, 3000), 200, np.uint8)\n{line}")
+    assert words_of(run).startswith("Fault: uint8 wraps round")

@@ -281,11 +281,36 @@ def test_no_cause_repeats_what_the_finding_has_said(name):
     assert [each for each in said if each in card.sentences[0] and "inf on" not in each] == []
 
 
-def test_a_finding_has_the_numbers_of_its_call():
-    run, _ = record_source(PRELUDE + "y = np.sqrt(-np.ones(2))")
-    run.events[0].variables = {"t": 3.5}
-    assert nbdebug.diagnose(run)[0].variables == {"t": 3.5}
-    assert "The call was given `t` = 3.5." in run_verdict(run).cards[0].sentences
+def test_a_finding_in_a_solvers_callback_has_its_time():
+    run, namespace = record_source(
+        PRELUDE + "from scipy.integrate import solve_ivp\ncalls = []\n"
+        "def tank(t, h):\n    (depth,) = h\n    calls.append((t, depth))\n"
+        "    return [-0.8 * np.sqrt(depth)]\n"
+        "solve_ivp(tank, (0, 20), [2.0])\n"
+    )
+    time = next(t for t, depth in namespace["calls"] if depth < 0)
+    assert nbdebug.diagnose(run)[0].variables == {"t": time}
+    card = run_verdict(run).cards[0]
+    assert f"The call was given `t` = {time:.3g}." in card.sentences
+    assert card.causes == ()
+
+
+def test_a_finding_has_every_number_that_its_function_was_given():
+    [finding] = verdict_on(
+        PRELUDE + "def shrink(x, rate, n):\n    return np.log(x - rate * n)\n"
+        "ys = [shrink(np.ones(2), 0.4, n) for n in range(4)]"
+    )
+    assert finding.variables == {"rate": 0.4, "n": 3}
+
+
+@pytest.mark.parametrize(
+    "name", ["lorenz_unpacked", "descent_through_python_floats", "descent_through_item"]
+)
+def test_a_divergence_through_elements_and_floats_is_called_one(name):
+    [text] = next(case.values for case in cases("faulty.txt") if case.id == name)
+    [finding] = alarms(verdict_on(text))
+    assert finding.remedy.startswith("The iteration diverges")
+    assert {"inf", "exploding"} <= {cause.kind for cause in finding.causes}
 
 
 @pytest.mark.parametrize(

@@ -118,6 +118,7 @@ class Wrap(Fact):
         elif limits.bits == 64 and exact > 0:
             remedy = "Use floats, or Python's own integers, which have no limit."
         values = zip(data_arguments(execution), details.get("operands", ()), strict=False)
+        operands = {words.label(execution, a): str(v) for a, v in values if is_operand(a)}
         return finding_at(
             result,
             severity,
@@ -128,7 +129,7 @@ class Wrap(Fact):
             remedy=remedy,
             count=details["count"],
             first_index=tuple(details["first"]),
-            operands=tuple((words.label(execution, a), str(v)) for a, v in values if is_operand(a)),
+            operands=tuple(operands.items()),
             causes=() if source is result else (dtype_cause(source),),
         )
 

@@ -122,7 +122,8 @@ def _belongs(fault: _Fault, origin: Origin) -> bool:
 def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
     first = fault.members[0]
     nans = (m for m in fault.members if m.origin.kind == "nan" and m.origin.way in COMPUTED)
-    head = first if first.origin.kind == "nan" else next(nans, first)
+    worst = min(fault.members, key=lambda member: SEVERITIES.index(member.severity))
+    head = first if first.origin.kind == "nan" else next(nans, worst)
     origin, outcome, lineage = head.origin, head.outcome(), head.origin.lineage
     sources = parents.get(origin.node, [])
     if len(fault.outbreaks) > 1 and len(sources) == 1 and sources[0].way is Way.POLE:
@@ -133,7 +134,7 @@ def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
     story = story_of(origin, sources)
     causes, earlier = story.causes, ""
     is_told = any(cause.evidence["node"] == first.origin.node.name for cause in causes)
-    if first is not head and origin is head.origin and not is_told:
+    if first.origin.node is not origin.node and origin is head.origin and not is_told:
         cause = as_cause(first.origin)
         step = "" if cause.step is None else f", step {cause.step}"
         place = f"{lineage.line_of(first.origin.node, origin.node)}{step}"
@@ -153,7 +154,6 @@ def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
         outcome,
         f"It reaches {words.counted(spoiled, 'later tensor')}." if spoiled else "",
     )
-    worst = min(fault.members, key=lambda member: SEVERITIES.index(member.severity))
     return finding_at(
         origin.tensor,
         worst.severity,

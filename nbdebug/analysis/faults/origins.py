@@ -127,9 +127,9 @@ class Origin:
         """The same op making the same kind of value in another execution."""
         tensor = next(each for each in execution.outputs if each.slot == self.tensor.slot)
         count, first = bad_elements(tensor, self.kind)
-        return replace(
-            self, execution=execution, tensor=tensor, count=count, first=first, arrays=()
-        )
+        later = replace(self, execution=execution, tensor=tensor, count=count, first=first)
+        is_given = any(type(a) is float and not np.isfinite(a) for a in execution.arguments)
+        return replace(later, arrays=(), is_from_python=self.is_from_python or is_given)
 
     def last_before(self, reader: Execution) -> Origin | None:
         """The op's latest execution before `reader`, if that is another one and as bad."""

@@ -175,7 +175,8 @@ class Outcome(Fact):
     def is_idle_marker(self) -> bool:
         """One that came with the data, or out of Python's arithmetic, must be seen in use."""
         origin = self.origin
-        is_put = ops.is_a(origin.node, "blank", "choice", "store", "extreme")
+        is_first = not origin.execution.index  # or else the number has grown into it
+        is_put = is_first and ops.is_a(origin.node, "blank", "choice", "store", "extreme")
         needs_use = origin.way is Way.LOADED or (origin.way is Way.PYTHON and not is_put)
         return not (self.is_total or self.is_decisive) and (self.is_used_well or not needs_use)
 

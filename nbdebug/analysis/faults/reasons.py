@@ -126,11 +126,10 @@ def _arrival(origin: Origin) -> Reason:
         sentence = f"{code} reads memory from `np.empty` that was never written."
         return Reason(sentence, "Fill every element first, or start from `np.zeros`.")
     if origin.way is Way.PYTHON:
-        sentence = (
-            f"The {name} was already in a Python number or list given to {code}. Python's own "
-            "arithmetic is not recorded, and overflows without a warning."
-        )
-        return Reason(sentence, "Start that calculation from `np.float64(...)` to see its origin.")
+        sentence = f"{code} gets the {name} in a Python number or list; no recorded op made it."
+        data = "If it marks missing data, drop or fill it first. " * (origin.kind == "nan")
+        python = "If Python's own arithmetic made it, start that from `np.float64(...)` to see how."
+        return Reason(sentence, data + python)
     if origin.way is Way.LOADED:
         kinds = [a.type_name for a in origin.execution.arguments if isinstance(a, Opaque)]
         from_pandas = any(kind.startswith("pandas.") for kind in kinds)
@@ -142,7 +141,7 @@ def _arrival(origin: Origin) -> Reason:
         remedy = remedy if origin.way is Way.FED else ""
         return Reason(f"The {name} arrived {how} {code}; no recorded op made it.", remedy)
     sentence = f"The {name} was already in {code} when the recording first met it."
-    if gaps := list(dict.fromkeys(gap.what for gap in origin.lineage.run.unchecked)):
+    if gaps := list(dict.fromkeys(gap.what.strip("`") for gap in origin.lineage.run.unchecked)):
         return Reason(f"{sentence} It may come from what was not checked: {words.listed(gaps)}.")
     whence = "It was made before the recording, as in an earlier cell, or inside a library."
     return Reason(f"{sentence} {whence}", "Record the code that made it, to see its origin.")
