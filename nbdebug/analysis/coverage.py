@@ -64,6 +64,8 @@ def coverage(run: Run) -> list[str]:
     """Sentences on what was checked, and how closely."""
     if run.mode != "debug":
         return ["No values were checked: `-p` and `-n` leave them alone."]
+    if not run.execution_count:
+        return ["Nothing else ran on arrays, so no value at all was checked."]
     if not was_checked(run):
         return [f"None of the {counted(run.execution_count, 'operation')} had its values checked."]
     what = "the rest" if run.unchecked else counted(run.execution_count, "operation")

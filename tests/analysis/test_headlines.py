@@ -1,5 +1,7 @@
 """The all-clear is given only over values that were checked."""
 
+import re
+
 import pytest
 
 import nbdebug
@@ -9,7 +11,7 @@ from nbdebug.display.static import verdict_html
 from nbdebug.display.text import verdict_text
 from nbdebug.display.views.verdict import run_verdict
 from nbdebug.run.model import Unchecked
-from tests.support import example, record_source
+from tests.support import DATA, example, record_source
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -125,3 +127,20 @@ def test_a_nan_out_of_a_table_is_not_blamed_on_an_earlier_cell():
 def test_a_wrap_is_found_in_a_large_image(line):
     run, _ = record_source(f"{HEALTHY}image = np.full((6000, 3000), 200, np.uint8)\n{line}")
     assert words_of(run).startswith("Fault: uint8 wraps round")
+
+
+OTHERS = {path.stem: path.read_text() for path in DATA.glob("verdict/other_libraries/*.py")}
+
+
+@pytest.mark.parametrize("name", sorted(OTHERS))
+def test_a_nan_in_another_library_gets_no_all_clear(name):
+    for library in re.findall(r"^import (torch|jax)\b", OTHERS[name], re.MULTILINE):
+        pytest.importorskip(library)
+    card = run_verdict(record_source(OTHERS[name])[0]).cards[0]
+    assert card.tone == "fault" or card.title == "No faults found in what was checked"
+
+
+def test_an_op_on_an_unchecked_operand_is_not_called_the_origin():
+    [finding] = nbdebug.diagnose(record_source(OTHERS["citation_rank"])[0])
+    assert finding.title.startswith("NaN arrives in `walk.T @ rank`")
+    assert "operand was not checked, and may have held it" in finding.message

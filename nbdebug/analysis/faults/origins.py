@@ -103,7 +103,7 @@ class Origin:
             return Way.POLE if is_log else Way.PYTHON
         is_arithmetic = self.op in ops.ELEMENTWISE | ops.REDUCTIONS and not _opaque(arguments)
         is_parsed = any(tensor.dtype in ("string", "object") for tensor in self.execution.inputs)
-        if is_parsed or ops.library_of(node) == "pandas":
+        if is_parsed or self.unchecked_operands or ops.library_of(node) == "pandas":
             return Way.LOADED
         if not (self.execution.inputs or is_arithmetic):
             return Way.LOADED
@@ -112,6 +112,13 @@ class Origin:
         if self.kind == "nan":
             return Way.INVALID
         return Way.POLE if self._is_pole() else Way.OVERFLOW
+
+    @property
+    def unchecked_operands(self) -> list[str]:
+        """The types of the op's operands that no check saw, and that may have held the value."""
+        given = {each.type_name.rpartition(".")[2] for each in _opaque(self.execution.arguments)}
+        gaps = (gap.what for gap in self.lineage.run.unchecked)
+        return [what for what in gaps if what.rpartition(".")[2] in given]
 
     @property
     def is_expected(self) -> bool:

@@ -134,7 +134,12 @@ def _arrival(origin: Origin) -> Reason:
         kinds = [a.type_name for a in origin.execution.arguments if isinstance(a, Opaque)]
         from_pandas = any(kind.startswith("pandas.") for kind in kinds)
         source = "pandas" if from_pandas else ops.library_of(node)
+        if source != "pandas" and (types := origin.unchecked_operands):
+            unseen = f"Its {words.listed(types)} operand was not checked, and may have held it."
+            return Reason(f"{code} is the first recorded op to give {name}. {unseen}")
         whence = f"from {source}" if source else "with the data"
+        if source and remedy:
+            remedy = "If it marks missing data, drop or fill it first."
         return Reason(f"The {name} arrived {whence}, in {code}; no recorded op made it.", remedy)
     if ops.is_graph_node(node):
         how = "in the value fed to" if origin.way is Way.FED else "in the stored value of"

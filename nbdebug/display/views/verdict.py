@@ -103,9 +103,8 @@ def _headline(run: Run, missed: list[str]) -> list[Card]:
     """For a Run with no finding: the all-clear, which only a complete check earns."""
     if run.mode != "debug":
         return []
-    if not run.execution_count:
-        title = "Nothing was checked" if missed else "No array operation was recorded"
-        return [Card("note", title, tuple(missed))]
+    if not (run.execution_count or missed):
+        return [Card("note", "No array operation was recorded")]
     if missed or not was_checked(run):
         return [Card("info", "No faults found in what was checked", (*missed, *coverage(run)))]
     return [Card("clean", "No faults found", tuple(coverage(run)))]
