@@ -42,7 +42,7 @@ def notes_for(run: Run, recorder: Recorder) -> list[str]:
     control = recorder.control
     options, selection, notes = control.options, control.selection, [*control.notes]
     if not run.execution_count:
-        notes += [] if options.no_debug else ["No array operation ran."]
+        notes += [] if options.no_debug or run.unchecked else ["No array operation ran."]
     elif control.counts_steps and not control.arrived:
         most = max((loop.passes for loop in run.loops if loop.executions), default=0)
         notes.append(
