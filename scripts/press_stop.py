@@ -6,7 +6,9 @@ python -m scripts.press_stop [COUNT]
 import os
 import random
 import sys
+import threading
 import time
+from collections import Counter
 
 from jupyter_client.manager import start_new_kernel
 
@@ -20,9 +22,11 @@ while True:
 """
 
 
-def gives_a_panel(manager, client, pauses):
-    """Press Stop after each pause, in seconds."""
-    shown = []
+def stop(manager, client, pauses):
+    """Run the loop, and press Stop after each pause in seconds. Says what came of it."""
+    shown, outcome = [], []
+    # Python drops an interrupt that lands in a finaliser, and the user then presses again.
+    again = threading.Timer(10, lambda: (outcome.append("ignored"), manager.interrupt_kernel()))
 
     def note(message):
         shown.append(message["content"].get("data", {}))
@@ -30,19 +34,23 @@ def gives_a_panel(manager, client, pauses):
             for pause in pauses:
                 time.sleep(pause)
                 manager.interrupt_kernel()
+            again.start()
 
     client.execute_interactive(CELL, timeout=120, stop_on_error=False, output_hook=note)
+    again.cancel()
     has_card = any("Interrupted" in data.get("text/html", "") for data in shown)
-    return has_card and any("application/vnd.jupyter.widget-view+json" in data for data in shown)
+    has_widget = any("application/vnd.jupyter.widget-view+json" in data for data in shown)
+    return [*outcome, "panel" if has_card and has_widget else "no panel"]
 
 
-def count_panels(stops, second_press=False):
+def count_outcomes(stops, presses=1):
     manager, client = start_new_kernel(env=os.environ | {"NBDEBUG_STRICT": "1"})
-    rng = random.Random(0)
+    rng, counts = random.Random(0), Counter()
     try:
         client.execute_interactive("%load_ext nbdebug\nimport numpy as np", timeout=120)
-        pauses = ([rng.uniform(0.01, 0.06), rng.uniform(0, 0.05)] for _ in range(stops))
-        return sum(gives_a_panel(manager, client, two[: 1 + second_press]) for two in pauses)
+        for _ in range(stops):
+            counts.update(stop(manager, client, [rng.uniform(0.005, 0.06) for _ in range(presses)]))
+        return counts
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)
@@ -50,6 +58,6 @@ def count_panels(stops, second_press=False):
 
 if __name__ == "__main__":
     stops = int(sys.argv[1]) if sys.argv[1:] else 200
-    counts = count_panels(stops), count_panels(stops, second_press=True)
-    print(f"Of {stops} Stops, {counts[0]} gave a panel; with a second press, {counts[1]}.")
-    sys.exit(counts != (stops, stops))
+    once, twice = count_outcomes(stops), count_outcomes(stops, presses=2)
+    print(f"One press: {dict(once)}. Two presses: {dict(twice)}.")
+    sys.exit(once["no panel"] + twice["no panel"] > 0)

@@ -69,7 +69,8 @@ def _render_overview(overview: Overview, tab: str | None) -> Rendering:
         from nbdebug.display.live.holding import hold
         from nbdebug.display.live.panel import Panel
 
-        return hold(Panel(overview, tab=tab) if tab in overview.tabs else Panel(overview))
+        traits = {"tab": tab} if tab in overview.tabs else {}
+        return hold(Panel(overview, _deferred=True, **traits))
 
     return Rendering(
         partial(text.overview_text, overview, tab),

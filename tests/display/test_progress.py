@@ -49,4 +49,4 @@ def test_the_rate_leaves_out_the_time_before_the_loop():
 
 def test_every_stop_gives_a_panel():
     press_stop = pytest.importorskip("scripts.press_stop")
-    assert press_stop.count_panels(20) == 20
+    assert press_stop.count_outcomes(20)["panel"] == 20

@@ -80,6 +80,7 @@ def test_a_kernel_gets_static_output_and_then_the_widget(kernel):
     run, _ = record_source(f"import numpy as np\nx = np.zeros(len('{markup}')) / 0\ny = x.sum()")
     nbdebug.show(run)
     first, second = kernel.outputs
+    change(latest_widget())
     assert "&lt;script&gt;" in first["text/html"]
     assert "<script" not in first["text/html"] + str(latest_widget().get_state())
     assert markup in first["text/plain"]
@@ -214,3 +215,12 @@ def test_an_interrupted_run_opens_on_its_last_step_even_from_between_two_lines(k
     nbdebug.show(run)
     assert kernel.outputs[0]["text/plain"].startswith("Warning: Interrupted")
     assert latest_widget().step == 6
+
+
+def test_a_clean_run_prints_few_rows_and_builds_no_view_until_one_is_asked_for(kernel):
+    nbdebug.show(record_source(example("mlp"))[0])
+    assert "\n5 of " in kernel.outputs[0]["text/plain"]
+    panel = latest_widget()
+    assert panel._table == panel._heading == "null"
+    change(panel)
+    assert "lines" in panel._table and "No faults found" in panel._heading

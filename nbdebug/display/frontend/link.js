@@ -36,17 +36,19 @@ export class Link {
     this.act("");
   }
 
-  /** Ask for the kernel's `_do_NAME`, and give the request's number. Requests queue, since
-   * ipywidgets merges rapid changes.
+  /** Ask for the kernel's `_do_NAME`. Requests queue, since ipywidgets merges rapid changes.
    * @param {string} action
    * @param {unknown} [argument] */
   act(action, argument = null) {
-    const waiting = this.unanswered();
-    const number = (waiting.at(-1)?.[0] ?? this.get("_answered")) + 1;
-    const actions = waiting.filter((request) => request[1]);
+    const number = this.nextRequest();
+    const actions = this.unanswered().filter((request) => request[1]);
     this.model.set("_requests", [...actions, [number, action, argument]]);
     this.model.save_changes();
-    return number;
+  }
+
+  /** @returns {number} */
+  nextRequest() {
+    return (this.unanswered().at(-1)?.[0] ?? this.get("_answered")) + 1;
   }
 
   /** Ask for an action, and wait until the kernel has done it.

@@ -14,24 +14,31 @@ export function status(link, root) {
   const bar = h(".status", { role: "status" });
   const kernel = link.model.widget_manager?.kernel;
   const statics = () => document.querySelectorAll(`.nbd-for-${link.get("_id")}`);
-  // A saved state says that its requests were answered, so only a new answer counts.
-  const greeting = link.act("");
-  let [isGone, since, timer] = [false, 0, 0];
+  // A saved state says that its requests were answered, so only an answer to the greeting counts.
+  let [greeting, isGone, since, timer] = [Infinity, false, 0, 0];
 
   function update() {
-    const isWaiting = link.unanswered().length > 0;
+    // JupyterLab would have the views built in a thread beside a running cell, and spoil its timings.
+    if (greeting === Infinity && (link.get("_is_drawn") || kernel?.status !== "busy")) {
+      greeting = link.nextRequest();
+      since = 0;
+      link.act("");
+    }
+    const isGreeted = greeting !== Infinity;
+    const isWaiting = !isGreeted || link.unanswered().length > 0;
     since = isWaiting ? since || Date.now() : 0;
     const waited = since && Date.now() - since;
-    if (waited > PATIENCE_MS && link.get("_answered") < greeting) link.reconnect().then((isNew) => isNew && link.act("resend"));
+    if (isGreeted && waited > PATIENCE_MS && link.get("_answered") < greeting) link.reconnect().then((isNew) => isNew && link.act("resend"));
     const isLost = isGone || (waited > GIVING_UP_MS && kernel?.status === "idle");
-    const isLive = link.get("_answered") >= greeting && !isLost;
+    const isLive = link.get("_answered") >= greeting && link.get("_is_drawn") && !isLost;
     const hasStatic = statics().length > 0;
     statics().forEach((output) => output.toggleAttribute("hidden", isLive));
     root.classList.toggle("nbd-dormant", hasStatic && !isLive);
     root.setAttribute("aria-busy", String(isWaiting));
-    put(bar, isLost ? LOST : waited > PATIENCE_MS ? (hasStatic && !isLive ? NOT_YET : WAITING) : link.get("_notice"));
+    const text = isLost ? LOST : waited > PATIENCE_MS ? (hasStatic && !isLive ? NOT_YET : WAITING) : link.get("_notice");
+    if (bar.textContent !== text) put(bar, text);
     clearTimeout(timer);
-    if (isWaiting && !isGone) timer = setTimeout(update, PATIENCE_MS + 50);
+    if (isWaiting && !isGone) timer = setTimeout(update, isGreeted ? PATIENCE_MS + 50 : 40);
   }
 
   link.watch(["_requests", "_answered", "_notice"], update);

@@ -53,9 +53,11 @@ class LiveWidget(anywidget.AnyWidget):
     _id = traitlets.Unicode().tag(sync=True)  # anywidget does not tell a module its model's id
     _requests: Any = traitlets.List().tag(sync=True)  # unanswered: [number, action, argument]
     _answered = traitlets.Int(0).tag(sync=True)
+    _is_drawn = traitlets.Bool(False).tag(sync=True)
     _notice = traitlets.Unicode().tag(sync=True)
 
-    def __init__(self, **traits: Any) -> None:
+    def __init__(self, *, _deferred: bool = False, **traits: Any) -> None:
+        """A deferred widget builds no view until one is asked for, so its cell ends sooner."""
         self._built: dict[str, list[Any]] = {}
         self._pauses = 1
         self._is_ready = False
@@ -74,7 +76,7 @@ class LiveWidget(anywidget.AnyWidget):
         except Exception:
             self.close()
             raise
-        self._pauses = 0
+        self._is_drawn, self._pauses = not _deferred, 0
         self._refresh()
         self._is_ready = True
         self.open()
@@ -101,6 +103,7 @@ class LiveWidget(anywidget.AnyWidget):
 
     def view_data(self, name: str) -> Any:
         """What the browser was last sent for a view, such as "table"."""
+        self._is_drawn = True
         return json.loads(getattr(self, f"_{name}"))
 
     def view_bundle(self) -> dict[str, Any]:
@@ -126,6 +129,7 @@ class LiveWidget(anywidget.AnyWidget):
         requests = sync_data.get("_requests", [])
         try:
             with self._one_refresh():
+                self._is_drawn = True
                 super().set_state(sync_data)
                 for number, action, argument in requests:
                     if action and number > self._answered:
@@ -149,7 +153,7 @@ class LiveWidget(anywidget.AnyWidget):
     def _refresh(self) -> None:
         self._pauses += 1
         try:
-            for name, trait in self._views.items():
+            for name, trait in self._views.items() if self._is_drawn else ():
                 inputs = [getattr(self, source) for source in trait.inputs]
                 if self._built.get(name) != inputs and self._is_visible(name):
                     setattr(self, name, self._json_of(trait))

@@ -18,7 +18,7 @@ from nbdebug.run.model import Node, Tensor
 from nbdebug.run.run import Run
 
 TABS = ("tensors", "source", "graph", "timeline", "profile")
-_TOP_ROWS = 16
+_TOP_ROWS, _ROWS_WHEN_CLEAN = 16, 5
 _MOST_PLOTTED = 3
 _MOST_SEARCHED = 500
 
@@ -50,7 +50,9 @@ class Overview:
     def top(self) -> list[Tensor]:
         if not self.judged:
             return self.catalog.tensors[: 2 * _TOP_ROWS]
-        return top_tensors(self.catalog, self.focus, _TOP_ROWS)
+        # With nothing to explain, and no tensors asked for, the verdict is the whole answer.
+        is_clean = not (self.focus or self.run.selective or self.run.stop or self.run.failure)
+        return top_tensors(self.catalog, self.focus, _ROWS_WHEN_CLEAN if is_clean else _TOP_ROWS)
 
     @cached_property
     def top_rows(self) -> list[Row]:
