@@ -83,7 +83,7 @@ def coverage(run: Run) -> list[str]:
         )
     if run.selective:
         sentences.append(f"Only watched tensors were kept, so {_NEED_VALUES} in the others.")
-    elif unkept := {t.node for t in run.all_tensors if t.missing in ("budget", "too_large")}:
+    elif unkept := {kind.node for kind in run.columns.kinds if kind.lacks_room}:
         sentences.append(
             f"Values of {counted(len(unkept), 'op')} did not fit in the memory budget, so "
             f"{_NEED_VALUES} there. Raise `--budget` to check them."

@@ -103,14 +103,26 @@ def by_node(listed: list[Row]) -> dict[str, list[Row]]:
     return {log.node.name: grouped[log] for log in grouped}
 
 
-def in_step(listed: list[Row], loop: LoopLog | None, number: int) -> list[Row]:
-    """With no loop, the rows outside all loops."""
+def columns(
+    listed: list[Row], places: dict[LoopLog, int], first_watched_id: int
+) -> tuple[list[Row], list[int]]:
+    """A row of each kind; and for each row in turn its kind, its loop's place and its step."""
     row: Row
-    found = []
+    examples: list[Row] = []
+    figures: list[Any] = []
+    kinds: dict[Form, Any] = {}
     for row in listed:
-        if row.where.step.number == number and (loop is None or row.where.step.log is loop):
-            found.append(row)
-    return found
+        is_usual: bool = row.notes is None and row.id >= first_watched_id
+        kind = kinds.get(row.form) if is_usual else None
+        if kind is None:
+            kind = len(examples)
+            examples.append(row)
+            if is_usual:
+                kinds[row.form] = kind
+        figures.append(kind)
+        figures.append(places.get(row.where.step.log, -1))
+        figures.append(row.where.step.number)
+    return examples, figures
 
 
 def copied_bytes(listed: list[Row]) -> int:

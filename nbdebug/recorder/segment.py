@@ -7,12 +7,15 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
 from nbdebug import ops
 from nbdebug.recorder import codes, indexing, rows
 from nbdebug.recorder.closing import final_rows, note_unread, notes_for
 from nbdebug.recorder.recorder import Recorder
 from nbdebug.recorder.rows import Form, Group, LoopLog, NodeLog, Pass, Row, Specialisation, Stale
 from nbdebug.run.collector import collector_paused
+from nbdebug.run.columns import LACKS_ROOM, Columns, Kind
 from nbdebug.run.lazy import LazyList
 from nbdebug.run.model import (
     Array,
@@ -29,7 +32,7 @@ from nbdebug.run.model import (
     Stop,
     Tensor,
     Totals,
-    TrendPoint,
+    Trend,
 )
 from nbdebug.run.run import Run
 from nbdebug.run.source import read_source
@@ -130,10 +133,39 @@ class Segment:
         grouped = indexing.by_node(self._mentioned())
         return {name: LazyList(group.copy, self._tensor) for name, group in grouped.items()}
 
-    def tensors_in_step(self, loop: Loop | None, number: int | None) -> list[Tensor]:
-        log = next((log for log, known in self._loops.items() if known is loop), None)
-        found = indexing.in_step(self._mentioned(), log, -1 if number is None else number)
-        return list(map(self._tensor, found))
+    def columns(self, loops: list[Loop]) -> Columns:
+        places = {loop: at for at, loop in enumerate(loops)}
+        places_of_logs = {log: places[loop] for log, loop in self._loops.items() if loop in places}
+        examples, figures = indexing.columns(
+            self._mentioned(), places_of_logs, self._first_watched_id
+        )
+        kinds = [
+            Kind(
+                self._nodes[row.log],
+                row.form.layout(),
+                bool(self._debug_ops(row)),
+                self._missing(row) in LACKS_ROOM,
+            )
+            for row in examples
+        ]
+        return Columns(kinds, *np.array(figures, np.intp).reshape(-1, 3).T)
+
+    def _debug_ops(self, row: Row) -> tuple[str, ...]:
+        if row.id < self._first_watched_id:  # going on from a stop discards its dumps
+            return ()
+        names: tuple[str, ...] = row.form.treatment.names
+        return row.notes.get("debug_ops", names) if row.notes else names
+
+    def _missing(self, row: Row) -> str:
+        treatment = row.form.treatment
+        if row.copy is not None and treatment.keeps_value:
+            return ""
+        if row.form.traits & codes.UNINITIALIZED:
+            return "uninitialized"
+        if treatment.missing == "unwatched" and not self._control.checks:
+            return "profile"
+        missing: str = treatment.missing or (row.notes or {}).get("missing", "thinned")
+        return missing
 
     @cached_property
     def _rows_by_node(self) -> dict[str, list[Row]]:
@@ -185,15 +217,6 @@ class Segment:
             return tensor
         form, value = row.form, rows.value_of(row)
         treatment, notes = form.treatment, row.notes or {}
-        missing = ""
-        if value is None:
-            missing = treatment.missing or notes.get("missing", "thinned")
-            if form.traits & codes.UNINITIALIZED:
-                missing = "uninitialized"
-            elif missing == "unwatched" and not self._control.checks:
-                missing = "profile"
-        else:
-            value.setflags(write=False)
         tensor = self._tensors[row] = Tensor(
             self._nodes[row.log],
             treatment.slot,
@@ -204,11 +227,10 @@ class Segment:
             row.ended - self._started,
             row.health,
             None if row.norm < 0 else row.norm,
-            # Going on from a stop discards its dumps.
-            notes.get("debug_ops", treatment.names) if row.id >= self._first_watched_id else (),
-            value,
+            self._debug_ops(row),
+            _frozen(value),
             notes.get("debug_values", {}),
-            missing,
+            "" if value is not None else self._missing(row),
             notes.get("stored_summary"),
         )
         return tensor
@@ -274,7 +296,7 @@ def _nodes(recorder: Recorder) -> dict[NodeLog, Node]:
         sums = log.count, log.nanos, log.allocated, log.output_bytes, log.steps, log.bad
         node.totals = Totals(*sums, *traced)
         node.signatures = LazyList(partial(_signatures, specialisations.get(log, ())), _same)
-        node.trend = LazyList(partial(_trend, log.trend), _same) if log.trend else []
+        node.trend = Trend(log.trend) if log.trend else []
         if not core.is_closed:
             node.signatures, node.trend = list(node.signatures), list(node.trend)
     return nodes
@@ -296,11 +318,6 @@ def _example(argument: Any) -> Any:
     if type(argument) is tuple or type(argument) is list:
         return type(argument)(map(_example, argument))
     return argument.layout() if type(argument) is Form else argument
-
-
-def _trend(numbers: Sequence[float]) -> list[TrendPoint]:
-    points = zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True)
-    return [TrendPoint(int(at), None if step < 0 else int(step), norm) for at, step, norm in points]
 
 
 def _sources(run: Run, recorder: Recorder) -> dict[str, Any]:

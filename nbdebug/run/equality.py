@@ -29,7 +29,7 @@ def same(first: Any, second: Any) -> bool:
     seen: dict[tuple[int, int], Any] = {}  # it holds them, so that no id is used twice
     while pending:
         one, other = pending.pop()
-        one, other = (list(part) if type(part) is LazyList else part for part in (one, other))
+        one, other = (list(part) if isinstance(part, LazyList) else part for part in (one, other))
         kind = type(one)
         if one is other:
             continue

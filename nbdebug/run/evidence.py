@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Protocol
 
+import numpy as np
+
+from nbdebug.run.columns import Columns, columns_of
 from nbdebug.run.model import (
     Checkpoint,
     Event,
@@ -32,7 +35,7 @@ class Index(Protocol):
     def execution(self, execution_id: int) -> Execution | None: ...
     def executions_of(self, node: Node) -> Sequence[Execution]: ...
     def tensors_by_node(self) -> Mapping[str, Sequence[Tensor]]: ...
-    def tensors_in_step(self, loop: Loop | None, number: int | None) -> list[Tensor]: ...
+    def columns(self, loops: list[Loop]) -> Columns: ...
 
 
 @dataclass(eq=False, repr=False)
@@ -92,11 +95,18 @@ class Evidence:
         """Those that were kept, in order."""
         return self.index.executions_of(node) if self.index else self._by_node.get(node, ())
 
-    def tensors_in_step(self, loop: Loop | None, number: int | None) -> list[Tensor]:
-        """With None for both, the tensors outside all loops."""
-        if self.index:
-            return self.index.tensors_in_step(loop, number)
-        return [t for t in self.all_tensors if t.loop is loop and t.step == number]
+    def tensors_in_step(self, loop: Loop, number: int) -> list[Tensor]:
+        columns = self.columns
+        is_inside = (columns.loop_ids == self.loops.index(loop)) & (columns.steps == number)
+        return [self.all_tensors[at] for at in np.flatnonzero(is_inside).tolist()]
+
+    @cached_property
+    def columns(self) -> Columns:
+        return (
+            self.index.columns(self.loops)
+            if self.index
+            else columns_of(self.all_tensors, self.loops)
+        )
 
     @property
     def main_loop(self) -> Loop | None:

@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
 
+from nbdebug.run.lazy import LazyList
 from nbdebug.run.source import Frame, Span
 from nbdebug.run.summary import Summary, summarize
 
@@ -83,6 +84,20 @@ class TrendPoint(NamedTuple):
     norm: float
 
 
+class Trend(LazyList[TrendPoint]):
+    """Points that are held as numbers in a row: an execution index, a step (or -1), a norm."""
+
+    __slots__ = ("numbers",)
+
+    def __init__(self, numbers: Sequence[float]) -> None:
+        def point(at: int) -> TrendPoint:
+            index, step, norm = numbers[at : at + 3]
+            return TrendPoint(int(index), None if step < 0 else int(step), norm)
+
+        super().__init__(lambda: range(0, len(numbers), 3), point)
+        self.numbers = numbers
+
+
 @dataclass(slots=True, eq=False)
 class Node:
     """A graph node, or one source expression reached by one call path."""
@@ -106,6 +121,11 @@ class Node:
     # Their counts fall short of totals.count only if the shapes varied past the recorder's limit.
     signatures: Sequence[Signature] = field(default_factory=list)
     trend: Sequence[TrendPoint] = field(default_factory=list)  # the first output's norm, thinned
+
+    @property
+    def trend_norms(self) -> Sequence[float]:
+        trend = self.trend
+        return trend.numbers[2::3] if isinstance(trend, Trend) else [p.norm for p in trend]
 
     def copy(self) -> Node:
         """A shallow one, several times quicker than `dataclasses.replace`."""

@@ -114,7 +114,7 @@ def _growth(lineage: Lineage, node: Node) -> Growth | None:
     if last is None or not last.outputs:
         return None
     least = _LARGE_ELEMENT * math.sqrt(last.outputs[0].size)
-    if max(last.outputs[0].norm or 0, *(point.norm for point in node.trend)) < min(least, _LARGE):
+    if max(last.outputs[0].norm or 0, *node.trend_norms) < min(least, _LARGE):
         return None
     rise = ramp(lineage, node, 1)
     if not rise or len(rise.points) < _FEWEST_LAYERS:

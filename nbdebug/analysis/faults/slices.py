@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from nbdebug import ops
@@ -87,7 +87,7 @@ def _has_its_own_result(lineage: Lineage, reader: Node, handles: set[Node]) -> b
     return not is_written_back and not lineage.is_glance(reader)
 
 
-def _overlaps_itself(takings: list[Execution]) -> bool:
+def _overlaps_itself(takings: Sequence[Execution]) -> bool:
     """Whether a window that moves along one array comes over elements that it has had before."""
     for first, second in pairwise(takings):
         if first.node.op_type != "GetItem" or not (first.inputs and second.inputs):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from itertools import accumulate, pairwise
-from operator import itemgetter
 from typing import NamedTuple
 
 from nbdebug.analysis.faults import words
@@ -80,7 +79,7 @@ class Ramp(NamedTuple):
 def widest_moves(lineage: Lineage, node: Node) -> tuple[float, float]:
     """The factors by which a node's norm rose and fell at most: a quick test for a ramp."""
     last = lineage.last(node)
-    norms = list(filter(None, map(itemgetter(2), node.trend)))
+    norms = list(filter(None, node.trend_norms))
     norms += [tensor.norm for tensor in (last.outputs[:1] if last else ()) if tensor.norm]
     if not norms:
         return 1.0, 1.0

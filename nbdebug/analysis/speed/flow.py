@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from itertools import islice
-from operator import attrgetter
 from typing import Any
 
 from nbdebug import ops
@@ -15,29 +12,12 @@ from nbdebug.run.model import Execution, Layout, Node, Tensor
 from nbdebug.run.run import Run
 
 _LONGEST_CODE = 60
-_CHUNK = 256
-
-
-class _Search:
-    """Each node's nearest execution from one end of a Run."""
-
-    def __init__(self, executions: Iterable[Execution]) -> None:
-        self._rest = iter(executions)
-        self._found: dict[Node, Execution] = {}
-
-    def find(self, node: Node) -> Execution | None:
-        while node not in self._found and (chunk := list(islice(self._rest, _CHUNK))[::-1]):
-            self._found = (
-                dict(zip(map(attrgetter("node"), chunk), chunk, strict=True)) | self._found
-            )
-        return self._found.get(node)
 
 
 class Flow:
     def __init__(self, run: Run) -> None:
         self.run = run
         self._producers: dict[Node, list[Node]] = {}
-        self._firsts, self._lasts = _Search(run.executions), _Search(reversed(run.executions))
         self.ops = [
             node
             for node in run.nodes.values()
@@ -45,25 +25,19 @@ class Flow:
         ]
 
     @cached_property
-    def executions(self) -> dict[Node, list[Execution]]:
-        """Those that the Run kept."""
-        grouped: dict[Node, list[Execution]] = defaultdict(list)
-        for execution in self.run.executions:
-            grouped[execution.node].append(execution)
-        return dict(grouped)
+    def executions(self) -> dict[Node, Sequence[Execution]]:
+        """Those that the Run kept. Each is made when it is looked at."""
+        kept = ((node, self.run.executions_of(node)) for node in self.run.nodes.values())
+        return {node: executions for node, executions in kept if executions}
 
     def first(self, node: Node) -> Execution | None:
-        """Its first kept execution, without going through the rest."""
-        return self._firsts.find(node)
+        return self.executions[node][0] if node in self.executions else None
 
     def kept(self, node: Node) -> Iterator[Execution]:
-        """In order. The rest are grouped only if the first is not enough."""
-        if first := self.first(node):
-            yield first
-            yield from self.executions[node][1:]
+        return iter(self.executions.get(node, ()))
 
     def last(self, node: Node) -> Execution | None:
-        return self._lasts.find(node)
+        return self.executions[node][-1] if node in self.executions else None
 
     @cached_property
     def consumers(self) -> dict[Node, list[Node]]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, cached_property
-from itertools import count, groupby
+from itertools import count
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -14,12 +15,14 @@ from numpy.typing import NDArray
 
 from nbdebug.analysis.variables import Output, assignments
 from nbdebug.display.views.glance import glance_at
+from nbdebug.run.columns import OUTSIDE as OUTSIDE
+from nbdebug.run.columns import Kind
+from nbdebug.run.lazy import LazyList
 from nbdebug.run.model import Layout, Loop, Node, Tensor
 from nbdebug.run.run import Run
 from nbdebug.run.summary import Summary
 
 Positions: TypeAlias = NDArray[np.intp]  # into Catalog.tensors
-OUTSIDE = -1  # the loop and the step of a tensor that no loop made
 TONES = ("", "inf", "nan")  # from healthy to worst
 
 
@@ -71,7 +74,12 @@ class Catalog:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.tensors = [tensor for tensor in run.all_tensors if tensor.debug_ops]
+        self._columns = columns = run.columns
+        is_listed = np.array([kind.is_listed for kind in columns.kinds], bool)[columns.kind_ids]
+        self._listed = np.flatnonzero(is_listed)
+        self._kind_ids = columns.kind_ids[self._listed]
+        self.tensors = LazyList(self._listed.tolist, run.all_tensors.__getitem__)
+        self.loop_ids, self.steps = columns.loop_ids[self._listed], columns.steps[self._listed]
         # By name: the figures, and which of them are known so far. See views.statistics.
         self.statistics: dict[str, tuple[NDArray[np.float64], NDArray[np.bool_]]] = {}
         self.glance: Callable[[Tensor], Summary | None] = cache(glance_at)
@@ -79,7 +87,7 @@ class Catalog:
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return list(dict.fromkeys([tensor.node for tensor in self.tensors]))
+        return list(dict.fromkeys([kind.node for kind in self._columns.kinds if kind.is_listed]))
 
     @cached_property
     def variables(self) -> dict[str, str]:
@@ -92,32 +100,17 @@ class Catalog:
     @cached_property
     def node_ids(self) -> Positions:
         ids = {node: at for at, node in enumerate(self.nodes)}
-        return np.array([ids[tensor.node] for tensor in self.tensors], np.intp)
-
-    @cached_property
-    def _stretches(self) -> Positions:
-        """Three rows, with the loop, step and length of each stretch of tensors from one pass."""
-        ids = {loop: at for at, loop in enumerate(self.run.loops)}
-        figures: list[int] = []
-        for passes, same in groupby(map(attrgetter("passes"), self.tensors)):
-            loop, step = passes[0] if passes else (None, OUTSIDE)
-            figures += ids.get(loop, OUTSIDE) if loop else OUTSIDE, step, len(list(same))
-        return np.array(figures, np.intp).reshape(-1, 3).T
-
-    @cached_property
-    def loop_ids(self) -> Positions:
-        return np.repeat(self._stretches[0], self._stretches[2])
-
-    @cached_property
-    def steps(self) -> Positions:
-        return np.repeat(self._stretches[1], self._stretches[2])
+        return self._by_kind(lambda kind: ids.get(kind.node, 0))
 
     @cached_property
     def layouts(self) -> tuple[list[Layout], Positions]:
         """The distinct layouts, and which of them each tensor has."""
         ids: dict[Layout, int] = defaultdict(count().__next__)
-        layout_ids = np.array([ids[tensor.layout] for tensor in self.tensors], np.intp)
+        layout_ids = self._by_kind(lambda kind: ids[kind.layout] if kind.is_listed else 0)
         return list(ids), layout_ids
+
+    def _by_kind(self, function: Callable[[Kind], int]) -> Positions:
+        return np.array(list(map(function, self._columns.kinds)), np.intp)[self._kind_ids]
 
     def by_layout(self, function: Callable[[Layout], Any]) -> NDArray[Any]:
         """A column of something that depends on the layout alone."""
@@ -127,8 +120,8 @@ class Catalog:
     @cached_property
     def badness(self) -> NDArray[np.uint8]:
         """Each tensor's place in TONES."""
-        layouts = map(attrgetter("layout"), self.tensors)
-        return np.frombuffer(bytes([2 if at.has_nan else at.has_inf for at in layouts]), np.uint8)
+        tones = self._by_kind(lambda kind: 2 if kind.layout.has_nan else kind.layout.has_inf)
+        return tones.astype(np.uint8)
 
     @cached_property
     def bad(self) -> NDArray[np.bool_]:
@@ -137,8 +130,8 @@ class Catalog:
     @cached_property
     def recorded_steps(self) -> dict[int, Positions]:
         """The steps with a listed tensor, for each loop that has any, by its place in run.loops."""
-        loops, steps, _ = self._stretches
-        return {at: np.unique(steps[loops == at]) for at in sorted(set(loops.tolist()) - {OUTSIDE})}
+        loops, steps = self.loop_ids, self.steps
+        return {at: np.unique(steps[loops == at]) for at in np.unique(loops[loops >= 0]).tolist()}
 
     def loop_id(self, loop: Loop | None) -> int:
         return self.run.loops.index(loop) if loop in self.run.loops else OUTSIDE
@@ -211,7 +204,8 @@ class Catalog:
     def position(self, tensor: Tensor | None) -> int | None:
         if tensor is None or not tensor.debug_ops:
             return None
-        return self.tensors.index(tensor)
+        first = bisect_left(self.tensors, tensor.execution_id, key=attrgetter("execution_id"))
+        return self.tensors.index(tensor, first)
 
     def of_node(self, node: Node, slot: int) -> list[Tensor]:
         """Every recorded execution of one output, watched or not."""
