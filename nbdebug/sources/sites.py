@@ -150,7 +150,7 @@ class Site:
             # NumPy may reuse a temporary operand for the result; anything else only handed it back.
             if act.core.storage.operand(value) is None:
                 return value
-            return value if callee.is_operator and position_among(row, value) >= 0 else None
+            return value if callee.is_operator and position_among(row, value, 0) >= 0 else None
         if nature == natures.SCALAR:
             return value if act.core.storage.scalar(value) is None else None
         if nature == natures.FLOAT and callee.is_operator:
@@ -280,10 +280,9 @@ class CallSite(Site):
         parts = _parts_of(act, value, nature, takes and callee.op_type == "tolist")
         written = written or []
         if callee.takes_out or self.has_out:  # `out` comes back as the result
+            first: int = 0 if self.has_out else 1
             for part in parts:
-                if position_among(row, part) >= (0 if self.has_out else 1) and not _has(
-                    written, part
-                ):
+                if position_among(row, part, first) >= 0 and not _has(written, part):
                     written.append(part)
         values = []
         is_any_new: bool = False
@@ -300,7 +299,7 @@ class CallSite(Site):
                 values.append(array)
         if written:
             act.how = codes.IN_PLACE
-            positions = [position_among(row, item) if item is not None else -1 for item in values]
+            positions = [-1 if item is None else position_among(row, item, 0) for item in values]
             log = self.log(act, callee, len(values) == 1)
             log.node.attributes["writes"] = [None if at < 0 else at for at in positions]
         return values if values or (takes and not parts) else None
@@ -350,11 +349,11 @@ def _anchor(thing: Any, context: Context) -> int:
     return kernels.address(anchor)
 
 
-def position_among(row: Row, value: Any) -> int:
-    """Which of the tensors among a row's arguments is this very array; or -1."""
+def position_among(row: Row, value: Any, first: int) -> int:
+    """Which of the tensors among a row's arguments, from `first` on, is this very array; or -1."""
     position: int = 0
     for operand in rows.operands_in(rows.arguments_of(row)):
-        if rows.row_of(operand).address == kernels.address(value):
+        if position >= first and rows.row_of(operand).address == kernels.address(value):
             return position if rows.row_of(operand).form.treatment.nature == natures.ARRAY else -1
         position += 1
     return -1
