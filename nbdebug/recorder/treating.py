@@ -55,7 +55,8 @@ def treatment_for(
     )
     treatment.least, treatment.most = _LIMITS.get(dtype, (0.0, 0.0))
     if log.output_dtypes:  # its strings are bytes objects, which a copy may hold
-        dtype, missing = log.output_dtypes[slot], "" if missing == "objects" else missing
+        dtype = log.output_dtypes[slot] or dtype  # a model file may not declare one
+        missing = "" if missing == "objects" else missing
     elif not is_usual(value):
         log.node.attributes["value_type"] = name_of(type(value))
     treatment.dtype = dtype
