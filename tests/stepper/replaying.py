@@ -6,6 +6,10 @@ from nbdebug.stepper.lifting import lift
 from tests.support import record_source
 
 
+class NotInjectedError(Exception):
+    """`--inject` cannot replace this tensor, so there is no real run to compare with."""
+
+
 def replay(lifted, injected=None):
     """Every shown tensor's value, by name, with these tensors replaced."""
     graph, shown = lifted.graph, [*lifted.inputs, *lifted.executions]
@@ -26,7 +30,8 @@ def compare_with_real_run(program, name, change, step=None, run=None):
     value = lifted.wrap(target, change(run[name]))
     values = replay(lifted, {target: value})
     real, _ = record_source(program, inject={name: value})
-    assert real.notes[-1].startswith("--inject replaced")
+    if not real.notes[-1].startswith("--inject replaced"):
+        raise NotInjectedError(real.notes[-1])
     compared = 0
     for node, execution in lifted.executions.items():
         for slot, tensor in enumerate(execution.outputs):

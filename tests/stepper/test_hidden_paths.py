@@ -103,6 +103,10 @@ ERRORS = {
     "    x[(h < 0) * 9]\n    n = 2\ny = x * n",
     "scalars under errstate": tried("x[0] / h[1]", RAISE),
     "a check of finiteness": tried("scipy.linalg.norm(np.log(h))"),
+    "a Python division that had raised": "n = 0\nfor v in (h - 4)[:2].tolist():\n    try:\n"
+    "        1 / (v + n - n)\n        n += 1\n    except Exception:\n        pass\ny = x * n",
+    "a math domain": tried("math.log(h.item(0))", "import math"),
+    "a conversion that had raised": tried("int(h.item(1) * 1e308)"),
     "a Python division": tried("1 / h.tolist()[1]"),
 }
 FLOAT = "r = float(h[0])\n"
@@ -137,6 +141,7 @@ REFLECTION = {
     "setattr": "setattr(model, 'r', float(h[0]))" + chosen("model.r > 0"),
     "a query": "import pandas\nt = h[0]\n"
     "y = x * len(pandas.DataFrame({'a': [0, 1]}).query('a > @t'))",
+    "a class's variable": "class C:\n    r = float(h[0])" + chosen("C.r > 0"),
     "attrgetter": FIELD + chosen("operator.attrgetter('r')(model) > 0"),
 }
 MEMORY = {
@@ -151,6 +156,10 @@ MEMORY = {
     + chosen("raw[7] > 127"),
     "ctypes": "import ctypes\np = h.ctypes.data\nctypes.c_double.from_address(p).value = 2.0\n"
     "y = h + 1",
+    "a float in an array.array": "import array\nd = array.array('f', [0])\nd[0] = h.item(0) / 3\n"
+    "y = x * d[0]",
+    "a float in a C struct": "import ctypes\nd = ctypes.c_double()\nd.value = h.item(0)\n"
+    "y = x * d.value",
     "as_ctypes": "k = x + 0\nm = np.ctypeslib.as_ctypes(k)\nk += h" + chosen("m[0] > 0"),
     "an iterator made earlier": "k = x + 0\nm = np.nditer(k)\nk += h" + chosen("next(m) > 0"),
     "overwrite_input": "np.median(a=h, overwrite_input=True)\ny = h + 1",

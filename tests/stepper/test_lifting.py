@@ -86,24 +86,68 @@ GOES_ON = {
         "import statistics\ndef f(a):\n    return a + 1\np = f(h)\nif len(x) > 9:\n"
         "    if statistics.correlation(p, h.cumsum()) > 0.5:\n        x = 0\ny = h + 1"
     ),
+    "a Python float": "rate = float(h.sum()) / 2\ny = x * rate",
+    "a log that is read": "a = b = []\na.append(float(h[0]))\ny = x * (b[0] + 1)",
+    "updates of floats": "t = [0.0]\nfor v in h[:2].tolist():\n    t[0] += v\ny = x * t[0]",
+    "a float from getattr": MODEL + "model.s = float(h[0])\ny = x * (getattr(model, 's') + 1)",
+    "math": "import math\ny = x * round(math.hypot(h[0], math.sqrt(h.item(1))), 2)",
+    "the same choice": "r = float(h[0])\ny = x * max(r, 0.5) * min(r, 9.0) * float(r)",
+    "a float's truth": "y = x / (float(h[0]) or 1.0)",
+    "a test of a float": "import math\nif not math.isnan(float(h[0])):\n    y = h + 1",
+    "tolist": "y = x * h.tolist()[0]",
+    "zipped floats": "y = np.array([a * b for a, b in zip(h.tolist(), x)])",
+    "elements": "y = np.array([v * 2 for v in h])",
+    "unpacking": "a, b = h[:2]\ny = np.array([a * b, a - b])",
+    "unpacking with a star": "a, *rest = h\ny = a * np.array(rest)",
+    "a branch on another element": "a, b = h[:2] * [0, 1]\ny = x * b if a == 0 else x",
+    "starred arguments": "def f(a, b):\n    return a / b\ny = x * f(*h[:2])",
+    "pairs of a matrix": "y = np.array([a * b for a, b in h.reshape(3, 2)])",
+    "a list of scalars": "y = np.sum([h[0]] * 40)",
     "np.empty": "y = np.empty(6)\ny[:3] = h[:3]\ny[3:] = 0\nz = y + 1",
 }
 STOPS = {
     "branch": ("if h.sum() > 50:\n    x = x + 1\ny = x * 2", "if h.sum"),
     "truth": ("s = h[0] - 2\nif s:\n    x = x + 1\ny = x * 2", "if s:"),
     "integer": ("n = int(h[0])\ny = x[:n] * 2", "y = x"),
-    "python float": ("rate = float(h.sum()) / 2\ny = x * rate", "y = x"),
-    "a log that is read": ("a = b = []\na.append(float(h[0]))\ny = x * (b[0] + 1)", "y = x"),
     "shape": ("n = len(h[h > 7])\ny = x * n", "n = len"),
     "random": ("y = np.random.default_rng(0).normal(h)", "y = np.random"),
     "shuffle": ("np.random.default_rng(0).shuffle(h)\ny = h + 1", "shuffle"),
     "max": ("y = x * max(h[0], x[2])", "max"),
     "chain": ("y = x * (1 if 0 < h[0] < 3 else 2)", "0 < h"),
     "in": ("y = x * (1 if 2.0 in h else 2)", "in h"),
-    "elements": ("y = np.array([v * 2 for v in h])", "for v in h"),
+    "an iterator's elements": ("y = np.array([v * 2 for v in reversed(h)])", "for v in"),
+    "a branch on an element": ("a, b = h[:2]\ny = x * (1 if a > 3 else 2)", "if a > 3"),
+    "a starred element": ("def f(a, b):\n    return max(a, 3.0)\ny = x * f(*h[:2])", "max"),
+    "into a starred call": (
+        "def f(s):\n    return x[:2] * max(s, 3.0)\ny = np.add(*f(h[0]))",
+        "max",
+    ),
+    "a branch on a float": ("r = float(h[0])\ny = x * (1 if r > 3 else 2)", "if r > 3"),
+    "a bound from a float": ("for _ in range(round(h.item(0))):\n    x = x + 1", "range"),
+    "another choice": ("y = x * min(float(h[0]), 3.0)", "min"),
+    "no longer a constant": ("y = x * max(float(h[0]), 3.0)", "max"),
+    "one comparison for both": (
+        "def f(a):\n    return a > 3\nk = f(x)\ny = x * f(float(h[0]))",
+        "a > 3",
+    ),
+    "one sum for both": (
+        "def f(a):\n    return sum(v * v for v in a)\ny = f(x) * f(h.tolist())",
+        "sum",
+    ),
+    "a complex result": (
+        "def f(a, b):\n    return a * b\nr = float(h[0])\ny = x * f(r, 2.0) * f(r, 1j)",
+        "a * b",
+    ),
+    "a line gone idle": (
+        "def f(r):\n    for _ in range(99):\n        r = r * 1.01\n    return r\n"
+        "y = x * f(float(h[0]))" + "\nx + 0" * 99,
+        "r * 1.01",
+    ),
+    "a float as a key": ("y = x * len({float(h[0]): 1, 2.0: 2})", "y = x"),
+    "a template": ("t = '%.1f'\ny = x * float(t % h[0])", "y = x"),
     "flags": ("y = x * len([1 for flag in h > 7 if flag])", "if flag"),
-    "tolist": ("y = x * h.tolist()[0]", "tolist"),
-    "long list": ("y = np.sum([h[0]] * 40)", "np.sum"),
+    "tolist": ("y = x * np.tile(h, 9).tolist()[0]", "y = x"),
+    "long list": ("y = np.sum([h[0]] * 300)", "np.sum"),
     "generator": ("y = sum(v for v in (h, x))", "sum"),
     "a copied dict": ("import copy\nd = copy.deepcopy({'h': h})\ny = d['h'] + 1", "y = d"),
     "a copied object": (MODEL + "y = copy.deepcopy(model).w + 1", "y = copy"),
@@ -119,7 +163,7 @@ STOPS = {
     ),
     "an entry's length": ("log = []\nlog.append(str(h[1]))\ny = x * len(log[0])", "y = x"),
     "map": ("a, b = map(np.tanh, (h, x))\ny = a + 1", "y = a"),
-    "getattr": (MODEL + "model.s = float(h[0])\ny = x * (getattr(model, 's') + 1)", "y = x"),
+    "getattr": (MODEL + "model.s = int(h[0])\ny = x * (getattr(model, 's') + 1)", "y = x"),
     "a text file": (
         "import io\nf = io.StringIO()\nnp.savetxt(f, h)\nf.seek(0)\ny = np.loadtxt(f)",
         "loadtxt",
@@ -161,6 +205,32 @@ def test_an_injection_stops_where_python_depends_on_it(program, line):
     with pytest.raises(GuardError, match="--inject") as stop:
         replay(lifted, {"h:0": np.arange(1.0, 7.0) * 4})
     assert line in str(stop.value).splitlines()[0]
+
+
+ORBIT = """import math, numpy as np
+def slope(state):
+    x, v = state
+    return np.array([v, -math.sin(x) * rate])
+state, rate = np.array([1.0, 0.0]), 1.0
+for step in range(200):
+    k = slope(state)
+    state = state + 0.01 * slope(state + 0.005 * k)
+    rate = max(rate * (1 - float(k @ k) / 100), 0.1)
+    energy = state * rate
+"""
+
+
+@pytest.mark.parametrize("step", [0, 2, 150])
+def test_a_solver_that_unpacks_its_state_replays(step):
+    run, _ = record_source(ORBIT, times=step + 1)
+    name = run.tensor(f"k:0[{step}]").name + f"[{step}]"
+    assert compare_with_real_run(ORBIT, name, lambda k: k + 0.25, step, run) > 20
+
+
+def test_a_float_that_max_hands_back_cannot_be_replaced():
+    lifted = lift(record_source(HEAD + "r = float(h[0])\ns = max(r, 1.0)\ny = x * r + s")[0])
+    with pytest.raises(GuardError, match="s:0 is no longer r:0"):
+        replay(lifted, {"s:0": 5})
 
 
 def test_a_view_that_is_written_through_cannot_be_replaced():

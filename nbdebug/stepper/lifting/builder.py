@@ -79,6 +79,7 @@ class GraphBuilder:
         node = draft.add_node(execution.node.name, execution.node, operands, outputs, kernel, kind)
         self.executions[node.name] = self._as_recorded[execution]
         guarding.on_shapes(done)
+        guarding.on_choices(done)
         guarding.on_errors(done, node)
         if done.op.targets:
             self._add_write(done, node)

@@ -15,12 +15,13 @@ from nbdebug.ops.numpy import ATTRIBUTES
 from nbdebug.run.model import Execution, Tensor
 
 _PUBLIC_HOMES = {"numpy.lib.sliding_window_view": "numpy.lib.stride_tricks"}
+_TO_LIST = "numpy.ndarray.tolist"  # it has outputs, and so is run again, only for a few floats
 
 
 @cache
 def pure_function(callee: str) -> Callable[..., Any] | None:
     """The function behind a callee's name, if its results depend on its arguments alone."""
-    if not ops.describe_call(callee)[1].pure:
+    if not ops.describe_call(callee)[1].pure and callee != _TO_LIST:
         return None
     owner, _, name = callee.rpartition(".")
     if owner == "numpy.ndarray":

@@ -35,6 +35,7 @@ class CodeIndex:
         self.reflections: dict[ast.AST, Reflection] = {}
         self.classes: set[str] = set()
         self.assigned: set[Key] = set()
+        self._in_classes: set[Key] = set()
         self._locals: dict[Function, set[str]] = defaultdict(set)
         for file, source in sources.items():
             self._add_file(syntax_of(file, source))
@@ -82,7 +83,9 @@ class CodeIndex:
                 reaches = reach in ("variables", "code") or (reach == "globals" and holder is None)
             if reaches and (named is None or name in named):
                 found.append(node)
-        if holder is None:  # a module's variable is also its attribute
+        if key in self._in_classes:
+            found += self.loads["attribute", name]
+        elif holder is None:  # a module's variable is also its attribute
             found += (n for n in self.loads["attribute", name] if self._is_of_module(n))
         return found
 
@@ -180,6 +183,8 @@ class CodeIndex:
             self.assigned.add(key)
             while isinstance(parent, ast.Tuple | ast.List | ast.Starred):
                 parent = self.parent[parent]
+            if isinstance(self.parent.get(parent), ast.ClassDef):
+                self._in_classes.add(key)
             value = getattr(parent, "value", None) or getattr(parent, "iter", None)
             self.origins[key] += getattr(value, "elts", [value] if value else [])
             self.origins[key] += getattr(parent, "targets", [])  # a = b = []

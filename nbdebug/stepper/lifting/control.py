@@ -86,7 +86,8 @@ class Control:
 
     def _repeats(self, node: ast.AST) -> bool:
         if isinstance(node, Function):
-            return len(self._code.callers(node)) > 1
+            # Python or a library calls one that has no caller in the source, or is passed about.
+            return len(self._code.callers(node)) != 1 or node in self._code.passed
         return isinstance(node, _LOOPS) and node is not self._loop
 
     def _catches(self, statement: ast.AST, child: ast.AST) -> bool:

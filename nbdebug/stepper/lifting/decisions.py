@@ -18,12 +18,14 @@ import numpy as np
 
 from nbdebug import ops
 from nbdebug.analysis.syntax import called_name
-from nbdebug.run.model import Execution
+from nbdebug.run.model import Execution, Node
 from nbdebug.run.run import Run
 from nbdebug.run.source import Span
 from nbdebug.stepper.lifting.code_index import CodeIndex, Key, names
 from nbdebug.stepper.lifting.control import Control
+from nbdebug.stepper.lifting.floats import FloatEdges
 from nbdebug.stepper.lifting.ops import asks_to_write
+from nbdebug.stepper.lifting.rehearsal import is_python_number
 from nbdebug.stepper.lifting.signals import Heeding
 from nbdebug.stepper.lifting.steps import Step
 from nbdebug.stepper.lifting.streams import WRITING, Streams
@@ -44,6 +46,11 @@ _HANDING_BACK = names(
     """array asanyarray asarray ascontiguousarray atleast_1d atleast_2d chain deque get getattr
     islice OrderedDict real SimpleNamespace squeeze"""
 )
+# These give the very floats that they were given, whose edges then last.
+_REGROUPING = names(
+    """append appendleft copy deque enumerate extend get getattr items list next pop popleft
+    reversed tuple values zip"""
+)
 # These can bring back a copy of an array that they were never seen to take.
 _COPYING = names("asdict astuple clone deepcopy fromfile genfromtxt load loads loadtxt")
 # Through these, an array's memory can be read and written with no op.
@@ -60,7 +67,12 @@ class Form(Enum):
     ARRAY = auto()
     SCALAR = auto()
     INTEGER = auto()  # a NumPy one, which Python accepts as a count or an index
-    PYTHON = auto()
+    FLOAT = auto()  # Python's, as a recorded op gave it
+    PYTHON = auto()  # any other value of Python's, which has no edge
+
+
+_PYTHONS_OWN = (Form.FLOAT, Form.PYTHON)
+_KNOWN_TO_PYTHON = (Form.INTEGER, *_PYTHONS_OWN)  # it computes with these, and no op shows it
 
 
 class Decision(NamedTuple):
@@ -71,13 +83,14 @@ class Decision(NamedTuple):
 class Decisions:
     def __init__(self, run: Run, step: Step) -> None:
         self.code = CodeIndex(run.sources)
-        nodes = [e.node for e in step.executions if e.node.callee]
-        self.in_step = {node.span for node in nodes}
-        self.in_run = {node.span for node in run.nodes.values() if node.callee}
+        expressions = {node for node in run.nodes.values() if self._is_expression(node)}
+        self.in_step = {e.node.span for e in step.executions if e.node in expressions}
+        self.in_run = {node.span for node in expressions}
         self.has_gaps = any(unseen.kind in ("untapped", "idle") for unseen in run.unseen)
         # A table's columns, and whatever pandas computes from them, come back as feeds.
         self.has_tables = any(unseen.name == "pandas" for unseen in run.unseen)
         self.control = Control(self.code, run, step)
+        self.floats = FloatEdges(self.code, self.control, step.executions, self.has_gaps)
         self.heeding = Heeding(self.code, self.control)
         self.streams = Streams(self.code, self.control)
         self.fallible = {e.node.span for e in step.executions if _may_raise_on_values(e)}
@@ -103,6 +116,15 @@ class Decisions:
             self._found[span, form] = _Search(self, node).run(form) if node else Decision(span)
         return self._found[span, form]
 
+    def _is_expression(self, node: Node) -> bool:
+        """Whether it is the op at its span, and not an element that was unpacked from there."""
+        at = self.code.at.get(node.span) if node.span else None
+        if node.callee != "operator.getitem" or at is None:
+            return bool(node.callee)
+        is_scalar = not any(layout.shape for each in node.signatures for layout in each.outputs)
+        is_starred = isinstance(self.code.parent.get(at), ast.Starred)
+        return isinstance(at, ast.Subscript) and not (is_starred and is_scalar)
+
     def is_unseen(self, call: ast.Call) -> bool:
         """Whether it calls a global function whose source is not in the Run."""
         code, callee = self.code, self.code.key(call.func)
@@ -124,7 +146,12 @@ class _Search:
             for target in start.targets if isinstance(start, ast.Assign) else [start.target]:
                 self._fill(self._code.key(target), form)
         elif isinstance(getattr(start, "ctx", None), ast.Store):
-            self._fill(self._code.key(start), form)
+            if isinstance(start, ast.Subscript) or isinstance(
+                self._code.parent[start], ast.AugAssign
+            ):
+                self._fill(self._code.key(start), form)
+            else:
+                self._bind(start, form)  # an element, from unpacking or iterating
         else:
             if isinstance(start, ast.Name | ast.Attribute | ast.Subscript) and (
                 self._code.span_of[start] not in self._decisions.in_run
@@ -149,16 +176,20 @@ class _Search:
         if self._control.side_of_loop(node) < 1:
             self._best = Decision(self._code.span_of[node])
 
+    def _note_text(self, read: ast.AST) -> None:
+        """Code that is run from text may do anything with what it reads."""
+        if (reflection := self._code.reflections.get(read)) and reflection.reach == "code":
+            self._lose_track(read)
+
     def _hold(self, key: Key | None, form: Form, appended_to: ast.AST | None = None) -> None:
-        if key and key[0] is None and form is Form.PYTHON:
+        if key and key[0] is None and form in _PYTHONS_OWN:
             # A value from the step before is there when the step begins.
             is_carried = self._control.is_in_loop(self._start)
             for call in self._decisions.unseen_calls:
                 if is_carried or self._control.may_follow(call, self._start):
                     self._decide(call)
         for load in self._code.reads(key) if key else ():
-            if (reflection := self._code.reflections.get(load)) and reflection.reach == "code":
-                self._lose_track(load)
+            self._note_text(load)
             is_counted = appended_to is not None and self._code.is_in_len(load, appended_to)
             if self._control.side_of_loop(load) < 1 and not is_counted:
                 self._carry(load, form)
@@ -175,7 +206,7 @@ class _Search:
     def _bind(self, target: ast.AST, form: Form) -> None:
         if isinstance(target, ast.Tuple | ast.List):
             for item in target.elts:
-                self._bind(item, form)
+                self._bind(item.value if isinstance(item, ast.Starred) else item, form)
         elif not isinstance(target, ast.Subscript):
             self._hold(self._code.key(target), form)
             if isinstance(target, ast.Attribute) and (owner := self._code.key(target.value)):
@@ -186,11 +217,13 @@ class _Search:
             self._fill(self._code.key(target), form)
 
     def _consumes(self, node: ast.AST, form: Form) -> bool:
-        """Whether a recorded op takes the value. The record has no edge for a Python one."""
-        is_recorded = self._code.span_of.get(node) in self._decisions.in_step
-        if is_recorded and (form is Form.PYTHON or self._may_also_have_raised(node)):
+        """Whether a recorded op takes the value. Doing so with no edge is a decision."""
+        if self._code.span_of.get(node) not in self._decisions.in_step:
+            return False
+        is_lost = form is Form.FLOAT and not self._decisions.floats.are_all_at(node)
+        if is_lost or form is Form.PYTHON or self._may_also_have_raised(node):
             self._decide(node)
-        return is_recorded
+        return True
 
     def _may_also_have_raised(self, node: ast.AST) -> bool:
         """An execution that raised is not in the record, and might now succeed."""
@@ -200,9 +233,8 @@ class _Search:
 
     def _follow(self, node: ast.AST, form: Form) -> None:
         parent = self._code.parent[node]
-        is_python = form in (Form.PYTHON, Form.INTEGER)
         if _is_tested(node, parent):
-            self._decide(node, on_truth=not is_python)
+            self._decide(node, on_truth=form not in (Form.PYTHON, Form.INTEGER))
             if not isinstance(parent, ast.BoolOp):
                 return
         match parent:
@@ -219,7 +251,7 @@ class _Search:
             case ast.AugAssign(target):
                 if not self._consumes(parent, form):
                     self._note_failure(node, parent, form)
-                    self._fill(self._code.key(target), form)
+                    self._fill(self._code.key(target), Form.PYTHON if form is Form.FLOAT else form)
             case ast.For(target) | ast.AsyncFor(target) | ast.comprehension(target):
                 self._bind(target, form)
                 if form is Form.PYTHON:
@@ -228,6 +260,10 @@ class _Search:
                 self._return(node, form)
             case ast.Slice() | ast.Match() | ast.arguments():
                 self._decide(node)
+            case ast.Dict() | ast.DictComp() | ast.Set() | ast.SetComp() if _is_hashed(
+                node, parent
+            ):
+                self._decide(parent)
             case ast.FormattedValue():
                 self._carry(parent, Form.PYTHON)
             case ast.Attribute(attr=name) if name in _DESCRIBING:
@@ -245,6 +281,8 @@ class _Search:
                 is_index = node is parent.slice and form is not Form.ARRAY
                 if is_index and not self._consumes(self._code.parent[parent], form):
                     self._decide(parent)
+                elif form is Form.FLOAT and isinstance(self._code.parent[parent], ast.AugAssign):
+                    self._carry(parent, form)  # `totals[k] += 1` reads it
             case ast.expr() if not self._consumes(parent, form):
                 self._unrecorded(node, parent, form)
 
@@ -258,7 +296,7 @@ class _Search:
         if not isinstance(operation, ast.BinOp | ast.AugAssign):
             return
         right = operation.right if isinstance(operation, ast.BinOp) else operation.value
-        if form is Form.PYTHON:
+        if form in _PYTHONS_OWN:
             may_raise = node is right and isinstance(operation.op, ast.Div | ast.FloorDiv | ast.Mod)
         else:
             may_raise = bool(self._decisions.heeding.at(operation))
@@ -271,13 +309,15 @@ class _Search:
         if isinstance(parent, ast.Subscript) and node is parent.slice:
             if form is not Form.ARRAY or self._control.is_caught(parent):
                 self._decide(parent)
-        elif form in (Form.PYTHON, Form.INTEGER):
+        elif form in _KNOWN_TO_PYTHON:
             is_operator = isinstance(parent, ast.BinOp | ast.UnaryOp | ast.Compare)
             self._carry(parent, Form.PYTHON if is_operator else form)
         elif not isinstance(parent, ast.BinOp | ast.UnaryOp | ast.Compare) or any(
             isinstance(child, ast.List | ast.Tuple) for child in ast.iter_child_nodes(parent)
         ):
             self._carry(parent, Form.PYTHON if isinstance(parent, ast.Compare) else form)
+        elif isinstance(parent, ast.BinOp) and type(parent.op) is ast.Mod and node is parent.right:
+            self._carry(parent, Form.PYTHON)  # `template % value`
         elif decisions.has_gaps and self._code.span_of[parent] not in decisions.in_run:
             self._decide(parent)  # it may have run untapped; otherwise it did not run at all
 
@@ -293,6 +333,7 @@ class _Search:
         if not is_own and (name in _SHOWING or (name in _DESCRIBING and form is not Form.PYTHON)):
             return
         is_reduction = is_recorded and (form is Form.ARRAY or isinstance(call.func, ast.Attribute))
+        is_reduction |= is_recorded and form is Form.FLOAT and name in ("max", "min")
         is_key = name in _LOOKING_UP and node in call.args[:1] and form is not Form.ARRAY
         is_compared = name in _COMPARING and (is_builtin_style or not hasattr(np, name))
         if is_key or (is_compared and not is_reduction):
@@ -304,12 +345,13 @@ class _Search:
         if node is not call.func:
             for key in code.receivers(call, node):
                 self._hold(key, form)
-        is_python = form in (Form.PYTHON, Form.INTEGER)
+        is_python = form in _KNOWN_TO_PYTHON
         # A global function whose source is not in the Run has no array op, but may compare.
         is_unseen = self._decisions.is_unseen(call)
         is_named = isinstance(call.func, ast.Attribute) or name in code.imported
         is_library = is_named and not is_own and name not in _ADDING
-        if (is_unseen and form is not Form.ARRAY) or (is_library and self._control.is_caught(call)):
+        may_raise = is_library or name in ("float", "int", "pow", "round")
+        if (is_unseen and form is not Form.ARRAY) or (may_raise and self._control.is_caught(call)):
             self._decide(call)
         if isinstance(call.func, ast.Attribute) and node is not call.func:
             if name in _ADDING or (is_python and not is_own):
@@ -317,7 +359,9 @@ class _Search:
                 self._fill(code.key(owner), form, owner if name == "append" else None)
         elif name in _ADDING and call.args:
             self._fill(code.key(call.args[0]), form)
-        if not is_own and (is_python or self._is_opaque(node, call)):
+        if not is_own and form is Form.FLOAT and name in _REGROUPING:
+            self._carry(call, form)
+        elif not is_own and (is_python or self._is_opaque(node, call)):
             self._carry(call, Form.PYTHON)
         elif node is call.func or name in _HANDING_BACK or (not is_own and hasattr(builtins, name)):
             self._carry(call, form)
@@ -405,6 +449,7 @@ class _Search:
         if name.startswith("__") and name != "__call__" and form is not Form.ARRAY:
             self._decide(node)
         for mention in code.mentions(function):  # a call, a property, or a sort key
+            self._note_text(mention)
             is_called = getattr(code.parent[mention], "func", None) is mention
             self._carry(code.parent[mention] if is_called else mention, form)
         for call in code.indirect if function in code.passed else ():
@@ -421,10 +466,18 @@ def _is_numpy(call: ast.Call) -> bool:
 def _may_raise_on_values(execution: Execution) -> bool:
     """As a factorisation does, or an op that is given an index, a size or an integer power."""
     node = execution.node
+    if any(map(is_python_number, execution.outputs)):
+        return ops.operation(node) not in ("Add", "Sub", "Mul", "Neg")
     takes_integers = any("int" in tensor.dtype for tensor in execution.inputs[1:])
     if ops.is_a(node, "elementwise"):
         return takes_integers and ops.operation(node) == "Pow"
     return takes_integers or node.callee.startswith(("numpy.linalg.", "scipy."))
+
+
+def _is_hashed(node: ast.AST, display: ast.AST) -> bool:
+    if isinstance(display, ast.Dict):
+        return node in display.keys
+    return node is not getattr(display, "value", None)
 
 
 def _is_made_text(user: ast.AST) -> bool:

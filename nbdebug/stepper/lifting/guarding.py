@@ -52,7 +52,7 @@ class Guarding:
         if done.sees_all or (is_feed and (self._decisions.has_gaps or self._decisions.has_tables)):
             suspects = list(self._unguarded)
         else:
-            # An element that Python took from an array, as in `for value in array`, has no edge.
+            # A flag has no edge, nor has an element that an iterator such as `reversed` gave.
             loose: list[Any] = [v for v in plain_values(execution.arguments) if type(v) is np.bool_]
             loose += [t.value for t in execution.outputs if is_feed and not t.shape]
             suspects = [tensor for value in loose for tensor in self._holders(value)]
@@ -81,6 +81,18 @@ class Guarding:
         if not (done.frozen or done.givens[0] or has_fixed_shape(execution)):
             reason = "{name} {change}, and the program may depend on its shape."
             self._guard(execution.node.span, execution.outputs, same_layout, reason)
+
+    def on_choices(self, done: Rehearsed) -> None:
+        """After `max(a, b)` the record has `a` itself, which holds while the result is `a`."""
+        span, draft = done.op.execution.node.span, self._draft
+        for output, source in done.handed_back.items():
+            if source is None:
+                reason = "{name} {change}, and the record has its old value as a constant."
+                self._guard(span, [output], same_bits, reason)
+            else:
+                pair = [draft.shown[output], draft.shown[source]]
+                reason = f"{pair[0].name} is no longer {pair[1].name}, which the record has for it."
+                draft.add_helper("guard", pair, partial(_check_same, self.place(span), reason), 0)
 
     def on_sharing(
         self, tensors: Sequence[Tensor], node: graphs.Operation, kernel: ListKernel, is_given: bool
@@ -193,6 +205,11 @@ def _replay(
     return outputs
 
 
+def _check_same(place: Place, reason: str, first: Any, second: Any) -> None:
+    if not same_bits(first, second):
+        raise place.error(reason)
+
+
 def _are_same(first: Any, second: Any) -> bool:
     if isinstance(first, dict) and isinstance(second, dict):
         return _are_same([*first.items()], [*second.items()])
@@ -205,5 +222,5 @@ def _form(tensor: Tensor) -> Form:
     if tensor.shape:
         return Form.ARRAY
     if is_python_number(tensor) or tensor.dtype == "bool":
-        return Form.PYTHON
+        return Form.FLOAT if tensor.dtype == "float64" else Form.PYTHON
     return Form.INTEGER if "int" in tensor.dtype else Form.SCALAR

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,10 +16,11 @@ from nbdebug.run.model import Array, Execution, Placement, Rewritten, Tensor, op
 from nbdebug.run.run import Run
 from nbdebug.run.values import snapshot
 from nbdebug.stepper.lifting.memory import fills, moved, placed, root_of, with_access
-from nbdebug.stepper.lifting.ops import Op, Outcome, has_opaque_argument
+from nbdebug.stepper.lifting.ops import Op, Outcome, has_opaque_argument, plain_values
 from nbdebug.stepper.lifting.steps import Step
 
 _PYTHON_NUMBERS = ("bool", "complex", "float", "int")
+_THEIR_DTYPES = ("bool", "complex128", "float64", "int64")
 _MOST_EXTENT = 1 << 28  # a small view of more memory than this is replayed as a compact array
 
 
@@ -48,6 +50,9 @@ class Rehearsed:
     as_read: list[Any] = field(default_factory=list)  # a frozen op's operands
     sees_all: bool = False  # it may have read any earlier value
     aliases: tuple[bool, ...] = ()  # which outputs share memory with an operand
+    # Python's floats that it gave back as they were, as `max` does: the operand, or None for a
+    # constant. Later ops have their edge from that, and not from this op.
+    handed_back: dict[Tensor, Tensor | None] = field(default_factory=dict)
     unchanged: Outcome | None = None  # what it gave on the recorded operands, without the outputs
 
 
@@ -123,7 +128,21 @@ class Rehearsal:
                 self.memory_of[execution.outputs[slot]] = memory  # a stored part may be a copy
         if self._in_step:
             self._note_links(op, is_found)
+            self._note_handed_back(done)
         return done
+
+    def _note_handed_back(self, done: Rehearsed) -> None:
+        execution = done.op.execution
+        for output in filter(is_python_number, execution.outputs):
+            if type(value := self._values.get(output)) is not float:
+                continue
+            is_like = same_bits if done.frozen else operator.is_
+            sources = [t for t in done.operands if is_like(self._values[t], value)]
+            is_constant = any(is_like(each, value) for each in plain_values(execution.arguments))
+            if done.frozen and ops.is_a(execution.node, "extreme"):
+                is_constant = True
+            if sources or is_constant:
+                done.handed_back[output] = sources[0] if sources and not is_constant else None
 
     def _note_links(self, op: Op, iterates: bool) -> None:
         execution, memory_of = op.execution, self.memory_of
@@ -162,8 +181,7 @@ class Rehearsal:
                     self._know(tensor, value)
                     done.givens[slot] = self._given(tensor)
                     continue
-                if isinstance(value, np.ndarray):
-                    self._memory(value).tangled = True
+                self._memory(value).tangled = True
             self._know(tensor, recorded_value(tensor))
             done.givens[slot] = self._given(tensor)
             if operands or placement:
@@ -271,7 +289,9 @@ def recorded_value(tensor: Tensor) -> Any:
 
 
 def is_python_number(tensor: Tensor) -> bool:
-    return not tensor.shape and tensor.node.attributes.get("value_type") in _PYTHON_NUMBERS
+    """A node that gives one may also give NumPy's scalars, and their dtype is all that tells."""
+    has_given_one = tensor.node.attributes.get("value_type") in _PYTHON_NUMBERS
+    return has_given_one and not tensor.shape and tensor.dtype in _THEIR_DTYPES
 
 
 def aliases_among(outputs: list[Any], operands: Any) -> tuple[bool, ...]:
@@ -282,7 +302,8 @@ def aliases_among(outputs: list[Any], operands: Any) -> tuple[bool, ...]:
 def _typed(tensor: Tensor, array: Array) -> Any:
     if is_python_number(tensor):
         return array.item()
-    return array if tensor.shape or "value_type" in tensor.node.attributes else array[()]
+    is_array = tensor.node.attributes.get("value_type", "float") not in _PYTHON_NUMBERS
+    return array if tensor.shape or is_array else array[()]
 
 
 def _subclass_of(tensor: Tensor) -> str:
