@@ -63,7 +63,7 @@ def create_environment() -> None:
 def build_inputs() -> list[Path]:
     """Each module that is compiled has a .pxd file beside it."""
     compiled = [path.with_suffix(".py") for path in ROOT.glob("nbdebug/*/*.pxd")]
-    kernels = [ROOT / "nbdebug" / "arrays" / f"kernels.{suffix}" for suffix in ("h", "pyx")]
+    kernels = [*ROOT.glob("nbdebug/arrays/*.h"), *ROOT.glob("nbdebug/arrays/*.pyx")]
     return [ROOT / "pyproject.toml", ROOT / "setup.py", *kernels, *filter(Path.exists, compiled)]
 
 

@@ -27,7 +27,6 @@ C_TYPES = {"int": "long long", "float": "double", "bool": "bint", "list": "list"
 DIRECTIVES = {
     "annotation_typing": False,
     "infer_types": True,
-    "nonecheck": True,
     "auto_pickle": False,
     "binding": False,  # these two make a tap a plain C function of one argument
     "always_allow_keywords": False,
@@ -99,7 +98,8 @@ def declare_class(node, types):
 
 
 def declare_module(module):
-    lines, known = ["cimport cython"], [KERNELS, *CONSTANTS, *COMPILED]
+    lines = ["cimport cython", 'cdef extern from "inline.h": pass']
+    known = [KERNELS, *CONSTANTS, *COMPILED]
     body = parsed(module)
     own = [node.name for node in body if isinstance(node, ast.ClassDef) and node.name in CLASSES]
     types = C_TYPES | {name: name for name in own}
@@ -139,7 +139,7 @@ def extensions():
             define_macros=[("Py_LIMITED_API", "0x030B0000"), ("CYTHON_USE_TP_FINALIZE", "0")],
             extra_compile_args=[]
             if os.name == "nt"
-            else ["-O3" if module == KERNELS else "-O2", "-g0"],
+            else ["-O3" if module == KERNELS else "-O2", "-g0", "-fno-plt"],
             py_limited_api=True,
         )
         directives = DIRECTIVES | {"no_gc": module in UNCOLLECTED}

@@ -55,21 +55,21 @@ static inline long long nanoseconds(void) {
 }
 
 /* Separate sums let the compiler use vector instructions without reordering any arithmetic. */
-#define LANES 64
+#define LANES(T) (256 / (int)sizeof(T)) /* eight AVX2 registers */
 #define BLOCK 16384
 #define SQUARES(NAME, T)                                                                          \
     WIDE static void NAME(const char *data, Py_ssize_t count, Py_ssize_t step, Tally *tally) {    \
         Py_ssize_t at = 0;                                                                        \
         double total = 0;                                                                         \
-        while (step == sizeof(T) && count - at >= LANES) {                                        \
+        while (step == sizeof(T) && count - at >= LANES(T)) {                                     \
             const T *x = (const T *)data;                                                         \
-            T sums[LANES] = {0};                                                                  \
+            T sums[LANES(T)] = {0};                                                               \
             Py_ssize_t end = count - at > BLOCK ? at + BLOCK : count;                             \
-            for (; at + LANES <= end; at += LANES)                                                \
-                for (int k = 0; k < LANES; k++) sums[k] += x[at + k] * x[at + k];                 \
-            for (int k = 0; k < 16; k++) sums[k] += sums[k + 16] + sums[k + 32] + sums[k + 48];   \
-            for (int k = 0; k < 4; k++)                                                           \
-                total += (double)sums[k] + sums[k + 4] + sums[k + 8] + sums[k + 12];              \
+            for (; at + LANES(T) <= end; at += LANES(T))                                          \
+                for (int k = 0; k < LANES(T); k++) sums[k] += x[at + k] * x[at + k];              \
+            for (int half = LANES(T) / 2; half >= 4; half /= 2)                                   \
+                for (int k = 0; k < half; k++) sums[k] += sums[k + half];                         \
+            total += ((double)sums[0] + sums[1]) + ((double)sums[2] + sums[3]);                   \
         }                                                                                         \
         for (; at < count; at++) {                                                                \
             double x = *(const T *)(data + at * step);                                            \

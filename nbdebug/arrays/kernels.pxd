@@ -1,3 +1,5 @@
+cdef extern from "inline.h": pass
+
 cdef class Measures:
     cdef public double norm, low, high
 

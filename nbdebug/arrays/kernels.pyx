@@ -155,6 +155,9 @@ cpdef measure(value, Measures into):
             into.norm = fabs(number)
             into.low = into.high = number
             return CLEAN
+    elif kind == scalar_types[BOOL]:
+        into.norm, into.low, into.high = -1, 0, 1
+        return CLEAN
     # A scalar's value follows its header, and a Python float is laid out as np.float64 is.
     scalar.rank, scalar.data = 0, <char *><void *>value + sizeof(PyObject)
     return measure_array(value, &scalar, FLOAT64 if kind == <void *>float else scalar_number(kind), into)

@@ -104,6 +104,7 @@ class Expressions:
                 return node
             case ast.BinOp(left, operator, right) if not _is_text(left):
                 site = self.site(node, "op", _operator(operator), 2)
+                site.is_simple = all(isinstance(n, ast.Name | ast.Constant) for n in (left, right))
                 left, right = self.operands(site, [left, right], "temporary")
                 return self._out(site, node, left=left, right=right)
             case ast.UnaryOp(operator, operand) if type(operator) in OPERATORS:

@@ -89,6 +89,7 @@ class Site:
     consumer: Operand | None = None  # the operand of another op that this one is
     is_direct: bool = False  # its result is what the statement assigns
     unpacked: tuple[Target | None, ...] = ()
+    is_simple: bool = False  # an operator between variables and literals
     is_marker: bool = False  # it spells out a NaN or an infinity, as `-np.inf` does
     # A call's.
     keywords: tuple[str, ...] = ()

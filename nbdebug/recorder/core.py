@@ -38,6 +38,9 @@ TREND_POINTS = 256  # a node's trend has between this many points and twice as m
 _SPECIALISATIONS_EACH: int = 16
 _SPECIALISATIONS_SHARED: int = 20_000
 _MOST_FORMS: int = 50_000
+_FEWEST_UNREAD_BYTES: int = 1 << 16
+_READ_ONE_IN: int = 16  # for the trend
+_SAFE_BOUND: float = 1e18  # its square fits a float32
 _NEVER: int = 1 << 62
 _INFINITY: float = inf
 _CLEAN: Any = CLEAN
@@ -288,6 +291,8 @@ class Core:
             # A large view of memory that was found clean is not read again.
             if buffer is not None and not is_small and not buffer.traits & codes.BAD:
                 is_read, row.low, row.high = False, buffer.low, buffer.high
+            elif row.reads & codes.SUMMAND and is_read and self._is_proved_finite(row, form):
+                is_read, row.health = False, _CLEAN
         row.form = form
         if is_read:
             row.health = kernels.measure(value, row) if seen is None else _probe(row, seen)
@@ -296,6 +301,24 @@ class Core:
         if is_small and treatment.keeps_value and row.copy is None:
             retention.copy_value(row)
         return row.form.traits
+
+    def _is_proved_finite(self, row: Row, form: Form) -> bool:
+        """A large partial sum need not be read if its operands' bounds rule out an overflow.
+
+        The whole sum is read, and that would show any NaN or Inf from a write that went unseen.
+        """
+        treatment = form.treatment
+        if (
+            form.nbytes < _FEWEST_UNREAD_BYTES
+            or row.log.count % _READ_ONE_IN == 0
+            or row.where.keeping
+        ):
+            return False
+        if treatment.screens or treatment.is_selected or treatment.adapter is not None:
+            return False
+        bound = screening.float_bound(row)
+        row.low, row.high = -bound, bound
+        return bound < _SAFE_BOUND
 
     def _form(self, log: NodeLog, slot: int, layout_key: int, value: Any, seen: Any) -> Form:
         output_key = kernels.mix(log.key + log.epoch, slot)
@@ -331,6 +354,8 @@ class Core:
             if how == codes.IN_PLACE:
                 self.storage.note_write(row.live, row, True)
             return allocated
+        elif row.reads & codes.FLEETING:
+            pass
         elif nature == natures.SCALAR or (
             nature == natures.FLOAT and not _is_among(row.live, rows.arguments_of(row))
         ):  # a float that was handed back, as by max(x, 0.0), may be a constant

@@ -14,7 +14,7 @@ from nbdebug import ops
 from nbdebug.arrays.adapter import Seen, describe, nature_of
 from nbdebug.checks import screens
 from nbdebug.checks.registry import Observation
-from nbdebug.recorder import codes, rows, storage
+from nbdebug.recorder import codes, rows
 from nbdebug.recorder.call_starts import CallStarts
 from nbdebug.recorder.control import Control
 from nbdebug.recorder.core import Core
@@ -146,7 +146,7 @@ class Recorder:
             found = health.check(value)[0]
             traits = codes.HAS_NAN * (found.nan > 0) | codes.HAS_INF * (found.inf > 0)
             row.address = self.core.storage.add(value, row, 0, False).address
-        return storage.stale(row, write, traits, -math.inf, math.inf)
+        return rows.stale(row, write, traits, -math.inf, math.inf)
 
     def hide(self, row: Row) -> None:
         """For a replay: the array that was recorded for this row no longer stands for it."""

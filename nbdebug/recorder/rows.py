@@ -184,7 +184,7 @@ class Pass:
 
 
 def new_step(log: LoopLog, number: int, ordinal: int, serial: int) -> Step:
-    step = Step()
+    step: Step = Step.__new__(Step)
     step.log, step.number, step.ordinal, step.serial = log, number, ordinal, serial
     step.is_whole = True
     step.is_pinned = step.is_sampled = step.lacks_values = False
@@ -194,7 +194,7 @@ def new_step(log: LoopLog, number: int, ordinal: int, serial: int) -> Step:
 def new_pass(
     log: LoopLog, number: int, length: int, outer: Pass | None, step: Step, keeping: bool
 ) -> Pass:
-    where = Pass()
+    where: Pass = Pass.__new__(Pass)
     where.log, where.number, where.length = log, number, length
     where.outer, where.step, where.keeping = outer, step, keeping
     return where
@@ -265,9 +265,20 @@ class Group:
     traits: int
 
 
+def stale(row: Row, write: Row, health: int, low: float, high: float) -> Stale:
+    traits: int = health | codes.STALE_BAD if health else 0
+    if row.log.is_view:
+        traits |= codes.STALE_VIEW
+    operand: Stale = Stale.__new__(Stale)
+    operand.form = row.form.varied(traits, write.form.treatment)
+    operand.row, operand.write = row, write
+    operand.norm, operand.low, operand.high = -1.0, low, high
+    return operand
+
+
 def new_row() -> Row:
     """Its source gives it arguments, a node, a pass, a thread and times."""
-    row = Row()
+    row: Row = Row.__new__(Row)
     row.is_listed = False
     row.form = NO_OUTPUT
     row.arity = row.guard = row.reads = row.kept = row.charge = row.allocated = 0
@@ -305,7 +316,7 @@ def add_argument(row: Row, argument: Any) -> None:
 
 
 def new_group(kind: Any, items: list[Any]) -> Group:
-    group = Group()
+    group: Group = Group.__new__(Group)
     group.kind, group.items, group.key, group.traits = kind, items, 0, 0
     for item in items:
         if type(item) is Row or type(item) is Stale:

@@ -12,6 +12,7 @@ from nbdebug.recorder import codes, rows
 from nbdebug.recorder.rows import Operand, Row, Specialisation, Stale
 
 _INFINITY: float = inf
+_LARGEST_INTEGER: Any = 1 << 64
 
 
 def tripped(row: Row, wanted: int, gives: int, specialisation: Specialisation) -> int:
@@ -105,16 +106,27 @@ def _sum_of_products_fits(row: Row, least: float, most: float) -> bool:
     return terms > 0 and bound * terms <= most
 
 
+def float_bound(row: Row) -> float:
+    """The largest magnitude that the sum, difference or product of two operands can have."""
+    first, second = _bounds(row.first), _bounds(row.second)
+    if first is None or second is None or row.reads & codes.BAD:
+        return _INFINITY
+    one: float = max(-first.low, first.high)
+    other: float = max(-second.low, second.high)
+    return max(one + other, one * other)
+
+
 def _bounds(argument: Any) -> Measures | None:
     if type(argument) is Row or type(argument) is Stale:
         operand: Operand = argument
         return operand
     nature = kernels.nature(argument)
-    if nature == natures.PLAIN and argument is not None and argument.bit_length() < 64:
-        pass
+    if nature == natures.PLAIN:
+        if argument is None or not -_LARGEST_INTEGER < argument < _LARGEST_INTEGER:
+            return None
     elif nature != natures.FLOAT and nature != natures.TRUTH:
         return None
-    measures = Measures()
+    measures: Measures = Measures.__new__(Measures)
     measures.low = measures.high = float(argument)
     return measures if -_INFINITY < measures.low < _INFINITY else None
 

@@ -12,11 +12,13 @@ from typing import Any
 
 from nbdebug.arrays import kernels, natures
 from nbdebug.arrays.adapter import adapter_for
-from nbdebug.recorder import codes
-from nbdebug.recorder.rows import Form, Row, Stale
+from nbdebug.recorder import codes, rows
+from nbdebug.recorder.rows import Row, Stale
 
-MOST_VALUES = 100_000  # of each nature; past this the oldest are forgotten, and come back as feeds
-_FEWEST_SWEPT = 2_048
+_MOST_VALUES: int = (
+    100_000  # of each nature; past this the oldest are forgotten, and come back as feeds
+)
+_FEWEST_SWEPT: int = 512
 
 
 class Watch(weakref.ref):  # type: ignore[type-arg]
@@ -44,6 +46,7 @@ class Entry:
     nbytes: int  # that it owns, if it was allocated during the recording
     is_owner: bool
     buffer: Buffer | None
+    stale: Stale | None  # as it was last read after a write
 
 
 class Storage:
@@ -77,7 +80,11 @@ class Storage:
         row, buffer = entry.row, entry.buffer
         if buffer is None or buffer.write is None or buffer.write.id <= row.id:
             return row
-        return stale(row, buffer.write, buffer.traits & codes.BAD, buffer.low, buffer.high)
+        stale = entry.stale
+        if stale is None or stale.write is not buffer.write or stale.row is not row:
+            health = buffer.traits & codes.BAD
+            entry.stale = stale = rows.stale(row, buffer.write, health, buffer.low, buffer.high)
+        return stale
 
     def scalar(self, value: Any) -> Row | None:
         return self.scalars.get(kernels.address(value))
@@ -103,7 +110,7 @@ class Storage:
             if kernels.is_shared(value):
                 alive.append(row)
         self.scalars = {}
-        for row in alive[-MOST_VALUES:]:
+        for row in alive[-_MOST_VALUES:]:
             self.scalars[row.address] = row
         self.sweep_scalars_at = 2 * len(self.scalars) + _FEWEST_SWEPT
 
@@ -143,7 +150,8 @@ class Storage:
         return nbytes
 
     def add(self, array: Any, row: Row, nbytes: int, is_owner: bool) -> Entry:
-        entry = Entry()
+        entry: Entry = Entry.__new__(Entry)
+        entry.stale = None
         entry.watch = watch = _WATCH(array, self.on_death)
         watch.entry = entry
         entry.address, entry.row, entry.born = kernels.address(array), row, row.id
@@ -194,9 +202,9 @@ class Storage:
                 self.live_bytes -= entry.nbytes
                 if entry.born <= self.peak_id:
                     self.freed_since_peak.append(entry)
-        if len(self.entries) > MOST_VALUES:
+        if len(self.entries) > _MOST_VALUES:
             # Their deaths will go unseen, so their bytes stay counted.
-            for entry in list(self.entries.values())[: MOST_VALUES // 2]:
+            for entry in list(self.entries.values())[: _MOST_VALUES // 2]:
                 self._remove(entry)
 
     def _remove(self, entry: Entry) -> None:
@@ -233,18 +241,6 @@ class Storage:
         for entry in list(self.entries.values()):
             self._remove(entry)
         self.scalars, self.freed_since_peak = {}, []
-
-
-def stale(row: Row, write: Row, health: int, low: float, high: float) -> Stale:
-    traits: int = health | codes.STALE_BAD if health else 0
-    form: Form = row.form
-    if row.log.is_view:
-        traits |= codes.STALE_VIEW
-    operand = Stale()
-    operand.form = form.varied(traits, write.form.treatment)
-    operand.row, operand.write = row, write
-    operand.norm, operand.low, operand.high = -1.0, low, high
-    return operand
 
 
 def _allocated_bytes(owner: Any, row: Row) -> int:

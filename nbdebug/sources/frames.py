@@ -191,7 +191,7 @@ class Context:
         scope: Scope | None = self.scopes.get(key)
         if scope is None:
             scope = self.scopes[key] = self.hooks.scope_for(function, caller, point)
-        act = Activation()
+        act: Activation = Activation.__new__(Activation)
         act.key, act.context, act.core = kernels.address(frame), self, self.core
         act.scope, act.thread, act.slots = scope, thread, function.slots[:]
         act.held = act.early_pass = act.elements = None
@@ -199,7 +199,7 @@ class Context:
         act.passes[0] = (
             self.core.outside if caller is None or point is None else caller.pass_in(point.loop)
         )
-        act.started = act.how = 0
+        act.started = act.how = act.held_count = 0
         return act
 
 
@@ -213,6 +213,7 @@ class Activation:
     thread: Thread
     slots: list[Any]
     held: list[Any] | None  # by slot: what is kept alive until its op returns
+    held_count: int
     passes: list[Any]  # the caller's, then one for each depth of this function's loops
     lengths: list[int]
     early_pass: Pass | None
@@ -229,8 +230,20 @@ class Activation:
 
     def hold(self, slot: int, value: Any) -> None:
         if self.held is None:
-            self.held = [None] * len(self.slots)
-        self.held[slot] = value
+            self.held, self.held_count = [None] * len(self.slots), 0
+        if value is not None or self.held[slot] is not None:
+            self.held_count += (value is not None) - (self.held[slot] is not None)
+            self.held[slot] = value
+
+    def let_go(self, first: int, last: int) -> None:
+        """Of what is held in some slots. Nothing is, in any, if `held_count` is 0."""
+        if self.held is None:
+            self.held_count = 0
+            return
+        for slot in range(first, last):
+            if self.held[slot] is not None:
+                self.held[slot] = None
+                self.held_count -= 1
 
 
 def _nobody() -> Activation:

@@ -165,6 +165,8 @@ class OperandTap:
         return act.context.hooks.describe_other(value, nature, self.info.span)
 
     def _describe_items(self, act: Activation, sequence: Any, depth: int) -> Any:
+        if type(sequence) is tuple and _is_plain_index(sequence):
+            return sequence
         callee: Callee = act.slots[self.callee_slot]
         if callee.is_quiet:
             return _LONG_LIST
@@ -259,9 +261,19 @@ def is_basic_key(argument: Any) -> bool:
     return type(argument) is not Stale and type(argument) is not _OPAQUE
 
 
-def _is_plain_slice(value: Any) -> bool:
-    for bound in (value.start, value.stop, value.step):
-        nature: int = kernels.nature(bound)
-        if nature != natures.PLAIN and nature != natures.SCALAR:
+def _is_plain_index(items: Any) -> bool:
+    size: int = len(items)
+    for at in range(min(size, _MOST_ITEMS)):
+        item = items[at]
+        if type(item) is not int and not (type(item) is slice and _is_plain_slice(item)):
             return False
-    return True
+    return size <= _MOST_ITEMS
+
+
+def _is_plain_slice(value: Any) -> bool:
+    return _is_bound(value.start) and _is_bound(value.stop) and _is_bound(value.step)
+
+
+def _is_bound(value: Any) -> bool:
+    nature: int = kernels.nature(value)
+    return nature == natures.PLAIN or nature == natures.SCALAR

@@ -23,6 +23,7 @@ _PROBATION: int = PROBATION
 _MOST_OUTPUTS: int = 256
 _MOST_FLOATS: int = 32
 _MIXED_RUNS: int = 8
+_SUMS = ("operator.add", "operator.sub", "operator.mul")
 
 
 class Site:
@@ -39,6 +40,9 @@ class Site:
     consumer: OperandTap | None  # the operand of another op that this one is
     is_direct: bool
     is_marker: bool
+    is_arithmetic: bool  # an operator whose operands are variables and literals, so none is held
+    result_traits: int  # FLEETING and SUMMAND, where the syntax allows
+    consumer_index: int
     starred: Any
     is_settled: bool  # its gate is open for good
     runs_left: int  # of its probation
@@ -50,7 +54,17 @@ class Site:
         self.index, self.first, self.last = info.index, info.first, info.last
         self.frames_up, self.starred, self.consumer = info.frames_up, info.starred or None, None
         self.is_direct, self.is_marker = info.is_direct, info.is_marker
-        self.is_settled = info.gate.permanent
+        self.is_settled, self.is_arithmetic, self.result_traits = (
+            info.gate.permanent,
+            info.is_simple,
+            0,
+        )
+        self.consumer_index = -1
+        taker = info.consumer.site if info.consumer and info.consumer.use == "temporary" else None
+        if taker is not None and taker.kind == "op" and taker.callee != "operator.getitem":
+            is_summand = info.callee in _SUMS and taker.callee in _SUMS
+            self.result_traits = codes.FLEETING | (codes.SUMMAND if is_summand else 0)
+            self.consumer_index = taker.index
         self.runs_left, self.mixed_runs, self.latest_tensor_id = _PROBATION, 0, -1
 
     def __reduce__(self) -> Any:
@@ -60,6 +74,8 @@ class Site:
         self.mixed_runs = 0
 
     def out(self, value: Any, /) -> Any:
+        if type(value) is int and self.is_arithmetic and self.is_settled and self.consumer is None:
+            return value  # index arithmetic
         act: Activation | None = self.function.latest
         try:
             if self.function.latest.key != kernels.frame_key():
@@ -90,6 +106,9 @@ class Site:
             row = self.draft(act, callee)
             outputs = self.outputs(act, callee, row, value, nature)
             if outputs is not None:
+                # Unless that operator has been an op, it may be a method of the program's own.
+                if self.result_traits and act.scope.logs[self.consumer_index] is not None:
+                    row.reads |= self.result_traits
                 is_named: bool = type(outputs) is not list or len(outputs) == 1
                 self.record(act, row, callee, is_named, ended, outputs, act.how, None)
             else:
@@ -111,9 +130,8 @@ class Site:
             if row is not None:
                 act.thread.spent = core.now() - act.started
             act.context.hooks.pause()
-        if act.held is not None:
-            for slot in range(self.first, self.last):
-                act.held[slot] = None
+        if act.held_count:
+            act.let_go(self.first, self.last)
         if row is not None:
             if consumer is not None:
                 consumer.put(act, value, row if is_output else consumer.describe(act, value, 0))
@@ -152,7 +170,8 @@ class Site:
                 return value
             return value if callee.is_operator and position_among(row, value, 0) >= 0 else None
         if nature == natures.SCALAR:
-            return value if act.core.storage.scalar(value) is None else None
+            is_new: bool = _is_numeric(row.first) or act.core.storage.scalar(value) is None
+            return value if is_new else None
         if nature == natures.FLOAT and callee.is_operator:
             return value if row.reads & (codes.TENSOR | codes.NUMBER) else None
         return value if nature == natures.TRUTH else None
@@ -269,7 +288,7 @@ class CallSite(Site):
     def outputs(self, act: Activation, callee: Callee, row: Row, value: Any, nature: int) -> Any:
         act.how = codes.ALLOCATED if callee.is_uninitialized else codes.COMPUTED
         takes: bool = row.reads & (codes.TENSOR | codes.NUMBER) != 0 and not callee.is_maker
-        written = self.written(act, callee) if act.held is not None else None
+        written = self.written(act, callee) if act.held_count and act.held is not None else None
         if written is None and nature != natures.SEQUENCE:
             if nature == natures.TRUTH or (
                 natures.ARRAY <= nature <= natures.SCALAR and not _is_known(act, value, nature)
@@ -277,6 +296,8 @@ class CallSite(Site):
                 return value
             if nature > natures.SCALAR:
                 return None if not takes else value if _is_number(value, nature) else []
+            if nature == natures.SCALAR:  # it was handed back, as by `max`
+                return None
         parts = _parts_of(act, value, nature, takes and callee.op_type == "tolist")
         written = written or []
         if callee.takes_out or self.has_out:  # `out` comes back as the result
@@ -364,6 +385,14 @@ def _traits_of(argument: Any) -> int:
         operand: Operand = argument
         return operand.form.traits
     return argument.traits if type(argument) is Group else 0
+
+
+def _is_numeric(argument: Any) -> bool:
+    """Whether it is a tensor of plain numbers, each read of which makes a new scalar."""
+    if type(argument) is not Row and type(argument) is not Stale:
+        return False
+    operand: Operand = argument
+    return operand.form.treatment.adapter is None and operand.form.treatment.nature == natures.ARRAY
 
 
 def _is_known(act: Activation, value: Any, nature: int) -> bool:

@@ -42,9 +42,8 @@ class StoreSite(Site):
         row = self.write(act, target, variable)
         if not self.is_settled:
             self.note_run(act, natures.OTHER, row)
-        if act.held is not None:
-            for slot in range(self.first, self.last):
-                act.held[slot] = None
+        if act.held_count:
+            act.let_go(self.first, self.last)
         if row is not None:
             target = None
             if core.storage.dead:
