@@ -123,3 +123,15 @@ def test_two_injections_equal_a_real_run_or_stop(seed):
         name = f"{tensor.name}[{tensor.index}]"
         assert same_bits(stepper.value(name), real[name]), f"{name} in\n{program}"
         assert same_bits(new[name], real[name]), f"{name} in\n{program}"
+
+
+def test_a_new_run_has_the_replayed_floats_and_elements():
+    program = (
+        "import math, numpy as np\nh = np.array([3.0, 4.0]) + 0\na, b = h\nu, v = h.tolist()\n"
+        "r = math.hypot(u, v) / 2\ny = np.array([a, b]) * r"
+    )
+    stepper = nbdebug.Stepper.from_run(record_source(program)[0])
+    stepper.inject("h", [6, 8])
+    assert {"a:0", "b:0", "r:0", "y:0"} <= {change.name for change in stepper.changes()}
+    new = stepper.to_run()
+    assert (new["a"], new["v"], new["r"], new["y"].tolist()) == (6, 8, 5, [30, 40])

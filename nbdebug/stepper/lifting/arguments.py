@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +22,7 @@ _JOINERS = {
 }
 
 
-def with_settled_arguments(executions: list[Execution], code: CodeIndex) -> list[Execution]:
+def with_settled_arguments(executions: Sequence[Execution], code: CodeIndex) -> list[Execution]:
     """The executions, or copies of them for `sum(f(a) for ...)`, `a[0] = a[-1] = v` and `np.r_`."""
     results: dict[Span | None, list[Tensor]] = defaultdict(list)
     stored: dict[ast.AST | None, Argument] = {}  # by statement

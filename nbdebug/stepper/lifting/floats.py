@@ -8,7 +8,7 @@ the float object, so a copy has none.
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -25,7 +25,7 @@ _OTHER_NUMBERS = ("complex", "Fraction")
 
 class FloatEdges:
     def __init__(
-        self, code: CodeIndex, control: Control, executions: list[Execution], has_gaps: bool
+        self, code: CodeIndex, control: Control, executions: Sequence[Execution], has_gaps: bool
     ) -> None:
         self._code, self._control, self._has_gaps = code, control, has_gaps
         self._unlinked = set(_given_copies(code, executions))
@@ -59,7 +59,7 @@ class FloatEdges:
         return not is_on_container and node not in self._code.indirect
 
 
-def _given_copies(code: CodeIndex, executions: list[Execution]) -> Iterator[ast.AST]:
+def _given_copies(code: CodeIndex, executions: Sequence[Execution]) -> Iterator[ast.AST]:
     """Ops that were given a recorded float's value with no edge, as from an `array.array`."""
     tensors = [t for e in executions for t in (*e.inputs, *e.outputs) if is_python_number(t)]
     floats = [t.value for t in tensors if t.dtype == "float64" and t.value is not None]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from nbdebug import ops
@@ -19,8 +20,8 @@ _NOT_KEPT = ("thinned", "unwatched", "other_op", "budget", "profile")
 class Step(NamedTuple):
     loop: Loop | None  # None: the whole run
     number: int | None
-    executions: list[Execution]
-    before: list[Execution]  # all earlier ones, unless the Run's checkpoint stands for them
+    executions: Sequence[Execution]
+    before: Sequence[Execution]  # all earlier ones, unless the Run's checkpoint stands for them
 
 
 def find_step(run: Run, number: int | None, line: int | None) -> Step:
@@ -89,7 +90,7 @@ def _bounds(run: Run, loop: Loop, number: int) -> tuple[int, int]:
     return max(first, 0), last + 1
 
 
-def _is_whole(executions: list[Execution], first_id: int) -> bool:
+def _is_whole(executions: Sequence[Execution], first_id: int) -> bool:
     return bool(executions) and executions[-1].id - first_id + 1 == len(executions)
 
 
