@@ -43,7 +43,7 @@ def parsed(module):
 
 def compiled_classes():
     """Each class that becomes a C type, with its base or None."""
-    bases = {"Measures": None}
+    bases = dict.fromkeys(("Deaths", "Measures", "Table", "Watch"))
     for node in (node for module in COMPILED for node in parsed(module)):
         if isinstance(node, ast.ClassDef):
             base = ast.unparse(node.bases[0]) if node.bases else None

@@ -23,6 +23,8 @@ name_of = type.__dict__["__name__"].__get__
 
 _CONVERTERS = ("__array__", "__array_interface__", "__array_namespace__", "__dlpack__", "toarray")
 _registered: dict[str, Adapter] = {}
+_by_class: dict[int, Adapter] = {}  # the same by id, for those that have been met
+_classes: dict[int, type] = {}
 
 
 class Seen(NamedTuple):
@@ -99,9 +101,12 @@ def class_member(kind: type, name: str) -> Any:
 
 
 def adapter_for(kind: type) -> Adapter | None:
+    if adapter := _by_class.get(id(kind)):
+        return adapter
     _load_adapters()
     for base in mro_of(kind):
         if adapter := _registered.get(public_name(base)):
+            _by_class[id(base)], _classes[id(base)] = adapter, base
             return adapter
     return None
 

@@ -15,3 +15,28 @@ cdef bint is_shared(value) noexcept
 cdef Py_ssize_t frame_key() noexcept
 cdef frame()
 cpdef long long mix(long long first, long long second) noexcept
+
+cdef class Table:
+    cdef long long *keys
+    cdef void **items
+    cdef Py_ssize_t mask, size
+    cdef Py_ssize_t place(self, long long key) noexcept
+    cdef find(self, long long key)
+    cdef put(self, long long key, item)
+    cdef remove(self, long long key)
+    cdef allocate(self, Py_ssize_t capacity)
+
+cdef class Deaths:
+    cdef Watch latest
+    cdef Watch pop(self)
+
+cdef class Watch:
+    cdef object reference
+    cdef void *target
+    cdef Deaths deaths
+    cdef Watch earlier
+    cdef public object entry
+    cdef end(self)
+    cdef bint is_of(self, value) noexcept
+
+cdef Watch watch(array, entry, Deaths deaths)

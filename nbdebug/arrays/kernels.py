@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 import time
+import weakref
 from math import inf, isfinite, sqrt
 from types import FrameType
 from typing import Any
@@ -46,6 +47,36 @@ class Measures:
     norm: float
     low: float
     high: float
+
+
+class Table(dict[int, Any]):
+    """Objects by address or by hash, in no order."""
+
+    find, put, remove = dict.get, dict.__setitem__, dict.__delitem__
+
+
+class Deaths(list[Any]):
+    """The watches whose arrays have died."""
+
+
+class Watch(weakref.ref[Any]):
+    __slots__ = ("entry",)
+    entry: Any
+    get = weakref.ref.__call__
+
+    def is_of(self, value: Any) -> bool:
+        return self() is value and self.entry is not None
+
+    def end(self) -> None:
+        """The weak reference goes when the last that holds this lets go."""
+        self.entry = None
+
+
+def watch(array: Any, entry: Any, deaths: Deaths) -> Watch:
+    # A callback in Python could swallow a KeyboardInterrupt; list.append cannot.
+    made = Watch(array, deaths.append)
+    made.entry = entry
+    return made
 
 
 def nature(value: Any) -> int:

@@ -1,9 +1,12 @@
 """The leaf kernels in C. kernels.py has the same functions in Python, and says what they do."""
 
+cimport cython
 from cpython.bytes cimport PyBytes_AsString, PyBytes_FromStringAndSize
 from cpython.float cimport PyFloat_AsDouble
 from cpython.long cimport PyLong_AsDouble
 from cpython.object cimport PyObject
+from cpython.ref cimport Py_XDECREF, Py_XINCREF
+from libc.stdlib cimport calloc, free, malloc
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy
 
@@ -44,6 +47,7 @@ cdef extern from "kernels.h":
     void *Py_TYPE(object)
     Py_ssize_t Py_REFCNT(object)
     void *PyEval_GetFrame()
+    object PyWeakref_NewRef(object, object)
 
 cdef enum:
     BOOL = 0
@@ -63,6 +67,119 @@ cdef bint is_trusted = False  # NumPy's objects are laid out as kernels.h says
 
 cdef class Measures:
     pass
+
+
+@cython.no_gc
+cdef class Table:
+    """Open addressing. It is at most a quarter full, so that a search seldom takes two steps."""
+
+    def __cinit__(self):
+        self.allocate(64)
+
+    def __dealloc__(self):
+        for at in range(self.mask + 1 if self.items else 0):
+            Py_XDECREF(<PyObject *>self.items[at])
+        free(self.keys)
+        free(self.items)
+
+    def __len__(self):
+        return self.size
+
+    def get(self, long long key):
+        return self.find(key)
+
+    def values(self):
+        return [<object>self.items[at] for at in range(self.mask + 1) if self.items[at]]
+
+    cdef allocate(self, Py_ssize_t capacity):
+        cdef long long *keys = <long long *>malloc(capacity * sizeof(long long))
+        cdef void **items = <void **>calloc(capacity, sizeof(void *))
+        cdef Py_ssize_t at, old_capacity = self.mask + 1 if self.items else 0
+        if not (keys and items):
+            free(keys)
+            free(items)
+            raise MemoryError
+        keys, items, self.keys, self.items = self.keys, self.items, keys, items
+        self.mask = capacity - 1
+        for old in range(old_capacity):
+            if items[old]:
+                at = self.place(keys[old])
+                self.keys[at], self.items[at] = keys[old], items[old]
+        free(keys)
+        free(items)
+
+    cdef Py_ssize_t place(self, long long key) noexcept:
+        cdef Py_ssize_t at = spread(key) & self.mask
+        while self.items[at] and self.keys[at] != key:
+            at = (at + 1) & self.mask
+        return at
+
+    cdef find(self, long long key):
+        cdef void *item = self.items[self.place(key)]
+        return <object>item if item else None
+
+    cdef put(self, long long key, item):
+        if 4 * self.size > self.mask:
+            self.allocate(2 * self.mask + 2)
+        cdef Py_ssize_t at = self.place(key)
+        cdef void *old = self.items[at]
+        Py_XINCREF(<PyObject *>item)
+        self.keys[at], self.items[at] = key, <void *>item
+        self.size += old == NULL
+        Py_XDECREF(<PyObject *>old)
+
+    cdef remove(self, long long key):
+        cdef Py_ssize_t gap = self.place(key), at = gap
+        cdef void *old = self.items[gap]
+        while old:  # move up those that were pushed past the gap
+            at = (at + 1) & self.mask
+            if not self.items[at]:
+                self.items[gap] = NULL
+                self.size -= 1
+                Py_XDECREF(<PyObject *>old)
+                break
+            if (at - spread(self.keys[at])) & self.mask >= (at - gap) & self.mask:
+                self.keys[gap], self.items[gap], gap = self.keys[at], self.items[at], at
+
+
+cdef inline Py_ssize_t spread(long long key) noexcept:
+    return <Py_ssize_t>(<unsigned long long>key * 0x9E3779B97F4A7C15ULL >> 33)
+
+
+@cython.no_gc
+cdef class Deaths:
+    def __bool__(self):
+        return self.latest is not None
+
+    cdef Watch pop(self):
+        cdef Watch latest = self.latest
+        self.latest, latest.earlier = latest.earlier, None
+        return latest
+
+
+@cython.no_gc
+cdef class Watch:
+    """It is its own weak reference's callback, and runs no Python code."""
+
+    def __call__(self, reference):
+        self.target, self.reference = NULL, None
+        self.earlier, self.deaths.latest = self.deaths.latest, self
+
+    def get(self):
+        return None if self.reference is None else self.reference()
+
+    cdef end(self):
+        self.target, self.reference, self.entry = NULL, None, None
+
+    cdef bint is_of(self, value) noexcept:
+        return self.target == <void *>value
+
+
+cdef Watch watch(array, entry, Deaths deaths):
+    cdef Watch made = Watch.__new__(Watch)
+    made.target, made.entry, made.deaths = <void *>array, entry, deaths
+    made.reference = PyWeakref_NewRef(array, made)
+    return made
 
 
 cdef inline int scalar_number(void *kind) noexcept:

@@ -171,5 +171,5 @@ class Rewriter:
 
 def _remember(cache: dict[Any, Any], key: Any, value: Any, most: int) -> None:
     cache[key] = value
-    if len(cache) > most:
+    while len(cache) > most:
         del cache[next(iter(cache))]

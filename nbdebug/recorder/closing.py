@@ -32,7 +32,7 @@ def final_rows(recorder: Recorder) -> list[Row]:
 
 
 def note_unread(recorder: Recorder) -> None:
-    for each in recorder.core.specialisations.values():
+    for each in recorder.core.specialisations:
         for form in each.outputs:
             if what := _UNREAD.get(form.treatment.missing):
                 recorder.note_unchecked(what, "they are not read", each.log.node.span, each.count)

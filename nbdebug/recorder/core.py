@@ -14,6 +14,7 @@ from typing import Any, Protocol
 
 from nbdebug.arrays import kernels, natures
 from nbdebug.arrays.adapter import Seen, adapter_for, describe
+from nbdebug.arrays.kernels import Table
 from nbdebug.checks import screens
 from nbdebug.recorder import codes, retention, rows, screening
 from nbdebug.recorder.retention import Retention
@@ -38,6 +39,7 @@ TREND_POINTS = 256  # a node's trend has between this many points and twice as m
 _SPECIALISATIONS_EACH: int = 16
 _SPECIALISATIONS_SHARED: int = 20_000
 _MOST_FORMS: int = 50_000
+_MOST_FLEETING_BYTES: int = 2_048
 _FEWEST_UNREAD_BYTES: int = 1 << 16
 _READ_ONE_IN: int = 16  # for the trend
 _SAFE_BOUND: float = 1e18  # its square fits a float32
@@ -91,8 +93,9 @@ class Core:
     thread_count: int
     natures: dict[int, tuple[int, type]]
     treatments: dict[int, Treatment]
-    forms: dict[int, Form]
-    specialisations: dict[int, Specialisation]
+    forms: Table
+    by_guard: Table
+    specialisations: list[Specialisation]
     spare_specialisations: int
     unfiled_edges: dict[tuple[NodeLog, Treatment], None]  # of those past the limit
 
@@ -104,7 +107,8 @@ class Core:
         self.screens, self.next_tick, self.trend_points = 0, _NEVER, TREND_POINTS
         self.lock, self.threads, self.thread_count = threading.RLock(), threading.local(), 0
         self.is_shared = not sys._is_gil_enabled() if hasattr(sys, "_is_gil_enabled") else False
-        self.natures, self.treatments, self.forms, self.specialisations = {}, {}, {}, {}
+        self.natures, self.treatments, self.specialisations = {}, {}, []
+        self.forms, self.by_guard = Table(), Table()
         self.spare_specialisations, self.unfiled_edges = _SPECIALISATIONS_SHARED, {}
 
     def now(self) -> int:
@@ -180,7 +184,8 @@ class Core:
     def close(self) -> None:
         self.storage.close()
         self.retention.close()
-        self.natures, self.treatments, self.forms, self.specialisations = {}, {}, {}, {}
+        self.natures, self.treatments, self.specialisations = {}, {}, []
+        self.forms, self.by_guard = Table(), Table()
 
     def _record(self, row: Row, value: Any, how: int, target: Any) -> None:
         log, step = row.log, row.where.step
@@ -314,7 +319,11 @@ class Core:
             or row.where.keeping
         ):
             return False
-        if treatment.screens or treatment.is_selected or treatment.adapter is not None:
+        if (
+            treatment.screens & ~self.screens
+            or treatment.is_selected
+            or treatment.adapter is not None
+        ):
             return False
         bound = screening.float_bound(row)
         row.low, row.high = -bound, bound
@@ -323,7 +332,7 @@ class Core:
     def _form(self, log: NodeLog, slot: int, layout_key: int, value: Any, seen: Any) -> Form:
         output_key = kernels.mix(log.key + log.epoch, slot)
         key = kernels.mix(output_key, layout_key)
-        form: Form | None = self.forms.get(key)
+        form: Form | None = self.forms.find(key)
         if form is not None:
             return form
         like: int = kernels.dtype_key(value) if seen is None else _dtype_key(value, seen)
@@ -340,8 +349,8 @@ class Core:
         else:
             form = rows.new_form(treatment, layout_key, (), treatment.raw_dtype.itemsize)
         if len(self.forms) >= _MOST_FORMS:
-            self.forms.clear()  # one that is made again has the same key
-        self.forms[key] = form
+            self.forms = Table()  # one that is made again has the same key
+        self.forms.put(key, form)
         return form
 
     def _track(self, row: Row, how: int, target: Any) -> int:
@@ -350,6 +359,12 @@ class Core:
         if how == codes.STORED:
             self.storage.note_write(target, row, False)
         elif nature == natures.ARRAY:
+            if row.reads & codes.FLEETING and self._can_go_untracked(row):
+                owner = kernels.owner_of(row.live)
+                if owner is row.live:
+                    return row.form.nbytes
+                if owner is not None and self.storage.entry(owner) is not None:
+                    return 0
             allocated = self.storage.adopt(row.live, row, how != codes.FOUND)
             if how == codes.IN_PLACE:
                 self.storage.note_write(row.live, row, True)
@@ -362,11 +377,22 @@ class Core:
             self.storage.add_scalar(row)
         return 0
 
+    def _can_go_untracked(self, row: Row) -> bool:
+        """Whether a temporary is too small to matter to the peak, and will not be looked for."""
+        form = row.form
+        if (
+            row.where.keeping
+            or form.nbytes > _MOST_FLEETING_BYTES
+            or form.treatment.adapter is not None
+        ):
+            return False
+        return row.copy is not None or not self.checks
+
     def _specialise(self, row: Row, guard: int) -> Specialisation:
         log = row.log
         operand: Operand
         output: Row
-        found: Specialisation | None = self.specialisations.get(guard)
+        found: Specialisation | None = self.by_guard.find(guard)
         if found is None:
             arguments = rows.arguments_of(row)
             found = Specialisation()
@@ -381,7 +407,8 @@ class Core:
             if log.specialisation_count > _SPECIALISATIONS_EACH:
                 self.spare_specialisations -= 1 + len(found.inputs) // 4
             if log.specialisation_count <= _SPECIALISATIONS_EACH or self.spare_specialisations >= 0:
-                self.specialisations[guard] = found
+                self.by_guard.put(guard, found)
+                self.specialisations.append(found)
             else:
                 self._note_edges(found)
         log.specialisation = found

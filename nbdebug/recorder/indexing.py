@@ -135,14 +135,14 @@ def copied_bytes(listed: list[Row]) -> int:
 
 
 def by_log(
-    specialisations: dict[int, Specialisation], other_edges: dict[tuple[NodeLog, Treatment], None]
+    specialisations: list[Specialisation], other_edges: dict[tuple[NodeLog, Treatment], None]
 ) -> tuple[dict[NodeLog, list[Specialisation]], dict[NodeLog, tuple[str, ...]]]:
     """Each node's specialisations, and the names of the outputs that it has read."""
     each: Specialisation
     form: Form
     grouped: dict[NodeLog, list[Specialisation]] = {}
     edges: dict[NodeLog, dict[Treatment, None]] = {}
-    for each in specialisations.values():
+    for each in specialisations:
         if each.log not in grouped:
             grouped[each.log], edges[each.log] = [], {}
         grouped[each.log].append(each)

@@ -64,7 +64,7 @@ class Placements:
         owner: Array | None = array
         if row.form.treatment.nature == natures.ARRAY:
             entry = self._storage.entry(self._storage.owner(value))
-            owner = None if entry is None else describe(entry.watch()).array
+            owner = None if entry is None else describe(entry.array()).array
             key = key if entry is None else (entry.born, entry.address)
         if owner is None or not _is_dense(owner):
             return None

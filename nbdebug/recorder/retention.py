@@ -19,7 +19,7 @@ from nbdebug.run.model import Array, Loop
 from nbdebug.run.summary import summarize
 from nbdebug.run.values import snapshot, snapshot_bytes
 
-WINDOW = 2_048
+WINDOW = 2_048  # both are powers of two
 PROFILE_WINDOW = 512  # with no values checked, there are no causes to trace back
 MOST_ROWS = 100_000
 _ROW_BYTES: int = 500  # roughly what an execution costs without its values
@@ -118,7 +118,7 @@ class Retention:
 
         `is_crowded` says that the program is collecting arrays, whose copies would add up.
         """
-        at = row.id % self.window_size
+        at = row.id & self.window_size - 1
         oldest: Row | None = self.window[at]
         self.window[at] = row
         if oldest is not None and not oldest.kept:
@@ -184,7 +184,7 @@ class Retention:
                 self._keep(row, codes.PINNED, True)
 
     def in_window(self, execution_id: int) -> Row | None:
-        row: Row | None = self.window[execution_id % self.window_size]
+        row: Row | None = self.window[execution_id & self.window_size - 1]
         return row if row is not None and row.id == execution_id else None
 
     def keep_rest_of_step(self, where: Pass) -> None:

@@ -279,8 +279,10 @@ class Segment:
     def _peak(self, recorder: Recorder) -> Peak:
         storage = recorder.core.storage
         alive = sorted(storage.alive_at_peak(), key=lambda pair: -pair[1])[:_MOST_PEAK_TENSORS]
-        tensors = [(self._mention(row), nbytes) for row, nbytes in alive]
-        return Peak(storage.peak_bytes, storage.peak_id if tensors else None, tensors)
+        self._others += [row for row, _ in alive]
+        tensors = LazyList(alive.copy, lambda pair: (self._tensor(pair[0]), pair[1]))
+        listed = tensors if recorder.core.is_closed else list(tensors)
+        return Peak(storage.peak_bytes, storage.peak_id if alive else None, listed)
 
 
 def _nodes(recorder: Recorder) -> dict[NodeLog, Node]:

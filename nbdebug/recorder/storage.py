@@ -6,12 +6,13 @@ large temporary, and that changes the layout and the bits of results.
 
 from __future__ import annotations
 
-import weakref
 from math import inf
+from operator import attrgetter
 from typing import Any
 
 from nbdebug.arrays import kernels, natures
 from nbdebug.arrays.adapter import adapter_for
+from nbdebug.arrays.kernels import Deaths, Table, Watch
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.rows import Row, Stale
 
@@ -19,14 +20,6 @@ _MOST_VALUES: int = (
     100_000  # of each nature; past this the oldest are forgotten, and come back as feeds
 )
 _FEWEST_SWEPT: int = 512
-
-
-class Watch(weakref.ref):  # type: ignore[type-arg]
-    __slots__ = ("entry",)
-    entry: Any
-
-
-_WATCH: Any = Watch
 
 
 class Buffer:
@@ -39,7 +32,7 @@ class Buffer:
 
 
 class Entry:
-    watch: Any
+    watch: Watch | None  # None once it is out of the table
     address: int
     row: Row
     born: int
@@ -48,12 +41,14 @@ class Entry:
     buffer: Buffer | None
     stale: Stale | None  # as it was last read after a write
 
+    def array(self) -> Any:
+        return None if self.watch is None else self.watch.get()
+
 
 class Storage:
-    entries: dict[int, Entry]
-    dead: list[Any]
-    on_death: Any
-    scalars: dict[int, Row]  # they take no weak reference, so each row holds its own
+    entries: Table
+    dead: Deaths
+    scalars: Table  # they take no weak reference, so each row holds its own
     sweep_scalars_at: int
     live_bytes: int
     peak_bytes: int
@@ -61,21 +56,26 @@ class Storage:
     freed_since_peak: list[Entry]
 
     def __init__(self) -> None:
-        self.entries, self.dead, self.scalars, self.freed_since_peak = {}, [], {}, []
-        # A Python callback could swallow a KeyboardInterrupt; list.append cannot.
-        self.on_death = self.dead.append
+        self.entries, self.dead, self.scalars = Table(), Deaths(), Table()
+        self.freed_since_peak = []
         self.sweep_scalars_at = _FEWEST_SWEPT
         self.live_bytes = self.peak_bytes = 0
         self.peak_id = -1
 
     def entry(self, array: Any) -> Entry | None:
-        entry: Entry | None = self.entries.get(kernels.address(array))
-        return entry if entry is not None and entry.watch() is array else None
+        entry: Entry | None = self.entries.find(kernels.address(array))
+        return (
+            entry
+            if entry is not None and entry.watch is not None and entry.watch.is_of(array)
+            else None
+        )
 
     def operand(self, array: Any) -> Any:
         """What an op that reads this array now has as its input: a Row, a Stale or None."""
-        entry: Entry | None = self.entries.get(kernels.address(array))
-        if entry is None or entry.watch() is not array or entry.row.address != entry.address:
+        entry: Entry | None = self.entries.find(kernels.address(array))
+        if entry is None or entry.watch is None or not entry.watch.is_of(array):
+            return None
+        if entry.row.address != entry.address:
             return None
         row, buffer = entry.row, entry.buffer
         if buffer is None or buffer.write is None or buffer.write.id <= row.id:
@@ -87,20 +87,21 @@ class Storage:
         return stale
 
     def scalar(self, value: Any) -> Row | None:
-        return self.scalars.get(kernels.address(value))
+        row: Row | None = self.scalars.find(kernels.address(value))
+        return row
 
     def current_value(self, row: Row) -> Any:
         """The program's own array or scalar for a row, if it is still alive."""
         if row.form.treatment.nature != natures.ARRAY:
             return row.copy
-        entry: Entry | None = self.entries.get(row.address)
+        entry: Entry | None = self.entries.find(row.address)
         # A younger entry is that of another array at the same address.
-        return entry.watch() if entry is not None and entry.born <= row.id else None
+        return entry.array() if entry is not None and entry.born <= row.id else None
 
     def add_scalar(self, row: Row) -> None:
         if len(self.scalars) >= self.sweep_scalars_at:
             self._sweep_scalars()
-        self.scalars[row.address] = row
+        self.scalars.put(row.address, row)
 
     def _sweep_scalars(self) -> None:
         row: Row
@@ -109,9 +110,11 @@ class Storage:
             value = row.copy
             if kernels.is_shared(value):
                 alive.append(row)
-        self.scalars = {}
-        for row in alive[-_MOST_VALUES:]:
-            self.scalars[row.address] = row
+            else:
+                self.scalars.remove(row.address)
+        if len(alive) > _MOST_VALUES:
+            for row in sorted(alive, key=attrgetter("id"))[: -_MOST_VALUES // 2]:
+                self.scalars.remove(row.address)
         self.sweep_scalars_at = 2 * len(self.scalars) + _FEWEST_SWEPT
 
     def owner(self, array: Any) -> Any:
@@ -152,11 +155,10 @@ class Storage:
     def add(self, array: Any, row: Row, nbytes: int, is_owner: bool) -> Entry:
         entry: Entry = Entry.__new__(Entry)
         entry.stale = None
-        entry.watch = watch = _WATCH(array, self.on_death)
-        watch.entry = entry
+        entry.watch = kernels.watch(array, entry, self.dead)
         entry.address, entry.row, entry.born = kernels.address(array), row, row.id
         entry.nbytes, entry.is_owner, entry.buffer = nbytes, is_owner, None
-        self.entries[entry.address] = entry
+        self.entries.put(entry.address, entry)
         self.live_bytes += nbytes
         # Operands that died with this op are swept later, so they count towards its peak.
         if self.live_bytes > self.peak_bytes:
@@ -196,7 +198,9 @@ class Storage:
 
     def sweep(self) -> None:
         while self.dead:
-            entry: Entry = self.dead.pop().entry
+            entry: Entry | None = self.dead.pop().entry
+            if entry is None:  # it was forgotten in the meantime
+                continue
             self._remove(entry)
             if entry.nbytes:
                 self.live_bytes -= entry.nbytes
@@ -204,25 +208,28 @@ class Storage:
                     self.freed_since_peak.append(entry)
         if len(self.entries) > _MOST_VALUES:
             # Their deaths will go unseen, so their bytes stay counted.
-            for entry in list(self.entries.values())[: _MOST_VALUES // 2]:
+            for entry in sorted(self.entries.values(), key=attrgetter("born"))[: _MOST_VALUES // 2]:
                 self._remove(entry)
 
     def _remove(self, entry: Entry) -> None:
-        entry.watch = _nothing  # an entry and its watch refer to each other
-        address: Any = entry.address
-        if self.entries.get(address) is entry:
-            del self.entries[address]
+        if self.entries.find(entry.address) is entry:
+            self.entries.remove(entry.address)
+        if entry.watch is not None:  # the two refer to each other
+            entry.watch.end()
+            entry.watch = None
 
     def everything(self) -> list[tuple[Any, Row]]:
         """Every known array and scalar, whether or not it has been written since."""
         self._sweep_scalars()
-        return [(row.copy, row) for row in self.scalars.values()] + self.arrays()
+        return [
+            (row.copy, row) for row in sorted(self.scalars.values(), key=attrgetter("id"))
+        ] + self.arrays()
 
     def arrays(self) -> list[tuple[Any, Row]]:
         entry: Entry
         found = []
-        for entry in list(self.entries.values()):
-            array = entry.watch()
+        for entry in sorted(self.entries.values(), key=attrgetter("born")):
+            array = entry.array()
             if array is not None and entry.row.address == entry.address:
                 found.append((array, entry.row))
         return found
@@ -231,7 +238,9 @@ class Storage:
         entry: Entry
         self.sweep()
         found = []
-        for entry in [*self.freed_since_peak, *self.entries.values()]:
+        for entry in sorted(
+            [*self.freed_since_peak, *self.entries.values()], key=attrgetter("born")
+        ):
             if entry.nbytes and entry.born <= self.peak_id:
                 found.append((entry.row, entry.nbytes))
         return found
@@ -240,7 +249,7 @@ class Storage:
         self.sweep()
         for entry in list(self.entries.values()):
             self._remove(entry)
-        self.scalars, self.freed_since_peak = {}, []
+        self.scalars, self.freed_since_peak = Table(), []
 
 
 def _allocated_bytes(owner: Any, row: Row) -> int:
@@ -248,6 +257,3 @@ def _allocated_bytes(owner: Any, row: Row) -> int:
         return row.form.nbytes if kernels.address(owner) == row.address else int(owner.nbytes)
     adapter: Any = adapter_for(type(owner))
     return int(adapter.allocated_bytes(owner))
-
-
-_nothing: Any = type(None)  # called like a dead weak reference

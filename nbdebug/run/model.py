@@ -340,7 +340,7 @@ class Peak:
 
     nbytes: int = 0
     execution_id: int | None = None
-    tensors: list[tuple[Tensor, int]] = field(default_factory=list)  # and bytes; largest first
+    tensors: Sequence[tuple[Tensor, int]] = field(default_factory=list)  # and bytes; largest first
 
 
 @dataclass(slots=True, eq=False)

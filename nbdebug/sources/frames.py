@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Protocol
 
 from nbdebug.arrays import kernels
+from nbdebug.arrays.kernels import Table
 from nbdebug.instrument import table
 from nbdebug.recorder import rows
 from nbdebug.recorder.core import Core
@@ -81,17 +82,17 @@ class Context:
 
     core: Core
     hooks: Hooks
-    points: dict[int, Point]
-    scopes: dict[int, Scope]
-    callees: dict[int, Callee]
-    feeds: dict[int, NodeLog]
-    named_kinds: dict[int, bool]
-    anchors: dict[int, Any]
+    points: Table
+    scopes: Table
+    callees: Table
+    feeds: Table
+    named_kinds: Table
+    anchors: Table
 
     def __init__(self, core: Core, hooks: Any) -> None:
         self.core, self.hooks = core, hooks
-        self.points, self.scopes, self.callees, self.feeds = {}, {}, {}, {}
-        self.named_kinds, self.anchors = {}, {}
+        self.points, self.scopes, self.callees, self.feeds = Table(), Table(), Table(), Table()
+        self.named_kinds, self.anchors = Table(), Table()
 
     def activate(self, function: Function, frame: Any) -> Activation | None:
         thread, core = self.core.thread(), self.core
@@ -150,9 +151,11 @@ class Context:
 
     def _point(self, frame: Any) -> Point:
         key = kernels.mix(kernels.address(frame.f_code), frame.f_lasti)
-        point: Point | None = self.points.get(key)
+        point: Point | None = self.points.find(key)
         if point is None:
-            point = self.points[key] = self.hooks.point_of(frame.f_code, frame.f_lasti)
+            point = self.hooks.point_of(frame.f_code, frame.f_lasti)
+            self.points.put(key, point)
+        assert point is not None
         return point
 
     def _tapped_above(self, frame: Any) -> Any:
@@ -169,10 +172,10 @@ class Context:
     def _inside(self, point: Point, comprehension: Point) -> Point:
         """The function's point, but at the position that its comprehension has got to."""
         key = kernels.mix(kernels.address(point), kernels.address(comprehension))
-        inside: Point | None = self.points.get(key)
+        inside: Point | None = self.points.find(key)
         if inside is None:
             inside = Point(point.function, comprehension.position, point.loop, False)
-            self.points[key] = inside
+            self.points.put(key, inside)
         return inside
 
     def _make(
@@ -188,9 +191,11 @@ class Context:
             key = kernels.mix(
                 kernels.mix(key, kernels.address(caller.scope)), kernels.address(point)
             )
-        scope: Scope | None = self.scopes.get(key)
+        scope: Scope | None = self.scopes.find(key)
         if scope is None:
-            scope = self.scopes[key] = self.hooks.scope_for(function, caller, point)
+            scope = self.hooks.scope_for(function, caller, point)
+            self.scopes.put(key, scope)
+        assert scope is not None
         act: Activation = Activation.__new__(Activation)
         act.key, act.context, act.core = kernels.address(frame), self, self.core
         act.scope, act.thread, act.slots = scope, thread, function.slots[:]

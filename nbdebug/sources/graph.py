@@ -251,7 +251,7 @@ class GraphCall:
         injector, log = self._recorder.states[Injector], self._logs.find(name)
         if self._core.is_closed:
             return values
-        if any(dtype.endswith(("_ref", "resource")) for dtype in log.output_dtypes):
+        if any(str(dtype).endswith(("_ref", "resource")) for dtype in log.output_dtypes):
             injector.refuse(log, "it is a variable's storage. Inject into the op that reads it")
         return [
             injector.applied(log, slot, value)

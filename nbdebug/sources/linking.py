@@ -190,5 +190,5 @@ class ResizeTaps(Flags):
     def release(self, last_argument: Any) -> Any:
         address, context = self._addresses.pop(get_ident(), 0), frames.context()
         if context is not None and (entry := context.core.storage.entries.get(address)):
-            context.core.storage.forget(entry.watch())
+            context.core.storage.forget(entry.array())
         return last_argument

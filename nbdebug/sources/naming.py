@@ -122,7 +122,7 @@ class Naming:
         """Say which tensor each variable holds, recording arrays that were filled part by part."""
         recorder, storage = self._recorder, self._recorder.core.storage
         for name, value in list(namespace.items()):
-            is_known = id(value) in storage.entries or id(value) in storage.scalars
+            is_known = storage.entries.get(id(value)) or storage.scalars.get(id(value))
             if not is_known or type(name) is not str or name.startswith("_"):
                 continue
             found = recorder.core.operand(value)

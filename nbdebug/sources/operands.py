@@ -228,9 +228,11 @@ class OperandTap:
         if entry is not None:
             rows.add_argument(row, storage.operand(owner) or entry.row)
         key = kernels.mix(kernels.address(self), kernels.address(act.scope) + row.arity)
-        log: NodeLog | None = context.feeds.get(key)
+        log: NodeLog | None = context.feeds.find(key)
         if log is None:
-            log = context.feeds[key] = context.hooks.feed_for(act.scope, self.info, row.arity > 0)
+            log = context.hooks.feed_for(act.scope, self.info, row.arity > 0)
+            context.feeds.put(key, log)
+        assert log is not None
         if core.injects:
             context.hooks.refuse_injection(log)
         row.log, row.where, row.thread = log, act.pass_in(self.loop), act.thread.number

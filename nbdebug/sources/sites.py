@@ -276,11 +276,11 @@ class CallSite(Site):
 
     def identify(self, act: Activation, function: Any) -> Callee:
         key = _callee_key(function, act.context)
-        callee: Callee | None = act.context.callees.get(key)
+        callee: Callee | None = act.context.callees.find(key)
         if callee is None:
             callee = act.context.hooks.describe_callee(function, self.info.span)
             # A function that has just been given its tapped code has another key.
-            act.context.callees[_callee_key(function, act.context)] = callee
+            act.context.callees.put(_callee_key(function, act.context), callee)
         if callee.is_permanent:
             self.known, self.known_callee = function, callee
         return callee
@@ -362,11 +362,13 @@ def _callee_key(function: Any, context: Context) -> int:
 def _anchor(thing: Any, context: Context) -> int:
     """An ordinary object is known by its class, and one that has a name of its own by itself."""
     kind = type(thing)
-    is_named = context.named_kinds.get(kernels.address(kind))
+    is_named = context.named_kinds.find(kernels.address(kind))
     if is_named is None:
-        is_named = context.named_kinds[kernels.address(kind)] = has_own_name(kind)
+        is_named = has_own_name(kind)
+        context.named_kinds.put(kernels.address(kind), is_named)
+        context.anchors.put(kernels.address(kind), kind)
     anchor = thing if is_named else kind
-    context.anchors[kernels.address(anchor)] = anchor  # so that its address is not used again
+    context.anchors.put(kernels.address(anchor), anchor)  # so that its address is not used again
     return kernels.address(anchor)
 
 

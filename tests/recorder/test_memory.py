@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import nbdebug
+from nbdebug.instrument import files
 from nbdebug.run.active import set_last_run
 from tests.support import record_source
 
@@ -88,7 +89,10 @@ def test_a_run_is_freed_without_the_cycle_collector():
         gc.enable()
 
 
-def test_recordings_leave_nothing_behind():
+def test_recordings_leave_nothing_behind(monkeypatch):
+    monkeypatch.setattr(files, "_MOST_FILES", 1)
+    monkeypatch.setattr(files, "_MOST_STATEMENTS", 1)
+
     def count_after(recordings):
         for number in range(recordings):
             record_source(f"def f(a):\n    return a * {number}\ny = f(x)", {"x": np.ones(3)})

@@ -135,6 +135,12 @@ def _growth(lineage: Lineage, node: Node) -> Growth | None:
 
 def _vanishing(lineage: Lineage, node: Node) -> Finding | None:
     """Residuals and rates shrink by design. A signal that layers multiply away does not."""
+    last = lineage.last(node)
+    cycle = _cycle(lineage, last.outputs[0]) if last and last.outputs else []
+    if cycle and not (
+        _is_layers(lineage, cycle) or any(_factor_varies(lineage, *link) for link in cycle)
+    ):
+        return None  # without looking at every kept tensor
     fall = ramp(lineage, node, -1)
     if not fall or fall.decades < _DECADES:
         return None
