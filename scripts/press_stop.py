@@ -24,22 +24,28 @@ while True:
 
 def stop(manager, client, pauses):
     """Run the loop, and press Stop after each pause in seconds. Says what came of it."""
-    shown, outcome = [], []
+    contents, outcome = [], []
     # Python drops an interrupt that lands in a finaliser, and the user then presses again.
     again = threading.Timer(10, lambda: (outcome.append("ignored"), manager.interrupt_kernel()))
 
-    def note(message):
-        shown.append(message["content"].get("data", {}))
+    # A late press can land in ipykernel itself, which then sends no reply. It still goes idle.
+    request = client.execute(CELL, stop_on_error=False)
+    while not contents or contents[-1].get("execution_state") != "idle":
+        message = client.get_iopub_msg(timeout=120)
+        if message["parent_header"].get("msg_id") != request:
+            continue
+        contents.append(message["content"])
         if "running" in message["content"].get("text", ""):
             for pause in pauses:
                 time.sleep(pause)
                 manager.interrupt_kernel()
             again.start()
-
-    client.execute_interactive(CELL, timeout=120, stop_on_error=False, output_hook=note)
     again.cancel()
+    shown = [content.get("data", {}) for content in contents]
     has_card = any("Interrupted" in data.get("text/html", "") for data in shown)
     has_widget = any("application/vnd.jupyter.widget-view+json" in data for data in shown)
+    if not (has_card and has_widget):
+        print(*(str(content)[:3000] for content in contents), sep="\n", file=sys.stderr)
     return [*outcome, "panel" if has_card and has_widget else "no panel"]
 
 

@@ -14,6 +14,7 @@ from nbdebug.analysis.evaluate import evaluate
 from nbdebug.analysis.inspection.nodes import DEFAULT_DEPTH
 from nbdebug.analysis.inspection.sources import find_source
 from nbdebug.analysis.inspection.values import Choices, Printed
+from nbdebug.analysis.variables import assignments
 from nbdebug.display import commands as text
 from nbdebug.display.text import report_text
 from nbdebug.formats.atomic import replacing
@@ -74,12 +75,31 @@ def list_tensors(request: Request) -> str:
 def print_tensor(request: Request) -> str:
     given = flags.PT.parse(request.words)
     target = " ".join(given.target)
+    if given.number is None:
+        target = _at_the_stop(request.run, target)
     found = inspection.print_tensor(request.run, target, number=given.number, ranges=given.ranges)
     if not isinstance(found, Choices):
         return value_output(found, given)
     if given.write_path:
         raise InputError(f"{found.name} has {len(found.dumps):,} dumps. Choose one with -n.")
     return text.choices_text(found, given.all)
+
+
+def _at_the_stop(run: Run, target: str) -> str:
+    """At a stop, a variable that was assigned again means its latest value, not its first node."""
+    name, bracket, rest = target.strip().partition("[")
+    outputs = assignments(run).get(name, []) if run.stop else []
+    tensors = [
+        tensor
+        for node, slot in outputs
+        for tensor in run.tensors_by_node.get(node.name, ())
+        if tensor.slot == slot
+    ]
+    if len(outputs) < 2 or not tensors:
+        return target
+    latest = max(tensors, key=lambda tensor: tensor.execution_id)
+    # The last execution, even if the record has dropped it: an older one would mislead.
+    return f"`{latest.name}[{latest.node.totals.count - 1}]`{bracket}{rest}"
 
 
 def print_feed(request: Request) -> str:

@@ -10,6 +10,8 @@ from nbdebug.analysis.findings import Finding
 from nbdebug.display.views.cards import finding_card
 from nbdebug.display.views.excerpt import as_typed
 from nbdebug.display.views.overview import TABS
+from nbdebug.magics.inspecting import Request, print_tensor
+from nbdebug.magics.words import split_words
 from nbdebug.run.errors import InputError
 from nbdebug.run.source import Source, Span
 from tests.display.browser_end import act, change, labels
@@ -220,3 +222,15 @@ def test_a_filter_that_can_match_nothing_offers_what_would():
     assert labels(table) == ["x"]
     with pytest.raises(InputError, match="Did you mean"):
         table.selected = "los"
+
+
+def test_pt_at_a_stop_prints_the_variable_as_it_then_was():
+    text = "import numpy as np\nz = np.array([1., 2.])\nfor step in range(12):\n"
+    record_source(f"{text}    e = np.exp(z)\n    z = z * 2", till_filter_pass="has_inf_or_nan")
+
+    def printed(target):
+        return print_tensor(Request(f"pt {target}", split_words(target), {}))
+
+    assert "(step 8)" in printed("z") and printed("z").endswith("512., 1024.]")
+    assert printed("z[1]").endswith("1024.0")
+    assert printed("z:0").endswith("[1., 2.]")
