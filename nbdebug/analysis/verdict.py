@@ -6,10 +6,12 @@ from nbdebug.analysis.faults import value_findings
 from nbdebug.analysis.faults.lineage import Lineage
 from nbdebug.analysis.findings import SEVERITIES, Finding
 from nbdebug.analysis.speed import speed_findings
+from nbdebug.run.collector import collector_paused
 from nbdebug.run.errors import InputError
 from nbdebug.run.run import Run
 
 
+@collector_paused()
 def diagnose(run: Run) -> list[Finding]:
     """Everything that a Run shows to be wrong: faults, then warnings, then notes."""
     if not isinstance(run, Run):

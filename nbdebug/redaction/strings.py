@@ -18,7 +18,7 @@ from nbdebug.run.model import Execution, Node, Opaque
 from nbdebug.run.run import Run
 
 TEXT_DTYPES = ("string", "object")
-_STAND_IN = re.compile(r"<withheld \d+>")
+STAND_IN = re.compile(r"<withheld \d+>")
 _SUBSCRIPTS = re.compile(r"[a-zA-Z.,>\- ]*")
 _JOINING = re.compile(r"-?\d(?:, ?-?\d){0,2}")  # np.r_["0,2", ...]
 _DESCRIPTION = re.compile(r"<\S+ \([\d, ]*\)>")  # of an attribute that is a large array
@@ -102,7 +102,7 @@ class Strings:
 
     def _stand_in(self, text: str | bytes) -> str | bytes:
         """Equal strings get equal stand-ins, since a finding may rest on an unchanged argument."""
-        if not text or _STAND_IN.fullmatch(str(text)):
+        if not text or STAND_IN.fullmatch(str(text)):
             return text
         return self._stand_ins.setdefault(text, f"<withheld {len(self._stand_ins) + 1}>")
 

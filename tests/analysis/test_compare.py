@@ -198,3 +198,16 @@ def test_the_measure_on_large_arrays_in_any_order():
     gaps = np.abs(a - b)
     worst = np.unravel_index(gaps.argmax(), a.shape)
     assert measure(a, b) == (gaps.max() / np.abs(a).max(), a.size, worst, (a[worst], b[worst]))
+
+
+def test_the_stand_ins_of_withheld_strings_are_no_changed_argument(tmp_path):
+    text = "import numpy as np\n{}\ny = np.apply_along_axis(f, 0, np.ones(2), 'private', {})"
+    scale = {"f": lambda row, label, factor: row * factor}
+    runs = []
+    for first, factor in ("", 2), ("np.ones(1) == 'other'", 3):
+        nbdebug.save_run(
+            run_of(text.format(first, factor), dict(scale)), tmp_path / f"{factor}.zip"
+        )
+        runs.append(nbdebug.load_run(tmp_path / f"{factor}.zip"))
+    reasons = [row.reason for row in nbdebug.compare(*runs) if row.status == "differs"]
+    assert "an argument changed: 2 → 3" in reasons[0]

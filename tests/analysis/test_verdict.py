@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import types
 
 import pytest
 
@@ -320,3 +321,25 @@ def test_a_divergence_through_elements_and_floats_is_called_one(name):
 def test_include_is_advised_only_where_there_is_python_to_see(call, helps):
     [finding] = verdict_on(f"{PRELUDE}from scipy import special, stats\ny = {call}")
     assert ("--include scipy" in finding.remedy) == helps
+
+
+@pytest.mark.parametrize("size", [1_000, 100_000])
+def test_a_call_that_writes_a_nan_into_its_argument_is_said_to(size):
+    library = types.ModuleType("library")
+    exec("def mark(at, values): values[at] = float('nan')", vars(library))
+    text = f"{PRELUDE}a = np.ones({size})\nlibrary.mark(123, a)\ntotal = a.sum()"
+    [finding] = verdict_on(text, {"library": library})
+    assert (finding.line, finding.first_index) == (3, (123,))
+    assert finding.message.startswith("`library.mark(123, a)` wrote NaN into its argument `a`.")
+
+
+@pytest.mark.parametrize("start", [0, 3_000, 9_985])
+def test_growth_is_found_wherever_it_begins_in_a_long_loop(start):
+    factor = -(1e6 ** (1 / (10_000 - start)))
+    [finding] = alarms(
+        verdict_on(
+            PRELUDE + "x = np.array([1.0, -1.0])\nfor step in range(10_000):\n"
+            f"    x = x * ({factor} if step >= {start} else -1.0)\n"
+        )
+    )
+    assert (finding.kind, finding.evidence["factor"]) == ("exploding", pytest.approx(-factor))

@@ -9,6 +9,7 @@ from types import EllipsisType
 from nbdebug.analysis.compare.judge import judge, not_kept
 from nbdebug.analysis.compare.pairing import pair_nodes
 from nbdebug.analysis.compare.result import Change, Comparison, Difference
+from nbdebug.redaction.strings import STAND_IN
 from nbdebug.run.model import Argument, Node, Tensor
 from nbdebug.run.run import Run
 
@@ -107,7 +108,7 @@ def _changed_constant(row: Difference, a: Run, b: Run) -> str:
     old, new = (list(_constants(execution.arguments)) for execution in (before, after))
     if len(old) != len(new):
         return ""
-    return next((f"{x} → {y}" for x, y in zip(old, new, strict=True) if x != y), "")
+    return next((f"{x} → {y}" for x, y in zip(old, new, strict=True) if _differ(x, y)), "")
 
 
 def _changed_place(row: Difference, a: Run, b: Run) -> bool:
@@ -115,13 +116,21 @@ def _changed_place(row: Difference, a: Run, b: Run) -> bool:
     before, after = a.execution(row.a.execution_id), b.execution(row.b.execution_id)
     if before is None or after is None:
         return False
-    return list(_constants(before.arguments[1:2])) != list(_constants(after.arguments[1:2]))
+    old, new = (list(_constants(execution.arguments[1:2])) for execution in (before, after))
+    return len(old) != len(new) or any(map(_differ, old, new))
 
 
-def _constants(argument: Argument) -> Iterator[str]:
+def _differ(old: str | None, new: str | None) -> bool:
+    return old is not None and new is not None and old != new
+
+
+def _constants(argument: Argument) -> Iterator[str | None]:
+    """None for a string that a saved Run withheld, whose stand-in means nothing in another Run."""
     if type(argument) in (tuple, list):
         for item in argument:
             yield from _constants(item)
+    elif isinstance(argument, str) and STAND_IN.fullmatch(argument):
+        yield None
     elif argument is None or isinstance(
         argument, int | float | complex | str | slice | EllipsisType
     ):

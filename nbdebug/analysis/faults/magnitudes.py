@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +19,7 @@ from nbdebug.analysis.faults.trends import Ramp, ramp, widest_moves
 from nbdebug.analysis.findings import Finding, Severity
 from nbdebug.analysis.speed.calls import size_of
 from nbdebug.run.health import first_index
+from nbdebug.run.lazy import LazyList
 from nbdebug.run.model import Execution, Node, Tensor, operands_in
 
 _DECADES = 4  # of decay, or of growth across layers, below which nothing is said
@@ -46,7 +48,7 @@ class Growth(Fact):
     @cached_property
     def near_peak(self) -> list[Tensor]:
         kept = _kept_in(self.lineage, self.rise)
-        return kept[len(kept) // 2 :: len(kept) // 32 | 1] + kept[-2:]
+        return [*kept[len(kept) // 2 :: len(kept) // 32 | 1], *kept[-2:]]
 
     @cached_property
     def is_layers(self) -> bool:
@@ -114,17 +116,20 @@ def _growth(lineage: Lineage, node: Node) -> Growth | None:
     if last is None or not last.outputs:
         return None
     least = _LARGE_ELEMENT * math.sqrt(last.outputs[0].size)
-    if max(last.outputs[0].norm or 0, *node.trend_norms) < min(least, _LARGE):
-        return None
+    norms = [*node.trend_norms, last.outputs[0].norm or 0]
+    start = next(filter(None, norms), 0)
+    least = max(least, start * 10**_FEWEST_DECADES)
+    late = norms[len(norms) * 3 // 5 :]
+    if max(norms) < _LARGE and max(late) < max(least, 2 * min(late)):
+        return None  # it is neither large nor under way
     rise = ramp(lineage, node, 1)
     if not rise or len(rise.points) < _FEWEST_LAYERS:
         return None
     peak = rise.points[-1]
     is_large = rise.decades >= _DECADES and peak.norm >= _LARGE
     # A smaller rise must be measured from the start, and still be going when the loop ends.
-    start = next((point.norm for point in node.trend if point.norm), peak.norm)
     is_under_way = (
-        peak.norm >= max(least, min(start, peak.norm) * 10**_FEWEST_DECADES)
+        peak.norm >= least
         and len(rise.points) >= _FEWEST_STEPS
         and peak.execution_index >= 0.9 * last.index
         and rise.decades >= _FEWEST_DECADES
@@ -137,6 +142,10 @@ def _vanishing(lineage: Lineage, node: Node) -> Finding | None:
     """Residuals and rates shrink by design. A signal that layers multiply away does not."""
     last = lineage.last(node)
     cycle = _cycle(lineage, last.outputs[0]) if last and last.outputs else []
+    stages = (node, *lineage.upstream(node, _SCALINGS | {"Add", "Sub"}))
+    has_layers = any(ops.operation(stage) in ops.PRODUCTS for stage in stages)
+    if not has_layers and last and any(tensor.norm for tensor in last.outputs[:1]):
+        return None  # nor has it underflowed
     if cycle and not (
         _is_layers(lineage, cycle) or any(_factor_varies(lineage, *link) for link in cycle)
     ):
@@ -175,9 +184,11 @@ def _vanishing(lineage: Lineage, node: Node) -> Finding | None:
     )
 
 
-def _kept_in(lineage: Lineage, stretch: Ramp) -> list[Tensor]:
+def _kept_in(lineage: Lineage, stretch: Ramp) -> Sequence[Tensor]:
     first, last = stretch.points[0].execution_index, stretch.points[-1].execution_index
-    return [tensor for tensor in lineage.outputs(stretch.node) if first < tensor.index <= last]
+    kept = lineage.outputs(stretch.node)
+    start, stop = (bisect_right(kept, at, key=lambda tensor: tensor.index) for at in (first, last))
+    return LazyList(lambda: range(start, stop), kept.__getitem__)
 
 
 def _is_signed(tensors: list[Tensor]) -> bool:

@@ -13,7 +13,7 @@ from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.elements import INF, NEGATIVE, ZERO, Element, Trait
 from nbdebug.analysis.faults.lineage import is_operand, tensor_of
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way
-from nbdebug.run.model import Array, Opaque
+from nbdebug.run.model import Argument, Array, Opaque, operands_in
 from nbdebug.run.summary import summarize
 
 _SYMBOLS = {
@@ -103,12 +103,22 @@ def reason_for(origin: Origin) -> Reason:
             return reason
     if origin.way is Way.OVERFLOW:
         return _overflow(origin)
-    library = ops.library_of(origin.node)
+    library, name = ops.library_of(origin.node), words.NAMES[origin.kind]
     inside = f" It arrived from {library}, whose insides are not recorded." if library else ""
-    sentence = f"{_call(origin)} gives {words.NAMES[origin.kind]} for these operands.{inside}"
+    sentence = f"{_call(origin)} gives {name} for these operands.{inside}"
+    if (argument := _written_argument(origin)) is not None:
+        label = words.label(origin.execution, argument)
+        sentence = f"{words.code(origin.node)} wrote {name} into its argument `{label}`.{inside}"
     is_compiled = ops.of(origin.node).pure or library in _COMPILED
     look = f"To see which op inside it made it, record with `--include {library}`."
     return Reason(sentence, look if library and not is_compiled else "")
+
+
+def _written_argument(origin: Origin) -> Argument:
+    """The argument that the bad output is, if the call changed one in place."""
+    writes, slot = origin.node.attributes.get("writes", ()), origin.tensor.slot
+    at = writes[slot] if slot < len(writes) else None
+    return None if at is None else list(operands_in(origin.execution.arguments))[at]
 
 
 def _call(origin: Origin) -> str:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_right
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.lineage import Lineage, finding_at
 from nbdebug.analysis.findings import Finding
+from nbdebug.analysis.speed.flow import sample
 from nbdebug.run.model import Node, Tensor, TrendPoint
 
 _RESET = math.log(30)  # a jump back this large is an inner loop starting again
 _FLAT = math.log(1.5)
 _NOTABLE_GROWTH = 10
+_SAMPLE = 48  # tensors
 
 
 class Ramp(NamedTuple):
@@ -64,7 +67,8 @@ class Ramp(NamedTuple):
     def start(self, lineage: Lineage) -> Tensor:
         """The first kept tensor that has moved."""
         kept = lineage.outputs(self.node)
-        return next((t for t in kept if t.index > self.points[0].execution_index), kept[-1])
+        at = bisect_right(kept, self.points[0].execution_index, key=lambda tensor: tensor.index)
+        return kept[min(at, len(kept) - 1)]
 
     def evidence(self) -> dict[str, float | str]:
         rate, unit = self.rate()
@@ -91,7 +95,9 @@ def widest_moves(lineage: Lineage, node: Node) -> tuple[float, float]:
 def ramp(lineage: Lineage, node: Node, direction: int, until: float = math.inf) -> Ramp | None:
     """The steady rise (1) or fall (-1) that leads to the node's most extreme norm."""
     known = {point.execution_index: point for point in node.trend}
-    for tensor in lineage.outputs(node):
+    kept = lineage.outputs(node)
+    # The trend spans a long run. Its ends need every step, and so do the steps before an overflow.
+    for tensor in kept if node.totals.bad or until < math.inf else sample(kept, _SAMPLE):
         if tensor.norm is not None:
             known[tensor.index] = TrendPoint(tensor.index, tensor.step, tensor.norm)
         if tensor.layout.has_nan or tensor.layout.has_inf:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from nbdebug import ops
 from nbdebug.analysis.findings import Finding
@@ -12,6 +12,8 @@ from nbdebug.run.model import Execution, Layout, Node, Tensor
 from nbdebug.run.run import Run
 
 _LONGEST_CODE = 60
+
+T = TypeVar("T")
 
 
 class Flow:
@@ -73,8 +75,13 @@ class Flow:
                 cyclic.update(component)
         return cyclic
 
-    def outputs(self, node: Node) -> list[Tensor]:
-        return [tensor for tensor in self.run.tensors_by_node.get(node.name, ()) if not tensor.slot]
+    def outputs(self, node: Node) -> Sequence[Tensor]:
+        """Its first output's tensors. Of a node with no other, each is made when looked at."""
+        tensors = self.run.tensors_by_node.get(node.name, ())
+        is_alone = {len(each.outputs) for each in node.signatures} == {1}
+        if is_alone and tensors and not (tensors[0].slot or tensors[-1].slot):
+            return tensors
+        return [tensor for tensor in tensors if not tensor.slot]
 
     def finding(self, node: Node, kind: str, is_material: bool, **details: Any) -> Finding:
         """A finding at a node. Cost belongs to all of its executions, so there is no step."""
@@ -105,6 +112,13 @@ def _post_order(start: Node, edges: dict[Node, list[Node]], seen: set[Node]) -> 
         else:
             seen.add(following)
             path.append((following, iter(edges[following])))
+
+
+def sample(items: Sequence[T], count: int) -> list[T]:
+    """The first and the last `count`, and about as many from between them, in order."""
+    if len(items) <= 3 * count:
+        return list(items)
+    return [*items[:count], *items[count : -count : len(items) // count | 1], *items[-count:]]
 
 
 def may_write(node: Node) -> bool:

@@ -11,12 +11,12 @@ from typing import Any, TypeAlias
 from nbdebug import ops
 from nbdebug.analysis.findings import Finding
 from nbdebug.analysis.speed.calls import function_of, is_numpy_code, size_of
-from nbdebug.analysis.speed.flow import Flow, may_write, mention, one_line
+from nbdebug.analysis.speed.flow import Flow, may_write, mention, one_line, sample
 from nbdebug.analysis.speed.passes import Body, Dependence
 from nbdebug.analysis.speed.rewrites import rewrite
 from nbdebug.analysis.speed.units import format_nanos
 from nbdebug.analysis.syntax import syntax_of
-from nbdebug.run.model import Argument, Execution, Loop, Node, Opaque, Signature, Tensor
+from nbdebug.run.model import Argument, Execution, Loop, Node, Opaque, Tensor
 from nbdebug.run.source import Frame
 
 _TINY = 256  # elements
@@ -29,11 +29,13 @@ _INDEXING = ("getitem", "setitem")
 # What an op costs, counted in simple calls, besides the elements that it goes through.
 _CALL_COSTS = {"reduction": 3, "linalg": 10}
 _WORTH_HOISTING = 0.1  # of the loop's cost
+_SAMPLE = 16  # executions
 
 _COMPILE = "A compiler such as numba removes that overhead"
 _SIDE_BY_SIDE = "Independent cases can also run side by side, along a new axis."
 
 Repeater: TypeAlias = Loop | tuple[Frame, ...]
+Widths: TypeAlias = dict[Node, int]  # the most elements that one call of each op touches
 
 
 def loops_over_tiny_arrays(flow: Flow) -> Iterator[Finding]:
@@ -42,12 +44,15 @@ def loops_over_tiny_arrays(flow: Flow) -> Iterator[Finding]:
         return
     found = []
     for repeater, nodes in _by_repeater(flow).items():
-        tiny = [node for node in nodes if function_of(node) and _width(node) <= _TINY]
+        if sum(node.totals.count for node in nodes) < _NOTABLE_OPS:
+            continue
+        widths = {node: _width(node) for node in nodes}
+        tiny = [node for node in nodes if function_of(node) and widths[node] <= _TINY]
         calls = sum(node.totals.count for node in tiny)
         if calls < _NOTABLE_OPS or max(node.totals.count for node in tiny) < _FEWEST_CALLS:
             continue
-        if sum(map(_elements_handled, nodes)) <= calls * _OVERHEAD:
-            found.append(_finding(flow, repeater, nodes, tiny))
+        if sum(widths[node] * node.totals.count for node in nodes) <= calls * _OVERHEAD:
+            found.append(_finding(flow, repeater, widths, tiny))
     if not found:
         return
     first = max(found, key=lambda one: (one.severity == "warning", one.evidence["array_ops"]))
@@ -69,12 +74,6 @@ def _by_repeater(flow: Flow) -> dict[Repeater, list[Node]]:
     return groups
 
 
-def _elements(node: Node, signature: Signature) -> int:
-    """The most elements that a call touches. A view touches only the part that it picks."""
-    layouts = signature.outputs if _only_picks(node) else (*signature.inputs, *signature.outputs)
-    return max(map(size_of, layouts), default=0)
-
-
 def _only_picks(node: Node) -> bool:
     """Whether it indexes or gives a view. A scalar result allocates nothing either."""
     gives_array = any(layout.shape for layout in node.signatures[0].outputs)
@@ -82,26 +81,26 @@ def _only_picks(node: Node) -> bool:
 
 
 def _width(node: Node) -> int:
+    """A view touches only the part that it picks."""
+    layouts = {layout for each in node.signatures for layout in each.outputs}
+    if not _only_picks(node):
+        layouts.update(layout for each in node.signatures for layout in each.inputs)
     mean_output = node.totals.allocated_bytes // (8 * node.totals.count)
-    return max(mean_output, *(_elements(node, signature) for signature in node.signatures))
+    return max([mean_output, *map(size_of, layouts)])
 
 
-def _elements_handled(node: Node) -> int:
-    return _width(node) * node.totals.count
-
-
-def _finding(flow: Flow, repeater: Repeater, nodes: list[Node], tiny: list[Node]) -> Finding:
+def _finding(flow: Flow, repeater: Repeater, widths: Widths, tiny: list[Node]) -> Finding:
     count = sum(node.totals.count for node in tiny)
     nanos = sum(node.totals.nanos for node in tiny)
     anchor, place = _locate(flow, tiny)
-    calls, width = anchor.totals.count, max(map(_width, tiny))
+    calls, width = anchor.totals.count, max(widths[node] for node in tiny)
     what = f"`{place['expression']}`" if "expression" in place else mention(anchor)
     arrays = f"{width}-element arrays" if width > 1 else "single elements"
-    body = _body(flow, repeater, nodes)
+    body = _body(flow, repeater, list(widths))
     dependence = body.dependence() if body else Dependence("unknown")
     is_independent = dependence.kind == "independent"
     remedy = rewrite(body) if body and is_independent else _without_rewrite(dependence)
-    if repeated := _recomputed(flow, nodes):
+    if repeated := _recomputed(flow, widths):
         remedy += (
             f" {mention(repeated)} is recomputed from the same input: compute it once, before."
         )
@@ -148,7 +147,9 @@ def _body(flow: Flow, repeater: Repeater, nodes: list[Node]) -> Body | None:
         for each in _on_line(flow, span.file, span.line):
             if isinstance(each, ast.For | ast.While) and each.lineno == span.line:
                 # The loops inside it are part of each pass, however long they are.
-                inside = (n for n in flow.ops if (e := flow.first(n)) and _is_in(e, repeater))
+                lines = range(each.lineno, (each.end_lineno or each.lineno) + 1)
+                under = (n for n in flow.ops if any(frame.line in lines for frame in n.stack))
+                inside = (n for n in under if (e := flow.first(n)) and _is_in(e, repeater))
                 return Body(flow, each, list(inside))
         return None
     busiest = max(nodes, key=lambda node: node.totals.count)
@@ -171,25 +172,26 @@ def _is_in(execution: Execution, loop: Loop) -> bool:
     return any(each.loop is loop for each in execution.passes)
 
 
-def _recomputed(flow: Flow, nodes: list[Node]) -> Node | None:
+def _recomputed(flow: Flow, widths: Widths) -> Node | None:
     """The costliest op that was given the same unchanged arrays each time, if it matters."""
-    least = _WORTH_HOISTING * sum(map(_cost, nodes))
-    costly = [n for n in nodes if _cost(n) >= max(least, 2 * n.totals.count) and not _only_picks(n)]
-    costly.sort(key=_cost, reverse=True)
-    return next((node for node in costly if _is_invariant(flow, node, set(nodes))), None)
+    costs = {node: _cost(node, width) for node, width in widths.items()}
+    least = _WORTH_HOISTING * sum(costs.values())
+    costly = [n for n in costs if costs[n] >= max(least, 2 * n.totals.count) and not _only_picks(n)]
+    costly.sort(key=costs.__getitem__, reverse=True)
+    return next((node for node in costly if _is_invariant(flow, node, set(costs))), None)
 
 
-def _cost(node: Node) -> float:
+def _cost(node: Node, width: int) -> float:
     if not node.totals.output_bytes:  # it only asks for a shape or the like
         return node.totals.count
     is_reduction = ops.operation(node) in ops.REDUCTIONS | ops.PRODUCTS
     kind = "reduction" if is_reduction else function_of(node).partition(".")[0]
-    return (_CALL_COSTS.get(kind, 1) + _width(node) / _OVERHEAD) * node.totals.count
+    return (_CALL_COSTS.get(kind, 1) + width / _OVERHEAD) * node.totals.count
 
 
 def _is_invariant(flow: Flow, node: Node, others: set[Node]) -> bool:
     """Whether its arguments never change, or come from ops in the loop whose arguments do not."""
-    kept, function = flow.executions.get(node, []), function_of(node)
+    kept, function = sample(flow.executions.get(node, []), _SAMPLE), function_of(node)
     if len(kept) < 2 or not function or function.startswith("random.") or may_write(node):
         return False
     others = others - {node}
