@@ -22,6 +22,7 @@ COMPILED = [
     *UNCOLLECTED,
     *(f"nbdebug.recorder.{name}" for name in ("retention", "screening", "core", "indexing")),
     *(f"nbdebug.sources.{name}" for name in ("frames", "operands", "sites", "stores", "elements")),
+    "nbdebug.sources.nodes",
 ]
 C_TYPES = {"int": "long long", "float": "double", "bool": "bint", "list": "list", "dict": "dict"}
 DIRECTIVES = {

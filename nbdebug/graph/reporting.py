@@ -75,9 +75,11 @@ class ReportingInterpreter(Interpreter):
                 self.tokens[slot] = made[0]
 
     def run_step(self, step: Step) -> None:
-        call, values = self.call, self.values
-        inputs = [values[slot] for slot in step.inputs]
-        tokens = [None if values[slot] is DEAD else self.tokens[slot] for slot in step.inputs]
+        call, values, known = self.call, self.values, self.tokens
+        inputs, tokens = [], []
+        for slot in step.inputs:
+            inputs.append(values[slot])
+            tokens.append(None if values[slot] is DEAD else known[slot])
         bodies = _BodyCalls(step, call, inputs, tokens) if step.bodies else None
         kernel = partial(step.kernel, bodies.invoke) if bodies else step.kernel
         started = call.clock()
@@ -92,10 +94,13 @@ class ReportingInterpreter(Interpreter):
             bodies.add_returned(outputs, tokens)
         if call.injects:
             outputs = call.injected(step.name, outputs)
-        made = call.report(step.name, tokens, _shown(step.op.outputs, outputs), started)
+        shown = outputs
+        for value in outputs:
+            if value is DEAD or type(value) is Storage:
+                shown = _shown(step.op.outputs, outputs)
+        made = call.report(step.name, tokens, shown, started)
         for at, slot in enumerate(step.outputs):
-            values[slot] = outputs[at]
-            self.tokens[slot] = made[at]
+            values[slot], known[slot] = outputs[at], made[at]
 
 
 class _BodyCalls:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from types import TracebackType
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from nbdebug.arrays import natures
-from nbdebug.recorder import active, codes, rows
+from nbdebug.recorder import active, rows
 from nbdebug.recorder.faults import absorb
 from nbdebug.recorder.injector import Injector
 from nbdebug.recorder.options import RecordOptions
@@ -25,6 +26,7 @@ from nbdebug.run.errors import InputError, unknown
 from nbdebug.run.failures import describe_failure
 from nbdebug.run.model import Loop, Node, SessionCall
 from nbdebug.run.watches import DebugTensorWatch, DescribedGraph, RunOptions
+from nbdebug.sources.nodes import NodeReporter
 
 _Watched = dict[NodeLog, dict[int, tuple[DebugOp, ...]]]
 _descriptions: WeakKeyDictionary[Any, tuple[int, Sequence[Node]]] = WeakKeyDictionary()
@@ -147,17 +149,19 @@ class GraphCall:
         self._recorder = recorder = recorder or Recorder(RecordOptions())
         if self._alone:
             recorder.control.selection.allow_nothing()
-        self._core, self._thread = recorder.core, recorder.core.thread()
+        self._core = recorder.core
         self.injects = self._core.injects
         calls: Calls = recorder.states.get(Calls) or Calls(recorder)
         self._logs = calls.logs_of(graph)
         self._filed: list[tuple[str, int, DebugOp, str]] = []  # the watches that have a URL
         self._watched = self._resolve(watches)
-        self._writer = None
+        writer = None
         if self._filed:
-            self._writer = hooks.make_dump_writer(graph, call, self._filed, recorder.control.notes)
+            writer = hooks.make_dump_writer(graph, call, self._filed, recorder.control.notes)
         recorder.watch_in_call(self._watched)
         self._where = self._core.begin_pass(calls.loop, calls.loop.begun, -1, self._core.outside)
+        nodes = NodeReporter(self._core, self._where, self._logs, writer, partial(absorb, recorder))
+        self.clock, self.report = nodes.clock, nodes.report
         self._events_before = len(recorder.inspector.events)
         recorder.session_call = replace(call, step=self._where.number)
 
@@ -185,10 +189,6 @@ class GraphCall:
                 for url in watch.debug_urls:
                     self._filed.append((watch.node_name, slot, op, url))
         return watched
-
-    def clock(self) -> int:
-        """A time that stands still during ops, so a node's leaves out those nested in it."""
-        return self._core.now() - self._thread.spent
 
     def keep_start(self, take: Callable[[], Any]) -> None:
         """Keep what the stepper needs to make this call again, if values are being watched."""
@@ -218,34 +218,6 @@ class GraphCall:
             recorder.end_step(self._where)
             pause_or_stop(recorder)
 
-    def report(
-        self, name: str, inputs: Sequence[Row | None], values: Sequence[Any], started: int
-    ) -> Sequence[Row | None]:
-        """Record one node's execution. Returns what stands for each output as a later input."""
-        core, thread = self._core, self._thread
-        ended = core.now()
-        if core.is_closed:
-            return [None] * len(values)
-        try:
-            row = rows.new_row()
-            row.log = log = self._logs.by_name.get(name) or self._logs.find(name)
-            row.where, row.thread, row.ended = self._where, thread.number, ended
-            row.nanos = ended - thread.spent - started
-            is_found = not inputs and log.node.kind != "op"
-            for argument in self._origin(values) if is_found or log.is_feed else inputs:
-                rows.add_argument(row, argument or UNKNOWN)
-            core.record(row, list(values), codes.FOUND if is_found else codes.COMPUTED, None)
-            is_single = len(values) == 1 and values[0] is not None
-            tokens = (row,) if is_single else self._logs.by_slot(row, len(values))
-            if self._writer is not None:
-                self._writer.write(name, values)
-            core.sweep()
-            thread.spent = core.now() - started
-        except Exception as error:
-            absorb(self._recorder, error)
-            return [None] * len(values)
-        return tokens
-
     def injected(self, name: str, values: Sequence[Any]) -> Sequence[Any]:
         """A node's outputs, with those that `--inject` names replaced."""
         injector, log = self._recorder.states[Injector], self._logs.find(name)
@@ -259,12 +231,6 @@ class GraphCall:
             else value
             for slot, value in enumerate(values)
         ]
-
-    def _origin(self, values: Sequence[Any]) -> list[Any]:
-        """The NumPy op that made a fed array, so that causes can be followed out of the graph."""
-        origin = self._core.storage.operand(values[0]) if len(values) == 1 else None
-        is_graphs = origin is None or (type(origin) is Row and origin.log.output_dtypes)
-        return [] if is_graphs else [origin]
 
     def report_failure(self, name: str, inputs: Sequence[Row | None]) -> None:
         recorder = self._recorder

@@ -1,0 +1,66 @@
+"""Records the executions of a graph's nodes. It is compiled where that is possible."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from nbdebug.recorder import codes, rows
+from nbdebug.recorder.core import Core
+from nbdebug.recorder.rows import UNKNOWN, NodeLog, Pass, Row, Thread
+
+_UNKNOWN: Any = UNKNOWN
+
+
+class NodeReporter:
+    """For one `Session.run` call."""
+
+    core: Core
+    thread: Thread
+    where: Pass
+    logs: Any  # the graph's GraphLogs
+    by_name: dict[str, NodeLog]
+    writer: Any  # of dump files, or None
+    absorb: Any
+
+    def __init__(self, core: Core, where: Pass, logs: Any, writer: Any, absorb: Any) -> None:
+        self.core, self.thread, self.where = core, core.thread(), where
+        self.logs, self.by_name, self.writer, self.absorb = logs, logs.by_name, writer, absorb
+
+    def clock(self) -> int:
+        """A time that stands still during ops, so a node's leaves out those nested in it."""
+        return self.core.now() - self.thread.spent
+
+    def report(self, name: str, inputs: Any, values: Any, started: int) -> Any:
+        """Record one node's execution. Returns what stands for each output as a later input."""
+        core, ended = self.core, self.core.now()
+        if core.is_closed:
+            return [None] * len(values)
+        try:
+            log: NodeLog = self.by_name.get(name) or self.logs.find(name)
+            row = rows.new_row()
+            row.log, row.where, row.thread, row.ended = log, self.where, self.thread.number, ended
+            row.nanos = ended - self.thread.spent - started
+            is_single: bool = len(values) == 1 and values[0] is not None
+            is_found: bool = not inputs and log.node.kind != "op"
+            if not (is_found or log.is_feed):
+                for argument in inputs:
+                    rows.add_argument(row, _UNKNOWN if argument is None else argument)
+            elif is_single:
+                self._add_origin(row, values[0])
+            core.record(row, list(values), codes.FOUND if is_found else codes.COMPUTED, None)
+            tokens = (row,) if is_single else self.logs.by_slot(row, len(values))
+            if self.writer is not None:
+                self.writer.write(name, values)
+            if core.storage.dead:
+                core.sweep()
+            self.thread.spent = core.now() - started
+        except Exception as error:
+            self.absorb(error)
+            return [None] * len(values)
+        return tokens
+
+    def _add_origin(self, row: Row, value: Any) -> None:
+        """The NumPy op that made a fed array, so that causes can be followed out of the graph."""
+        origin = self.core.storage.operand(value)
+        if origin is not None and not (type(origin) is Row and origin.log.output_dtypes):
+            rows.add_argument(row, origin)
