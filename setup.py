@@ -21,8 +21,8 @@ UNCOLLECTED = ["nbdebug.recorder.rows", "nbdebug.recorder.storage"]
 COMPILED = [
     *UNCOLLECTED,
     *(f"nbdebug.recorder.{name}" for name in ("retention", "screening", "core", "indexing")),
-    *(f"nbdebug.sources.{name}" for name in ("frames", "operands", "sites", "stores", "elements")),
-    "nbdebug.sources.nodes",
+    *(f"nbdebug.sources.{name}" for name in ("lengths", "frames", "operands", "sites")),
+    *(f"nbdebug.sources.{name}" for name in ("stores", "elements", "nodes")),
 ]
 C_TYPES = {"int": "long long", "float": "double", "bool": "bint", "list": "list", "dict": "dict"}
 DIRECTIVES = {

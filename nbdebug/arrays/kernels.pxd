@@ -40,3 +40,4 @@ cdef class Watch:
     cdef bint is_of(self, value) noexcept
 
 cdef Watch watch(array, entry, Deaths deaths)
+cdef doubles(double first, double second, double third)

@@ -5,6 +5,7 @@ kernels.pyx has the same functions in C, and takes this module's place where it 
 
 from __future__ import annotations
 
+import struct
 import sys
 import time
 import weakref
@@ -20,6 +21,7 @@ from nbdebug.run.model import Health
 
 now = time.perf_counter_ns
 address = id
+doubles = struct.Struct("3d").pack
 
 _ndarray, _getframe, _vdot, _CLEAN = np.ndarray, sys._getframe, health.vdot, health.CLEAN
 _DTYPES = [np.dtype(letter) for letter in "?bBhHiIlLqQfdFD"]

@@ -337,6 +337,11 @@ cpdef copy(array):
     return packed
 
 
+cdef doubles(double first, double second, double third):
+    cdef double[3] numbers = [first, second, third]
+    return PyBytes_FromStringAndSize(<char *>numbers, sizeof(numbers))
+
+
 cpdef long long now() noexcept:
     return nanoseconds()
 

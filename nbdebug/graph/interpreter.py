@@ -26,6 +26,9 @@ class Interpreter:
 
     def run(self) -> list[Any]:
         self._run_steps(self.plan.steps)
+        return self.results()
+
+    def results(self) -> list[Any]:
         return [None if slot is None else self.values[slot] for slot in self.plan.results]
 
     def _run_steps(self, steps: list[Step | Loop]) -> None:

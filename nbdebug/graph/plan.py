@@ -51,6 +51,7 @@ class Plan:
     slot_count: int
     has_branches: bool
     compiled: Any = field(default=None, repr=False)  # the executor's, made on first use
+    reported: Any = field(default=None, repr=False)  # and the recorder's
 
 
 def make_plan(

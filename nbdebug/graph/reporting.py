@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from nbdebug.arrays.numpy import Uninitialized
 from nbdebug.graph.errors import OpError
 from nbdebug.graph.executor import unwatched_kernel
+from nbdebug.graph.failures import kernel_failed
 from nbdebug.graph.graph import Operation, Tensor
 from nbdebug.graph.interpreter import Interpreter, body_results, check_arguments, run_kernel
 from nbdebug.graph.plan import Plan, Step
 from nbdebug.graph.state import DEAD, Storage
 from nbdebug.sources.graph import GraphCall
-
-
-def _shown(tensors: Sequence[Tensor], values: Sequence[Any]) -> list[Any]:
-    return list(map(_shown_value, tensors, values))
+from nbdebug.sources.nodes import PlainStep
 
 
 def _shown_value(tensor: Tensor, value: Any) -> Any:
@@ -62,6 +60,24 @@ class ReportingInterpreter(Interpreter):
         for at, slot in slots.items():
             self.tokens[slot] = tokens[at]
 
+    def run(self) -> list[Any]:
+        plan = self.plan
+        if plan.has_branches or self.call.injects:
+            return super().run()
+        plan.reported = plan.reported or list(map(PlainStep, plan.steps))
+        self.call.run(plan.reported, self.values, self.tokens, self)
+        return self.results()
+
+    def shown(self, step: Step, outputs: Sequence[Any]) -> list[Any]:
+        return list(map(_shown_value, step.op.outputs, outputs))
+
+    def fail(self, step: Step, inputs: list[Any], tokens: list[Any], error: Exception) -> NoReturn:
+        if not isinstance(error, OpError) or error.node_name == step.name:
+            self.call.report_failure(step.name, tokens)
+        if isinstance(error, OpError):
+            raise error
+        raise kernel_failed(step.op, step.name, inputs, error) from error
+
     def carry(self, source: int, target: int) -> None:
         super().carry(source, target)
         self.tokens[target] = self.tokens[source]
@@ -70,35 +86,27 @@ class ReportingInterpreter(Interpreter):
         for step in invariants:
             (source,), (slot,) = step.inputs, step.outputs
             if self.values[slot] is not DEAD:
-                shown, started = _shown(step.op.outputs, [self.values[slot]]), self.call.clock()
+                shown, started = self.shown(step, [self.values[slot]]), self.call.clock()
                 made = self.call.report(step.name, [self.tokens[source]], shown, started)
                 self.tokens[slot] = made[0]
 
     def run_step(self, step: Step) -> None:
         call, values, known = self.call, self.values, self.tokens
-        inputs, tokens = [], []
-        for slot in step.inputs:
-            inputs.append(values[slot])
-            tokens.append(None if values[slot] is DEAD else known[slot])
+        inputs = [values[slot] for slot in step.inputs]
+        tokens = [None if values[slot] is DEAD else known[slot] for slot in step.inputs]
         bodies = _BodyCalls(step, call, inputs, tokens) if step.bodies else None
         kernel = partial(step.kernel, bodies.invoke) if bodies else step.kernel
         started = call.clock()
         try:
             outputs = run_kernel(step, kernel, inputs)
         except OpError as error:
-            if error.node_name == step.name:
-                call.report_failure(step.name, tokens)
-            raise
+            self.fail(step, inputs, tokens, error)
         if bodies:
             started += bodies.elapsed
             bodies.add_returned(outputs, tokens)
         if call.injects:
             outputs = call.injected(step.name, outputs)
-        shown = outputs
-        for value in outputs:
-            if value is DEAD or type(value) is Storage:
-                shown = _shown(step.op.outputs, outputs)
-        made = call.report(step.name, tokens, shown, started)
+        made = call.report(step.name, tokens, self.shown(step, outputs), started)
         for at, slot in enumerate(step.outputs):
             values[slot], known[slot] = outputs[at], made[at]
 

@@ -14,6 +14,7 @@ NOT_LITERAL: Any = object()
 _SELVES = ("self", "cls")
 _RECORDS = ("dict", "OrderedDict", "SimpleNamespace")
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_PLACED = (ast.stmt, ast.expr, ast.pattern)
 _DISPLAYS = ast.Tuple | ast.List | ast.Constant | ast.ListComp | ast.GeneratorExp
 
 
@@ -115,8 +116,10 @@ def lines_run_by(body: list[ast.stmt]) -> list[int]:
     lines, waiting = set[int](), list[ast.AST](body)
     while waiting:
         node = waiting.pop()
-        if isinstance(node, ast.stmt | ast.expr | ast.pattern):
+        if isinstance(node, _PLACED):
             lines.add(node.lineno)
+            if node.lineno == node.end_lineno and not isinstance(node, _Definition):
+                continue
         if isinstance(node, ast.Attribute):
             lines.add(node.end_lineno or node.lineno)
         inner = node.body if isinstance(node, _Definition) else ()

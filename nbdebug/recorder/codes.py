@@ -19,9 +19,10 @@ NUMBER = 64  # a Python float that was computed from tensors
 INTEGRAL = 128
 LASTING = 224  # those three, which neither health nor a write changes
 BAD_LITERAL = 256  # a NaN or an infinity that no recorded op gave
-# These two are not an operand's traits: a source adds them to `reads`.
+# These three are not an operand's traits: a source adds them to `reads`.
 FLEETING = 512  # the result goes straight into an operator, and the program never has it
 SUMMAND = 1024  # this op and that one both add, subtract or multiply, so no NaN or Inf is lost
+UNCHANGED = 2048  # the result is a known array, and its latest row is still true of it
 
 # Why a row is kept.
 SAMPLED = 1

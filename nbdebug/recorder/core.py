@@ -97,7 +97,7 @@ class Core:
     by_guard: Table
     specialisations: list[Specialisation]
     spare_specialisations: int
-    unfiled_edges: dict[tuple[NodeLog, Treatment], None]  # of those past the limit
+    unfiled_edges: dict[NodeLog, dict[Treatment | None, None]]  # of those past the limit
 
     def __init__(self, hooks: Hooks, clock: Any, kept: Retention) -> None:
         self.hooks, self.clock, self.storage, self.retention = hooks, clock, Storage(), kept
@@ -298,11 +298,15 @@ class Core:
                 is_read, row.low, row.high = False, buffer.low, buffer.high
             elif row.reads & codes.SUMMAND and is_read and self._is_proved_finite(row, form):
                 is_read, row.health = False, _CLEAN
+            elif row.reads & codes.UNCHANGED and is_read:
+                known: Row = self.storage.operand(value)
+                row.norm, row.low, row.high = known.norm, known.low, known.high
+                is_read, row.health = False, known.health
         row.form = form
         if is_read:
             row.health = kernels.measure(value, row) if seen is None else _probe(row, seen)
-            if row.health is not _CLEAN and row.health is not None:
-                row.form = form.varied(_traits_of(row.health), None)
+        if row.health is not _CLEAN and row.health is not None:
+            row.form = form.varied(_traits_of(row.health), None)
         if is_small and treatment.keeps_value and row.copy is None:
             retention.copy_value(row)
         return row.form.traits
@@ -416,10 +420,9 @@ class Core:
 
     def _note_edges(self, specialisation: Specialisation) -> None:
         form: Form
+        read = self.unfiled_edges.setdefault(specialisation.log, {})
         for form in specialisation.inputs:
-            self.unfiled_edges[specialisation.log, form.treatment] = None
-            if form.writer is not None:
-                self.unfiled_edges[specialisation.log, form.writer] = None
+            read[form.treatment] = read[form.writer] = None
 
     def _add_trend(self, row: Row) -> None:
         log = row.log
@@ -433,7 +436,7 @@ class Core:
                 thinned[part::3] = log.trend[part::6]
             log.trend = thinned
             log.trend_stride *= 2
-        log.trend.fromlist([row.index, row.where.step.number, row.norm])
+        log.trend.frombytes(kernels.doubles(row.index, row.where.step.number, row.norm))
         log.next_trend = row.index + log.trend_stride
 
 

@@ -92,7 +92,7 @@ def _merged(first: list[Row], second: list[Row]) -> list[Row]:
     return merged + second[at:]
 
 
-def by_node(listed: list[Row]) -> dict[str, list[Row]]:
+def by_node(listed: list[Row]) -> dict[NodeLog, list[Row]]:
     row: Row
     grouped: dict[NodeLog, list[Row]] = {}
     for row in listed:
@@ -100,7 +100,7 @@ def by_node(listed: list[Row]) -> dict[str, list[Row]]:
         if group is None:
             group = grouped[row.log] = []
         group.append(row)
-    return {log.node.name: grouped[log] for log in grouped}
+    return grouped
 
 
 def columns(
@@ -135,27 +135,23 @@ def copied_bytes(listed: list[Row]) -> int:
 
 
 def by_log(
-    specialisations: list[Specialisation], other_edges: dict[tuple[NodeLog, Treatment], None]
+    specialisations: list[Specialisation], other_edges: dict[NodeLog, Any]
 ) -> tuple[dict[NodeLog, list[Specialisation]], dict[NodeLog, tuple[str, ...]]]:
     """Each node's specialisations, and the names of the outputs that it has read."""
     each: Specialisation
     form: Form
     grouped: dict[NodeLog, list[Specialisation]] = {}
-    edges: dict[NodeLog, dict[Treatment, None]] = {}
     for each in specialisations:
-        if each.log not in grouped:
-            grouped[each.log], edges[each.log] = [], {}
-        grouped[each.log].append(each)
-        read: dict[Treatment, None] = edges[each.log]
-        for form in each.inputs:
-            read[form.treatment] = None
-            if form.writer is not None:
-                read[form.writer] = None
-    for log, treatment in other_edges:
-        edges[log][treatment] = None
+        grouped.setdefault(each.log, []).append(each)
     inputs = {}
-    for log, read in edges.items():
-        inputs[log] = tuple({f"{maker.log.node.name}:{maker.slot}": None for maker in read})
+    for log in grouped:
+        read: dict[Treatment | None, None] = {}
+        for each in grouped[log]:
+            for form in each.inputs:
+                read[form.treatment] = read[form.writer] = None
+        read.update(other_edges.get(log, {}))
+        names = {f"{maker.log.node.name}:{maker.slot}": None for maker in read if maker}
+        inputs[log] = tuple(names)
     return grouped, inputs
 
 

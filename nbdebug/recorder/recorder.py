@@ -32,8 +32,8 @@ from nbdebug.run.names import UniqueNames
 from nbdebug.run.run import Run
 from nbdebug.run.source import Source, Span
 
-NODE_BYTES = 3_000  # roughly what a node costs, here and in the Run
-_FREE_NODE_BYTES = 64_000_000  # nodes count against the budget past this
+NODE_BYTES = 4_200  # roughly what a node costs, here and in the Run
+_FREE_NODE_BYTES = 80_000_000  # nodes count against the budget past this
 _MANY_NODES = 2_000  # past this, trends are coarser
 _TICK_NANOS = 20_000_000
 
@@ -99,7 +99,7 @@ class Recorder:
         """Whether a source that has this many scopes may begin another, with nodes of its own."""
         return (
             max(len(self.logs), scopes // 4) * NODE_BYTES
-            < _FREE_NODE_BYTES + self.retention.budget * 5 // 8
+            < _FREE_NODE_BYTES + self.retention.budget * 25 // 32
         )
 
     def add_loop(self, loop: Loop) -> LoopLog:
@@ -233,6 +233,7 @@ class Recorder:
             self.core.close()
             for log in self.logs.values():
                 log.form = log.specialisation = log.tag = None
+                log.node = rows.NO_NODE.node  # the Run has it now, and it leads back here
         self.placements.close()
         for held in (self.inspector.events, self.states, self.call_starts, self.variables):
             held.clear()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -83,8 +83,8 @@ class Segment:
         control, options = recorder.control, recorder.control.options
         run = Run(
             nodes={node.name: node for node in self._nodes.values()},
-            executions=LazyList(self._rows.copy, self._execution),
-            all_tensors=LazyList(self._mentioned, self._tensor),
+            executions=LazyList(self._execution, self._rows.copy),
+            all_tensors=LazyList(self._tensor, self._mentioned),
             aliases={name: (log.node.name, slot) for name, (log, slot) in recorder.aliases.items()},
             variables={name: self._mention(row) for name, row in recorder.variables.items()},
             loops=self._finished_loops(recorder),
@@ -127,11 +127,11 @@ class Segment:
         return None if row is None else self._execution(row)
 
     def executions_of(self, node: Node) -> Sequence[Execution]:
-        return LazyList(lambda: self._rows_by_node.get(node.name, []), self._execution)
+        return LazyList(self._execution, self._rows_by_node.get, node.name, [])
 
     def tensors_by_node(self) -> dict[str, Sequence[Tensor]]:
-        grouped = indexing.by_node(self._mentioned())
-        return {name: LazyList(group.copy, self._tensor) for name, group in grouped.items()}
+        grouped = self._by_name(self._mentioned())
+        return {name: LazyList(self._tensor, list, group) for name, group in grouped.items()}
 
     def columns(self, loops: list[Loop]) -> Columns:
         places = {loop: at for at, loop in enumerate(loops)}
@@ -169,7 +169,10 @@ class Segment:
 
     @cached_property
     def _rows_by_node(self) -> dict[str, list[Row]]:
-        return indexing.by_node(self._rows)
+        return self._by_name(self._rows)
+
+    def _by_name(self, listed: list[Row]) -> dict[str, list[Row]]:
+        return {self._nodes[log].name: group for log, group in indexing.by_node(listed).items()}
 
     def _mentioned(self) -> list[Row]:
         if not hasattr(self, "_all_rows"):
@@ -197,7 +200,7 @@ class Segment:
             known = set(self._mentioned())
             return [Placement(self._tensor(p.row), *p[1:]) for p in found if p.row in known]
 
-        run.placements = LazyList(placements, _same) if recorder.core.is_closed else placements()
+        run.placements = LazyList(None, placements) if recorder.core.is_closed else placements()
 
     def _passes_of(self, where: Pass) -> tuple[LoopPass, ...]:
         chain = []
@@ -280,7 +283,7 @@ class Segment:
         storage = recorder.core.storage
         alive = sorted(storage.alive_at_peak(), key=lambda pair: -pair[1])[:_MOST_PEAK_TENSORS]
         self._others += [row for row, _ in alive]
-        tensors = LazyList(alive.copy, lambda pair: (self._tensor(pair[0]), pair[1]))
+        tensors = LazyList(lambda pair: (self._tensor(pair[0]), pair[1]), alive.copy)
         listed = tensors if recorder.core.is_closed else list(tensors)
         return Peak(storage.peak_bytes, storage.peak_id if alive else None, listed)
 
@@ -291,20 +294,20 @@ def _nodes(recorder: Recorder) -> dict[NodeLog, Node]:
     specialisations, inputs = indexing.by_log(core.specialisations, core.unfiled_edges)
     nodes = {}
     for log in sorted(recorder.logs.values(), key=lambda log: log.first_id % (1 << 62)):
-        node = nodes[log] = log.node.copy()
+        node = nodes[log] = log.node if core.is_closed else log.node.copy()
         if not ops.is_graph_node(node):
             node.inputs = inputs.get(log, ())
         traced = tracer.totals.get(log, ()) if tracer else ()
         sums = log.count, log.nanos, log.allocated, log.output_bytes, log.steps, log.bad
         node.totals = Totals(*sums, *traced)
-        node.signatures = LazyList(partial(_signatures, specialisations.get(log, ())), _same)
+        node.signatures = LazyList(None, _signatures, *specialisations.pop(log, ()))
         node.trend = Trend(log.trend) if log.trend else []
         if not core.is_closed:
             node.signatures, node.trend = list(node.signatures), list(node.trend)
     return nodes
 
 
-def _signatures(specialisations: Sequence[Specialisation]) -> list[Signature]:
+def _signatures(*specialisations: Specialisation) -> list[Signature]:
     """Those that differ only in where their operands came from are one."""
     merged: dict[Any, Signature] = {}
     for each in specialisations:
@@ -335,7 +338,3 @@ def _frozen(value: Array | None) -> Array | None:
     if value is not None:
         value.setflags(write=False)
     return value
-
-
-def _same(item: Any) -> Any:
-    return item

@@ -61,7 +61,7 @@ def treatment_for(
         log.node.attributes["value_type"] = name_of(type(value))
     treatment.dtype = dtype
     treatment.debug_ops = debug_ops = control.debug_ops(log, dtype) + own_ops
-    treatment.names = names = tuple({op.name: None for op in debug_ops})
+    treatment.names = names = _names_of(debug_ops)
     unwatched = "" if IDENTITY in names else "other_op" if names else "unwatched"
     treatment.missing = missing or unwatched
     treatment.keeps_value = not treatment.missing
@@ -73,6 +73,12 @@ def treatment_for(
     elif names and control.filter:
         treatment.screens = screens.BAD_RESULT | screens.UNCOPIED
     return treatment
+
+
+def _names_of(debug_ops: tuple[DebugOp, ...]) -> tuple[str, ...]:
+    if len(debug_ops) == 1 and debug_ops[0].name == IDENTITY:
+        return _VALUE_ONLY  # nearly every node's, so it is shared
+    return tuple({op.name: None for op in debug_ops})
 
 
 def apply_debug_ops(row: Row, seen: Seen) -> None:

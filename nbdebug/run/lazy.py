@@ -9,18 +9,23 @@ T = TypeVar("T")
 
 
 class LazyList(Sequence[T]):
-    """`make` of each of the sources. It is called at each look, so it must remember its results."""
+    """`make` of each of the sources, or the sources themselves.
 
-    __slots__ = ("_find_sources", "_make", "_sources")
+    The sources are found once, by `find(*arguments)`. `make` is called at each look.
+    """
 
-    def __init__(self, find_sources: Callable[[], Sequence[Any]], make: Callable[[Any], T]) -> None:
-        self._find_sources, self._make = find_sources, make
+    __slots__ = ("_arguments", "_find", "_make", "_sources")
+
+    def __init__(
+        self, make: Callable[[Any], T] | None, find: Callable[..., Sequence[Any]], *arguments: Any
+    ) -> None:
+        self._make, self._find, self._arguments = make or _same, find, arguments
         self._sources: Sequence[Any] | None = None
 
     @property
     def sources(self) -> Sequence[Any]:
         if self._sources is None:
-            self._sources = self._find_sources()
+            self._sources = self._find(*self._arguments)
         return self._sources
 
     def __len__(self) -> int:
@@ -49,3 +54,7 @@ class LazyList(Sequence[T]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (), None, iter(self)
+
+
+def _same(item: Any) -> Any:
+    return item

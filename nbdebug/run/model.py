@@ -1,7 +1,4 @@
-"""The parts of a Run: plain data, the same for NumPy code and for graphs.
-
-Saved runs hold these class and field names. Rename none, and give a new field a default.
-"""
+"""The parts of a Run: plain data, the same for NumPy code and for graphs."""
 
 from __future__ import annotations
 
@@ -90,12 +87,17 @@ class Trend(LazyList[TrendPoint]):
     __slots__ = ("numbers",)
 
     def __init__(self, numbers: Sequence[float]) -> None:
-        def point(at: int) -> TrendPoint:
-            index, step, norm = numbers[at : at + 3]
-            return TrendPoint(int(index), None if step < 0 else int(step), norm)
-
-        super().__init__(lambda: range(0, len(numbers), 3), point)
+        super().__init__(_trend_point, _in_threes, numbers)
         self.numbers = numbers
+
+
+def _in_threes(numbers: Sequence[float]) -> list[tuple[float, float, float]]:
+    return list(zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True))
+
+
+def _trend_point(numbers: tuple[float, float, float]) -> TrendPoint:
+    index, step, norm = numbers
+    return TrendPoint(int(index), None if step < 0 else int(step), norm)
 
 
 @dataclass(slots=True, eq=False)

@@ -8,6 +8,7 @@ from nbdebug.arrays import kernels, natures
 from nbdebug.instrument import table
 from nbdebug.sources import frames
 from nbdebug.sources.frames import Activation, Callee, Function, Loop
+from nbdebug.sources.lengths import Counted
 from nbdebug.sources.operands import OperandTap
 from nbdebug.sources.sites import Site
 
@@ -85,7 +86,7 @@ class ElementsTap:
         return callee.name == "builtins.zip" or callee.name == "builtins.enumerate"
 
 
-class Iteration:
+class Iteration(Counted):
     tap: ElementsTap
     act: Activation
     array: Any
@@ -94,12 +95,15 @@ class Iteration:
 
     def __init__(self, tap: ElementsTap, act: Activation, array: Any) -> None:
         self.tap, self.act, self.array, self.items, self.position = tap, act, array, iter(array), 0
+        self.length = len(array)
 
     def __iter__(self) -> Iteration:
         return self
 
     def __next__(self) -> Any:
-        item = next(self.items)
+        item = next(self.items, None)
+        if item is None:  # compiled, a bare `raise` here makes no traceback
+            raise StopIteration
         self.position += 1
         try:
             if not self.act.core.is_closed:

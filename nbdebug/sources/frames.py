@@ -11,6 +11,7 @@ from nbdebug.recorder import rows
 from nbdebug.recorder.core import Core
 from nbdebug.recorder.rows import LoopLog, NodeLog, Pass, Thread
 from nbdebug.run.model import Loop as LoopModel
+from nbdebug.sources import lengths
 
 PROBATION = 64  # runs with no tensor, after which code is left untapped
 _PROBATION: int = PROBATION
@@ -376,7 +377,7 @@ class Loop:
         try:
             act = self.function.find(kernels.frame(), 0) if self.is_hot else None
             if act is not None:
-                act.lengths[self.depth] = self.length = _length(iterable, act)
+                act.lengths[self.depth] = self.length = lengths.length_of(iterable)
                 act.passes[self.depth] = None
         except Exception as error:
             absorb(error)
@@ -459,16 +460,3 @@ def absorb(error: Exception) -> None:
     """A fault in a tap ends the recording, never the program."""
     if _context is not None and not isinstance(error, RecursionError):
         _context.hooks.absorb(error)
-
-
-def _length(iterable: Any, act: Activation) -> int:
-    """How many passes a loop will make, where asking runs none of the program's code; or -1."""
-    kind = type(iterable)
-    if kind is list or kind is tuple or kind is dict or (kind is range and _is_short(iterable)):
-        return len(iterable)
-    length: int = -1 if iterable is None else act.context.hooks.length_of(iterable)
-    return length
-
-
-def _is_short(numbers: Any) -> bool:
-    return bool(-1e18 < numbers.stop - numbers.start < 1e18)

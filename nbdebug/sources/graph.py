@@ -16,7 +16,7 @@ from nbdebug.recorder.faults import absorb
 from nbdebug.recorder.injector import Injector
 from nbdebug.recorder.options import RecordOptions
 from nbdebug.recorder.recorder import Recorder
-from nbdebug.recorder.rows import UNKNOWN, LoopLog, NodeLog, Row
+from nbdebug.recorder.rows import UNKNOWN, LoopLog, NodeLog, Pass, Row
 from nbdebug.recorder.segment import finished_run
 from nbdebug.recorder.stopping import pause_or_stop
 from nbdebug.run import hooks
@@ -40,6 +40,14 @@ class Calls:
         self._recorder = recorder
         self._graphs: dict[int, GraphLogs] = {}
         recorder.states[Calls] = self
+
+    def begin(self) -> Pass:
+        """A Python loop that makes one call in each pass says how many calls there will be."""
+        core, number = self._recorder.core, self.loop.begun
+        around = core.latest_step
+        is_known = around.log is not self.loop and around.length > 0
+        length = number + around.length - around.number if is_known else -1
+        return core.begin_pass(self.loop, number, length, core.outside)
 
     def logs_of(self, graph: DescribedGraph) -> GraphLogs:
         if id(graph) not in self._graphs:
@@ -159,9 +167,9 @@ class GraphCall:
         if self._filed:
             writer = hooks.make_dump_writer(graph, call, self._filed, recorder.control.notes)
         recorder.watch_in_call(self._watched)
-        self._where = self._core.begin_pass(calls.loop, calls.loop.begun, -1, self._core.outside)
+        self._where = calls.begin()
         nodes = NodeReporter(self._core, self._where, self._logs, writer, partial(absorb, recorder))
-        self.clock, self.report = nodes.clock, nodes.report
+        self.clock, self.report, self.run = nodes.clock, nodes.report, nodes.run
         self._events_before = len(recorder.inspector.events)
         recorder.session_call = replace(call, step=self._where.number)
 

@@ -6,22 +6,15 @@ import math
 import sys
 from collections.abc import Iterator
 from itertools import islice
-from operator import length_hint
 from types import CodeType, FrameType, MemberDescriptorType
 from typing import Any
 
 from nbdebug.arrays import kernels, natures
-from nbdebug.arrays.adapter import class_member, describe, measured, module_of
+from nbdebug.arrays.adapter import class_member, describe, measured
 from nbdebug.instrument.table import COMPREHENSIONS, Position, mark_of
 from nbdebug.recorder.core import Core
 from nbdebug.recorder.rows import Row, Stale
-from nbdebug.sources.elements import Iteration
 
-_EMPTY: dict[None, None] = {}
-_SIZED = tuple(
-    map(type, ("", (), [0], {0}, _EMPTY, _EMPTY.items(), _EMPTY.values(), _EMPTY.keys()))
-)
-_HINTED = tuple(map(type, (iter(range(0)), iter([0]), iter((0,)), reversed([0]))))
 _READ_THEIR_LOCALS = frozenset({"locals", "vars", "exec", "eval"})
 _WHOLE_BYTES = 1 << 18
 _SAMPLE = 4_096
@@ -32,27 +25,6 @@ def position_at(code: CodeType, offset: int) -> Position:
         islice(code.co_positions(), max(offset, 0) // 2, None)
     )
     return line or code.co_firstlineno, column or 0, end_line or 0, end_column or 0
-
-
-def length_of(iterable: Any) -> int:
-    """How many passes a loop will make; or -1."""
-    kind = type(iterable)
-    iterable = iterable.array if kind is Iteration else iterable
-    try:
-        if any(kind is sized for sized in (*_SIZED, range)) or (
-            kernels.nature(iterable) == natures.ARRAY and iterable.ndim
-        ):
-            return len(iterable)
-        if any(kind is hinted for hinted in _HINTED):
-            return length_hint(iterable)
-    except OverflowError:
-        return -1
-    if kind is enumerate or kind is zip:
-        parts = iterable.__reduce__()[1]
-        return length_of(parts[0]) if parts else -1
-    if module_of(kind).partition(".")[0] == "tqdm":
-        return length_of(object.__getattribute__(iterable, "__dict__").get("iterable"))
-    return -1
 
 
 def is_readable(kind: type, name: str) -> bool:

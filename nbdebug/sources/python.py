@@ -94,7 +94,7 @@ class PythonSource:
         if self._injector:
             injecting = Injecting(recorder, self._injector, self._naming)
             self.injected, self.injected_store = injecting.result, injecting.store
-        self.length_of, self.note_placement = objects.length_of, recorder.placements.note_found
+        self.note_placement = recorder.placements.note_found
         self._entered: set[Function] = set()
         self._held: list[Any] = []  # objects whose ids are in the taps' tables
         self._opaque: dict[int, Opaque] = {}
@@ -140,7 +140,10 @@ class PythonSource:
 
     def rewrite(self, body: list[ast.stmt], plain: CodeType, source: Source, mode: str) -> CodeType:
         """Tapped code for top-level statements whose own code is `plain`."""
-        self.code.reach_names(names_in(plain), self._namespace or {}, _rebound(body))
+        # What an earlier run of this cell defined under the same name is about to be replaced.
+        replaced = {node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+        names = names_in(plain) - (replaced if len(body) == 1 else set())
+        self.code.reach_names(names, self._namespace or {}, _rebound(body))
         try:
             return _rewriter.statements(body, plain, source, mode)
         except CANNOT_REWRITE as error:

@@ -1,10 +1,13 @@
 """Huge arrays are never copied or expanded, and a recording lets go of what it held."""
 
 import gc
+import subprocess
+import sys
 import traceback
 import tracemalloc
 import weakref
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -131,3 +134,29 @@ del a
 is_freed = gone() is None
 """
     assert record_source(text, {"np": np, "weakref": weakref, "suppress": suppress})[1]["is_freed"]
+
+
+MANY_NODES = """
+import resource, sys
+import numpy as np, nbdebug
+from tests.support import record_source
+
+text = "def f0(x): return abs(x * 0.5 + 1)\\n"
+text += "".join(f"def f{i}(x): return f{i - 1}(f{i - 1}(x))\\n" for i in range(1, 16))
+nbdebug.diagnose(record_source("x + 1", {"x": np.ones(2)})[0])
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+run = record_source(text + "y = f15(x)", {"x": np.ones(4)}, budget=sys.argv[1])[0]
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+print(len(run.nodes), run.execution_count, run.budget_bytes, (peak - before) * 1024)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in kilobytes only on Linux")
+@pytest.mark.parametrize("budget, fewest_nodes", [("256MB", 65_000), ("1MB", 15_000)])
+def test_nodes_count_against_the_budget(budget, fewest_nodes):
+    command = [sys.executable, "-c", MANY_NODES, budget]
+    printed = subprocess.check_output(command, cwd=Path(__file__).parents[2])
+    nodes, executions, budget_bytes, extra_bytes = map(int, printed.split())
+    assert nodes >= fewest_nodes
+    assert executions == 1 + 3 * 2**15  # those past the limit share nodes, and are still recorded
+    assert extra_bytes < budget_bytes + 100e6

@@ -78,7 +78,7 @@ class Catalog:
         is_listed = np.array([kind.is_listed for kind in columns.kinds], bool)[columns.kind_ids]
         self._listed = np.flatnonzero(is_listed)
         self._kind_ids = columns.kind_ids[self._listed]
-        self.tensors = LazyList(self._listed.tolist, run.all_tensors.__getitem__)
+        self.tensors = LazyList(run.all_tensors.__getitem__, self._listed.tolist)
         self.loop_ids, self.steps = columns.loop_ids[self._listed], columns.steps[self._listed]
         # By name: the figures, and which of them are known so far. See views.statistics.
         self.statistics: dict[str, tuple[NDArray[np.float64], NDArray[np.bool_]]] = {}
