@@ -19,6 +19,7 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from nbdebug.recorder.core import cell_threads
 from nbdebug.recording import Recording
 from nbdebug.run.source import Source, Span, read_source
 
@@ -139,18 +140,18 @@ class CellHook:
         is_ours = not self._thread.running and "%%graphrun" in raw_cell
         found = find_magic_line(raw_cell.splitlines(keepends=True)) if is_ours else None
         self._thread.running += 1
+        cell_threads.add(threading.get_ident())
         try:
             if found is not None and self in self._shell.input_transformers_cleanup:
                 return await self._record(found[1], nodes, cell_name, arguments, keywords)
             recording = self.recording
-            if recording is not None and self._thread.running == 1:  # another subshell's
-                with recording.recorder.muted():
-                    return await self._original(nodes, cell_name, *arguments, **keywords)
             if recording is not None and not recording.recorder.core.thread().is_muted:
                 keywords["compiler"] = TappingCompiler(keywords["compiler"], recording)  # %%capture
             return await self._original(nodes, cell_name, *arguments, **keywords)
         finally:
             self._thread.running -= 1
+            if not self._thread.running:
+                cell_threads.discard(threading.get_ident())
 
     async def _record(
         self, line: str, nodes: list[ast.stmt], name: str, arguments: Any, keywords: dict[str, Any]

@@ -46,6 +46,8 @@ _SAFE_BOUND: float = 1e18  # its square fits a float32
 _NEVER: int = 1 << 62
 _INFINITY: float = inf
 _CLEAN: Any = CLEAN
+# Those that are running a cell. A kernel's subshells run theirs beside the one that is recorded.
+cell_threads = set[int]()
 
 
 class Hooks(Protocol):
@@ -122,6 +124,7 @@ class Core:
         if thread is None:
             with self.lock:
                 thread = self.threads.thread = Thread(self.thread_count)
+                thread.is_muted = self.thread_count > 0 and threading.get_ident() in cell_threads
                 self.thread_count += 1
                 self.is_shared = self.is_shared or self.thread_count > 1
         return thread
