@@ -4,13 +4,15 @@ python dev.py lab            open the quick start in JupyterLab
 python dev.py test [ARGS]    run the tests and the notebooks; ARGS go to pytest
 python dev.py lint           run ruff, mypy and import-linter
 
-It needs Python 3.11 or later. A .venv whose Python is older, or gone, is made anew.
+It needs Python 3.11 or later. A .venv whose Python is older, or gone, is made anew. The recorder's
+core is compiled again whenever its source has changed.
 """
 
 import os
 import shutil
 import subprocess
 import sys
+import time
 import venv
 from pathlib import Path
 
@@ -63,20 +65,39 @@ def create_environment() -> None:
 def build_inputs() -> list[Path]:
     """Each module that is compiled has a .pxd file beside it."""
     compiled = [path.with_suffix(".py") for path in ROOT.glob("nbdebug/*/*.pxd")]
-    kernels = [*ROOT.glob("nbdebug/arrays/*.h"), *ROOT.glob("nbdebug/arrays/*.pyx")]
-    return [ROOT / "pyproject.toml", ROOT / "setup.py", *kernels, *filter(Path.exists, compiled)]
+    in_c = [*ROOT.glob("nbdebug/*/*.h"), *ROOT.glob("nbdebug/*/*.pyx")]
+    in_c += [path.with_suffix(".pxd") for path in in_c if path.suffix == ".pyx"]
+    return [ROOT / "pyproject.toml", ROOT / "setup.py", *in_c, *filter(Path.exists, compiled)]
+
+
+def extensions() -> list[Path]:
+    return [*ROOT.glob("nbdebug/*/*.so"), *ROOT.glob("nbdebug/*/*.pyd")]
+
+
+def is_newer(stamp: Path, inputs: list[Path]) -> bool:
+    return stamp.exists() and all(stamp.stat().st_mtime >= path.stat().st_mtime for path in inputs)
 
 
 def install(extras: str) -> None:
     if not has_usable_environment():
         create_environment()
-    stamp = ENVIRONMENT / f"installed-{extras}"
-    if stamp.exists() and all(stamp.stat().st_mtime >= p.stat().st_mtime for p in build_inputs()):
+    # The first lies with what was built, so that cleaning the checkout brings a new build.
+    built, installed = ROOT / "build" / "built", ENVIRONMENT / f"installed-{extras}"
+    if is_newer(built, build_inputs()) and is_newer(installed, [ROOT / "pyproject.toml"]):
         return
     print(f"Installing nbdebug[{extras}] in {ENVIRONMENT}", flush=True)
+    # Python prefers an extension to its source, so none may outlive a build that fails.
+    for path in (built, *extensions()):
+        path.unlink(missing_ok=True)
+    started = time.time()  # a file that is saved during the build may not be in it
     flags = ["--quiet", "--no-compile", "--disable-pip-version-check"]
     run("python", "-m", "pip", "install", *flags, "--editable", f".[{extras}]")
-    stamp.touch()
+    built.parent.mkdir(exist_ok=True)
+    for stamp in (built, installed):
+        stamp.touch()
+        os.utime(stamp, (started, started))
+    if not extensions():
+        print("The recorder's core was not compiled, so it is slower. See docs/installing.md.")
 
 
 def main(task: str = "", *arguments: str) -> None:

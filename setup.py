@@ -124,28 +124,31 @@ def declare_constants(module):
     return ["cdef enum:", *(f"    {ast.unparse(node)}" for node in assignments)]
 
 
-def extensions():
+def extension_for(module):
+    return Extension(
+        module,
+        [str(path_of(module, ".pyx" if module == KERNELS else ".py"))],
+        include_dirs=["nbdebug/arrays"],
+        define_macros=[("Py_LIMITED_API", "0x030B0000"), ("CYTHON_USE_TP_FINALIZE", "0")],
+        extra_compile_args=[]
+        if os.name == "nt"
+        else ["-O3" if module == KERNELS else "-O2", "-g0", "-fno-plt"],
+        py_limited_api=True,
+    )
+
+
+def translate(extensions):
+    """Give each extension its source in C."""
     for modules, declare in ((CONSTANTS, declare_constants), (COMPILED, declare_module)):
         for module in modules:
             path, text = path_of(module, ".pxd"), "\n".join(declare(module)) + "\n"
             if not path.exists() or path.read_text() != text:
                 path.write_text(text)
     get_directive_defaults().setdefault("no_gc", False)  # so that a whole module can have it
-    found = []
-    for module in (KERNELS, *COMPILED):
-        extension = Extension(
-            module,
-            [str(path_of(module, ".pyx" if module == KERNELS else ".py"))],
-            include_dirs=["nbdebug/arrays"],
-            define_macros=[("Py_LIMITED_API", "0x030B0000"), ("CYTHON_USE_TP_FINALIZE", "0")],
-            extra_compile_args=[]
-            if os.name == "nt"
-            else ["-O3" if module == KERNELS else "-O2", "-g0", "-fno-plt"],
-            py_limited_api=True,
-        )
-        directives = DIRECTIVES | {"no_gc": module in UNCOLLECTED}
-        found += cythonize(extension, build_dir="build", compiler_directives=directives, quiet=True)
-    return found
+    for extension in extensions:
+        directives = DIRECTIVES | {"no_gc": extension.name in UNCOLLECTED}
+        [in_c] = cythonize(extension, build_dir="build", compiler_directives=directives, quiet=True)
+        extension.sources, extension.depends = in_c.sources, in_c.depends
 
 
 class BuildAllOrNone(build_ext):
@@ -153,12 +156,15 @@ class BuildAllOrNone(build_ext):
 
     def run(self):
         self.parallel = os.cpu_count()
+        # For an editable install these are in the checkout, where an older build may lie.
+        targets = [self.get_ext_fullpath(extension.name) for extension in self.extensions]
+        translate(self.extensions)
         try:
             super().run()
         except (BaseError, CCompilerError) as error:
             self.warn(f"nbdebug's core was not compiled, so recording will be slower: {error}")
-            for extension in self.extensions:
-                Path(self.get_ext_fullpath(extension.name)).unlink(missing_ok=True)
+            for target in targets:
+                Path(target).unlink(missing_ok=True)
             self.extensions = []
 
 
@@ -166,7 +172,7 @@ if sysconfig.get_config_var("Py_GIL_DISABLED"):  # the stable ABI does not cover
     setup()
 else:
     setup(
-        ext_modules=extensions(),
+        ext_modules=[extension_for(module) for module in (KERNELS, *COMPILED)],
         cmdclass={"build_ext": BuildAllOrNone},
         options={"bdist_wheel": {"py_limited_api": "cp311"}},
     )

@@ -35,10 +35,12 @@ if TYPE_CHECKING:
     from nbdebug.run.watches import watch_graph_with_denylists as watch_graph_with_denylists
     from nbdebug.stepper.precision import check_precision as check_precision
     from nbdebug.stepper.stepper import Stepper as Stepper
+    from nbdebug.versions import show_versions as show_versions
 
 __version__ = "0.1.0"
 
-if os.environ.get("NBDEBUG_UNCOMPILED", "") not in ("", "0"):
+# A free-threaded Python would load the extensions that another built in this checkout, and crash.
+if os.environ.get("NBDEBUG_UNCOMPILED", "") not in ("", "0") or "t" in getattr(sys, "abiflags", ""):
     for _folder in (os.path.join(__path__[0], name) for name in ("arrays", "recorder", "sources")):
         sys.path_importer_cache[_folder] = FileFinder(_folder, (SourceFileLoader, [".py"]))
 
@@ -65,6 +67,7 @@ _MODULES = {
     "record": "recording",
     "save_run": "formats.saved_runs",
     "show": "display.show",
+    "show_versions": "versions",
     "watch_graph": "run.watches",
     "watch_graph_with_blacklists": "run.watches",
     "watch_graph_with_denylists": "run.watches",

@@ -1,12 +1,17 @@
-"""Do the main job in a real kernel, with the installed nbdebug. Run it outside a checkout."""
+"""Do the main job in a real kernel, with the installed nbdebug. Run it outside a checkout.
+
+python check_installed.py compiled|uncompiled
+"""
 
 import os
 import sys
+from importlib import metadata
 from importlib.resources import files
 from pathlib import Path
 
 from jupyter_client.manager import start_new_kernel
 
+SOURCE = Path(__file__).resolve().parents[1] / "nbdebug"
 CELLS = {
     "%load_ext nbdebug\nimport numpy as np\n%watch größe": "größe",
     "%%graphrun\nfor step in range(20):\n    größe = np.exp(np.arange(3.0) * step * 30)": "step 12",
@@ -26,11 +31,27 @@ def run_cell(client, code):
     return text, "application/vnd.jupyter.widget-view+json" in kinds
 
 
-def main():
-    package = Path(str(files("nbdebug")))
-    assert "site-packages" in package.parts, f"{package} is not an installed copy"
-    assert (package / "py.typed").exists()
-    assert len(list(package.glob("display/frontend/*.bundle.js"))) == 2
+def check_files(is_compiled):
+    """The wheel held every module, the front end and py.typed, and else only abi3 extensions."""
+    assert "site-packages" in Path(str(files("nbdebug"))).parts, "this is not an installed copy"
+    listed = [path for path in metadata.files("nbdebug") if path.suffix != ".pyc"]
+    held = {Path(path) for path in listed if not path.parts[0].endswith(".dist-info")}
+    wanted = {
+        path.relative_to(SOURCE.parent)
+        for path in SOURCE.rglob("*")
+        if path.suffix in (".py", ".js", ".css", ".typed")
+    }
+    extensions = {path for path in held if path.name.endswith(".abi3.so")}
+    assert held - extensions == wanted, (held - extensions) ^ wanted
+    assert bool(extensions) == is_compiled, extensions
+    assert all(path.with_suffix("").with_suffix(".py") in held for path in extensions)
+    if is_compiled:
+        assert "Tag: cp311-abi3-" in metadata.distribution("nbdebug").read_text("WHEEL")
+
+
+def main(core):
+    is_compiled = {"compiled": True, "uncompiled": False}[core]
+    check_files(is_compiled)
     ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     manager, client = start_new_kernel(env=os.environ | ascii_only | {"NBDEBUG_STRICT": "1"})
     try:
@@ -38,11 +59,13 @@ def main():
             text, has_widget = run_cell(client, code)
             assert expected in text, f"{code!a} gave {text!a}"
             assert has_widget == code.startswith(("%%graphrun", "%tfprof")), ascii(code)
+        versions, _ = run_cell(client, "import nbdebug; nbdebug.show_versions()")
+        assert ("not compiled" not in versions) == is_compiled, versions
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)
-    print(f"nbdebug works as installed on Python {sys.version.split()[0]}")
+    print(f"nbdebug works as installed ({core}) on Python {sys.version.split()[0]}")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
