@@ -42,7 +42,7 @@ def main(words: Sequence[str]) -> int:
         _pose_as_script(module, words[at:])
         recording = prepare_recording(options_from(arguments, RecordOptions()), vars(module))
     except HelpRequested as help_text:
-        print(help_text)
+        _report(str(help_text))
         return 0
     except InputError as error:
         print(printable(f"nbdebug: {error}"), file=sys.stderr)
@@ -64,10 +64,22 @@ def main(words: Sequence[str]) -> int:
     finally:
         recording.close()
         if hasattr(recording, "run") and not (arguments.quiet or recording.is_plain):
-            print(printable(run_text(recording.run)))
+            _report(run_text(recording.run))
         elif hasattr(recording, "run") and (notes := unquiet_notes(recording.run)):
-            print(printable(notes))
+            _report(notes)
     return 0
+
+
+def _report(text: str) -> None:
+    """If nobody is reading, as after `| head`, the script still ends as it would have."""
+    try:
+        print(end="", flush=True)
+    except (OSError, ValueError):  # about the script's own output, which Python deals with at exit
+        return
+    try:
+        print(printable(text), flush=True)
+    except BrokenPipeError:  # or Python would try to write it again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _read(path: str) -> bytes:

@@ -83,3 +83,31 @@ def test_a_bad_command_is_one_line(python, words, hint):
     status, output, errors = python("-m", "nbdebug", *words, script="print('ran')")
     assert (status, output, len(errors.splitlines())) == (2, "", 1)
     assert hint in errors
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "",
+        "sys.exit(3)",
+        "print(x)",
+        "print(x, flush=True)",
+        "sys.stdout.close()",
+        "sys.stdout = None",
+    ],
+)
+def test_a_reader_that_leaves_early_ends_the_script_as_it_would_have(tmp_path, ending):
+    script = "import sys, numpy as np\nx = np.ones(2) + 1\nprint(x, flush=True)\nsys.stdin.read()\n"
+    (tmp_path / "script.py").write_text(script + ending)
+
+    def first_line_of(*words):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with subprocess.Popen(
+            [sys.executable, *words, "script.py"], cwd=tmp_path, **pipes
+        ) as child:
+            line = child.stdout.readline()
+            child.stdout.close()
+            child.stdin.close()
+            return line, child.stderr.read(), child.wait(120)
+
+    assert first_line_of("-m", "nbdebug") == first_line_of()
