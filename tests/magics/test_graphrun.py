@@ -76,6 +76,14 @@ def test_cells_as_people_type_them(shell, cell, line):
     assert (run.nodes["y"].expression, run.nodes["y"].span.line) == ("x + 1", line)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("magics", ["%%graphrun -q\n%%time", "%%time\n%%graphrun -q"])
+def test_a_timed_cell_is_recorded_whichever_magic_comes_first(shell, capsys, magics):
+    [finding] = nbdebug.diagnose(ran(shell, f"{magics}\ny = np.log(-1 - x)"))
+    assert (finding.kind, finding.expression) == ("nan", "np.log(-1 - x)")
+    assert "Wall time" in capsys.readouterr().out
+
+
 def test_the_magics_name_in_a_string_or_a_later_line_is_left_alone(shell):
     assert ran(shell, "s = '''\n%%graphrun\n'''") is None
     assert shell.user_ns["s"] == "\n%%graphrun\n"

@@ -45,10 +45,15 @@ class Kernel:
         self.client.start_channels()
         self.client.wait_for_ready(120)
 
-    def run(self, cell):
-        reply = Reply()
+    def run(self, cell, typed=()):
+        reply, lines = Reply(), iter(typed)
         answer = self.client.execute_interactive(
-            cell, timeout=120, stop_on_error=False, output_hook=lambda m: self._note(reply, m)
+            cell,
+            timeout=120,
+            stop_on_error=False,
+            allow_stdin=bool(typed),
+            output_hook=lambda m: self._note(reply, m),
+            stdin_hook=lambda _: self.client.input(next(lines, "exit")),
         )
         reply.status = answer["content"]["status"]
         return reply
@@ -160,3 +165,44 @@ def test_a_function_is_placed_in_the_cell_that_defined_it(kernel):
     kernel.run("%%graphrun -q\ny = halve(x)\nnow = len(In) - 1")
     labels = "{source.label for source in nbdebug.last_run().sources.values()}"
     assert kernel.value(f"{labels} >= {{f'Cell {{then}}', f'Cell {{now}}'}}") == "True"
+
+
+def test_a_pause_shows_values_and_the_program_then_runs_to_its_end(kernel):
+    cell = "w = x + 1\nfor i in range(4):\n    h = w * 10\n    w = w + 1\nlast = -w"
+    reply = kernel.run(
+        "%%graphrun -q --prompt\n" + cell,
+        ["run -t 2", "pt h", "eval `h:0`.sum() + i", *["run"] * 3],
+    )
+    paused = _COLOUR.sub("", reply.text).partition("Paused after step 1")[2]
+    assert re.search(r"\[20\., 30\., 40\.\].*\b91\..*Paused after step 2", paused, re.DOTALL), (
+        paused
+    )
+    assert (reply.status, kernel.value("last.tolist()")) == ("ok", "[-5.0, -6.0, -7.0]")
+    counts = "r = nbdebug.last_run(); r.stop, {n: v.totals.count for n, v in r.nodes.items()}"
+    whole = kernel.value(counts)
+    assert (
+        kernel.value("r['last'].tolist(), r['h:0[3]'].tolist()")
+        == "([-5.0, -6.0, -7.0], [40.0, 50.0, 60.0])"
+    )
+    kernel.run("%%graphrun -q\n" + cell)
+    assert kernel.value(counts) == whole
+
+
+@pytest.mark.parametrize("begins", ["during"])
+def test_a_cell_in_a_subshell_is_no_part_of_the_main_shells_run(kernel, begins):
+    pytest.importorskip("ipykernel", "7")
+    client = kernel.client
+    client.control_channel.send(client.session.msg("create_subshell_request", {}))
+    subshell = client.get_control_msg(timeout=120)["content"]["subshell_id"]
+    kernel.run("from threading import Event\nwaiting, began, done = Event(), Event(), Event()")
+    kernel.run("def root(v):\n    return np.sqrt(v)")
+    wait, work = "waiting.set(); began.wait(120)", "other = root(-x - 1); done.set()"
+    for code in [wait, work] if begins == "during" else [f"{wait}; {work}"]:
+        request = client.session.msg("execute_request", {"code": code, "silent": False})
+        request["header"]["subshell_id"] = subshell
+        client.shell_channel.send(request)
+    kernel.run("waiting.wait(120)")
+    kernel.run("%%graphrun -q\nmine = root(x)\nbegan.set()\ndone.wait(120)")
+    assert kernel.value("bool(np.isnan(other).all())") == "True"
+    found = kernel.value("r = nbdebug.last_run(); list(r.nodes), nbdebug.diagnose(r)")
+    assert found == "(['x', 'root/Sqrt'], [])"

@@ -160,3 +160,11 @@ def test_nodes_count_against_the_budget(budget, fewest_nodes):
     assert nodes >= fewest_nodes
     assert executions == 1 + 3 * 2**15  # those past the limit share nodes, and are still recorded
     assert extra_bytes < budget_bytes + 100e6
+
+
+def test_the_check_for_wrap_around_works_in_pieces():
+    x = np.full(8_000_000, 100_000, np.int32)
+    with traced() as memory:
+        run = record_source("y = x * x", {"x": x}, budget="1MB")[0]
+        assert memory()[1] < 2 * x.nbytes  # the product itself takes half of that
+    assert [finding.expression for finding in nbdebug.diagnose(run)] == ["x * x"]

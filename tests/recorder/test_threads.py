@@ -96,3 +96,24 @@ def test_a_graph_nodes_time_leaves_out_the_ops_nested_in_it(request):
     run = record_source("session.run(y)", names, clock=clock.read, profile=True)[0]
     nanos = {node.op_type: node.totals.nanos for node in run.nodes.values() if node.totals.nanos}
     assert (nanos, run.outside_nanos) == ({"Outer": 5, "Log": 70}, 0)
+
+
+def test_totals_are_exact_when_threads_share_a_line():
+    text = """def work(seed):
+    x = np.full(4, float(seed))
+    for i in range(1_000):
+        x = np.tanh(x * 0.5 + i)
+threads = [threading.Thread(target=work, args=(seed,)) for seed in range(4)]
+for thread in threads:
+    thread.start()
+for thread in threads:
+    thread.join()
+"""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        run = record_source(text, {"np": np, "threading": threading})[0]
+    finally:
+        sys.setswitchinterval(interval)
+    counts = {node.op_type: node.totals.count for node in run.nodes.values()}
+    assert counts == {"Fill": 4, "Mul": 4_000, "Add": 4_000, "Tanh": 4_000}
