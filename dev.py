@@ -40,7 +40,9 @@ TASKS = {
 def run(program: str, *arguments: str) -> None:
     path = os.pathsep.join([str(PROGRAMS), os.environ.get("PATH", "")])
     command = [str(PROGRAMS / program), *arguments]
-    if status := subprocess.call(command, cwd=ROOT, env=os.environ | {"PATH": path}):
+    # Packages are installed with no bytecode. If none were kept, every kernel would compile them.
+    environment = os.environ | {"PATH": path, "PYTHONDONTWRITEBYTECODE": ""}
+    if status := subprocess.call(command, cwd=ROOT, env=environment):
         sys.exit(status)
 
 
