@@ -8,10 +8,12 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from types import CodeType, TracebackType
 from typing import Any
 
 from nbdebug.recorder import active
+from nbdebug.recorder.control import Control
 from nbdebug.recorder.injector import Injector
 from nbdebug.recorder.options import RecordOptions
 from nbdebug.recorder.recorder import Recorder
@@ -42,7 +44,8 @@ class Recording:
         if active.recorder is not None:
             raise InputError("A recording is already under way, and recordings do not nest.")
         self.recorder = Recorder(options)
-        self.recorder.prompt = prompt
+        self.recorder.prompt = prompt and partial(self._pause, prompt)
+        self._paused: Control | None = None  # the command that led to the last pause
         self.injector = Injector(self.recorder, options.inject) if options.inject else None
         if self.injector:
             self.injector.namespace = namespace
@@ -116,6 +119,7 @@ class Recording:
             try:
                 self.source.restore()
                 self.source.finish()
+                self._keep_the_last_step()
                 self.run = finished_run(recorder, ended)
             except Exception as error:
                 self._give_up(error)
@@ -123,6 +127,17 @@ class Recording:
                 recorder.release()
             set_last_run(self.run)
             self._is_open = False
+
+    def _pause(self, prompt: Any, run: Run, variables: dict[str, Any]) -> Any:
+        self._paused = self.recorder.control
+        return prompt(run, variables)
+
+    def _keep_the_last_step(self) -> None:
+        """A `run` that met no op before the end leaves the dumps of the pause before it."""
+        recorder, paused = self.recorder, self._paused
+        if paused and recorder.core.latest_id < recorder.control.first_id:
+            paused.halt = paused.filter = None
+            recorder.control = paused
 
     @contextmanager
     def _preparing(self) -> Iterator[bool]:

@@ -21,6 +21,7 @@ from nbdebug.run.errors import InputError, is_strict
 from nbdebug.run.run import Run
 
 _NO_INPUT = (EOFError, OSError, NotImplementedError)  # the last is a kernel's, with no front end
+_WAYS_ON = "`run` makes one step, `continue` goes on to the end, and `help` lists the commands."
 
 
 class CommandPrompt:
@@ -36,7 +37,7 @@ class CommandPrompt:
         if self._command != self._base:
             return self._command
         active.set_last_run(Run())
-        print("Paused before the start. `run` makes one step, and `help` lists the commands.")
+        print(f"Paused before the start. {_WAYS_ON}")
         try:
             return self._read_commands()
         except _NO_INPUT:
@@ -78,6 +79,8 @@ class CommandPrompt:
         name = run.stop.filter_name if run.stop else None
         if run.mode != "off":
             self._execute("lp" if run.mode == "profile" else f'lt -f "{name}"' if name else "lt")
+        if run.stop:
+            print(_WAYS_ON)
         try:
             return self._read_commands()
         except _NO_INPUT:

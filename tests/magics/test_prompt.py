@@ -108,6 +108,36 @@ def test_a_program_with_no_loop_pauses_at_its_end(typed, capsys):
     assert "[ 0,  7, 14]" in capsys.readouterr().out
 
 
+DOUBLING = """import numpy as np
+def main():
+    z = np.array([1.0, 2.0])
+    for step in range(11):
+        z = z * 2
+        e = np.exp(z)
+"""
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize(
+    "lines", [["run"] * 4, ["run", "run", "run", "continue"], ["run -f has_inf_or_nan"] * 3]
+)
+def test_running_to_the_end_leaves_the_last_step_to_look_at(typed, capsys, lines):
+    typed(*lines)
+    main = run_source(DOUBLING)["main"]
+    run = nbdebug.record(main, prompt=True, till_filter_pass="has_inf_or_nan")
+    assert (run.stop, run.notes) == (None, [])
+    assert [tensor.step for tensor in run.tensors()] == [10, 10]
+    assert run.tensors()[0].value.tolist() == [2.0**11, 2.0**12]
+    assert nbdebug.Stepper.from_run(run, 10).cont("e").tolist() == [np.inf, np.inf]
+
+
+def test_a_pause_says_how_to_go_on(typed, capsys):
+    typed("exit")
+    nbdebug.record(run_source(DOUBLING)["main"], prompt=True, times=1)
+    last = capsys.readouterr().out.splitlines()[-1]
+    assert all(f"`{command}`" in last for command in ("run", "continue", "help"))
+
+
 def test_a_failure_pauses_and_then_raises(typed, capsys):
     program = run_source("import numpy as np\ndef main():\n    h = np.ones(3) @ np.ones(2)")
     typed("run -f has_nan", "li -t h", "exit")
