@@ -110,6 +110,21 @@ def lowest_contrast(root):
     return tuple(min(root.evaluate(_CONTRASTS)))
 
 
+def set_theme(page, name):
+    page.evaluate(
+        """([ofPage, ofBody, variables]) => {
+            const model = new DOMParser().parseFromString(
+                `<html ${ofPage} style="${variables}"><body ${ofBody}>`, "text/html");
+            for (const part of ["documentElement", "body"]) {
+                const [real, wanted] = [document[part], model[part].attributes];
+                for (const {name} of [...real.attributes]) real.removeAttribute(name);
+                for (const {name, value} of wanted) real.setAttribute(name, value);
+            }
+        }""",
+        THEMES[name],
+    )
+
+
 class Host:
     def __init__(self, page):
         self.page, self.widget = page, None
@@ -141,20 +156,6 @@ class Host:
 
     def set_width(self, width):
         self.page.evaluate("width => widget.parentElement.style.width = `${width}px`", width)
-
-    def set_theme(self, name):
-        self.page.evaluate(
-            """([ofPage, ofBody, variables]) => {
-                const model = new DOMParser().parseFromString(
-                    `<html ${ofPage} style="${variables}"><body ${ofBody}>`, "text/html");
-                for (const part of ["documentElement", "body"]) {
-                    const [real, wanted] = [document[part], model[part].attributes];
-                    for (const {name} of [...real.attributes]) real.removeAttribute(name);
-                    for (const {name, value} of wanted) real.setAttribute(name, value);
-                }
-            }""",
-            THEMES[name],
-        )
 
     def settle(self):
         self.page.wait_for_selector(".nbd-live[aria-busy=false]", state="attached")

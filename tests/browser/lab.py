@@ -10,6 +10,7 @@ import sys
 import time
 import urllib.request
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 import nbformat
@@ -191,9 +192,12 @@ class Notebook:
     def run_all(self):
         self.page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
 
+    @cached_property
+    def _devtools(self):
+        return self.page.context.new_cdp_session(self.page)
+
     def slow_down(self, times):
-        session = self.page.context.new_cdp_session(self.page)
-        session.send("Emulation.setCPUThrottlingRate", {"rate": times})
+        self._devtools.send("Emulation.setCPUThrottlingRate", {"rate": times})
 
     def finish(self):
         self.page.evaluate("cellDone.then(() => {}, () => {})")

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from nbdebug import widgets
-from tests.browser.hosts import THEMES, cut_text, lowest_contrast, open_host
+from tests.browser.hosts import THEMES, cut_text, lowest_contrast, open_host, set_theme
 from tests.browser.scenes import scenes
 from tests.display.runs import long_run
 
@@ -24,10 +24,21 @@ def test_no_name_or_figure_is_cut_at_any_width_and_all_text_reads_in_every_theme
             host.set_width(width)
             faults[name, width] = cut_text(root)
         for theme in THEMES:
-            host.set_theme(theme)
+            set_theme(host.page, theme)
             ratio, text = lowest_contrast(root)
             faults[name, theme] = ratio < 4.5 and (round(ratio, 2), text)
     assert {place: fault for place, fault in faults.items() if fault} == {}
+
+
+def test_the_table_keeps_its_place_when_the_window_changes_width(host):
+    root = host.show(widgets.TensorTable(long_run(300, 1), sort_by="name"), width=1400)
+    row = root.locator(".nbd-viewport .nbd-line[title^='block_1/layer_5/h5:']")
+    root.locator(".nbd-viewport").evaluate("box => box.scrollTop = 153 * 30")
+    expect(row).to_be_in_viewport()
+    for width in (330, 1400):
+        host.set_width(width)
+        expect(root.locator("[data-shed~=stacked]")).to_have_count(int(width == 330))
+        expect(row).to_be_in_viewport()
 
 
 def test_the_audits_see_cut_and_faint_text(host):
@@ -40,7 +51,7 @@ def test_the_audits_see_cut_and_faint_text(host):
 @pytest.mark.parametrize(("theme", "paper"), [("vscode dark", 31), ("colab dark", 56)])
 def test_the_paper_is_the_hosts_own(host, theme, paper):
     root = host.show(widgets.TensorTable(long_run(3, 1)))
-    host.set_theme(theme)
+    set_theme(host.page, theme)
     expect(root).to_have_css("background-color", f"rgb({paper}, {paper}, {paper})")
 
 

@@ -4,7 +4,7 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.hosts import cut_text, lowest_contrast
+from tests.browser.hosts import cut_text, lowest_contrast, set_theme
 from tests.browser.lab import ROOT
 
 TOO_LATE = "[anywidget] Failed to initialize model."
@@ -20,12 +20,19 @@ def test_every_widget_answers_after_run_all(lab, name, count):
         widgets = notebook.page.locator(".nbd-live:not(.nbd-dormant)[aria-busy=false]")
         expect(widgets).to_have_count(count)
         for widget in widgets.all():
-            assert cut_text(widget) == []
-            assert lowest_contrast(widget)[0] >= 4.5
             widget.get_by_label("Filter").fill("zzzz")
             expect(widget.locator(".nbd-viewport").first).to_contain_text("No ")
         expect(notebook.page.locator(".nbd-static:visible")).to_have_count(0)
         assert [text for text in notebook.problems if TOO_LATE not in text] == []
+
+        notebook.slow_down(1)
+        for widget in widgets.all():
+            widget.get_by_label("Filter").fill("")
+            expect(widget.locator(".nbd-viewport .nbd-line").first).to_be_attached()
+            assert cut_text(widget) == []
+        for theme in ("lab light", "vscode dark", "colab dark"):
+            set_theme(notebook.page, theme)
+            assert min(map(lowest_contrast, widgets.all()))[0] >= 4.5, theme
 
 
 def test_a_widget_answers_though_anywidget_gave_up_on_it(notebook):

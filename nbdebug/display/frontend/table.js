@@ -109,7 +109,9 @@ function viewport(link, frame) {
   const sheet = element.appendChild(h(""));
   /** @type {Table | null} */
   let shown = null;
-  const columns = new Columns(frame, ".nbd-line", STAGES, follow);
+  let anchor = 0; // the line that stays in sight through a resize: the selected one, or else the top one
+  const showLine = (/** @type {number} */ line) => reveal(element, line * lineHeight(), lineHeight());
+  const columns = new Columns(frame, ".nbd-line", STAGES, () => (showLine(anchor), follow()));
   const lineHeight = () => parseFloat(getComputedStyle(frame).getPropertyValue("--nbd-line")) || 30;
 
   function space() {
@@ -120,14 +122,18 @@ function viewport(link, frame) {
   function fetchMore() {
     if (!shown?.lines || !element.clientHeight) return;
     const first = Math.floor(element.scrollTop / lineHeight());
-    const last = Math.min(first + Math.ceil(element.clientHeight / lineHeight()) + 3, shown.length);
+    const end = first + Math.ceil(element.clientHeight / lineHeight());
+    const { lines, start, selected } = shown;
+    const chosen = lines.findIndex((line, at) => "row" in line && line.row.name === selected && start + at >= first && start + at < end);
+    anchor = chosen < 0 ? Math.ceil(element.scrollTop / lineHeight()) : start + chosen;
+    const last = Math.min(end + 3, shown.length);
     const wanted = Math.max(first - LINES_AHEAD, 0);
     const isCovered = Math.max(first - 3, 0) >= shown.start && last <= shown.start + shown.lines.length;
     if (!isCovered && wanted !== link.get("_first_line")) link.set({ _first_line: wanted });
   }
 
   function follow() {
-    if (typeof shown?.follow === "number") reveal(element, shown.follow * lineHeight(), lineHeight());
+    if (typeof shown?.follow === "number") showLine(shown.follow);
     fetchMore();
   }
 
