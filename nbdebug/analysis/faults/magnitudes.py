@@ -188,7 +188,7 @@ def _kept_in(lineage: Lineage, stretch: Ramp) -> Sequence[Tensor]:
     first, last = stretch.points[0].execution_index, stretch.points[-1].execution_index
     kept = lineage.outputs(stretch.node)
     start, stop = (bisect_right(kept, at, key=lambda tensor: tensor.index) for at in (first, last))
-    return LazyList(lambda: range(start, stop), kept.__getitem__)
+    return LazyList(kept.__getitem__, range, start, stop)
 
 
 def _is_signed(tensors: list[Tensor]) -> bool:
