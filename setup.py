@@ -5,6 +5,7 @@ Cython takes its C types from .pxd files, which are written here from the source
 
 import ast
 import os
+import re
 import sysconfig
 from pathlib import Path
 
@@ -153,6 +154,10 @@ def translate(extensions):
 
 class BuildAllOrNone(build_ext):
     """The compiled modules call each other's C functions, so some without the rest are no use."""
+
+    def get_ext_filename(self, fullname):
+        """Python 3.15 adds the platform to the suffix, and earlier ones would not find the file."""
+        return re.sub(r"\.abi3-[^.]+\.so$", ".abi3.so", super().get_ext_filename(fullname))
 
     def run(self):
         self.parallel = os.cpu_count()

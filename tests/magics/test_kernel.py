@@ -188,7 +188,7 @@ def test_a_pause_shows_values_and_the_program_then_runs_to_its_end(kernel):
     assert kernel.value(counts) == whole
 
 
-@pytest.mark.parametrize("begins", ["during"])
+@pytest.mark.parametrize("begins", ["before", "during"])
 def test_a_cell_in_a_subshell_is_no_part_of_the_main_shells_run(kernel, begins):
     pytest.importorskip("ipykernel", "7")
     client = kernel.client

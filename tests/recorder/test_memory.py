@@ -137,21 +137,23 @@ is_freed = gone() is None
 
 
 MANY_NODES = """
-import resource, sys
+import sys
 import numpy as np, nbdebug
 from tests.support import record_source
+
+def peak():  # ru_maxrss would start at that of the process that started this one
+    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
 
 text = "def f0(x): return abs(x * 0.5 + 1)\\n"
 text += "".join(f"def f{i}(x): return f{i - 1}(f{i - 1}(x))\\n" for i in range(1, 16))
 nbdebug.diagnose(record_source("x + 1", {"x": np.ones(2)})[0])
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+before = peak()
 run = record_source(text + "y = f15(x)", {"x": np.ones(4)}, budget=sys.argv[1])[0]
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-print(len(run.nodes), run.execution_count, run.budget_bytes, (peak - before) * 1024)
+print(len(run.nodes), run.execution_count, run.budget_bytes, peak() - before)
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in kilobytes only on Linux")
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 @pytest.mark.parametrize("budget, fewest_nodes", [("256MB", 65_000), ("1MB", 15_000)])
 def test_nodes_count_against_the_budget(budget, fewest_nodes):
     command = [sys.executable, "-c", MANY_NODES, budget]
@@ -159,7 +161,7 @@ def test_nodes_count_against_the_budget(budget, fewest_nodes):
     nodes, executions, budget_bytes, extra_bytes = map(int, printed.split())
     assert nodes >= fewest_nodes
     assert executions == 1 + 3 * 2**15  # those past the limit share nodes, and are still recorded
-    assert extra_bytes < budget_bytes + 100e6
+    assert 0 < extra_bytes < budget_bytes + 100e6
 
 
 def test_the_check_for_wrap_around_works_in_pieces():

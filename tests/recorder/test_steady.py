@@ -19,15 +19,18 @@ def layer(x):
     return np.tanh(x) + 1
 """
 # None of these makes NumPy run any Python of its own.
-BODIES = {
+WHOLE_ARRAYS = {
     "arrays": "h = np.tanh(m @ v + 1) * 0.5\nv = h - np.add.reduce(h) / 9",
     "large arrays": "large = large * 0.5 + 1",
     "integers": "counts = (counts + 3) % 7",
     "views": "y = (m.T[1:, ::2] * v[:2]).reshape(-1)",
     "in place": "v *= 1.0\nnp.add(v, 0, out=v)",
     "a call": "v = layer(v)",
+}
+BODIES = WHOLE_ARRAYS | {
     "elements": "s = m[i % 4, 1] * v[2] + float(v[0])",
     "unpacking": "a, b, c, d = v\nv = np.array([b, c, d, a])",
+    "iteration": "for e in v:\n    s = e * 2",
     "stores": "m[i % 4, 1] = v[0] * 2\nm[0] = v\nv[1:3] += 0.0",
 }
 PASSES = 4_000
@@ -72,8 +75,9 @@ def test_a_steady_pass_makes_no_call_into_python(name):
     assert many - few == {}
 
 
-@pytest.mark.parametrize("name", list(BODIES)[:6])
+@pytest.mark.parametrize("name", WHOLE_ARRAYS)
 def test_a_steady_pass_brings_no_collection_nearer(name):
+    """Not so for elements: a row that is kept holds its index tuple, or its list."""
     few, many = (tracked_objects_left_by(BODIES[name], n) for n in (PASSES, 2 * PASSES))
     assert many - few < PASSES / 100
 
