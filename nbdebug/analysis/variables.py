@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 
 from nbdebug.run.model import Node
 from nbdebug.run.run import Run
 
 Output = tuple[Node, int]
+
+
+def variable_name(code: str) -> str:
+    """The Run's name for a place that the program assigns to: `p["W"]` is `p.W`."""
+    return re.sub(r"""\[(["'])(\w+)\1\]""", r".\2", code)
 
 
 def assignments(run: Run) -> dict[str, list[Output]]:

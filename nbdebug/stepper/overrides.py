@@ -15,6 +15,7 @@ from nbdebug.graph.graph import Tensor
 from nbdebug.graph.session import convert_feed
 from nbdebug.recorder.injection import Injection, fitted
 from nbdebug.run.errors import InputError
+from nbdebug.stepper.places import prefixes
 from nbdebug.stepper.step_names import StepNames
 
 MOST_PASSES = 100_000
@@ -96,16 +97,44 @@ def from_expression(
         return variable
 
     code = re.sub("`([^`]*)`", as_variable, expression).strip()
-    injection = Injection.of(re.sub(r"[\s`\[\]=]", "_", node), code)
-    used, own = _free_names(code), {"value", node.rpartition("/")[2]}
-    scope = {**namespace, **names.resolve(used - own - quoted.keys(), namespace), **quoted}
+    label = re.sub(r"[\s`\[\]=]", "_", node)
+    Injection.of(label, code)  # refuses what is no expression
+    tree, own = ast.parse(code, mode="eval"), {"value", node.rpartition("/")[2]}
+    used = _free_names(tree)
+    places = _PlacesThen(used - own - quoted.keys(), lambda place: names.resolve(place, namespace))
+    injection = Injection.of(label, ast.unparse(places.visit(tree)))
+    scope = {**namespace, **places.values, **quoted}
     if used & own:
         return lambda old: injection.evaluate(old, scope)
     return injection.evaluate(None, scope)
 
 
-def _free_names(expression: str) -> set[str]:
-    parts = list(ast.walk(ast.parse(expression, mode="eval")))
+class _PlacesThen(ast.NodeTransformer):
+    """Gives each place in an expression a variable, which holds its value in the step."""
+
+    def __init__(
+        self, roots: set[str], resolve: Callable[[ast.expr], tuple[ast.expr, Any] | None]
+    ) -> None:
+        self._roots, self._resolve = roots, resolve
+        self.values: dict[str, Any] = {}
+        self._known: dict[ast.AST, ast.Name] = {}
+        self._asked: set[ast.AST] = set()
+
+    def visit(self, node: ast.AST) -> Any:
+        parts = prefixes(node)
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            parts = prefixes(node.func.value)  # a method may read any part of its object
+        if parts and parts[0] not in self._asked and ast.unparse(parts[0]) in self._roots:
+            self._asked.add(parts[0])
+            if found := self._resolve(parts[-1]):
+                place, value = found
+                name = place.id if isinstance(place, ast.Name) else f"_place_{len(self._known)}_"
+                self._known[place], self.values[name] = ast.Name(name), value
+        return self._known.get(node) or self.generic_visit(node)
+
+
+def _free_names(tree: ast.AST) -> set[str]:
+    parts = list(ast.walk(tree))
     names = [part for part in parts if isinstance(part, ast.Name)]
     bound = {part.arg for part in parts if isinstance(part, ast.arg)}
     bound |= {part.id for part in names if isinstance(part.ctx, ast.Store)}

@@ -40,6 +40,7 @@ class Program:
         # For NumPy code, what each node replays, by the node's name.
         self.executions: dict[str, model.Execution] = {}
         self.inputs: dict[str, model.Tensor] = {}
+        self.writes: dict[model.Tensor, list[int]] = {}  # the executions that change each one
         self.sources: dict[str, Source] = dict(run.sources) if run else {}
 
     def source(self, file: str) -> Source | None:

@@ -46,7 +46,7 @@ class LiftedProgram(Program):
         session, nodes = Session(lifted.graph), lifted.graph.get_operations()
         start = CallStart(lifted.graph, session._state, nodes, {})
         super().__init__(session, lifted.fetches, start, run, lifted.step)
-        self.executions, self.inputs = lifted.executions, lifted.inputs
+        self.executions, self.inputs, self.writes = lifted.executions, lifted.inputs, lifted.writes
         if not lifted.executions:
             raise InputError("There is nothing to step through: no op in this step gave an array.")
 

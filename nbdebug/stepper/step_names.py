@@ -5,24 +5,32 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nbdebug.analysis.variables import assignments
+import numpy as np
+
+from nbdebug.analysis.variables import assignments, variable_name
 from nbdebug.graph.graph import Operation, Tensor
 from nbdebug.run import model
 from nbdebug.run.errors import InputError
 from nbdebug.run.run import Run
+from nbdebug.stepper.places import Body, Lines, prefixes
 
 if TYPE_CHECKING:
     from nbdebug.stepper.program import Program
 
+_TOOLS = (ModuleType, np.random.Generator, np.random.RandomState)  # any state of theirs will do
+
 
 class _Sighting(NamedTuple):
-    """A moment at which a variable was read, assigned or written to."""
+    """A moment at which a place was read or assigned."""
 
     time: float  # an op reads at its execution's id, and assigns just after
-    kind: str
+    line: int
+    is_read: bool
     value: Any  # a graph's tensor, or a plain value
+    recorded: model.Tensor | None
 
 
 class StepNames:
@@ -35,102 +43,134 @@ class StepNames:
         """The value of any of the stepper's tensors, by its name in the list."""
         return self._value_of(self._program.find_tensor(name))
 
-    def resolve(self, names: set[str], namespace: Mapping[str, Any]) -> dict[str, Any]:
-        """The values of those names that do not mean what they do in the notebook now."""
-        found = {}
-        for name in names:
-            with suppress(KeyError):
-                meant = self._meant_by(name, namespace)
-                found[name] = self._value_of(meant.name) if isinstance(meant, Tensor) else meant
+    def resolve(self, place: ast.expr, namespace: Mapping[str, Any]) -> tuple[ast.expr, Any] | None:
+        """The start of a place, such as `m.w` of `m.w.T`, and its value at this node.
+
+        None if the place means what it does in the notebook now.
+        """
+        program, root = self._program, prefixes(place)[0]
+        name = ast.unparse(root)
+        held = namespace.get(name)
+        found: tuple[ast.expr, Any] | None = None
+        if program.run is not None and program.executions:
+            found = self._in_code(place, program.run, isinstance(held, _TOOLS))
+        elif isinstance(held, Tensor) and held.name in program.closure.owners:
+            found = root, held
+        elif name not in namespace:
+            with suppress(InputError):
+                found = root, program.closure.tensor(program.find_tensor(name))
+        if found and isinstance(found[1], Tensor):
+            return found[0], self._value_of(found[1].name)
         return found
 
-    def _meant_by(self, name: str, namespace: Mapping[str, Any]) -> Any:
-        program = self._program
-        if program.run is not None and program.executions:
-            return self._in_code(name, program.run)
-        held = namespace.get(name)
-        if isinstance(held, Tensor) and held.name in program.closure.owners:
-            return held
-        if name not in namespace:
-            with suppress(InputError):
-                return program.closure.tensor(program.find_tensor(name))
-        raise KeyError(name)
-
-    def _in_code(self, name: str, run: Run) -> Any:
+    def _in_code(self, place: ast.expr, run: Run, is_tool: bool) -> tuple[ast.expr, Any] | None:
         """Look in the op's own function, and then at the top level, as Python does."""
-        executions = self._program.executions
+        executions, name = self._program.executions, ast.unparse(prefixes(place)[0])
         here = executions.get(self._op.name) or next(iter(executions.values()))
         now = here.id if self._op.name in executions else -1
         for depth in sorted({len(here.node.stack), 1}, reverse=True):
-            seen = sorted(self._sightings(name, run, here.node, depth), key=lambda one: one.time)
-            before = [one for one in seen if one.time <= now][-1:]
-            after = [one for one in seen if one.time > now][:1]
-            if before and before[0].kind != "write":
-                return before[0].value
-            if after and after[0].kind == "read":
-                return after[0].value
-            if seen or _is_bound(name, run, here, depth):
-                step = self._program.step
-                raise InputError(
-                    f"The record has no value of {name} as it was at {self._op.name}"
-                    f"{'' if step is None else f' in step {step}'}. Write the value out, or "
-                    "name a tensor of the list in back-ticks."
-                )
-        raise KeyError(name)
+            body, line = _body_of(run, here.node, depth), _line_of(here.node, depth)
+            start = body.loop_line or 0
+            for part in prefixes(place):
+                if seen := list(self._sightings(part, run, here.node, depth, start)):
+                    at = line if now >= 0 else start
+                    if sighting := self._valid_at(now, at, seen, body.changes(part)):
+                        return part, sighting.value
+                    raise self._unknown(part)
+            changes_later = any(lines.last >= (start or line) for lines in body.changes(place))
+            if not is_tool and (changes_later or body.is_local(name)):
+                raise self._unknown(place)
+        return None
 
-    def _sightings(self, name: str, run: Run, near: model.Node, depth: int) -> Iterator[_Sighting]:
-        """Within the call that `near` is `depth` frames deep in."""
-        program, callers = self._program, near.stack[: depth - 1]
+    def _valid_at(
+        self, now: int, line: int, seen: list[_Sighting], changes: list[Lines]
+    ) -> _Sighting | None:
+        """The nearest sighting that no write and no statement parts from this moment."""
+        seen.sort(key=lambda one: one.time)
+        before: _Sighting | None = next((one for one in reversed(seen) if one.time <= now), None)
+        after = next((one for one in seen if one.time > now), None)
+        if before and before.time == now and before.is_read:
+            return before
+
+        def is_parted(one: _Sighting, times: tuple[float, float], first: int, last: int) -> bool:
+            writes = self._program.writes.get(one.recorded, []) if one.recorded else []
+            return any(times[0] <= write < times[1] for write in writes) or any(
+                first > last or first <= lines.last < last  # an inner loop may have come round
+                for lines in changes
+                if one.is_read or not lines.first <= one.line <= lines.last
+            )
+
+        if before and is_parted(before, (before.time, now), before.line, line):
+            before = None
+        if (
+            after is None
+            or not after.is_read
+            or is_parted(after, (now, after.time), line, after.line)
+        ):
+            return before
+        if after.recorded and after.recorded.execution_id >= now >= 0:
+            return before
+        # Where the two differ, a function has put a newer array there.
+        return before if before and before.recorded is after.recorded else after
+
+    def _unknown(self, place: ast.expr) -> InputError:
+        step = self._program.step
+        return InputError(
+            f"The record has no value of {ast.unparse(place)} as it was at {self._op.name}"
+            f"{'' if step is None else f' in step {step}'}. Write the value out, or "
+            "name a tensor of the list in back-ticks."
+        )
+
+    def _sightings(
+        self, place: ast.expr, run: Run, near: model.Node, depth: int, start: int
+    ) -> Iterator[_Sighting]:
+        """Within the call that `near` is `depth` frames deep in. A step begins on line `start`."""
+        program, callers, text = self._program, near.stack[: depth - 1], ast.unparse(place)
         scope = near.name.split("/")[: depth - 1]
-        outputs = assignments(run).get("/".join([*scope, name]), [])
+        outputs = assignments(run).get("/".join([*scope, variable_name(text)]), [])
         for op_name, tensor in program.inputs.items():
             if (tensor.node, tensor.slot) in outputs:
-                yield _Sighting(-1, "assignment", program.closure.ops[op_name].outputs[0])
+                yield _Sighting(-1, start, False, program.closure.ops[op_name].outputs[0], tensor)
         for op_name, execution in program.executions.items():
             node, op = execution.node, program.closure.ops[op_name]
+            line = _line_of(node, depth)
             for slot in (slot for maker, slot in outputs if maker is node):
-                yield _Sighting(execution.id + 0.5, "assignment", op.outputs[slot])
+                made = op.outputs[slot], execution.outputs[slot]
+                yield _Sighting(execution.id + 0.5, line, False, *made)
             if len(node.stack) != depth or node.stack[:-1] != callers:
                 continue
-            texts = node.attributes.get("arguments", ())
-            for at in (at for at, text in enumerate(texts) if text == name):
-                with suppress(LookupError):
-                    yield _Sighting(execution.id, "read", _argument(execution, at, op))
-                if at == 0 and node.callee == "operator.setitem":
-                    yield _Sighting(execution.id + 0.5, "write", None)
+            for at, typed in enumerate(node.attributes.get("arguments", ())):
+                if _plainly(typed) == _plainly(text):
+                    with suppress(LookupError):
+                        yield _Sighting(execution.id, line, True, *_argument(execution, at, op))
 
 
-def _argument(execution: model.Execution, at: int, op: Operation) -> Any:
-    """One argument as the replay passes it. LookupError if the record does not have it."""
+def _plainly(code: str) -> str:
+    return code.replace('"', "'").replace(" ", "")
+
+
+def _argument(
+    execution: model.Execution, at: int, op: Operation
+) -> tuple[Any, model.Tensor | None]:
+    """One argument as the replay passes it, and its record. LookupError if there is none."""
     argument = execution.arguments[at]
     if isinstance(argument, model.Tensor | model.Rewritten):
         if len(op.inputs) != len(execution.inputs):
             raise LookupError
-        return op.inputs[len(list(model.operands_in(execution.arguments[:at])))]
+        position = len(list(model.operands_in(execution.arguments[:at])))
+        return op.inputs[position], execution.inputs[position]
     if not isinstance(argument, int | float | complex | str):
         raise LookupError
-    return argument
+    return argument, None
 
 
-def _is_bound(name: str, run: Run, execution: model.Execution, depth: int) -> bool:
-    """Whether the op's function, or at the top level its loop, gives the name a value."""
-    frames = execution.node.stack
-    if not frames or (source := run.sources.get(frames[depth - 1].file)) is None:
-        return False
-    line = frames[depth - 1].line
-    kinds = (ast.FunctionDef, ast.Lambda) if depth > 1 else (ast.For, ast.While)
-    try:
-        tree = ast.parse(source.text)
-    except SyntaxError:
-        return False
-    blocks = (
-        block
-        for block in ast.walk(tree)
-        if isinstance(block, kinds) and block.lineno <= line <= (block.end_lineno or line)
-    )
-    return any(
-        (isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store) and part.id == name)
-        or (isinstance(part, ast.arg) and part.arg == name)
-        for block in blocks
-        for part in ast.walk(block)
-    )
+def _line_of(node: model.Node, depth: int) -> int:
+    return node.stack[depth - 1].line if 0 < depth <= len(node.stack) else 0
+
+
+def _body_of(run: Run, node: model.Node, depth: int) -> Body:
+    source = run.sources.get(node.stack[depth - 1].file) if node.stack else None
+    tree = ast.parse("")
+    with suppress(SyntaxError):
+        tree = ast.parse(source.text if source else "")
+    return Body(tree, _line_of(node, depth))

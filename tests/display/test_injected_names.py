@@ -72,3 +72,72 @@ def test_a_graphs_nodes_can_be_named_and_earlier_injections_count():
     act(panel, "inject", ["x", "[0.02, 0.03]"])
     act(panel, "inject", ["huge", "big + 1"])
     assert panel.stepper.value("huge") == pytest.approx([3, 4])
+
+
+HOLDERS = """import numpy as np
+class Model:
+    def __init__(self):
+        self.w, self.size = np.ones(2), 2
+    def step(self):
+        g = self.w * 2
+        self.w = self.w + g
+def update(held):
+    held["b"] = held["b"] + 1
+def bump(v):
+    v[1] += 10
+model, params, history = Model(), {"W": np.ones(2), "b": np.zeros(2)}, []
+rng, settings = np.random.default_rng(0), {"scale": 3.0}
+u, front, back, rate = np.zeros(2), np.ones(2), np.zeros(2), 1.0
+for step in range(6):
+    first = params["W"] * rate + params["b"] + u + front
+    model.step()
+    second = model.w + params["W"]
+    params["W"] = params["W"] * 2
+    rate = rate / 2
+    u[0] += 1
+    third = second * 1
+    update(params)
+    bump(u)
+    front, back = back, front
+    fourth = third * 1
+    history.append(fourth)
+    rng.random()
+    fifth = params["b"] + u * rate + front + back
+    sixth = fifth * 1
+"""
+PLACES = ["params['W']", 'params["b"]', "model.w", "model.w.T[::-1]", "u", "u[1]", "front", "rate"]
+PLACES += ["len(history)", "history[-1]", "settings['scale']", "model.w.copy()", "step"]
+
+
+def plain_values(node, expression):
+    """By plain Python: the expression just before the node's statement, in step 3."""
+    probe = f"    if step == 3: seen = np.array(np.broadcast_to({expression}, 2))\n"
+    exec(HOLDERS.replace(f"    {node} =", f"{probe}    {node} ="), names := {})
+    return names["seen"].tolist()
+
+
+def test_items_attributes_and_written_arrays_have_the_steps_value_or_are_refused():
+    run, variables = record_source(HOLDERS)
+    answered = set()
+    for node in ("first", "second", "third", "fourth", "fifth", "sixth"):
+        for expression in PLACES:
+            panel = StepperPanel(nbdebug.Stepper.from_run(run, 3), variables)
+            act(panel, "inject", [node, expression])
+            if panel._refusal:
+                assert "The record has no value" in panel._refusal
+            else:
+                found = panel.stepper.value(node).tolist()
+                assert found == plain_values(node, expression), (node, expression)
+                answered.add((node, expression))
+    assert answered >= {
+        *(("first", place) for place in ("params['W']", 'params["b"]', "u", "front", "rate")),
+        *(("second", place) for place in ("model.w", "model.w.T[::-1]", "model.w.copy()")),
+        *(("third", place) for place in ("params['W']", "model.w", "settings['scale']")),
+        *(("fourth", place) for place in ('params["b"]', "u", "u[1]", "front", "rate")),
+    }
+
+
+def test_a_method_names_its_own_attributes_and_a_generator_still_draws():
+    recorded = record_source(HOLDERS)
+    assert injected(recorded, "step/g", "self.w + 1") == [3**5 + 1] * 2
+    assert injected(recorded, "third", "rng.uniform(4, 4, size=2)") == [4, 4]

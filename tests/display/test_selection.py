@@ -15,6 +15,7 @@ from nbdebug.magics.words import split_words
 from nbdebug.run.errors import InputError
 from nbdebug.run.source import Source, Span
 from tests.display.browser_end import act, change, labels
+from tests.display.test_injected_names import HOLDERS
 from tests.support import example, record_source
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -97,6 +98,21 @@ def test_a_variable_means_what_the_loop_assigns_to_it():
     assert panel.tensor.value.tolist() == [4, 4, 4]
     panel.selected = "w:0"
     assert (panel.tensor.value.tolist(), panel.step) == ([1, 1, 1], 2)
+
+
+def test_an_item_or_an_attribute_can_be_named_as_the_program_does():
+    panel = widgets.Panel(record_source(HOLDERS)[0], step=2)
+    for name, value in (("params['W']", 8), ('params["W"]', 8), ("self.w", 27)):
+        panel.selected = name
+        assert panel.tensor.value.tolist() == [value, value]
+
+
+def test_an_array_that_the_loop_writes_in_parts_is_plotted_by_what_was_written():
+    text = "import numpy as np\nu = np.ones(3)\nfor i in range(4):\n    u[1:] = u[1:] * 2"
+    timeline = widgets.Timeline(record_source(text)[0], selected="u", statistic="max")
+    (line,) = timeline.view_data("timeline")["series"]
+    assert [point[2] for point in line["points"]] == ["2", "4", "8", "16"]
+    assert line["label"] != "u"
 
 
 def test_the_timeline_and_the_table_share_the_step_with_a_tensor_from_outside_the_loop():

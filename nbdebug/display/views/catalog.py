@@ -13,7 +13,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from nbdebug.analysis.variables import Output, assignments
+from nbdebug import ops
+from nbdebug.analysis.variables import Output, assignments, variable_name
 from nbdebug.display.views.glance import glance_at
 from nbdebug.run.columns import OUTSIDE as OUTSIDE
 from nbdebug.run.columns import Kind
@@ -180,15 +181,12 @@ class Catalog:
 
         A variable means what the loop last assigns to it, and otherwise its latest value.
         """
-        name = name.strip()
+        name = variable_name(name.strip())
         if name.endswith("]"):
             return self.find(name)
-        known = self.assignments
-        ends = [key for key in known if key.endswith(f"/{name}")]
-        outputs = known.get(name) or (known[ends[0]] if len(ends) == 1 else [])
-        if not outputs and (node := self.run.nodes.get(name.removesuffix(":0"))):
-            outputs = [(node, 0)]
-        found = [tensor for output in outputs if (tensor := self.in_step(*output, step))]
+        found = [
+            tensor for output in self._outputs_of(name) if (tensor := self.in_step(*output, step))
+        ]
         if not found:
             tensor = self.find(name)
             return self.in_step(tensor.node, tensor.slot, step) or tensor
@@ -200,6 +198,27 @@ class Catalog:
                 t.execution_id,
             ),
         )
+
+    def _outputs_of(self, name: str) -> list[Output]:
+        """All that a variable was given. Of several functions' variables, that of the loop."""
+
+        def repeats(outputs: list[Output]) -> bool:
+            return any(node.totals.count > 1 for node, _ in outputs)
+
+        known = self.assignments
+        if name not in known:
+            ends = [key for key in known if key.endswith(f"/{name.removeprefix('self.')}")]
+            ends = [key for key in ends if repeats(known[key])] or ends
+            if len(ends) != 1:
+                node = self.run.nodes.get(name.removesuffix(":0"))
+                return [(node, 0)] if node else []
+            name = ends[0]
+        if repeats(known[name]):
+            return known[name]
+        # A loop that only writes to parts of an array, as in `u[1:-1] = ...`.
+        parts = [node for node in self.nodes if node.name.rpartition("/")[0] == name]
+        stores = [(node, 0) for node in parts if ops.is_store(node) or ops.is_update(node)]
+        return stores if repeats(stores) else known[name]
 
     def position(self, tensor: Tensor | None) -> int | None:
         if tensor is None or not tensor.debug_ops:

@@ -16,6 +16,7 @@ from nbdebug.stepper.lifting.guarding import Guarding
 from nbdebug.stepper.lifting.memory import on_copies
 from nbdebug.stepper.lifting.rehearsal import (
     Given,
+    Memory,
     Rehearsal,
     Rehearsed,
     recorded_value,
@@ -35,6 +36,7 @@ class GraphBuilder:
         self.executions: dict[str, Execution] = {}
         self.inputs: dict[str, Tensor] = {}
         self._memory_of = rehearsal.memory_of
+        self._writes: dict[Memory, list[int]] = {}
         self._guarding = Guarding(run, decisions, rehearsal, self.draft)
         self._running = {execution.node for execution in step.executions}
         self._copied = 0
@@ -42,6 +44,10 @@ class GraphBuilder:
             self._add_input(given)
         for done in rehearsal.executions:
             self._add_execution(done)
+
+    def writes(self) -> dict[Tensor, list[int]]:
+        """For each tensor, the executions of the step that write to its memory."""
+        return {t: self._writes[one] for t, one in self._memory_of.items() if one in self._writes}
 
     def _add_input(self, given: Given) -> None:
         tensor, value = given
@@ -101,6 +107,7 @@ class GraphBuilder:
         for at, version in zip(op.written, helper.outputs[count:], strict=True):
             memory = self._memory_of[execution.inputs[at]]
             self.draft.latest[memory] = version
+            self._writes.setdefault(memory, []).append(execution.id)
             self._copied += 2 * memory.root.nbytes
         for tensor, output in zip(execution.outputs, helper.outputs, strict=False):
             self.draft.pass_on(tensor, output)

@@ -26,7 +26,7 @@ class Lifted:
         draft = built.draft
         self.graph = draft.graph
         self.loop, self.step = step.loop, step.number
-        self.executions, self.inputs = built.executions, built.inputs
+        self.executions, self.inputs, self.writes = built.executions, built.inputs, built.writes()
         self._run, self._shown, self._recorded = run, draft.shown, draft.recorded
         self.fetches: list[Tensor | Operation] = [*draft.shown.values(), *draft.last_guard]
 
