@@ -74,6 +74,12 @@ class Growth(Fact):
         ratios = (use for use in uses if ops.is_a(use, "division"))
         return any(sizes.intersection(self.lineage.producers(ratio)) for ratio in ratios)
 
+    def is_transform(self) -> bool:
+        """A fast Fourier or Hadamard transform of n numbers multiplies the norm by sqrt(n)."""
+        size = self.execution.outputs[0].size
+        stages = self.rise.points[-1].execution_index - self.rise.points[0].execution_index
+        return stages <= math.log2(size) and 2 * self.rise.decades <= math.log10(size) + 1e-3
+
     def explains(self, severity: Severity) -> Iterable[object]:
         return *self.lineage.downstream(self.node), *self.lineage.upstream(self.node)
 

@@ -136,4 +136,5 @@ def describe(layout: Layout) -> str:
 
 def mention(node: Node) -> str:
     """The node's source expression on one line, or its name if it has none."""
-    return f"`{' '.join(node.expression.split()) or node.name}`"
+    text = " ".join(node.expression.replace("\\\n", " ").split())
+    return f"`{text or node.name}`"

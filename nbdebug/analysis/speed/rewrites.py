@@ -44,7 +44,10 @@ def _changes(body: Body) -> Iterator[str]:
     for pick in body.picks:
         array, key = split(pick)
         moving = [item for item in key if body.counters & names_in(item)]
-        if any(isinstance(item, ast.Slice) for item in moving):
+        if array in body.counters:
+            indices = ", ".join(map(ast.unparse, key))
+            yield f"write {_code(pick)} as `{array}[:, {one_line(indices)}]`"
+        elif any(isinstance(item, ast.Slice) for item in moving):
             yield f"take the windows {_code(pick)} with `sliding_window_view`"
         elif moving and body.node_of(pick) is None:
             yield f"make `{array}` an array"
@@ -63,6 +66,8 @@ def _changes(body: Body) -> Iterator[str]:
         yield f"{how} the terms of `{name}` over the passes, with `axis=0`"
     for store, adds in body.stores:
         array, key = split(store)
+        if isinstance(store.value, ast.Subscript) and body.counters & names_in(store):
+            yield f"write {_code(store)} with one pair of brackets"
         if adds and not any(ast.unparse(item) in body.distinct for item in key):
             yield f"add into `{array}` with `np.add.at`, or sum the terms first"
     for name in sorted(body.collected):
