@@ -95,6 +95,7 @@ SLOW = {
 }
 FINE = {
     "large result": "a = rng.random(1600)\ntable = np.exp(a[:, None] - a)\nprint(table.mean())",
+    "long signal": "m = np.cos(np.arange(np.int64(3_000_000)) / 9).var()",
     "large data": "m = rng.random((1600, 1600)).mean(0)",
     "table read in a loop": (
         "def f(a):\n    k = a[:, None] * a\n    for _ in range(9):\n        a = k @ a / 1e3\n"
@@ -189,6 +190,8 @@ NOT_SHOWN = {
     "visits": "for s in rng.integers(0, 9, 4000).tolist():\n    out[s] += 0.1 * (1 - out[s])",
     "best so far": LOOP + "e = x[i] * 2 - 1\n    if e < t:\n        t = e",
     "early exit": LOOP + "out[i] = x[i] * 2\n    if x[i] > 2:\n        break",
+    "correlation": LOOP + "out[i] = np.correlate(x[:9] * i, x[:9])[0]",
+    "fit": "for i in range(2000):\n    out[i] = np.polyfit(x[:9], x[:9] * i, 1)[0]",
     "ragged": LOOP + "out[i] = x[: i % 50].sum() * 2",
     "whole array read": "out = np.zeros(9)\n" + LOOP + "out[i % 9] = out.mean() + x[i]",
 }
@@ -197,6 +200,8 @@ REWRITES = {
     "out[i] = out[i] * 2 + x[i]": "keep its body as it is",
     "out[i] = max(x[i], 0.5) + math.acos(x[i])": "`np.maximum` for `max`; use `np.arccos` for",
     "out[i] = x[i] if x[i] > t else -x[i]": "`np.where` on `x[i] > t`",
+    "t += np.sin(rng.random(2)).sum()": "drop the loop. Then",
+    "out[i] = np.fft.fft(x[:4] * i)[1].real": "a leading axis",
     "t += x[i] ** 2": "sum the terms of `t`",
     "out[int(x[i] * 9)] += x[i]": "`np.add.at`",
     "out[i] = x[i] + rng.normal(size=2).sum()": "`size=` in `rng.normal`",
@@ -230,6 +235,13 @@ def test_following_the_rewrite_gives_the_same_result(body):
     run, looped = record_source(SETUP + DATA_LINES + LOOP + body)
     new_line = speed_findings(run)[0].remedy.split("`")[1]
     assert (run_source(f"{SETUP}{DATA_LINES}{new_line}\n{body}")["out"] == looped["out"]).all()
+
+
+def test_the_rewrite_of_a_loop_over_rows_indexes_their_columns():
+    start = SETUP + "grid, cells = np.zeros((9, 9)), rng.integers(0, 9, (4000, 2))\n"
+    (finding,) = findings_of(start + "for cell in cells:\n    grid[cell[0]][cell[1]] = 1")
+    assert "write `cell[0]` as `cell[:, 0]`" in finding.remedy
+    assert "`grid[cell[0]][cell[1]]` with one pair of brackets" in finding.remedy
 
 
 @pytest.mark.parametrize(

@@ -198,6 +198,30 @@ def test_a_failing_op_shows_its_operands_and_where_they_got_their_shapes():
     assert "keepdims" in finding.remedy
 
 
+@pytest.mark.parametrize(
+    ("text", "source", "advice"),
+    [
+        (
+            "def band(k):\n    return np.where(np.arange(9) < k, True, False)\nband(4) - band(1)",
+            "np.arange(9) < k",
+            "`^`",
+        ),
+        ("at = np.arange(4) / 2\ny = np.ones(4)[at[::2] + 1]", "np.arange(4) / 2", "`//`"),
+        ("n = np.zeros(4, int)\nn = n[1:]\nn += rng.random(3)", "np.zeros(4, int)", "dtype"),
+    ],
+)
+def test_a_dtype_error_traces_the_dtype(text, source, advice):
+    [finding] = verdict_on(PRELUDE + text)
+    assert {cause.expression for cause in finding.causes} == {source}
+    assert all("shape" not in cause.message for cause in finding.causes)
+    assert advice in finding.remedy
+
+
+def test_the_growth_of_a_fast_transform_is_excused():
+    [text] = next(case.values for case in cases("healthy.txt") if case.id.startswith("hadamard"))
+    assert [f.exemption for f in verdict_on(text)] == ["transform"]
+
+
 @pytest.mark.parametrize("name", ["softmax_classifier", "early_stopping", "image_quality"])
 def test_a_saved_run_gets_the_same_verdict(name, tmp_path):
     run, _ = record_source(example(name))

@@ -87,6 +87,19 @@ def test_numpy_code_goes_on_to_the_same_result(typed, capsys):
     assert "total execution time" in output
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_eval_sees_the_paused_frame_and_pt_the_paused_step(typed, tmp_path, monkeypatch):
+    program = run_source(
+        "import numpy as np\ndef slope(t, y):\n    depth = y - t\n    return np.sqrt(depth)\n"
+        "def main():\n    for step in range(9):\n        slope(step / 2, np.full(2, 1.25))"
+    )
+    monkeypatch.chdir(tmp_path)
+    typed("run -f has_nan", "eval t*y -w product.npy", "pt slope/depth -w depth.npy", "exit")
+    nbdebug.record(program["main"], prompt=True)
+    assert np.load("product.npy").tolist() == [1.5 * 1.25] * 2
+    assert np.load("depth.npy").tolist() == [-0.25] * 2
+
+
 def test_leaving_at_the_start_runs_nothing(typed):
     typed("exit")
     assert not nbdebug.record(pytest.fail, prompt=True).nodes

@@ -96,8 +96,10 @@ class Growth(Fact):
 
 
 def runaway_values(lineage: Lineage) -> Iterator[Fact | Finding]:
-    repeated = [node for node in lineage.run.nodes.values() if len(node.trend) > _FEWEST_LAYERS]
-    cyclic = lineage.on_cycles(repeated)
+    nodes = lineage.run.nodes.values()
+    repeated = [node for node in nodes if len(node.trend) > _FEWEST_LAYERS]
+    # A view has no norm, and so no trend, but the state goes round through it.
+    cyclic = lineage.on_cycles([node for node in nodes if node.totals.count > _FEWEST_LAYERS])
     # The node that hands its value to the next pass comes last, and is the one to name.
     state = [node for node in reversed(repeated) if node in cyclic or _is_variable(node)]
     state.sort(key=lambda node: ops.operation(node) in ops.MOVES)

@@ -22,6 +22,12 @@ _BUILTINS = frozenset(
 )
 _MODULES = ("math", "np", "numpy")  # for calls in a branch that never ran
 _COMMUTING = (ast.Add, ast.Sub, ast.Mult)
+# The families whose ops take many cases at once, along another axis.
+_BATCHED = (
+    *("bilinear", "blank", "choice", "conversion", "elementwise", "factorisation", "finite_test"),
+    *("grid", "guard", "layout", "move", "power", "random", "ranking", "reduction", "skips_nan"),
+    *("sum", "to_python"),
+)
 _MOST_SHAPES = 2  # that one op may meet, before the passes count as ragged
 
 
@@ -67,6 +73,12 @@ class Body:
     @cached_property
     def counters(self) -> set[str]:
         return names_in(self.target) if self.target else set()
+
+    @cached_property
+    def used(self) -> set[str]:
+        """The names that the loop mentions, apart from where it binds its counters."""
+        names = (each for each in ast.walk(self.loop) if isinstance(each, ast.Name))
+        return {name.id for name in names if name is not self.target}
 
     @cached_property
     def distinct(self) -> set[str]:
@@ -241,7 +253,7 @@ class Body:
                 node, "layout", "to_python"
             )
             is_printed = ops.is_a(node, "sink") and not ops.is_a(node, "layout")
-            if not is_numpy or is_statement or is_printed or may_write(node):
+            if not is_numpy or is_statement or is_printed or may_write(node) or _is_single(node):
                 self.obstacles.append(call)
         elif name in self._functions and name not in self._callers:
             self._callers.append(name)
@@ -287,6 +299,15 @@ def _term_added_to(name: str, value: ast.expr) -> ast.expr | None:
         case ast.Call(ast.Name("max" | "min"), [ast.Name(left), term]) if left == name:
             return term
     return None
+
+
+def _is_single(node: Node) -> bool:
+    """Whether it may take only one case at a time, as `np.convolve` and `np.polyfit` do."""
+    op = ops.of(node)
+    if {"bilinear", "local"} <= op.families or op.name == "lstsq":
+        return True
+    is_batched = op.takes_out or op.flops.startswith("fourier") or ops.is_a(node, *_BATCHED)
+    return node.callee.startswith("numpy.") and not (is_batched or op.name in ("sort", "angle"))
 
 
 def _is_ragged(node: Node) -> bool:

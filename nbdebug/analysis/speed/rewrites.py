@@ -30,6 +30,10 @@ def _code(node: ast.AST | None) -> str:
 
 def _start(body: Body) -> str:
     match body.target, body.items:
+        case ast.Name(name), _ if name not in body.used:
+            return "drop the loop"
+        case ast.Name(name), ast.Call(ast.Attribute(_, "arange" | "linspace")) as items:
+            return f"replace the loop with `{name} = {one_line(ast.unparse(items))}`"
         case ast.Name(name), ast.Call(ast.Name("range"), bounds):
             return (
                 f"replace the loop with `{name} = np.arange({', '.join(map(ast.unparse, bounds))})`"

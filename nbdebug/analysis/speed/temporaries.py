@@ -51,7 +51,7 @@ def _expands(flow: Flow, node: Node, signature: Signature) -> bool:
     output = signature.outputs[0]
     if output.nbytes < _NOTABLE_BYTES:
         return False
-    if not signature.inputs:
+    if not any(layout.shape for layout in signature.inputs):  # a size is no small input
         return function_of(node) in _FROM_NOTHING
     given = sum(map(size_of, signature.inputs))
     behind_views = sum(_stored_size(flow, producer) for producer in flow.producers(node))
