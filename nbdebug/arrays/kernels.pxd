@@ -7,10 +7,12 @@ cpdef int nature(value) noexcept
 cpdef long long layout_key(value) noexcept
 cpdef long long dtype_key(value) noexcept
 cpdef owner_of(array)
+cpdef size_t data_address(array) noexcept
 cpdef measure(value, Measures into)
 cpdef copy(array)
 cpdef long long now() noexcept
 cdef Py_ssize_t address(value) noexcept
+cdef hide(items)
 cdef bint is_shared(value) noexcept
 cdef Py_ssize_t frame_key() noexcept
 cdef frame()
@@ -28,6 +30,7 @@ cdef class Table:
 
 cdef class Deaths:
     cdef Watch latest
+    cdef bint has_any(self) noexcept
     cdef Watch pop(self)
 
 cdef class Watch:

@@ -18,6 +18,7 @@ import numpy as np
 from nbdebug.arrays import natures
 from nbdebug.run import health
 from nbdebug.run.model import Health
+from nbdebug.run.values import address_of
 
 now = time.perf_counter_ns
 address = id
@@ -59,6 +60,8 @@ class Table(dict[int, Any]):
 
 class Deaths(list[Any]):
     """The watches whose arrays have died."""
+
+    has_any = list.__len__
 
 
 class Watch(weakref.ref[Any]):
@@ -115,6 +118,11 @@ def owner_of(array: Any) -> Any:
     return array if array.base is None else None
 
 
+def data_address(array: Any) -> int:
+    """Of an array that has a layout key."""
+    return address_of(array)
+
+
 def measure(value: Any, into: Measures) -> Health:
     """Count the NaNs and infinities of a value that has a layout key, and measure the rest."""
     if type(value) is _ndarray:
@@ -147,6 +155,10 @@ def measure(value: Any, into: Measures) -> Health:
 def copy(array: Any) -> Any:
     """A copy in the same memory order. It may be the bytes alone, if that order is C's."""
     return array.copy("K")
+
+
+def hide(items: list[Any]) -> None:
+    """Spare the cycle collector a list that only a row holds. Python cannot."""
 
 
 def is_shared(value: Any) -> bool:

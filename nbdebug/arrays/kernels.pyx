@@ -47,6 +47,7 @@ cdef extern from "kernels.h":
     void *Py_TYPE(object)
     Py_ssize_t Py_REFCNT(object)
     void *PyEval_GetFrame()
+    void PyObject_GC_UnTrack(void *)
     object PyWeakref_NewRef(object, object)
 
 cdef enum:
@@ -148,7 +149,7 @@ cdef inline Py_ssize_t spread(long long key) noexcept:
 
 @cython.no_gc
 cdef class Deaths:
-    def __bool__(self):
+    cdef bint has_any(self) noexcept:
         return self.latest is not None
 
     cdef Watch pop(self):
@@ -256,6 +257,10 @@ cpdef owner_of(array):
     return <object><void *>owner if owner.base == NULL else None
 
 
+cpdef size_t data_address(array) noexcept:
+    return <size_t>(<Array *><void *>array).data
+
+
 cpdef measure(value, Measures into):
     cdef void *kind = Py_TYPE(value)
     cdef Array scalar
@@ -348,6 +353,10 @@ cpdef long long now() noexcept:
 
 cdef Py_ssize_t address(value) noexcept:
     return <Py_ssize_t><void *>value
+
+
+cdef hide(items):
+    PyObject_GC_UnTrack(<void *>items)
 
 
 cdef bint is_shared(value) noexcept:

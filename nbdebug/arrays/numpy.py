@@ -101,12 +101,9 @@ class Absent(Adapter):
 
 
 def is_dtype(value: Any) -> bool:
-    """Whether a value is a dtype, or a class that NumPy takes for one."""
-    if type(value) is not type:
-        return issubclass(type(value), np.dtype)
-    return id(value) in _DTYPE_CLASSES or (
-        issubclass(value, np.generic) and "__module__" not in members_of(value)
-    )
+    """Whether a value is a class that NumPy takes for a dtype."""
+    is_numpys = type(value) is type and issubclass(value, np.generic)
+    return id(value) in _DTYPE_CLASSES or (is_numpys and "__module__" not in members_of(value))
 
 
 def is_usual(value: Any) -> bool:

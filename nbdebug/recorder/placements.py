@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbdebug.arrays import natures
+from nbdebug.arrays import kernels, natures
 from nbdebug.arrays.adapter import describe
 from nbdebug.recorder.retention import MOST_ROWS, Retention
 from nbdebug.recorder.rows import Pass, Row
@@ -58,19 +58,28 @@ class Placements:
         self.found, self.alive, self.contents = [], [], {}
 
     def _place(self, row: Row, value: Any) -> tuple[Place, Array] | None:
-        array, key = describe(value).array, (row.id, row.address)
+        array, key = _array_of(value), (row.id, row.address)
         if array is None or array.dtype.kind not in "biufc":
             return None
         owner: Array | None = array
         if row.form.treatment.nature == natures.ARRAY:
             entry = self._storage.entry(self._storage.owner(value))
-            owner = None if entry is None else describe(entry.array()).array
+            owner = None if entry is None else _array_of(entry.array())
             key = key if entry is None else (entry.born, entry.address)
         if owner is None or not _is_dense(owner):
             return None
         memory = self._numbers.setdefault(key, len(self._numbers))
-        offset = 0 if array is owner else address_of(array) - address_of(owner)
+        offset = 0 if array is owner else _address(array) - _address(owner)
         return Place(row, memory, owner.nbytes, offset, array.strides), owner
+
+
+def _array_of(value: Any) -> Array | None:
+    is_plain = kernels.nature(value) == natures.ARRAY and kernels.layout_key(value)
+    return value if is_plain else describe(value).array
+
+
+def _address(array: Array) -> int:
+    return kernels.data_address(array) if kernels.layout_key(array) else address_of(array)
 
 
 def _is_dense(array: Array) -> bool:

@@ -318,6 +318,7 @@ def add_argument(row: Row, argument: Any) -> None:
 def new_group(kind: Any, items: list[Any]) -> Group:
     group: Group = Group.__new__(Group)
     group.kind, group.items, group.key, group.traits = kind, items, 0, 0
+    kernels.hide(items)
     for item in items:
         if type(item) is Row or type(item) is Stale:
             operand: Operand = item

@@ -16,9 +16,9 @@ from nbdebug.arrays.kernels import Deaths, Table, Watch
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.rows import Row, Stale
 
-_MOST_VALUES: int = (
-    100_000  # of each nature; past this the oldest are forgotten, and come back as feeds
-)
+# Of each nature. Past this the oldest are forgotten, and come back as feeds.
+_MOST_VALUES: int = 100_000
+_YOUNG: int = 64
 _FEWEST_SWEPT: int = 512
 
 
@@ -49,6 +49,8 @@ class Storage:
     entries: Table
     dead: Deaths
     scalars: Table  # they take no weak reference, so each row holds its own
+    young: list[Row | None]  # the latest of those
+    scalar_count: int
     sweep_scalars_at: int
     live_bytes: int
     peak_bytes: int
@@ -58,7 +60,7 @@ class Storage:
     def __init__(self) -> None:
         self.entries, self.dead, self.scalars = Table(), Deaths(), Table()
         self.freed_since_peak = []
-        self.sweep_scalars_at = _FEWEST_SWEPT
+        self.young, self.scalar_count, self.sweep_scalars_at = [None] * _YOUNG, 0, _FEWEST_SWEPT
         self.live_bytes = self.peak_bytes = 0
         self.peak_id = -1
 
@@ -102,6 +104,14 @@ class Storage:
         if len(self.scalars) >= self.sweep_scalars_at:
             self._sweep_scalars()
         self.scalars.put(row.address, row)
+        # Most die young, and are cheapest to find while they are still in the cache.
+        at = self.scalar_count = (self.scalar_count + 1) & (_YOUNG - 1)
+        older: Row | None = self.young[at]
+        self.young[at] = row
+        if older is not None and self.scalar(older.copy) is older:
+            value = older.copy
+            if not kernels.is_shared(value):
+                self.scalars.remove(older.address)
 
     def _sweep_scalars(self) -> None:
         row: Row
@@ -197,7 +207,7 @@ class Storage:
             self._remove(entry)
 
     def sweep(self) -> None:
-        while self.dead:
+        while self.dead.has_any():
             entry: Entry | None = self.dead.pop().entry
             if entry is None:  # it was forgotten in the meantime
                 continue
@@ -249,7 +259,7 @@ class Storage:
         self.sweep()
         for entry in list(self.entries.values()):
             self._remove(entry)
-        self.scalars, self.freed_since_peak = Table(), []
+        self.scalars, self.young, self.freed_since_peak = Table(), [None] * _YOUNG, []
 
 
 def _allocated_bytes(owner: Any, row: Row) -> int:

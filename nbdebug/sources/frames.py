@@ -89,11 +89,12 @@ class Context:
     feeds: Table
     named_kinds: Table
     anchors: Table
+    others: Table  # an argument that is no tensor, and what stands for it
 
     def __init__(self, core: Core, hooks: Any) -> None:
         self.core, self.hooks = core, hooks
         self.points, self.scopes, self.callees, self.feeds = Table(), Table(), Table(), Table()
-        self.named_kinds, self.anchors = Table(), Table()
+        self.named_kinds, self.anchors, self.others = Table(), Table(), Table()
 
     def activate(self, function: Function, frame: Any) -> Activation | None:
         thread, core = self.core.thread(), self.core

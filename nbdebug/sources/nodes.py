@@ -98,7 +98,7 @@ class NodeReporter:
             tokens = (row,) if is_single else self.logs.by_slot(row, len(values))
             if self.writer is not None:
                 self.writer.write(name, values)
-            if core.storage.dead:
+            if core.storage.dead.has_any():
                 core.sweep()
             self.thread.spent = core.now() - started
         except Exception as error:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from types import FunctionType
 from typing import Any
+
+import numpy as np
 
 from nbdebug.arrays import kernels, natures
 from nbdebug.arrays.adapter import class_member
@@ -18,6 +21,8 @@ CONTAINER = Opaque("container")
 _CONTAINER: Any = CONTAINER
 _OPAQUE: Any = Opaque
 _FLAT: Any = FLAT
+_DTYPE: Any = np.dtype
+_FUNCTION: Any = FunctionType
 _LONG_LIST: Any = Opaque("list")
 _LONG_TEXT: Any = Opaque("str")
 _ELISION_BYTES: int = ELISION_BYTES
@@ -84,7 +89,7 @@ class OperandTap:
             self.put(act, value, self.describe(act, value, 0))
         if self.is_last:
             core = act.core
-            if core.storage.dead:
+            if core.storage.dead.has_any():
                 core.sweep()
             act.started = core.now() - act.thread.spent
 
@@ -162,7 +167,21 @@ class OperandTap:
             return value if len(value) <= _LONGEST_TEXT and not self.is_subject else _LONG_TEXT
         if nature == natures.SLICE and _is_plain_slice(value):
             return value
-        return act.context.hooks.describe_other(value, nature, self.info.span)
+        return self._describe_other(act, value, nature)
+
+    def _describe_other(self, act: Activation, value: Any, nature: int) -> Any:
+        """A class is known by itself, a function by its code, and anything else by its class."""
+        kind, context = type(value), act.context
+        if issubclass(kind, _DTYPE):
+            return value
+        anchor: Any = value if kind is type else value.__code__ if kind is _FUNCTION else kind
+        key: int = kernels.address(anchor) + (kind is type)
+        known = context.others.find(key)
+        if known is None:
+            known = anchor, context.hooks.describe_other(value, nature, self.info.span)
+            if kind is not _FUNCTION or table.mark_of(anchor):  # another's closure may lead on
+                context.others.put(key, known)
+        return known[1]
 
     def _describe_items(self, act: Activation, sequence: Any, depth: int) -> Any:
         if type(sequence) is tuple and _is_plain_index(sequence):

@@ -97,7 +97,6 @@ class PythonSource:
         self.note_placement = recorder.placements.note_found
         self._entered: set[Function] = set()
         self._held: list[Any] = []  # objects whose ids are in the taps' tables
-        self._opaque: dict[int, Opaque] = {}
         self._place: Span | None = None  # of the call that is being described
         self._raising: _Raising | None = None
         self._recursion_limit = 0
@@ -263,11 +262,7 @@ class PythonSource:
             self.blindspots.foreign(kind, place, is_result=False)
         elif kind is FunctionType and not table.mark_of(value.__code__):
             self.code.reach(value)  # it may be a callback
-        if (opaque := self._opaque.get(id(kind))) is None:
-            self._held.append(kind)
-            name = f"{module_of(kind)}.{name_of(kind)}".removeprefix("builtins.")
-            opaque = self._opaque[id(kind)] = Opaque(name)
-        return opaque
+        return Opaque(f"{module_of(kind)}.{name_of(kind)}".removeprefix("builtins."))
 
     def note_result(self, value: Any, nature: int, place: Span) -> None:
         if nature == natures.FOREIGN:

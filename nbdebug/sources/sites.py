@@ -135,7 +135,7 @@ class Site:
         if row is not None:
             if consumer is not None:
                 consumer.put(act, value, row if is_output else consumer.describe(act, value, 0))
-            if core.storage.dead:
+            if core.storage.dead.has_any():
                 core.sweep()
             # The op's time and the recorder's are both accounted for, so the clock goes back.
             act.thread.spent = core.now() - act.started
@@ -270,7 +270,7 @@ class CallSite(Site):
         elif callee.resizes:
             act.context.hooks.forget_arrays_of(function)
         if self.receiver.is_last and not callee.is_quiet:
-            if act.core.storage.dead:
+            if act.core.storage.dead.has_any():
                 act.core.sweep()
             act.started = act.core.now() - act.thread.spent
 

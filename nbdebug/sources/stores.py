@@ -46,7 +46,7 @@ class StoreSite(Site):
             act.let_go(self.first, self.last)
         if row is not None:
             target = None
-            if core.storage.dead:
+            if core.storage.dead.has_any():
                 core.sweep()
             act.thread.spent = core.now() - act.started
             if core.is_halting:
@@ -150,7 +150,7 @@ class UpdateSite(StoreSite):
         rows.add_argument(row, act.slots[self.target_slot + 1])
         self.part.record(act, row, callee, False, ended, part, codes.COMPUTED, None)
         part = None
-        if act.core.storage.dead:
+        if act.core.storage.dead.has_any():
             act.core.sweep()
         act.thread.spent = act.core.now() - act.started
         return row
