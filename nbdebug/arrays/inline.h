@@ -40,8 +40,3 @@ static inline int set_item(PyObject *sequence, Py_ssize_t at, PyObject *item) {
 #define PyList_Size Py_SIZE
 /* Cython asks this only to choose between PySequence_SetItem and a slower way. */
 #define PyMapping_Check(object) (!PyList_CheckExact(object) && (PyMapping_Check)(object))
-
-/* A handler in compiled code leaves sys.exception() alone, so `try` need not save it at each tap. */
-#define PyErr_GetExcInfo(type, value, traceback) (*(type) = *(value) = *(traceback) = NULL)
-#define PyErr_SetExcInfo(type, value, traceback) \
-    (Py_XDECREF(type), Py_XDECREF(value), Py_XDECREF(traceback))

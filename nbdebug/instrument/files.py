@@ -7,6 +7,7 @@ import linecache
 import sys
 from bisect import bisect_right
 from collections.abc import Callable
+from contextlib import suppress
 from types import CodeType
 from typing import Any, TypeAlias
 
@@ -100,14 +101,13 @@ class SourceFile:
 
     def _compiled(self, number: int | None, flags: int) -> dict[int, list[CodeType]]:
         if (number, flags) not in self._plain:
-            by_line = self._plain[number, flags] = {}
+            by_line: dict[int, list[CodeType]] = {}
             body = self._body if number is None else [self._body[number]]
-            try:
+            with suppress(*CANNOT_REWRITE):
                 module = compile_quietly(ast.Module(body, []), self.file, "exec", flags)
-            except CANNOT_REWRITE:
-                return by_line
-            for code in nested_code(module):
-                by_line.setdefault(code.co_firstlineno, []).append(code)
+                for code in nested_code(module):
+                    by_line.setdefault(code.co_firstlineno, []).append(code)
+            self._plain[number, flags] = by_line  # only now, in case of an interrupt
         return self._plain[number, flags]
 
     def _statement(self, number: int, flags: int) -> Rewritten | None:
