@@ -21,13 +21,19 @@ def spoil(a, at):
 """
 
 
+library = types.ModuleType("library")  # with no source, so that each call is one node
+exec(LIBRARY, vars(library))
+
+
 def recorded(text):
-    library = types.ModuleType("library")  # with no source, so that each call is one node
-    exec(LIBRARY, vars(library))
     return record_source(text, {"np": np, "library": library})[0]
 
 
 def test_it_can_resize_an_array_that_the_program_has_read():
+    try:
+        library.Buffer().grow()
+    except ValueError:
+        pytest.skip("this NumPy and Python refuse it with no recording too")
     run = recorded("b = library.Buffer()\nfor _ in range(3):\n    y = b.data + 1\n    b.grow()")
     assert [tensor.shape for tensor in run.tensors_by_node["y"]] == [(2,), (4,), (8,)]
     assert run["y:0[2]"].tolist() == [2, 2, 1, 1, 1, 1, 1, 1]
