@@ -44,7 +44,7 @@ _RENDER = """async (state) => {
     };
     const blob = new Blob([state._esm], {type: "text/javascript"});
     const module = await import(URL.createObjectURL(blob));
-    module.default.render({model, el: document.getElementById("widget")});
+    window.dispose = module.default.render({model, el: document.getElementById("widget")});
 }"""
 
 # Text that is drawn outside the widget, or that a box cuts. Only an expression, or a scope in front
@@ -145,6 +145,7 @@ class Host:
         return json.loads(json.dumps(self.widget.get_state()))
 
     def show(self, widget, width=1000, before=""):
+        self.page.evaluate("window.dispose?.()")  # its timers would outlive the page's content
         self.widget = widget
         self.page.set_content(f'<!doctype html>{before}<div><div id="widget"></div></div>')
         self.set_width(width)
