@@ -4,6 +4,7 @@ The moments are counted in calls and not in seconds, so that each can be had aga
 """
 
 import contextlib
+import inspect
 import random
 import signal
 import sys
@@ -14,7 +15,6 @@ import pytest
 import nbdebug
 from nbdebug.instrument.table import mark_of
 from nbdebug.recorder import active
-from nbdebug.recording import Recording
 from nbdebug.run.active import set_last_run
 from tests.support import run_source
 
@@ -33,26 +33,28 @@ def main():
             w[1, 1] = np.log(e - e)
         w[1, 1] = 1
 """
-PHASES = {"__enter__": "opening", "main": "running", "__exit__": "closing"}
-INTERRUPTS = {"opening": 30, "running": 100, "closing": 70}
+PHASES = {"Recording.__enter__": "opening", "main": "running", "Recording.__exit__": "closing"}
+INTERRUPTS = {"opening": 60, "running": 80, "closing": 60}
 
 
 class Interrupter:
     """Counts the calls and returns in each phase, and sends SIGINT at one of them."""
 
-    def __init__(self, program, moment=None):
-        starts = Recording.__enter__, program["main"], Recording.__exit__
-        self.starts = {(f.__code__.co_filename, f.__qualname__): PHASES[f.__name__] for f in starts}
+    def __init__(self, moment=None):
         self.moment, self.phase, self.counts = moment, None, dict.fromkeys(INTERRUPTS, 0)
-        self.place = None
+        self.place, self.compilations = None, []
 
-    def __call__(self, frame, event, _):
+    def __call__(self, frame, event, callee):
         code = frame.f_code
         if event == "call":
-            self.phase = self.starts.get((code.co_filename, code.co_qualname), self.phase)
+            self.phase = PHASES.get(code.co_qualname, self.phase)
         # Python looks for signals as a function starts, and after a call into C.
-        if self.phase and event in ("call", "c_return") and code.co_filename != __file__:
+        # A generator's "call" may be its finalizer's, where it does not.
+        starts = event == "call" and not code.co_flags & inspect.CO_GENERATOR
+        if self.phase and (starts or event == "c_return") and code.co_filename != __file__:
             self.counts[self.phase] += 1
+            if callee is compile:
+                self.compilations.append((self.phase, self.counts[self.phase]))
             if (self.phase, self.counts[self.phase]) == self.moment:
                 self.place = f"{self.moment}: {event} in {code.co_qualname}, line {frame.f_lineno}"
                 signal.raise_signal(signal.SIGINT)
@@ -65,36 +67,68 @@ class Interrupter:
             sys.setprofile(None)
 
 
+@pytest.fixture(autouse=True)
+def interruptible():
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # it may have been ignored
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def new_program():
+    """One that has not been rewritten yet, so that an interrupt can land in that work too."""
+    return run_source(PROGRAM, {"__name__": "__main__", "made": []})
+
+
+def uninterrupted():
+    for _ in range(2):  # the first loads modules
+        (counter := Interrupter()).record(new_program()["main"])
+    return counter, nbdebug.last_run().execution_count
+
+
+def assert_recovers(moment, whole):
+    """False if the recording ended before that moment."""
+    program, limit = new_program(), sys.getrecursionlimit()
+    functions = [program["main"], program["layer"], program["Model"].step]
+    own = [function.__code__ for function in functions]
+    interrupter = Interrupter(moment)
+    set_last_run(None)
+    with contextlib.suppress(KeyboardInterrupt):
+        interrupter.record(program["main"])
+        assert interrupter.place is None, f"this was swallowed: {interrupter.place}"
+        return False
+    place, run = interrupter.place, nbdebug.last_run()
+    assert [function.__code__ for function in functions] == own, place
+    assert not any(mark_of(function.__code__) for function in program["made"]), place
+    assert (active.recorder, sys.getrecursionlimit()) == (None, limit), place
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler, place
+    assert run is not None, place
+    assert (run.unseen, run.execution_count <= whole) == ([], True), place
+    assert moment[0] != "closing" or run.execution_count == whole, place
+    assert {finding.kind for finding in nbdebug.diagnose(run)} <= {"inf", "nan"}, place
+    for tensor in run.tensors():
+        assert tensor.value is None or tensor.health.inf == np.isinf(tensor.value).sum(), place
+    again = nbdebug.record(program["main"])
+    assert (again.unseen, again.execution_count) == ([], whole), place
+    return True
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("phase", INTERRUPTS)
-def test_an_interrupt_leaves_plain_code_and_a_run(phase, request):
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # it may have been ignored
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    program = run_source(PROGRAM, {"__name__": "__main__", "made": []})
-    main, made, limit = program["main"], program["made"], sys.getrecursionlimit()
-    functions = [main, program["layer"], program["Model"].step]
-    own = [function.__code__ for function in functions]
-    for _ in range(2):  # the first fills caches
-        (counter := Interrupter(program)).record(main)
-    whole = nbdebug.last_run().execution_count
+def test_an_interrupt_leaves_plain_code_and_a_run_and_spoils_no_later_one(phase):
+    counter, whole = uninterrupted()
     rng, landed = random.Random(phase), 0
+    earliest = 2 if phase == "opening" else 1  # at the first, no recording has begun
     while landed < INTERRUPTS[phase]:
-        interrupter = Interrupter(program, (phase, rng.randint(1, counter.counts[phase])))
-        made.clear()
-        set_last_run(None)
-        with contextlib.suppress(KeyboardInterrupt):
-            interrupter.record(main)
-            assert interrupter.place is None, f"this was swallowed: {interrupter.place}"
-        landed += (place := interrupter.place) is not None
-        assert [function.__code__ for function in functions] == own, place
-        assert not any(mark_of(function.__code__) for function in made), place
-        assert (active.recorder, sys.getrecursionlimit()) == (None, limit), place
-        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler, place
-        run = nbdebug.last_run()
-        assert run is not None, place
-        assert (run.unseen, run.execution_count <= whole) == ([], True), place
-        assert phase != "closing" or run.execution_count == whole, place
-        assert {finding.kind for finding in nbdebug.diagnose(run)} <= {"inf", "nan"}, place
-        for tensor in run.tensors():
-            assert tensor.value is None or tensor.health.inf == np.isinf(tensor.value).sum(), place
-    assert nbdebug.record(main).execution_count == whole
+        # Evenly in the logarithm for half of them, since a phase is at its frailest as it begins.
+        count = counter.counts[phase]
+        at = rng.randint(1, count) if landed % 2 else round(count ** rng.random())
+        landed += assert_recovers((phase, max(at, earliest)), whole)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_interrupt_as_source_is_compiled_spoils_no_later_recording():
+    """These are few of the moments, but much of the time."""
+    counter, whole = uninterrupted()
+    assert len(counter.compilations) > 1
+    for moment in counter.compilations:
+        assert assert_recovers(moment, whole)
