@@ -23,6 +23,9 @@ def describe_failure(error: BaseException) -> Failure:
 
 def trim_traceback(error: BaseException) -> None:
     """Cut the recorder's frames from the end of a traceback: an interrupt may land in them."""
+    # At the recursion limit each tap fails in turn, and Python chains their errors.
+    while _is_a_taps_overflow(context := error.__context__):
+        error.__context__ = context and context.__context__
     entry = error.__traceback__
     while entry is not None and (below := entry.tb_next) is not None:
         if _is_tap(below.tb_frame.f_code.co_filename):
@@ -32,6 +35,11 @@ def trim_traceback(error: BaseException) -> None:
             entry.tb_next = rest
         else:
             entry = below
+
+
+def _is_a_taps_overflow(error: BaseException | None) -> bool:
+    frames = traceback.walk_tb(error.__traceback__) if type(error) is RecursionError else ()
+    return any(_is_tap(frame.f_code.co_filename) for frame, _ in frames)
 
 
 def _is_tap(file: str) -> bool:
