@@ -75,11 +75,12 @@ def test_a_steady_pass_makes_no_call_into_python(name):
     assert many - few == {}
 
 
-@pytest.mark.parametrize("name", WHOLE_ARRAYS)
+@pytest.mark.parametrize("name", BODIES)
 def test_a_steady_pass_brings_no_collection_nearer(name):
-    """Not so for elements: a row that is kept holds its index tuple, or its list."""
-    few, many = (tracked_objects_left_by(BODIES[name], n) for n in (PASSES, 2 * PASSES))
-    assert many - few < PASSES / 100
+    # An element's row holds its index tuple or its list, so these wait until few rows are kept.
+    passes = PASSES if name in WHOLE_ARRAYS else 100_000
+    few, many = (tracked_objects_left_by(BODIES[name], n) for n in (passes, 2 * passes))
+    assert many - few < passes / 100
 
 
 def test_a_long_loop_runs_no_finalizer_early():
