@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from nbdebug.formats.profile_outputs import profile as profile
     from nbdebug.formats.saved_runs import load_run as load_run
     from nbdebug.formats.saved_runs import save_run as save_run
+    from nbdebug.history.why import why as why
     from nbdebug.recording import record as record
     from nbdebug.run.active import last_run as last_run
     from nbdebug.run.filters import add_tensor_filter as add_tensor_filter
@@ -71,6 +72,7 @@ _MODULES = {
     "watch_graph": "run.watches",
     "watch_graph_with_blacklists": "run.watches",
     "watch_graph_with_denylists": "run.watches",
+    "why": "history.why",
 }
 __all__ = list(_MODULES)
 

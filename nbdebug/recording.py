@@ -39,11 +39,21 @@ class Recording:
     run: Run
 
     def __init__(
-        self, options: RecordOptions, namespace: dict[str, Any] | None = None, prompt: Any = None
+        self,
+        options: RecordOptions,
+        namespace: dict[str, Any] | None = None,
+        prompt: Any = None,
+        *,
+        is_automatic: bool = False,
     ) -> None:
+        """An automatic one was not asked for by its cell. It gives way to any other, runs what
+        cannot meet an array as it is, and leaves the last Run and its own faults to its caller.
+        """
+        _clear_the_way()
         if active.recorder is not None:
             raise InputError("A recording is already under way, and recordings do not nest.")
-        self.recorder = Recorder(options)
+        self.recorder, self.is_automatic = Recorder(options), is_automatic
+        self.recorder.give_way = self._give_way if is_automatic else None
         self.recorder.prompt = prompt and partial(self._pause, prompt)
         self._paused: Control | None = None  # the command that led to the last pause
         self.injector = Injector(self.recorder, options.inject) if options.inject else None
@@ -83,7 +93,8 @@ class Recording:
 
     def __enter__(self) -> Recording:
         self._is_open = True
-        set_last_run(None)  # so that two Runs' values are not held at once
+        if not self.is_automatic:
+            set_last_run(None)  # so that two Runs' values are not held at once
         with self._preparing() as is_recording:
             if is_recording:
                 active.recorder = self.recorder
@@ -114,7 +125,7 @@ class Recording:
             return
         recorder, ended = self.recorder, self.recorder.core.now()
         with _interrupts_deferred():
-            active.recorder = None
+            active.recorder = recorder.give_way = None
             recorder.listen(None)
             try:
                 self.source.restore()
@@ -125,8 +136,14 @@ class Recording:
                 self._give_up(error)
                 self.run = Run(unseen=list(recorder.unseen), failure=recorder.failure)
                 recorder.release()
-            set_last_run(self.run)
+            if not self.is_automatic:
+                set_last_run(self.run)
             self._is_open = False
+
+    def _give_way(self) -> None:
+        reason = "it began a recording of its own, which took the place of this one"
+        self.recorder.note_unchecked("the rest of the cell", reason, None)
+        self.close()
 
     def _pause(self, prompt: Any, run: Run, variables: dict[str, Any]) -> Any:
         self._paused = self.recorder.control
@@ -158,7 +175,7 @@ class Recording:
         recorder.stop_recording()
 
     def _report_fault(self) -> None:
-        if (fault := self.recorder.fault) is None:
+        if (fault := self.recorder.fault) is None or self.is_automatic:
             return
         if is_strict():
             raise fault
@@ -166,6 +183,11 @@ class Recording:
         with warnings.catch_warnings():
             warnings.simplefilter("always")  # the program's filters must not make this an error
             warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+def _clear_the_way() -> None:
+    if active.recorder is not None and active.recorder.give_way is not None:
+        active.recorder.give_way()
 
 
 @contextmanager
@@ -193,6 +215,7 @@ def prepare_recording(
 
     `variables` are those that the prompt's `eval` sees, if they are not `namespace`.
     """
+    _clear_the_way()
     if not options.prompt or active.recorder is not None:
         return Recording(options, namespace)
     prompt = hooks.make_prompt(options, variables or namespace)
@@ -216,6 +239,7 @@ def record(fn: Callable[[], Any], **options: Any) -> Run:
     recording = prepare_recording(RecordOptions.from_keywords(**options), None, variables)
     if recording is None:
         return Run()
+    recording.source.floor = record.__code__
     try:
         with recording:
             recording.begin_with(fn, variables)

@@ -9,6 +9,11 @@ from nbdebug.run.source import Span
 
 Severity: TypeAlias = Literal["fault", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("fault", "warning", "note")  # worst first
+SPEED_KINDS = ("memory", "slow_growth", "slow_matmul", "slow_loop")
+KINDS = (
+    *("nan", "inf", "exception", "broadcast", "int_overflow", "truncation", "promotion"),
+    *("aliasing", "dead_units", "exploding", "vanishing", *SPEED_KINDS),
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,3 +40,5 @@ class Finding:
     exemption: str = ""  # the name of the one that lowered its severity
     evidence: dict[str, Any] = field(default_factory=dict, hash=False)  # JSON values
     causes: tuple[Finding, ...] = ()  # nearest first
+    # For a value from an earlier cell: the tensors by which it came from there, in order.
+    route: tuple[Finding, ...] = ()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from nbdebug.analysis.faults import value_findings
 from nbdebug.analysis.faults.lineage import Lineage
 from nbdebug.analysis.findings import SEVERITIES, Finding
+from nbdebug.analysis.intended import marked
 from nbdebug.analysis.speed import speed_findings
 from nbdebug.run.collector import collector_paused
 from nbdebug.run.errors import InputError
@@ -19,6 +20,8 @@ def diagnose(run: Run) -> list[Finding]:
             f"diagnose takes a Run, not a {type(run).__name__}. "
             "Record one with %%graphrun or nbdebug.record, then pass nbdebug.last_run()."
         )
+    if run.findings is not None:
+        return list(run.findings)
     lineage = Lineage(run)
-    findings = [*value_findings(lineage), *speed_findings(run, lineage)]
+    findings = [*value_findings(lineage), *marked(run, speed_findings(run, lineage))]
     return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))

@@ -18,6 +18,7 @@ from nbdebug.display.views.overview import TABS, Overview
 from nbdebug.display.views.profile import LABELS
 from nbdebug.display.views.subjects import as_run, as_tensor
 from nbdebug.display.views.verdict import findings_verdict
+from nbdebug.history.alerts import Alert
 from nbdebug.profiler.report import Report
 from nbdebug.run.errors import InputError, unknown
 from nbdebug.run.listing import TensorList
@@ -126,6 +127,7 @@ RENDERERS: dict[type, Callable[[Any, str | None], Rendering]] = {
     Report: _render_report,
     Comparison: render_comparison,
     Finding: _render_finding,
+    Alert: lambda alert, tab: _render_list(alert.findings, tab),
     Stepper: lambda stepper, tab: render_stepper(stepper),
     TensorList: _render_tensors,
     Tensor: _render_array,

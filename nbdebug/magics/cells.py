@@ -19,7 +19,10 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from nbdebug.magics.always import Keeper
+from nbdebug.recorder import active
 from nbdebug.recorder.core import cell_threads
+from nbdebug.recorder.options import RecordOptions
 from nbdebug.recording import Recording
 from nbdebug.run.source import Source, Span, read_source
 
@@ -108,8 +111,9 @@ class _ThreadState(threading.local):
 class CellHook:
     has_side_effects = True  # keeps it out of the terminal's test for a complete cell
 
-    def __init__(self, shell: InteractiveShell, recorded: Recorded) -> None:
-        self._shell, self._recorded = shell, recorded
+    def __init__(self, shell: InteractiveShell, recorded: Recorded, keeper: Keeper) -> None:
+        self._shell, self._recorded, self._keeper = shell, recorded, keeper
+        self.always: Callable[[], RecordOptions] | None = None  # for cells with no `%%graphrun`
         self._original = shell.run_ast_nodes
         self._thread = _ThreadState()
         self.recording: Recording | None = None  # the one under way
@@ -136,14 +140,11 @@ class CellHook:
     async def _run_ast_nodes(
         self, nodes: list[ast.stmt], cell_name: str, *arguments: Any, **keywords: Any
     ) -> Any:
-        raw_cell = getattr(getattr(keywords.get("result"), "info", None), "raw_cell", None) or ""
-        is_ours = not self._thread.running and "%%graphrun" in raw_cell
-        found = find_magic_line(raw_cell.splitlines(keepends=True)) if is_ours else None
         self._thread.running += 1
         cell_threads.add(threading.get_ident())
         try:
-            if found is not None and self in self._shell.input_transformers_cleanup:
-                return await self._record(found[1], nodes, cell_name, arguments, keywords)
+            if self._thread.running == 1 and self in self._shell.input_transformers_cleanup:
+                return await self._run_cell(nodes, cell_name, arguments, keywords)
             recording = self.recording
             if recording is not None and not recording.recorder.core.thread().is_muted:
                 keywords["compiler"] = TappingCompiler(keywords["compiler"], recording)  # %%capture
@@ -153,13 +154,47 @@ class CellHook:
             if not self._thread.running:
                 cell_threads.discard(threading.get_ident())
 
+    async def _run_cell(
+        self, nodes: list[ast.stmt], name: str, arguments: Any, keywords: dict[str, Any]
+    ) -> Any:
+        result = keywords.get("result")
+        info = getattr(result, "info", None)
+        text = getattr(info, "raw_cell", None) or ""
+        found = find_magic_line(text.splitlines(keepends=True)) if "%%graphrun" in text else None
+        if found is None and (active.recorder is not None or not self._is_users_cell(info)):
+            return await self._original(nodes, name, *arguments, **keywords)
+        self._keeper.cell_begins(text, getattr(result, "execution_count", None))
+        try:
+            if found is not None:
+                return await self._record(
+                    self._recorded(found[1]), nodes, name, arguments, keywords
+                )
+            if self.always is not None and threading.current_thread() is threading.main_thread():
+                recorded = self._keeper.recorded(self.always())
+                return await self._record(recorded, nodes, name, arguments, keywords)
+            return await self._original(nodes, name, *arguments, **keywords)
+        finally:
+            self._keeper.cell_ended(nodes)
+
+    def _is_users_cell(self, info: Any) -> bool:
+        """A front end runs code of its own too, as for a list of variables."""
+        if info is None or info.silent:
+            return False
+        return bool(info.store_history) or getattr(self._shell, "kernel", None) is None
+
     async def _record(
-        self, line: str, nodes: list[ast.stmt], name: str, arguments: Any, keywords: dict[str, Any]
+        self,
+        recorded: AbstractContextManager[Recording | None],
+        nodes: list[ast.stmt],
+        name: str,
+        arguments: Any,
+        keywords: dict[str, Any],
     ) -> Any:
         failed, result = False, keywords["result"]
         try:
-            with self._recorded(line) as recording:
+            with recorded as recording:
                 if recording is not None:
+                    self.recording = recording
                     keywords["compiler"] = TappingCompiler(keywords["compiler"], recording)
                     failed = await self._original(nodes, name, *arguments, **keywords)
                     if error := result.error_in_exec or result.error_before_exec:
@@ -169,13 +204,15 @@ class CellHook:
                 result.error_in_exec = error
             self._shell.showtraceback()
             return True
+        finally:
+            self.recording = None
         return failed
 
 
-def run_body(shell: InteractiveShell, line: str, body: str, recording: Recording) -> Any:
-    """Run a cell for `run_cell_magic`, where IPython is not running it. Returns its last value."""
+def run_body(shell: InteractiveShell, heading: str, body: str, recording: Recording) -> Any:
+    """Run a magic's code, where IPython is not running it. Returns its last value."""
     __tracebackhide__ = True
-    heading = f"# %%graphrun {line}".rstrip() + "\n"
+    recording.source.floor = run_body.__code__
     blank = body[: len(body) - len(body.lstrip())].count("\n")
     text = heading + "\n" * blank + shell.transform_cell(body)
     file = shell.compile.cache(text, max(shell.execution_count - 1, 1))

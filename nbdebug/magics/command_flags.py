@@ -112,3 +112,9 @@ CONFIG.add_argument("words", nargs="*", metavar="show | set KEY VALUE")
 HELP = Parser("help", "List the commands, or explain one.")
 HELP.add_argument("command", nargs="?", metavar="COMMAND")
 VERSION = Parser("version", "Show the versions of nbdebug, NumPy and Python.")
+
+WHY = Parser("why", "Explain a live value's NaN or inf, across cells.", usage="why EXPR")
+WHY.add_argument("expression", nargs="+", metavar="EXPR", help="such as x, or params['w'][3, 1]")
+
+CELL = Parser("cell", "Make an earlier cell's Run the last run.")
+CELL.add_argument("number", type=int, metavar="N", help="the cell's execution count")

@@ -18,8 +18,8 @@ from nbdebug.display.formatting import text_table
 from nbdebug.display.text import printable, run_text
 from nbdebug.formats.atomic import replacing
 from nbdebug.formats.dump_graph import dump_graph
+from nbdebug.magics import across_cells, inspecting
 from nbdebug.magics import command_flags as flags
-from nbdebug.magics import inspecting
 from nbdebug.magics.inspecting import SETTINGS, Request
 from nbdebug.magics.words import HelpRequested, Parser, Word, split_words
 from nbdebug.run import active
@@ -29,7 +29,7 @@ from nbdebug.run.run import Run
 
 PROMPT_ONLY = ("run", "r", "continue", "exit", "quit")
 _INJECTING = ("inject", "inject_value", "override", "override_value")
-_TAKE_EXPRESSIONS = ("eval", "ev", "break", "b", "clear", *_INJECTING)
+_TAKE_EXPRESSIONS = ("eval", "ev", "why", "break", "b", "clear", *_INJECTING)
 _ENDS_IN_STATISTIC = re.compile(rf"(-f|filter)[ =]+({'|'.join(STATISTICS)})$")
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -136,6 +136,8 @@ COMMANDS = (
     Command(("lf", "list_filters"), inspecting.list_filters, flags.LF),
     Command(("lp", "list_profile"), inspecting.list_profile, flags.LP),
     Command(("verdict",), _verdict, flags.VERDICT),
+    Command(("why",), across_cells.explain, flags.WHY),
+    Command(("cell",), across_cells.choose_cell, flags.CELL),
     Command(("invoke_stepper", "s"), _invoke_stepper, None, "Go through one step, op by op."),
     Command(("compare",), _compare, None, "Find where this run and another first differ."),
     Command(("dump",), _dump, flags.DUMP),

@@ -1,19 +1,25 @@
-"""`%%graphrun` and `%watch`."""
+"""`%%graphrun`, `%graphrun` and `%watch`."""
 
 from __future__ import annotations
 
+import re
+from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
-from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
-from traitlets import Int, List, TraitError, Unicode, Union, validate
+from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
+from traitlets import Bool, Int, List, TraitError, Unicode, Union, observe, validate
 
 from nbdebug.display.progress import progress_reporter
 from nbdebug.display.show import show
 from nbdebug.display.text import printable
+from nbdebug.history.history import set_current
+from nbdebug.instrument.swapping import package_paths
+from nbdebug.magics.always import Keeper
 from nbdebug.magics.cells import CellHook, run_body
 from nbdebug.magics.flags import add_recording_flags, options_from, unquiet_notes
 from nbdebug.magics.usage import one_line_errors
@@ -24,7 +30,12 @@ from nbdebug.run.errors import InputError
 from nbdebug.run.names import IDENTITY
 from nbdebug.run.selection import Watch
 
-GRAPHRUN = add_recording_flags(Parser("%%graphrun", "Run the cell and record its array ops."))
+GRAPHRUN = Parser(
+    "%%graphrun",
+    "Run the cell and record its array ops. `%graphrun [flags] STATEMENT` records one line. "
+    "`%graphrun on [flags]` records every later cell, until `%graphrun off`.",
+)
+add_recording_flags(GRAPHRUN)
 GRAPHRUN.add_argument("-o", "--output", metavar="VAR", help="put the Run in this variable")
 
 WATCH = Parser("%watch", "Keep chosen tensors at every step of later runs. Bare, list the watches.")
@@ -40,21 +51,36 @@ WATCH.add_argument(
 WATCH.add_argument("--exclude", action="store_true", help="never watch what any regex matches")
 WATCH.add_argument("--clear", action="store_true", help="remove every watch")
 
+_WORD = re.compile(r"""\s*((?:[^\s'"]|'[^']*'|"[^"]*")+)""")
+_FOR_ONE_CELL = ("output", "times", "no_debug", "profile", "prompt", "inject", "quiet")
+
 
 @magics_class
 class GraphRun(Magics):
     budget = Union(
         [Unicode(), Int()],
         default_value=DEFAULT_BUDGET,
-        help="Memory for a Run's kept values: bytes, or a size such as '1GB'.",
+        help="Memory for the kept values of all cells: bytes, or a size such as '1GB'.",
     ).tag(config=True)
     include = List(Unicode(), help="Packages to record inside, as with --include.").tag(config=True)
+    always = Bool(False, help="Record every cell, as after `%graphrun on`.").tag(config=True)
 
     def __init__(self, shell: InteractiveShell) -> None:
-        super().__init__(shell)
-        self._shell = shell
+        self._shell, self._standing_flags = shell, GRAPHRUN.parse([])
         self.watches: list[Watch] = []
-        self.hook = CellHook(shell, self._recorded)
+        self.keeper = Keeper(
+            shell, parse_size(DEFAULT_BUDGET), partial(setattr, self, "always", False)
+        )
+        self.hook = CellHook(shell, self._recorded, self.keeper)
+        set_current(self.keeper.history)
+        super().__init__(shell)
+
+    @observe("always", "budget")
+    def _follow_settings(self, change: Any) -> None:
+        if not self.always:
+            self._standing_flags = GRAPHRUN.parse([])
+        self.hook.always = (lambda: self._options(self._standing_flags)) if self.always else None
+        self.keeper.history.budget = parse_size(self._options(self._standing_flags).budget)
 
     @validate("budget")
     def _check_budget(self, proposal: Any) -> Any:
@@ -65,13 +91,55 @@ class GraphRun(Magics):
         return proposal["value"]
 
     @no_var_expand
-    @cell_magic
-    def graphrun(self, line: str, cell: str) -> Any:
+    @line_cell_magic
+    def graphrun(self, line: str, cell: str | None = None) -> Any:
         __tracebackhide__ = True
-        with self._recorded(line) as recording:
-            if recording is not None:
-                return run_body(self._shell, line, cell, recording)
+        heading = f"# %%graphrun {line}".rstrip() + "\n"
+        if cell is None:
+            word, rest = [*line.split(maxsplit=1), "", ""][:2]
+            if word in ("on", "off") and rest[:1] in ("", "-", "#"):
+                return self._switch(word == "on", rest)
+            heading, (line, cell) = "", _flags_and_statement(line)
+            if not cell.strip() and not {"-h", "--help"} & set(line.split()):
+                state = "on" if self.always else "off"
+                raise UsageError(
+                    f"Recording of every cell is {state}. Write `%graphrun on`, `%graphrun off` or "
+                    "`%graphrun STATEMENT`, or begin a cell with `%%graphrun`."
+                )
+        outer = self.hook.recording
+        try:
+            with self._recorded(line) as recording:
+                if recording is not None:
+                    self.hook.recording = recording
+                    return run_body(self._shell, heading, cell, recording)
+        finally:
+            self.hook.recording = outer
         return None
+
+    def _switch(self, is_on: bool, line: str) -> None:
+        with one_line_errors():
+            try:
+                flags = GRAPHRUN.parse(split_words(line))
+            except HelpRequested as help_text:
+                print(help_text)
+                return
+            for name in (name for name in _FOR_ONE_CELL if getattr(flags, name)):
+                raise InputError(f"--{name} is for one cell. Begin that cell with `%%graphrun`.")
+            for package in self._options(flags).include:
+                package_paths(package)
+        self._standing_flags, self.always = flags, is_on
+        self._follow_settings(None)
+        print(
+            "Recording every cell. It stays silent unless one goes wrong."
+            if is_on
+            else "Recording only the cells that begin with %%graphrun."
+        )
+
+    def _options(self, flags: Namespace) -> RecordOptions:
+        include, watches = tuple(self.include), tuple(self.watches)
+        return options_from(
+            flags, RecordOptions(include=include, watches=watches, budget=self.budget)
+        )
 
     @no_var_expand
     @line_magic
@@ -106,27 +174,24 @@ class GraphRun(Magics):
                 yield None
                 return
             name = variable_name(arguments.output)
-            base = RecordOptions(
-                include=tuple(self.include), watches=tuple(self.watches), budget=self.budget
-            )
-            recording = prepare_recording(options_from(arguments, base), self._shell.user_ns)
+            recording = prepare_recording(self._options(arguments), self._shell.user_ns)
         if recording is None:
             yield None
             return
         shows = not (arguments.quiet or recording.is_plain)
+        self.keeper.begin(recording)
         try:
             with ExitStack() as stack:
                 if shows and not arguments.prompt and (reporter := progress_reporter()):
                     recording.report_progress(stack.enter_context(reporter))
-                self.hook.recording = recording
                 yield stack.enter_context(recording)
         except InputError as error:
             if not recording.is_injection_error(error):
                 raise
             raise UsageError(str(error)) from None
         finally:
-            self.hook.recording = None
             recording.close()
+            self.keeper.end(recording)
             if (run := getattr(recording, "run", None)) is not None:
                 if name is not None:
                     self._shell.user_ns[name] = run
@@ -134,6 +199,13 @@ class GraphRun(Magics):
                     show(run)
                 elif notes := unquiet_notes(run):
                     print(printable(notes))
+
+
+def _flags_and_statement(line: str) -> tuple[str, str]:
+    at, wants_value = 0, False
+    while (word := _WORD.match(line, at)) and (wants_value or word[1].startswith("-")):
+        at, wants_value = word.end(), not wants_value and GRAPHRUN.takes_value(word[1])
+    return line[:at], line[at:].strip()
 
 
 GraphRun.graphrun.__doc__ = GRAPHRUN.format_help()

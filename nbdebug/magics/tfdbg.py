@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import textwrap
 import weakref
+from contextlib import AbstractContextManager, nullcontext
 
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from IPython.core.magic import Magics, line_magic, magics_class, no_var_expand
@@ -13,6 +14,7 @@ from nbdebug.display.formatting import plural
 from nbdebug.display.show import show
 from nbdebug.magics.commands import execute, help_text
 from nbdebug.magics.usage import one_line_errors
+from nbdebug.recorder import active
 from nbdebug.run.active import last_run, require_last_run
 from nbdebug.run.run import Run
 
@@ -52,7 +54,7 @@ class DebuggerMagics(Magics):
     @line_magic
     def tfdbg(self, line: str) -> None:
         assert self.shell is not None
-        with one_line_errors():
+        with one_line_errors(), _unrecorded():
             words = line.partition("#")[0].split()
             if words[:1] in ([], ["verdict"]):
                 self._say_if_stale()
@@ -60,6 +62,11 @@ class DebuggerMagics(Magics):
                 execute(line, self.shell.user_ns)
             else:
                 show(require_last_run())
+
+
+def _unrecorded() -> AbstractContextManager[None]:
+    """A command may run the user's code, and that is no part of the cell that it is typed in."""
+    return active.recorder.muted() if active.recorder else nullcontext()
 
 
 DebuggerMagics.tfdbg.__doc__ = (

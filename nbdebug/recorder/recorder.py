@@ -18,6 +18,7 @@ from nbdebug.recorder import codes, rows
 from nbdebug.recorder.call_starts import CallStarts
 from nbdebug.recorder.control import Control
 from nbdebug.recorder.core import Core
+from nbdebug.recorder.handover import Handover
 from nbdebug.recorder.inspection import Execution, Inspector
 from nbdebug.recorder.options import RecordOptions, parse_size
 from nbdebug.recorder.placements import Placements
@@ -76,6 +77,8 @@ class Recorder:
         self.prompt: Callable[[Run, dict[str, Any]], RecordOptions | None] | None = None
         self.listener: Listener | None = None
         self.on_new_type: Callable[[type], None] | None = None
+        self.handover: Handover | None = None  # if a history follows values from cell to cell
+        self.give_way: Callable[[], None] | None = None  # ends a recording that nobody asked for
         self.on_close: Callable[[], None] | None = None
         self.main_thread = core.thread()
         self.set_control(Control(options, 0, None))

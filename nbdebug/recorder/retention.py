@@ -39,6 +39,8 @@ class Retention:
     pinning_limit: int
     most_rows: int
     used: int
+    claimed: int  # of a budget that a history shares
+    claim: Any  # given the bytes that are needed, it makes room and says how many are granted
     window: list[Row | None]
     window_size: int
     kept: list[Row]
@@ -64,7 +66,7 @@ class Retention:
         self.kept, self.loops, self.steps, self.step_values = [], [], [], deque()
         self.used = self.spare_rows = self.step_count = self.step_bytes = 0
         self.offered_bytes = self.offered_rows = self.output_bytes = 0
-        self.watch_stride = 1
+        self.watch_stride, self.claimed, self.claim = 1, budget, None
         no_loop = LoopLog(Loop(""))
         self.outside = rows.new_pass(no_loop, 0, -1, None, rows.new_step(no_loop, -1, 0, 0), True)
 
@@ -283,6 +285,8 @@ class Retention:
         return self.used + nbytes <= limit and len(self.kept) < self.most_rows
 
     def _make_room(self, nbytes: int, current: Step, is_urgent: bool, limit: int) -> bool:
+        if self.used + nbytes > self.claimed and self.claim is not None:
+            self.claimed = self.claim(self.used + nbytes)
         if self._fits(nbytes, limit):
             return True
         if self.spare_rows:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -45,7 +46,10 @@ def run_of(recorder: Recorder, ended: int | None = None) -> Run:
     """The Run of all that has been recorded. Unless it was stopped, the recording may go on."""
     wall = (recorder.core.now() if ended is None else ended) - recorder.started
     with recorder.core.lock, collector_paused():
-        run = Segment(recorder).run(recorder)
+        segment = Segment(recorder)
+        run = segment.run(recorder)
+        if recorder.handover is not None:
+            recorder.handover.take_stock(recorder.core.storage, segment.argument)
     run.wall_nanos = wall
     run.outside_nanos = max(wall - recorder.main_thread.spent, 0)
     return run
@@ -238,13 +242,13 @@ class Segment:
         )
         return tensor
 
-    def _argument(self, argument: Any) -> Any:
+    def argument(self, argument: Any) -> Any:
         kind = type(argument)
         if kind is Row:
             return self._tensor(argument)
         if kind is Stale:
             return Rewritten(self._tensor(argument.row), self._tensor(argument.write))
-        return argument.kind(map(self._argument, argument.items)) if kind is Group else argument
+        return argument.kind(map(self.argument, argument.items)) if kind is Group else argument
 
     def _execution(self, row: Row) -> Execution:
         if (execution := self._executions.get(row)) is None:
@@ -252,7 +256,7 @@ class Segment:
                 row.id,
                 self._nodes[row.log],
                 (row.notes or {}).get("execution_index", row.index),
-                tuple(map(self._argument, rows.arguments_of(row))),
+                tuple(map(self.argument, rows.arguments_of(row))),
                 tuple(map(self._tensor, rows.outputs_of(row))),
                 self._passes.get(row.where) or self._passes_of(row.where),
                 row.ended - row.nanos - self._started,
@@ -331,7 +335,8 @@ def _sources(run: Run, recorder: Recorder) -> dict[str, Any]:
     files.update(frame.file for frame in (run.failure.stack if run.failure else ()))
     files.update(entry.file for entry in run.unchecked if entry.file)
     found = {file: recorder.sources.get(file) or read_source(file) for file in sorted(files)}
-    return {file: source for file, source in found.items() if source}
+    # A cell that is run again has its old file name, and its Source then gets a new label.
+    return {file: copy(source) for file, source in found.items() if source}
 
 
 def _frozen(value: Array | None) -> Array | None:

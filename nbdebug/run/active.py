@@ -6,6 +6,7 @@ from nbdebug.run.errors import InputError
 from nbdebug.run.run import Run
 
 _last_run: Run | None = None
+times_set = 0
 
 
 def last_run() -> Run | None:
@@ -14,6 +15,12 @@ def last_run() -> Run | None:
 
 
 def set_last_run(run: Run | None) -> None:
+    global _last_run, times_set
+    _last_run, times_set = run, times_set + 1
+
+
+def stand_in_for_last_run(run: Run | None) -> None:
+    """Put another form of the same Run in its place."""
     global _last_run
     _last_run = run
 

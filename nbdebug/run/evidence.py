@@ -80,6 +80,7 @@ class Evidence:
 
     def __post_init__(self) -> None:
         self.index: Index | None = None
+        self.findings: list[Any] | None = None  # if they rest on more than it holds. Never saved
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"index": None}

@@ -19,6 +19,7 @@ WHY_MISSING = {
     "at every step, or -t N to keep all of one step",
     "budget": "the memory budget was full. Raise --budget, or narrow --node_name_filter",
     "too_large": "it is over a quarter of the memory budget. Raise --budget",
+    "history": "the history let go of it, to stay within its budget. Run its cell again",
     "mapped": "it is a large memory map, which is never read",
     "objects": "it holds Python objects, which a copy would keep alive",
     "uninitialized": "it is uninitialised",
@@ -58,7 +59,7 @@ def find_tensor(run: Evidence, text: str) -> Tensor:
     name = parse_tensor_name(text)
     node, slot = find_output(run, name)
     label = f"{node.name}:{slot}"
-    if not node.totals.count:
+    if not node.has_tensors:
         raise TensorLookupError(_why_absent(run, node, label))
     outputs = run.tensors_by_node.get(node.name, ())
     tensors = [tensor for tensor in outputs if tensor.slot == slot]
@@ -107,7 +108,9 @@ def candidates(run: Evidence, name: TensorName) -> dict[str, tuple[str, int]]:
     if name.node in outputs:
         return {name.node: outputs[name.node]}
     ends = f"/{name.node}", f":{name.node}"
-    return {key: output for key, output in outputs.items() if key.endswith(ends)}
+    found = {key: output for key, output in outputs.items() if key.endswith(ends)}
+    own = {key: output for key, output in found.items() if run.nodes[output[0]].kind != "earlier"}
+    return own or found
 
 
 def find_output(run: Evidence, name: TensorName) -> tuple[Node, int]:
@@ -174,6 +177,8 @@ def _with_slot(run: Evidence, text: str) -> str:
 
 
 def _default_index(run: Evidence, tensors: list[Tensor]) -> int:
+    if tensors and tensors[0].node.kind == "earlier":
+        return tensors[0].index
     shown = in_view(run, tensors) if run.stop else []
     return shown[0].index if shown else 0
 

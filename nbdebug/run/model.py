@@ -107,7 +107,8 @@ class Node:
     name: str
     op_type: str
     # "final": an array that was written in parts, as its variable held it at the end.
-    kind: Literal["op", "feed", "constant", "variable", "final"] = "op"
+    # "earlier": an op of an earlier cell that led to a feed. It has tensors, but no executions.
+    kind: Literal["op", "feed", "constant", "variable", "final", "earlier"] = "op"
     device: str = CPU
     # NumPy code only: "numpy.exp", "numpy.ndarray.sum", "operator.add", "operator.setitem".
     callee: str = ""
@@ -128,6 +129,10 @@ class Node:
     def trend_norms(self) -> Sequence[float]:
         trend = self.trend
         return trend.numbers[2::3] if isinstance(trend, Trend) else [p.norm for p in trend]
+
+    @property
+    def has_tensors(self) -> bool:
+        return self.totals.count > 0 or self.kind == "earlier"
 
     def copy(self) -> Node:
         """A shallow one, several times quicker than `dataclasses.replace`."""
@@ -288,6 +293,7 @@ class Event:
 
     # "nonfinite": a node's first execution with this pattern of NaN and Inf in and out.
     # "exception": the op that raised; its execution has no outputs.
+    # "inherited": a feed that an earlier cell left, with what that cell's record said of it.
     kind: str
     execution: Execution
     operands: tuple[Array | None, ...] = ()  # execution.inputs as the op read them, where known

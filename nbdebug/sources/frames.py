@@ -72,10 +72,11 @@ class Point:
     position: Any
     loop: Loop | None
     is_comprehension: bool
+    is_floor: bool  # the recording began here, so tapped code above it is another's
 
     def __init__(self, function: Any, position: Any, loop: Any, is_comprehension: bool) -> None:
         self.function, self.position, self.loop = function, position, loop
-        self.is_comprehension = is_comprehension
+        self.is_comprehension, self.is_floor = is_comprehension, False
 
 
 class Context:
@@ -89,10 +90,11 @@ class Context:
     feeds: Table
     named_kinds: Table
     anchors: Table
+    left_behind: Any  # the ids of the values that earlier cells left
     others: Table  # an argument that is no tensor, and what stands for it
 
-    def __init__(self, core: Core, hooks: Any) -> None:
-        self.core, self.hooks = core, hooks
+    def __init__(self, core: Core, hooks: Any, left_behind: Any) -> None:
+        self.core, self.hooks, self.left_behind = core, hooks, left_behind
         self.points, self.scopes, self.callees, self.feeds = Table(), Table(), Table(), Table()
         self.named_kinds, self.anchors, self.others = Table(), Table(), Table()
 
@@ -165,6 +167,8 @@ class Context:
         above, innermost = frame.f_back, None
         while above is not None:
             point = self._point(above)
+            if point.is_floor:
+                break
             if point.function is not None:
                 return (point if innermost is None else self._inside(point, innermost), above)
             innermost = (innermost or point) if point.is_comprehension else None

@@ -135,6 +135,8 @@ def begin_call(
     if options is not None and not isinstance(options, RunOptions):
         raise InputError(f"options must be a nbdebug.RunOptions, not {type(options).__name__}.")
     watches = options.debug_options.debug_tensor_watch_opts if options else []
+    if watches and recorder is not None and recorder.give_way:
+        recorder = None  # the program expects a Run of this call alone
     # Regexes that selected nothing still make a Run, or the last one would be taken for it.
     unmatched = options.debug_options.unmatched if options and not watches else []
     if not (fetches and (recorder or watches or unmatched)):

@@ -151,7 +151,9 @@ class OperandTap:
         if nature == natures.SCALAR or nature == natures.FLOAT:
             found = act.core.storage.scalar(value)
             if found is None:
-                return value if nature == natures.FLOAT else self.feed(act, value)
+                if nature == natures.FLOAT and not _is_inherited_fault(act, value):
+                    return value
+                return self.feed(act, value)
             return found
         if nature == natures.PLAIN or nature == natures.TRUTH:
             return value
@@ -257,6 +259,9 @@ class OperandTap:
         row.log, row.where, row.thread = log, act.pass_in(self.loop), act.thread.number
         row.ended, row.nanos = started, 0
         core.record(row, value, codes.FOUND, None)
+        if entry is None or row.form.traits & codes.BAD:
+            if kernels.address(value) in context.left_behind:
+                context.hooks.recorder.handover.note_fed(row, value, core.retention)
         if row.where.keeping and row.form.treatment.keeps_value and row.form.shape:
             context.hooks.note_placement(row, value)
         act.thread.spent += core.now() - started
@@ -266,6 +271,11 @@ class OperandTap:
 
 
 _LARGEST: float = 1.7976931348623157e308
+
+
+def _is_inherited_fault(act: Activation, value: Any) -> bool:
+    number: float = value
+    return number - number != 0 and kernels.address(value) in act.context.left_behind
 
 
 def is_basic_key(argument: Any) -> bool:

@@ -19,6 +19,7 @@ from nbdebug.arrays.adapter import class_member, module_of, name_of
 from nbdebug.arrays.numpy import is_dtype
 from nbdebug.instrument import table
 from nbdebug.instrument.files import CANNOT_REWRITE, Rewriter
+from nbdebug.instrument.purity import meets_no_array
 from nbdebug.instrument.readers import Readers
 from nbdebug.instrument.swapping import CodeSwapper, names_in
 from nbdebug.recorder import active, codes, faults, rows
@@ -88,6 +89,7 @@ class PythonSource:
         self.blindspots = Blindspots(recorder, self.code)
         self.cooled: set[Gate] = set()
         self.readable_attributes: dict[tuple[int, str], bool] = {}  # by the class's id
+        self.floor: CodeType | None = None  # the code that runs what is to be recorded
         self.has_ended = False  # by a stop or an exception
         self._readers, self._naming = Readers(self.code), Naming(recorder)
         self._injector: Injector | None = recorder.states.get(Injector)
@@ -100,7 +102,8 @@ class PythonSource:
         self._place: Span | None = None  # of the call that is being described
         self._raising: _Raising | None = None
         self._recursion_limit = 0
-        self._variables = namespace  # until their functions have been reached
+        # Until their functions have been reached. A whole notebook's would cost every cell.
+        self._variables = None if recorder.give_way else namespace
 
     def start(self) -> None:
         recorder = self.recorder
@@ -109,7 +112,8 @@ class PythonSource:
         self._recursion_limit = sys.getrecursionlimit()
         sys.setrecursionlimit(self._recursion_limit + _STACK_MARGIN)
         self._readers.notice_imports()
-        frames.set_context(frames.Context(recorder.core, self))
+        left_behind = recorder.handover.left_behind if recorder.handover else ()
+        frames.set_context(frames.Context(recorder.core, self, left_behind))
 
     def restore(self) -> None:
         """Put the program back as it was. After an interrupt it can be called again."""
@@ -139,6 +143,9 @@ class PythonSource:
 
     def rewrite(self, body: list[ast.stmt], plain: CodeType, source: Source, mode: str) -> CodeType:
         """Tapped code for top-level statements whose own code is `plain`."""
+        if self.recorder.give_way and not self.taps_all:
+            if meets_no_array(body, plain, self._namespace or {}, self.code.is_wanted):
+                return plain
         # What an earlier run of this cell defined under the same name is about to be replaced.
         replaced = {node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
         names = names_in(plain) - (replaced if len(body) == 1 else set())
@@ -205,7 +212,10 @@ class PythonSource:
         around = [
             loop for loop in loops if loop.info.reach[0] <= position[:2] <= loop.info.reach[1]
         ]
-        return Point(mark and mark.taps, position, around[-1] if around else None, is_comprehension)
+        innermost = around[-1] if around else None
+        point = Point(mark and mark.taps, position, innermost, is_comprehension)
+        point.is_floor = code is self.floor
+        return point
 
     def scope_for(
         self, function: Function, caller: Activation | None, point: Point | None

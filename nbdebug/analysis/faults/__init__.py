@@ -16,12 +16,14 @@ from nbdebug.analysis.faults.dead_units import dead_layers
 from nbdebug.analysis.faults.exceptions import failing_op
 from nbdebug.analysis.faults.exemptions import excuse
 from nbdebug.analysis.faults.facts import Fact
+from nbdebug.analysis.faults.inherited import with_earlier_cells
 from nbdebug.analysis.faults.integers import truncated_floats, wrapped_integers
 from nbdebug.analysis.faults.lineage import Lineage
 from nbdebug.analysis.faults.magnitudes import runaway_values
 from nbdebug.analysis.faults.nonfinite import bad_values
 from nbdebug.analysis.faults.promotion import widened_floats
 from nbdebug.analysis.findings import Finding
+from nbdebug.analysis.intended import marked
 from nbdebug.run.model import Node
 
 # In the order in which findings of equal severity are listed.
@@ -46,10 +48,11 @@ def value_findings(lineage: Lineage) -> list[Finding]:
     findings = _one_a_place([each for detect in detectors for each in _worded(detect(lineage))])
     given = {event.execution.id: event.variables for event in run.events if event.variables}
     findings = [replace(f, variables=given.get(f.evidence["execution"], {})) for f in findings]
+    findings = marked(run, findings)  # before one that is meant can be taken for a cause
     for symptom in [each for each in findings if _is_symptom(each)][::-1]:
         if any(each is symptom for each in findings):
             findings = _gather_causes(lineage, symptom, findings)
-    return findings
+    return marked(run, with_earlier_cells(lineage, findings))
 
 
 def _worded(facts: Iterable[Fact | Finding]) -> Iterator[Finding]:

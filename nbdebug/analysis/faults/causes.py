@@ -62,14 +62,14 @@ def story_of(origin: Origin, parents: list[Origin]) -> Story:
         return _from_inf(origin, chain, parents)
     if not chain:  # its value was not kept, but where it came from is known
         chain = [Spot(tensor_of(culprit.argument), None)]
-    causes = [_stage(spot, trait) for spot in _waypoints(chain)]
-    root = _stage(chain[-1], trait)
-    why, remedy = _why_zero(lineage, chain[-1]) if trait is ZERO else ("", "")
+    causes = [stage(spot, trait) for spot in _waypoints(chain)]
+    root = stage(chain[-1], trait)
+    why, remedy = why_zero(lineage, chain[-1]) if trait is ZERO else ("", "")
     root = replace(root, message=words.sentences(root.message, why))
     # Data is full of zeros. Where nothing explains this one, a total of zero says more.
     totals = [spot for spot in chain if ops.operation(spot.tensor.node) in ops.REDUCTIONS]
     is_data = trait is ZERO and not why and not ops.is_store(chain[-1].tensor.node)
-    first, told = (totals[0], _stage(totals[0], trait)) if is_data and totals else (chain[-1], root)
+    first, told = (totals[0], stage(totals[0], trait)) if is_data and totals else (chain[-1], root)
     place, code = lineage.line_of(first.tensor.node, origin.node), words.code(first.tensor.node)
     start = f"It starts on {place}: {code}{told.message.removeprefix('It')}"
     if first.tensor.node.kind == "feed" and not ops.is_graph_node(first.tensor.node):
@@ -95,12 +95,12 @@ def _from_inf(nan: Origin, chain: list[Spot], parents: list[Origin]) -> Story:
     root = _origin_at(lineage, chain[-1], parents) if chain else None
     root = root or next(iter(parents), None)
     if root is None:
-        return Story(tuple(_stage(spot, INF) for spot in chain[:1]))
+        return Story(tuple(stage(spot, INF) for spot in chain[:1]))
     if root.way is Way.WRITTEN:
         root = _narrowed(root, nan)
     cause = as_cause(root)
     deeper = story_of(root, [])
-    stages = [_stage(spot, INF) for spot in _waypoints(chain) if spot.tensor is not root.tensor]
+    stages = [stage(spot, INF) for spot in _waypoints(chain) if spot.tensor is not root.tensor]
     grew = next((each.message for each in deeper.causes if each.kind == "exploding"), "")
     lead = "The inf comes from" if deeper.start and not grew else "It starts on"
     start = f"{lead} {lineage.line_of(root.node, nan.node)}: {cause.message}"
@@ -171,7 +171,7 @@ def _waypoints(chain: list[Spot]) -> list[Spot]:
     return list({spot.tensor.node: spot for spot in reversed(computed[:2])}.values())[::-1]
 
 
-def _stage(spot: Spot, trait: Trait) -> Finding:
+def stage(spot: Spot, trait: Trait) -> Finding:
     tensor = spot.tensor
     details: dict[str, Any] = {}
     if trait is INF:
@@ -188,7 +188,7 @@ def _stage(spot: Spot, trait: Trait) -> Finding:
     return finding_at(tensor, "note", trait.kind, message + ending, **details)
 
 
-def _why_zero(lineage: Lineage, spot: Spot) -> tuple[str, str]:
+def why_zero(lineage: Lineage, spot: Spot) -> tuple[str, str]:
     """A sentence and a remedy."""
     execution = lineage.maker(spot.tensor)
     if execution is None or spot.at is None:

@@ -18,7 +18,7 @@ from nbdebug.analysis.faults.lineage import (
     target_of,
     tensor_of,
 )
-from nbdebug.run.health import first_index
+from nbdebug.run.health import count_of, first_index
 from nbdebug.run.model import Argument, Array, Execution, Rewritten, Tensor, operands_in
 
 Index: TypeAlias = tuple[int, ...]
@@ -63,6 +63,8 @@ def _is_zero(array: Array) -> Any:
 
 
 INF = Trait("inf", np.isinf, None)
+NAN = Trait("nan", np.isnan, None)
+BAD = {"nan": NAN, "inf": INF}
 NEGATIVE = Trait("negative", _is_negative, ops.MOVES | {"Mul", "RealDiv", "Cast"})
 _KEEPS_ZERO = ops.MOVES | {"Mul", "RealDiv", "Sqrt", "Abs", "Neg", "Square", "Pow", "Cast"}
 ZERO = Trait(
@@ -142,7 +144,7 @@ def _sources(lineage: Lineage, spot: Spot, trait: Trait) -> Iterator[Spot]:
     operands = list(operands_in(data_arguments(execution)))
     if op == "Cast" and operands and tensor_of(operands[0]).dtype == "bool":
         return
-    if trait is not INF and op not in ("Mul", "MatMul", "ConcatV2", "Pack", "Assign"):
+    if trait.kind not in BAD and op not in ("Mul", "MatMul", "ConcatV2", "Pack", "Assign"):
         operands = operands[:1]  # the rest are axes, indices, divisors and exponents
     for operand in operands:
         region = _region(execution, operand, spot.at)
@@ -214,8 +216,9 @@ def _locate(lineage: Lineage, operand: Operand, region: Region | None, trait: Tr
     if isinstance(operand, Rewritten):
         return _locate_written(lineage, operand, region, trait)
     if operand.value is None or operand.value.dtype.kind not in "biufc":
-        if trait is INF and operand.health and operand.health.inf:
-            return Spot(operand, operand.health.first_inf)
+        if trait.kind in BAD and operand.health and count_of(operand.health, trait.kind):
+            first = operand.health.first_inf if trait is INF else operand.health.first_nan
+            return Spot(operand, first)
         is_known = trait is ZERO and operand.norm == 0
         return Spot(operand, None) if is_known else None
     region = region if region is not None else (slice(None),) * operand.value.ndim
@@ -232,7 +235,11 @@ def _locate_written(
     """Search an array's writes, latest first, for the one that put the element there."""
     array, positions = operand.tensor, _positions(operand.tensor)
     wanted = None
-    if region is not None and positions is not None and (trait is not INF or not _spans(region)):
+    if (
+        region is not None
+        and positions is not None
+        and (trait.kind not in BAD or not _spans(region))
+    ):
         wanted = int(np.ravel(positions[region])[0])
     current: Operand | None = operand
     for _ in range(_MOST_HOPS):

@@ -64,6 +64,11 @@ class Lineage(Flow):
     def events(self, kind: str) -> list[Event]:
         return [event for event in self.run.events if event.kind == kind]
 
+    @cached_property
+    def inherited(self) -> dict[int, dict[str, Any]]:
+        """What is known of feeds that earlier cells left, by execution id."""
+        return {event.execution.id: event.details for event in self.events("inherited")}
+
     def maker(self, operand: Operand) -> Execution | None:
         """The execution that gave a tensor, if the Run kept it."""
         return self.run.execution(tensor_of(operand).execution_id)

@@ -36,7 +36,7 @@ def bad_values(lineage: Lineage) -> Iterator[Finding]:
     events = contacts(lineage)
     if not events:
         return
-    judgements, parents = _judge_all(Paths(lineage, events), origins_in(lineage, events))
+    judgements, parents = judge_all(Paths(lineage, events), origins_in(lineage, events))
     faults: list[_Fault] = []
     for judgement in judgements:
         if judgement.severity != "note":
@@ -56,7 +56,7 @@ def bad_values(lineage: Lineage) -> Iterator[Finding]:
     yield from map(_note, list(harmless.values())[:_MOST_NOTES])
 
 
-def _judge_all(
+def judge_all(
     paths: Paths, origins: list[Origin]
 ) -> tuple[list[Judgement], dict[Node, list[Origin]]]:
     """Judgements in order of time, and for each node the infs that it turned into NaN."""
@@ -159,7 +159,7 @@ def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
         worst.severity,
         origin.kind,
         message,
-        title=_title(origin) + words.when(origin.execution),
+        title=title_of(origin) + words.when(origin.execution),
         remedy=_GRADIENT if _leaks_through_gradient(head) else story.remedy,
         count=origin.count,
         first_index=origin.position,
@@ -170,7 +170,7 @@ def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
     )
 
 
-def _title(origin: Origin) -> str:
+def title_of(origin: Origin) -> str:
     name, formula, code = words.NAMES[origin.kind], reasons.formula(origin), words.code(origin.node)
     if origin.way is Way.WRITTEN and not ops.is_a(origin.node, "reduction"):
         return f"A{'n' * (name == 'inf')} {name} written by {code} spoils a result"

@@ -156,6 +156,11 @@ def _arrival(origin: Origin) -> Reason:
         remedy = remedy if origin.way is Way.FED else ""
         return Reason(f"The {name} arrived {how} {code}; no recorded op made it.", remedy)
     sentence = f"The {name} was already in {code} when the recording first met it."
+    if earlier := origin.lineage.inherited.get(origin.execution.id):
+        if earlier["is_changed"]:
+            changed = "It has changed since, by a write that was not recorded, so the trail ends."
+            return Reason(f"{sentence} {earlier['cell']} left that array otherwise. {changed}")
+        return Reason(f"The {name} in {code} comes from {earlier['cell']}.", remedy)
     if gaps := list(dict.fromkeys(gap.what.strip("`") for gap in origin.lineage.run.unchecked)):
         return Reason(f"{sentence} It may come from what was not checked: {words.listed(gaps)}.")
     whence = "It was made before the recording, as in an earlier cell, or inside a library."

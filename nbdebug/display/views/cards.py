@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from nbdebug.analysis.findings import Finding
+from nbdebug.analysis.findings import SPEED_KINDS, Finding
 from nbdebug.display import formatting
 from nbdebug.display.views.catalog import full_name, is_captured
 from nbdebug.display.views.excerpt import Excerpt, Pointer, excerpts, place, whole_line
@@ -17,7 +17,6 @@ from nbdebug.run.source import Source, Span
 _MOST_CAUSES = 6
 _LONGEST_LABEL = 80
 _LONGEST_MESSAGE = 600
-_SPEED_KINDS = ("memory", "slow_growth", "slow_matmul", "slow_loop")
 
 
 class Link(NamedTuple):
@@ -51,7 +50,7 @@ class Card:
 def finding_card(
     finding: Finding, sources: Mapping[str, Source], variables: Mapping[str, str] | None = None
 ) -> Card:
-    is_advice = finding.kind in _SPEED_KINDS and finding.severity != "fault"
+    is_advice = finding.kind in SPEED_KINDS and finding.severity != "fault"
     tone = "info" if is_advice else finding.severity
     causes = _all_causes(finding)
     stages = [(finding, tone), *((cause, _cause_tone(cause)) for cause in causes)]

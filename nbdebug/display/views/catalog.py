@@ -19,17 +19,13 @@ from nbdebug.display.views.glance import glance_at
 from nbdebug.run.columns import OUTSIDE as OUTSIDE
 from nbdebug.run.columns import Kind
 from nbdebug.run.lazy import LazyList
+from nbdebug.run.merging import full_name as full_name
 from nbdebug.run.model import Layout, Loop, Node, Tensor
 from nbdebug.run.run import Run
 from nbdebug.run.summary import Summary
 
 Positions: TypeAlias = NDArray[np.intp]  # into Catalog.tensors
 TONES = ("", "inf", "nan")  # from healthy to worst
-
-
-def full_name(tensor: Tensor) -> str:
-    """The debug tensor name of this very execution."""
-    return f"{tensor.name}[{tensor.index}]"
 
 
 def is_captured(node: Node) -> bool:
@@ -41,7 +37,7 @@ def scope_of(run: Run, node: Node) -> str:
     """The function or name scope of a node. `softmax/e/Sub` is part of `e`, in `softmax`."""
     scope = node.name.rpartition("/")[0]
     if is_captured(node) and node.stack:  # NumPy code has a scope for each call
-        scope = "/".join(scope.split("/")[: len(node.stack) - 1])
+        scope = "/".join(scope.split("/")[: len(node.stack) - (node.kind != "earlier")])
     while scope in run.nodes or scope in run.aliases:
         scope = scope.rpartition("/")[0]
     return scope

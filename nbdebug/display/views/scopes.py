@@ -37,7 +37,7 @@ class Part:
 
 class ScopeTree:
     def __init__(self, run: Run) -> None:
-        ran = [node for node in run.nodes.values() if node.totals.count]
+        ran = [node for node in run.nodes.values() if node.has_tensors]
         self.root = Part("/", "")
         self._scopes = {"": self.root}
         self.leaves: dict[str, Part] = {}

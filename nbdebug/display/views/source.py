@@ -28,7 +28,7 @@ def source_view(
     files: dict[str, dict[Span, list[Node]]] = defaultdict(lambda: defaultdict(list))
     calls: dict[str, dict[int, list[Node]]] = defaultdict(lambda: defaultdict(list))
     for node in run.nodes.values():
-        if node.span and node.span.file in run.sources and node.totals.count:
+        if node.span and node.span.file in run.sources and node.has_tensors:
             files[node.span.file][node.span].append(node)
         for frame in node.stack[:-1] if node.totals.count else ():
             calls[frame.file][frame.line].append(node)

@@ -112,7 +112,7 @@ SCHEMA = {
         model.Node,
         Field("name", TEXT),
         Field("op_type", TEXT),
-        Field("kind", one_of("op", "feed", "constant", "variable", "final")),
+        Field("kind", one_of("op", "feed", "constant", "variable", "final", "earlier")),
         Field("device", TEXT),
         Field("callee", TEXT),
         Field("keywords", Many(TEXT)),

@@ -1,0 +1,233 @@
+"""The History: every recorded cell of a kernel, under one budget.
+
+Old cells lose their values first, and then their records. Before a cell loses anything, the trails
+of the bad values that it left are worked out, and those stay for as long as the values do.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from nbdebug.analysis.findings import SPEED_KINDS, Finding
+from nbdebug.history.cells import Cell, Holding
+from nbdebug.history.linking import link
+from nbdebug.history.live import live_values
+from nbdebug.history.trails import trails_of
+from nbdebug.recorder.handover import Handover
+from nbdebug.recorder.recorder import Recorder
+from nbdebug.run import active
+from nbdebug.run.errors import InputError
+from nbdebug.run.run import Run
+
+MOST_CELLS = 500  # more would slow the cycle collector, and so every cell
+_CLAIM_BYTES = 8_000_000
+_MOST_BAD_REMEMBERED, _MOST_HEALTHY_REMEMBERED = 200, 50  # of one cell's values
+
+
+class History:
+    def __init__(self, namespace: dict[str, Any], budget: int) -> None:
+        self.namespace, self.budget = namespace, budget
+        self.cells: dict[str, Cell] = {}  # by identity, oldest first
+        self.holdings: dict[int, Holding] = {}  # by the id of the value
+        self._whole: dict[Cell, None] = {}
+        self._remembered: dict[Holding, int] = {}  # those whose cells are not whole, with bytes
+        self._whole_bytes = self._outline_bytes = self._trail_bytes = 0
+        self.running: int | None = None  # the execution count of the cell that is under way
+        self._latest_number = 0
+        self._announced: set[str | None] = set()
+        self._dismissed: set[tuple[str, str, str]] = set()
+
+    @property
+    def nbytes(self) -> int:
+        return self._whole_bytes + self._outline_bytes + self._trail_bytes
+
+    def cell(self, number: int) -> Cell:
+        for cell in self.cells.values():
+            if cell.number == number:
+                return cell
+        if not self.cells:
+            raise InputError("The history has no cell. `%graphrun on` records them all.")
+        nearest = min(self.cells.values(), key=lambda cell: abs(cell.number - number))
+        raise InputError(
+            f"The history has no record of cell {number}: it computed no array, was not recorded, "
+            f"or has been rerun or let go of. The nearest is `%tfdbg cell {nearest.number}`."
+        )
+
+    def begin(self, recorder: Recorder, identity: str) -> None:
+        """A cell is about to be recorded. Its earlier run, if it had one, is out of date."""
+        if replaced := self.cells.get(identity):
+            self._drop(replaced)
+        if recorder.control.checks:
+            recorder.handover = Handover(self.holdings, self.namespace)
+        retention = recorder.retention
+        retention.claimed, retention.claim = self.budget - self.nbytes, self._claim
+
+    def linked(
+        self, run: Run, handover: Handover | None, number: int | None, identity: str
+    ) -> Cell:
+        """A Run as a cell that comes after all the others. The history itself is not changed."""
+        cell = Cell(max(number or 0, self._latest_number + 1), identity, run, handover)
+        link(cell, self.holdings)
+        return cell
+
+    def add(self, cell: Cell) -> None:
+        if replaced := self.cells.get(cell.identity):
+            self._drop(replaced)
+        if handover := cell.handover:
+            for fed in handover.fed:
+                if fed.address not in handover.left:
+                    self._forget(fed.address)
+            for address in handover.left:
+                holding = self.holding_left_by(cell, address)
+                if holding.cell is cell:
+                    self._forget(address)
+                    self.holdings[address] = holding
+                    cell.addresses.append(address)
+            handover.fed = []
+        cell.weigh()
+        self.cells[cell.identity], self._whole[cell] = cell, None
+        self._whole_bytes += cell.nbytes
+        self._latest_number = cell.number
+        self._trim(self.budget, spared=cell)
+
+    def holding_left_by(self, cell: Cell, address: int) -> Holding:
+        """A value that the cell only read is still the earlier cell's."""
+        assert cell.handover is not None
+        left, variable = cell.handover.left[address], cell.handover.variables.get(address)
+        holding = cell.links.get(getattr(left.operand, "id", -1))
+        if holding is None or not holding.fingerprint.matches(left.fingerprint):
+            return Holding(cell, address, left.fingerprint, left.spots, variable, left.scalar)
+        holding.variable = variable or holding.variable
+        return holding
+
+    def note_unrecorded(self, assigned: Collection[str]) -> None:
+        """Code that was not recorded has assigned these variables.
+
+        It may have made a new array at a dead one's address, with the same contents.
+        """
+        for name in assigned:
+            holding = self.holdings.get(id(self.namespace.get(name)))
+            if holding is None or holding.scalar is not None:
+                continue
+            is_alias = id(self.namespace.get(holding.variable or "")) == holding.address
+            if holding.variable == name or not (is_alias or holding.fingerprint.norm):
+                self._forget(holding.address)
+
+    def reset(self) -> None:
+        for cell in self.cells.values():
+            cell.lose_record()
+        for collection in (self.cells, self.holdings, self._whole, self._remembered):
+            collection.clear()
+        self._announced.clear()
+        self._whole_bytes = self._outline_bytes = self._trail_bytes = 0
+
+    def news_in(self, cell: Cell, findings: list[Finding]) -> list[Finding]:
+        """Those that the user has yet to hear of. From now on they count as announced."""
+        news = []
+        for finding in findings:
+            if finding.severity == "note" or finding.kind in SPEED_KINDS:
+                continue
+            if finding.evidence.get("inherited"):
+                if finding.evidence["severity_then"] != "note" or finding.tensor in self._announced:
+                    continue
+                self._announced.add(finding.tensor)
+            if not self.is_dismissed(cell.run, finding):
+                news.append(finding)
+        return news
+
+    def dismiss(self, run: Run, finding: Finding) -> None:
+        """Announce no more of this kind on this line, for as long as its text stays the same."""
+        self._dismissed.add(_place_of(run, finding))
+
+    def is_dismissed(self, run: Run, finding: Finding) -> bool:
+        return _place_of(run, finding) in self._dismissed
+
+    def _claim(self, nbytes: int) -> int:
+        """Make room for a recording that is under way, and say how much it has."""
+        with np.errstate(all="ignore"):
+            self._trim(self.budget - nbytes - _CLAIM_BYTES)
+        return max(self.budget - self.nbytes, nbytes + _CLAIM_BYTES)
+
+    def _trim(self, most: int, spared: Cell | None = None) -> None:
+        while len(self.cells) > MOST_CELLS:
+            self._drop(next(iter(self.cells.values())))
+        while self.nbytes > most and (oldest := next(iter(self._whole), spared)) is not spared:
+            assert oldest is not None
+            was_last = active.last_run() is oldest.run
+            self._retire(oldest)
+            oldest.lose_values()
+            self._outline_bytes += oldest.nbytes
+            if was_last:
+                active.stand_in_for_last_run(None)  # or that alone would keep it whole
+                active.stand_in_for_last_run(oldest.run)
+        # Records give way only to each other, or to values that could not be had otherwise.
+        limit = max(min(self.budget // 4, most - self._whole_bytes), self.budget // 16)
+        while self._outline_bytes > limit:
+            self._drop(next(cell for cell in self.cells.values() if not cell.is_whole))
+        if self._trail_bytes > self.budget // 16:
+            self._trim_trails()
+
+    def _drop(self, cell: Cell) -> None:
+        if cell.is_whole:
+            self._retire(cell)
+        else:
+            self._outline_bytes -= cell.nbytes
+        del self.cells[cell.identity]
+        cell.lose_record()
+
+    def _retire(self, cell: Cell) -> None:
+        """Work out the trails of what a cell left, since its Run is about to be cut down."""
+        left = [h for a in cell.addresses if (h := self.holdings.get(a)) and h.cell is cell]
+        room = {True: _MOST_BAD_REMEMBERED, False: _MOST_HEALTHY_REMEMBERED}
+        for holding in sorted(left, key=lambda each: not self._is_named(each)):
+            is_bad = bool(holding.spots)
+            room[is_bad] -= 1
+            if room[is_bad] >= 0 and (is_bad or self._is_named(holding)):
+                nbytes = sum(trail.nbytes for trail in trails_of(holding))
+                self._trail_bytes += nbytes - self._remembered.get(holding, 0)
+                self._remembered[holding] = nbytes
+            else:
+                self._forget(holding.address)
+        with suppress(KeyError):  # an interrupt may have cut an earlier try short
+            del self._whole[cell]
+            self._whole_bytes -= cell.nbytes
+
+    def _trim_trails(self) -> None:
+        """Those of dead values go first, then those of healthy ones, and the oldest."""
+        alive = {id(value) for _, value in live_values(self.namespace)}
+        alive.update(map(id, list(self.namespace.values())))
+        for holding in sorted(self._remembered, key=lambda h: (h.address in alive, bool(h.spots))):
+            is_needed = holding.address in alive and holding.spots
+            if self._trail_bytes <= self.budget // (16 if is_needed else 32):
+                break
+            self._forget(holding.address)
+
+    def _is_named(self, holding: Holding) -> bool:
+        return id(self.namespace.get(holding.variable or "")) == holding.address
+
+    def _forget(self, address: int) -> None:
+        if holding := self.holdings.pop(address, None):
+            self._trail_bytes -= self._remembered.pop(holding, 0)
+
+
+def _place_of(run: Run, finding: Finding) -> tuple[str, str, str]:
+    source = run.sources.get(finding.file or "")
+    line = source.line(finding.line or 0).strip() if source else ""
+    return finding.kind, finding.expression or finding.evidence.get("node", ""), line
+
+
+_current: History | None = None
+
+
+def current() -> History | None:
+    """That of the kernel in which the extension is loaded."""
+    return _current
+
+
+def set_current(history: History | None) -> None:
+    global _current
+    _current = history

@@ -1,0 +1,56 @@
+"""Joining a cell's Run to the earlier cells whose values it read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from nbdebug.analysis.faults import value_findings
+from nbdebug.analysis.faults.inherited import Inherited
+from nbdebug.analysis.faults.lineage import Lineage, tensor_of
+from nbdebug.history.cells import Cell, Holding
+from nbdebug.history.trails import Trail, add_to, follow, trails_of
+from nbdebug.run.model import Event, Execution
+
+_MOST_CAUSES = 8
+
+
+def link(cell: Cell, holdings: Mapping[int, Holding]) -> None:
+    """Give each bad feed its trails, and then each healthy one that is the cause of a finding."""
+    run, handover = cell.run, cell.handover
+    if handover is None or handover.resolve is None:
+        return
+    bad: list[tuple[Execution, Holding, list[Trail] | None]] = []
+    for row, address, fingerprint in handover.fed:
+        holding = holdings.get(address)
+        if holding is None or holding.fingerprint.layout != fingerprint.layout:
+            continue
+        if is_same := holding.fingerprint.matches(fingerprint):
+            cell.links[row.id] = holding
+        feed = run.execution(tensor_of(handover.resolve(row)).execution_id)
+        if feed and fingerprint.health.bad:
+            bad.append((feed, holding, trails_of(holding) if is_same else None))
+    _note(cell, bad)
+    if run.events and not all(holding.spots for holding in cell.links.values()):
+        _note(cell, _causes(cell))
+
+
+def _causes(cell: Cell) -> list[tuple[Execution, Holding, list[Trail] | None]]:
+    run, found = cell.run, dict[int, tuple[Execution, Holding, list[Trail] | None]]()
+    serious = [each for each in value_findings(Lineage(run)) if each.severity != "note"]
+    for cause in [cause for finding in serious for cause in finding.causes]:
+        number = cause.evidence["execution"]
+        holding, feed = cell.links.get(number), run.execution(number)
+        if holding and feed and not holding.spots and len(found) < _MOST_CAUSES:
+            found[number] = feed, holding, follow(holding, cause.kind, cause.first_index)[0]
+    return list(found.values())
+
+
+def _note(cell: Cell, feeds: list[tuple[Execution, Holding, list[Trail] | None]]) -> None:
+    """The trails are None for an array that has changed since it was left."""
+    run = cell.run
+    if arrivals := [(trail, feed.node) for feed, _, trails in feeds for trail in trails or ()]:
+        add_to(run, arrivals)
+    for feed, holding, trails in feeds:
+        accounts = [trail.account for trail in trails or ()]
+        details = Inherited(cell=holding.cell.label, is_changed=trails is None, accounts=accounts)
+        run.events.append(Event("inherited", feed, (), dict(details)))

@@ -1,0 +1,120 @@
+"""Trails: where a value began and how it came from there, in a form that outlasts the records."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from nbdebug.analysis.faults.elements import BAD, Index
+from nbdebug.analysis.faults.inherited import Account, frozen, tensors_named
+from nbdebug.analysis.findings import Finding
+from nbdebug.history.cells import Cell, Holding
+from nbdebug.recorder.handover import Spot
+from nbdebug.run.merging import detached, put_before
+from nbdebug.run.model import Node, Tensor
+from nbdebug.run.run import Run
+from nbdebug.run.source import Source
+
+MAKER: Spot = "origin", ()
+_FIRST_STAGES, _LAST_STAGES = 16, 48  # of a route that is longer than both
+_MOST_OF_A_KIND = 3
+_STAGE_BYTES = 2_000
+
+
+class Trail(NamedTuple):
+    account: Account
+    tensors: dict[str, tuple[Tensor, Source | None]]  # all that it names
+
+    @property
+    def kind(self) -> str:
+        return str(self.account["finding"]["kind"])
+
+    @property
+    def nbytes(self) -> int:
+        values = (tensor.value for tensor, _ in self.tensors.values())
+        return sum(_STAGE_BYTES + (0 if value is None else value.nbytes) for value in values)
+
+
+def trails_of(holding: Holding) -> list[Trail]:
+    """One for each origin that was found of its NaNs and infs; if it has none, its maker's."""
+    for spot in holding.spots or [MAKER]:
+        if spot not in holding.trails:
+            holding.trails[spot] = follow(holding, *spot)[0]
+    return _distinct(trail for trails in holding.trails.values() for trail in trails)
+
+
+def follow(
+    holding: Holding, kind: str, index: Index | None, by_element: bool = False
+) -> tuple[list[Trail], bool]:
+    """The trails of one element, and whether that very one was followed all the way.
+
+    A NaN's trail is joined to those that its feed came with, unless `by_element` asks for more.
+    """
+    legs: list[tuple[Cell, list[Finding]]] = []
+    while (operand := holding.operand()) is not None:
+        cell = holding.cell
+        way = cell.ways.find(operand, kind, index)
+        legs.append((cell, way.route))
+        index, earlier = way.at, cell.links.get(way.start.evidence["execution"])
+        if earlier is None:
+            return _extended([_begun(cell, way.start)], legs), index is not None
+        holding = earlier
+        if kind in BAD and not by_element:
+            break
+    if index is not None and (same := holding.trails.get((kind, index))):
+        return _extended(same, legs), len(same) == 1
+    known = _distinct(trail for trails in holding.trails.values() for trail in trails)
+    return _extended([t for t in known if t.kind in (kind, "origin")], legs), False
+
+
+def add_to(run: Run, arrivals: Sequence[tuple[Trail, Node]]) -> None:
+    """Put each trail's tensors in a Run, before the node that reads the last of them."""
+    chains = [list(trail.tensors.values()) for trail, _ in arrivals]
+    put_before(run, chains, [node for _, node in arrivals])
+
+
+def _begun(cell: Cell, start: Finding) -> Trail:
+    finding = frozen(start, cell.scope)
+    account = Account(finding=finding, route=[], skipped=0, cells=0)
+    return Trail(account, _tensors(cell, tensors_named(finding)))
+
+
+def _extended(trails: list[Trail], legs: list[tuple[Cell, list[Finding]]]) -> list[Trail]:
+    for cell, stages in reversed(legs):
+        if route := [frozen(stage, cell.scope) for stage in stages]:
+            tensors = _tensors(cell, [stage["tensor"] for stage in route])
+            trails = [_with_route(trail, route, tensors) for trail in trails]
+    return trails
+
+
+def _with_route(trail: Trail, more: list[dict[str, Any]], tensors: dict[str, Any]) -> Trail:
+    old = trail.account
+    route = old["route"] + more
+    skipped = max(len(route) - _FIRST_STAGES - _LAST_STAGES, 0)
+    del route[_FIRST_STAGES : _FIRST_STAGES + skipped]
+    account = Account(
+        finding=old["finding"],
+        route=route,
+        skipped=old["skipped"] + skipped,
+        cells=old["cells"] + 1,
+    )
+    names, known = [*tensors_named(old["finding"]), *(s["tensor"] for s in route)], trail.tensors
+    return Trail(account, {name: known.get(name) or tensors[name] for name in names})
+
+
+def _tensors(cell: Cell, names: list[str]) -> dict[str, tuple[Tensor, Source | None]]:
+    found = {}
+    for name in names:
+        own = name.removeprefix(f"{cell.scope}/")
+        tensor = cell.run.tensor(own)
+        span = tensor.node.span
+        found[name] = detached(tensor, cell.scope), span and cell.run.sources.get(span.file)
+    return found
+
+
+def _distinct(trails: Iterable[Trail]) -> list[Trail]:
+    by_kind: dict[str, dict[str, Trail]] = {}
+    for trail in trails:
+        node = trail.account["finding"]["tensor"].rpartition(":")[0]
+        by_kind.setdefault(trail.kind, {}).setdefault(node, trail)
+    return [trail for same in by_kind.values() for trail in list(same.values())[:_MOST_OF_A_KIND]]

@@ -1,0 +1,179 @@
+"""`why`: where a live value's NaN or inf came from, or else where the value did."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nbdebug.analysis.faults import words
+from nbdebug.analysis.faults.elements import Index
+from nbdebug.analysis.faults.inherited import told_by, way_here
+from nbdebug.analysis.findings import Finding
+from nbdebug.arrays import natures
+from nbdebug.arrays.adapter import describe, nature_of
+from nbdebug.history.cells import Holding
+from nbdebug.history.history import History, current
+from nbdebug.history.trails import Trail, add_to, follow, trails_of
+from nbdebug.recorder import active
+from nbdebug.recorder.handover import Fingerprint, Handover, Spot, fingerprint
+from nbdebug.recorder.segment import run_of
+from nbdebug.run.collector import collector_paused
+from nbdebug.run.errors import InputError
+from nbdebug.run.health import first_index
+from nbdebug.run.model import Array, Layout, Node, Tensor, Totals
+from nbdebug.run.names import IDENTITY
+from nbdebug.run.run import Run
+from nbdebug.run.values import address_of, snapshot, snapshot_bytes
+
+_LARGEST_SHOWN = 1 << 24  # bytes
+_RECORD = "`%graphrun on` records every cell from now on; then run the code that made it again."
+
+
+def why(value: Any, index: Any = None) -> list[Finding]:
+    """The findings that explain a value's NaN or inf, across cells, or where a healthy one is from.
+
+    `value` is an array or a number. With `index`, only `value[index]` is explained.
+    """
+    return list(explanation(value, index).findings or ())
+
+
+@collector_paused()
+def explanation(value: Any, index: Any = None, name: str = "") -> Run:
+    """A Run of the value and the tensors that led to it, whose findings are the answer."""
+    is_number = type(value) is float or nature_of(type(value)) in (natures.SCALAR, natures.TRUTH)
+    is_array = nature_of(type(value)) == natures.ARRAY
+    if not (is_number or is_array) or (found := fingerprint(value)) is None:
+        kind = type(value).__name__
+        raise InputError(f"why explains a NumPy array of numbers, or a number, not this {kind}.")
+    with np.errstate(all="ignore"):
+        array = describe(value).array
+        assert array is not None
+        spots = None if index is None else _spots_in(array, index)
+        code = f"`{name}`" if name else "the value" if index is None else "that part"
+        holding, trails, is_exact, stale = _look_up(value, found, spots)
+        run, node = _run_of(array if index is None else array[index], name)
+        add_to(run, [(trail, node) for trail in trails])
+        findings = [_worded(run, trail, code, is_exact, spots) for trail in trails]
+    is_bad = bool(found.health.bad if spots is None else spots)
+    run.findings = findings or [_dead_end(code, is_bad, holding, stale)]
+    return run
+
+
+def _look_up(
+    value: Any, found: Fingerprint, spots: list[Spot] | None
+) -> tuple[Holding | None, list[Trail], bool, bool]:
+    """The holding, its trails, whether they are those of the very elements, and if it changed."""
+    history = current() or History({}, 0)
+    owner = value
+    if (holding := _holding(history, value)) is None and type(value) is np.ndarray:
+        owner = value.base if type(value.base) is np.ndarray else value
+        holding = _holding(history, owner) if owner is not value else None
+    if holding is None:
+        return None, [], False, False
+    now = found if owner is value else fingerprint(owner)
+    if now is None or not holding.fingerprint.matches(now):
+        is_another = now is None or holding.fingerprint.layout != now.layout
+        return None if is_another else holding, [], False, True
+    if owner is not value:  # a view that no recorded op made
+        spots = [(k, _in_owner(value, owner, at)) for k, at in spots or _spots_in(value, ...)]
+    if spots is None or not holding.spots:
+        return holding, trails_of(holding), True, False
+    ways = [follow(holding, *spot, by_element=True) for spot in spots or [("origin", ())]]
+    return holding, [t for trails, _ in ways for t in trails], all(way[1] for way in ways), False
+
+
+def _holding(history: History, value: Any) -> Holding | None:
+    """The running cell may have made or changed the value."""
+    recorder = active.recorder
+    if recorder is None or recorder.core.is_closed or recorder.core.operand(value) is None:
+        return history.holdings.get(id(value))
+    old = recorder.handover
+    handover = recorder.handover = Handover(history.holdings, {"value": value})
+    handover.fed = old.fed if old else []
+    try:
+        cell = history.linked(run_of(recorder), handover, history.running, "")
+    finally:
+        recorder.handover = old
+    return history.holding_left_by(cell, id(value)) if id(value) in handover.left else None
+
+
+def _spots_in(array: Array, index: Any) -> list[Spot]:
+    """The first NaN and the first inf of `array[index]`, as elements of the whole."""
+    try:
+        part = np.asarray(array[index])
+        axes = [
+            np.broadcast_to(axis, array.shape)[index] for axis in np.indices(array.shape, int, True)
+        ]
+    except (IndexError, TypeError, ValueError) as error:
+        raise InputError(
+            f"An array of shape {array.shape} cannot take that index: {error}"
+        ) from None
+    masks = {"nan": np.isnan(part), "inf": np.isinf(part)} if part.dtype.kind in "fc" else {}
+    return [
+        (kind, tuple(int(np.asarray(axis)[tuple(first_index(np.asarray(mask)))]) for axis in axes))
+        for kind, mask in masks.items()
+        if mask.any()
+    ]
+
+
+def _in_owner(view: Array, owner: Array, index: Index) -> Index:
+    offset = address_of(view) - address_of(owner) + int(np.dot(index, view.strides))
+    order = "C" if owner.flags.c_contiguous else "F"
+    return tuple(map(int, np.unravel_index(offset // owner.itemsize, owner.shape, order)))  # type: ignore[call-overload]
+
+
+def _run_of(value: Any, name: str) -> tuple[Run, Node]:
+    array = np.asarray(value)
+    found = fingerprint(array)
+    assert found is not None
+    node = Node(name if name.isidentifier() else "value", "Feed", "feed", expression=name)
+    node.totals, health = Totals(count=1, bad=int(found.health.bad > 0)), found.health
+    layout = Layout(array.shape, array.dtype.name, array.nbytes, health.nan > 0, health.inf > 0)
+    tensor = Tensor(node, 0, 0, 0, layout, health=health, debug_ops=(IDENTITY,))
+    if snapshot_bytes(array) <= _LARGEST_SHOWN:
+        tensor.value = snapshot(array)
+        tensor.value.flags.writeable = False
+    else:
+        tensor.missing = "too_large"
+    return Run(nodes={node.name: node}, all_tensors=[tensor]), node
+
+
+def _worded(run: Run, trail: Trail, code: str, is_exact: bool, spots: list[Spot] | None) -> Finding:
+    finding = told_by(run, trail.account)
+    subject = run.all_tensors[-1]
+    end = Finding(severity="note", kind=finding.kind, message="", tensor=f"{subject.name}[0]")
+    end = replace(end, expression=subject.node.expression or "value")
+    if finding.kind not in words.NAMES:
+        title = f"{code[0].upper()}{code[1:]} has no NaN or inf"
+        return replace(finding, title=title, route=(*finding.route, end))
+    name, way = words.NAMES[finding.kind], way_here(trail.account)
+    doubt = (
+        f"That is so of a {name} in this array: too little was kept to follow that very element."
+    )
+    message = words.sentences(
+        finding.message,
+        f"It reaches {code}{way}." if way else "",
+        "" if is_exact or spots is None else doubt,
+    )
+    # Whatever it meant to its own cell, it is what the user is asking about.
+    severity = "warning" if finding.severity == "note" else finding.severity
+    return replace(finding, severity=severity, message=message, route=(*finding.route, end))
+
+
+def _dead_end(code: str, is_bad: bool, holding: Holding | None, is_changed: bool) -> Finding:
+    start = code[0].upper() + code[1:]
+    if holding is None:
+        message = "No recorded cell left this value, so its origin is not known."
+    elif is_changed:
+        message = f"{holding.cell.label} left it, but a write that was not recorded has changed it."
+    else:
+        message = f"{holding.cell.label} left it, and the history has let go of how."
+    return Finding(
+        severity="warning" if is_bad else "note",
+        kind="unrecorded",
+        title=f"The trail of {code} ends here" if is_bad else f"{start} has no NaN or inf",
+        message=message,
+        remedy=_RECORD if holding is None or is_changed else "",
+    )

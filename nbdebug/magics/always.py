@@ -1,0 +1,140 @@
+"""Keeping the kernel's history, and recording every cell into it while `%graphrun on` holds."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from nbdebug.analysis.faults import value_findings
+from nbdebug.analysis.faults.lineage import Lineage
+from nbdebug.display.output import current_request
+from nbdebug.display.progress import progress_reporter
+from nbdebug.display.show import show
+from nbdebug.history.alerts import Alert
+from nbdebug.history.cells import Cell
+from nbdebug.history.history import History
+from nbdebug.recorder.options import RecordOptions
+from nbdebug.recording import Recording
+from nbdebug.run import active
+from nbdebug.run.collector import collector_paused
+from nbdebug.run.errors import is_strict
+from nbdebug.run.run import Run
+
+_ALIVE = "_ nbdebug's history"  # `%reset` takes this key out of IPython's hidden variables
+
+
+class Keeper:
+    """Joins a History to a shell. A fault of nbdebug's own here never fails the user's cell."""
+
+    def __init__(self, shell: InteractiveShell, budget: int, turn_off: Callable[[], None]) -> None:
+        self.history = History(shell.user_ns, budget)
+        self._shell, self._turn_off = shell, turn_off
+        self._text, self._parts = "", 0
+        self._identities: dict[Recording, str] = {}
+        self._has_failed = self._was_checked = False
+        shell.user_ns_hidden[_ALIVE] = None
+
+    def cell_begins(self, text: str, number: int | None) -> None:
+        self._text, self.history.running, self._was_checked = text, number, False
+        self._parts = 0
+        self._notice_reset()
+
+    def cell_ended(self, nodes: list[ast.stmt]) -> None:
+        self._notice_reset()
+        if self.history.holdings and not self._was_checked:
+            names = [n for node in nodes for n in ast.walk(node) if isinstance(n, ast.Name)]
+            self.history.note_unrecorded({n.id for n in names if isinstance(n.ctx, ast.Store)})
+
+    def begin(self, recording: Recording) -> None:
+        with self._guarded():
+            identity = self._identities[recording] = self._identity()
+            self.history.begin(recording.recorder, identity)
+
+    def end(self, recording: Recording) -> Cell | None:
+        """Add a closed recording to the history, if it computed something."""
+        run, cell = getattr(recording, "run", None), None
+        identity = self._identities.pop(recording, "")
+        handover, recording.recorder.handover = recording.recorder.handover, None
+        self._was_checked = handover is not None and not recording.is_plain
+        with self._guarded(), collector_paused():
+            if run is not None and _has_computed(run) and not self._notice_reset():
+                history = self.history
+                cell = history.linked(run, handover, history.running, identity)
+                history.add(cell)
+        return cell
+
+    @contextmanager
+    def recorded(self, options: RecordOptions) -> Iterator[Recording]:
+        """Record a cell that did not ask for it, and show only what is new and wrong."""
+        __tracebackhide__ = True
+        times_set = active.times_set
+        recording = Recording(options, self._shell.user_ns, is_automatic=True)
+        self.begin(recording)
+        try:
+            with ExitStack() as stack:
+                if reporter := progress_reporter():
+                    recording.report_progress(stack.enter_context(reporter))
+                yield stack.enter_context(recording)
+        finally:
+            recording.close()
+            cell = self.end(recording)
+            if fault := recording.recorder.fault:
+                self._fail(fault)
+            elif cell:
+                # The cell may have chosen the last Run itself, as by `%tfdbg load`.
+                self._announce(cell, is_last=active.times_set == times_set)
+
+    def _announce(self, cell: Cell, is_last: bool) -> None:
+        run = cell.run
+        if is_last:
+            active.set_last_run(run)
+        with self._guarded(), collector_paused():
+            news = self.history.news_in(cell, value_findings(Lineage(run)))
+            if run.stop:
+                show(run)
+            elif news:
+                show(Alert(self.history, cell, news))
+
+    def _identity(self) -> str:
+        """The front end's name for the cell, which outlasts an edit; or else its text."""
+        cell = current_request().get("metadata", {}).get("cellId") or self._text
+        self._parts += 1  # a cell may record several statements, each with `%graphrun`
+        return f"{self._parts} {cell}"
+
+    def _notice_reset(self) -> bool:
+        hidden: dict[str, Any] = self._shell.user_ns_hidden
+        if was_reset := _ALIVE not in hidden:
+            hidden[_ALIVE] = None
+            self.history.reset()
+        return was_reset
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        self._turn_off()
+        self.history.reset()
+        if is_strict():
+            raise error
+        if not self._has_failed:
+            self._has_failed = True
+            print(
+                f"nbdebug failed with {error!r}. Your code ran as usual, and later cells will run "
+                "unrecorded. `%graphrun on` tries again.",
+                file=sys.stderr,
+            )
+
+
+def _has_computed(run: Run) -> bool:
+    """A cell that only prints or plots has not."""
+    ops = [node for node in run.nodes.values() if node.kind == "op"]
+    return any(node.totals.output_bytes for node in ops) or (bool(ops) and run.failure is not None)

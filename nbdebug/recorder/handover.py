@@ -1,0 +1,139 @@
+"""What one cell leaves to the next: its live values, and the means to know them again.
+
+Nothing may refer to an array between recordings, even weakly, since `resize` would then refuse it.
+So a value is known again by its address and a fingerprint.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Container
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbdebug.arrays import kernels, natures
+from nbdebug.arrays.adapter import describe, measured
+from nbdebug.recorder import codes
+from nbdebug.recorder.retention import Retention
+from nbdebug.recorder.rows import Row, Stale
+from nbdebug.recorder.storage import Storage
+from nbdebug.run.health import CLEAN
+from nbdebug.run.model import Array, Health, Rewritten, Tensor
+from nbdebug.run.values import address_of
+
+_SAMPLE = 1_024
+_MOST_HEALTHY, _MOST_BAD, _MOST_PINNED = 1_000, 5_000, 50
+_MOST_SEARCHED = 1 << 20  # elements
+
+Spot = tuple[str, tuple[int, ...]]  # "nan" or "inf", and an element that is one
+
+
+class Fingerprint(NamedTuple):
+    layout: tuple[Any, ...]  # with the address of its memory
+    digest: int  # of a spread of its elements
+    health: Health
+    norm: float  # -1 if it is not known
+
+    def matches(self, other: Fingerprint) -> bool:
+        is_comparable = self.norm >= 0 and other.norm >= 0
+        return self[:3] == other[:3] and (not is_comparable or self.norm == other.norm)
+
+
+class Left(NamedTuple):
+    """A value that outlived the recording."""
+
+    operand: Row | Stale
+    fingerprint: Fingerprint
+    spots: tuple[Spot, ...]
+    scalar: Any  # itself, if it is one: holding it keeps its address from being used again
+
+
+class Fed(NamedTuple):
+    row: Row
+    address: int
+    fingerprint: Fingerprint
+
+
+class Handover:
+    def __init__(self, left_behind: Container[int], namespace: dict[str, Any]) -> None:
+        self.left_behind, self._namespace = left_behind, namespace
+        self.fed: list[Fed] = []
+        self.left: dict[int, Left] = {}
+        self.variables: dict[int, str] = {}  # a name for each of those that a variable holds
+        self.resolve: Callable[[Row | Stale], Tensor | Rewritten] | None = None
+        self._bad_count = 0
+
+    def note_fed(self, row: Row, value: Any, retention: Retention) -> None:
+        """An op has read a value at an address where an earlier cell left one."""
+        is_bad = bool(row.form.traits & codes.BAD)
+        has_room = self._bad_count < _MOST_PINNED if is_bad else len(self.fed) < _MOST_HEALTHY
+        if has_room and (found := fingerprint(value, row)):
+            self.fed.append(Fed(row, id(value), found))
+            if is_bad:
+                self._bad_count += 1
+                retention.pin(row)
+
+    def take_stock(self, storage: Storage, resolve: Callable[[Any], Any]) -> None:
+        """Note the variables' values, all that are bad, and the latest of the other arrays."""
+        self.resolve, self.left = resolve, {}
+        self.variables = {
+            id(value): name
+            for name, value in reversed(list(self._namespace.items()))
+            if storage.entries.get(id(value)) or storage.scalars.get(id(value))
+        }
+        room = {False: _MOST_HEALTHY, True: _MOST_BAD}
+        for value, row in reversed(storage.everything()):
+            is_array = row.form.treatment.nature == natures.ARRAY
+            operand = storage.operand(value) if is_array else row
+            is_bad = bool(operand.form.traits & codes.BAD)
+            room[is_bad] -= is_array or is_bad
+            is_wanted = id(value) in self.variables or (room[is_bad] >= 0 and (is_array or is_bad))
+            if is_wanted and (found := fingerprint(value, operand)):
+                spots = bad_spots(value, found.health)
+                self.left[id(value)] = Left(operand, found, spots, None if is_array else value)
+
+
+def fingerprint(value: Any, operand: Row | Stale | None = None) -> Fingerprint | None:
+    """None for a value that cannot be read. `operand` is what a recording knows it as."""
+    is_plain = bool(kernels.layout_key(value))
+    array = np.asarray(value) if is_plain else describe(value).array
+    if array is None or array.dtype.hasobject:
+        return None
+    if operand is not None and operand.form.traits & codes.UNINITIALIZED:
+        return None if type(operand) is Row else fingerprint(value)
+    if type(operand) is Row and operand.health is not None:
+        health, norm = operand.health, operand.norm
+    elif operand is not None and not operand.form.traits & codes.BAD:
+        health, norm = CLEAN, -1.0
+    else:
+        found, norm = measured(value)
+        health = found or CLEAN
+    address = 0
+    if array.ndim:
+        address = kernels.data_address(array) if is_plain else address_of(array)
+    sample = array if array.size <= _SAMPLE else array.flat[:: array.size // _SAMPLE | 1]
+    layout = address, array.shape, array.strides, array.dtype
+    return Fingerprint(layout, zlib.crc32(sample.tobytes()), health, norm)
+
+
+def bad_spots(value: Any, health: Health) -> tuple[Spot, ...]:
+    """A few of its bad elements, far apart, in case they have different origins."""
+    spots: list[Spot] = []
+    for kind, first, count in (
+        ("nan", health.first_nan, health.nan),
+        ("inf", health.first_inf, health.inf),
+    ):
+        if count:
+            spots += [(kind, index) for index in _spread(value, kind, first or (), count)]
+    return tuple(spots)
+
+
+def _spread(value: Any, kind: str, first: tuple[int, ...], count: int) -> list[tuple[int, ...]]:
+    seen = describe(value)
+    array: Array | None = seen.array
+    if count == 1 or array is None or seen.mask is not None or array.size > _MOST_SEARCHED:
+        return [first]
+    places = np.flatnonzero(np.isnan(array) if kind == "nan" else np.isinf(array))
+    chosen = np.unravel_index(places[[len(places) // 2, -1]] if len(places) else [], array.shape)
+    return list(dict.fromkeys([first, *zip(*(axis.tolist() for axis in chosen), strict=True)]))
