@@ -98,7 +98,7 @@ class Growth(Fact):
 def runaway_values(lineage: Lineage) -> Iterator[Fact | Finding]:
     nodes = lineage.run.nodes.values()
     repeated = [node for node in nodes if len(node.trend) > _FEWEST_LAYERS]
-    # A view has no norm, and so no trend, but the state goes round through it.
+    # A large view has no norm, and so no trend, but the state goes round through it.
     cyclic = lineage.on_cycles([node for node in nodes if node.totals.count > _FEWEST_LAYERS])
     # The node that hands its value to the next pass comes last, and is the one to name.
     state = [node for node in reversed(repeated) if node in cyclic or _is_variable(node)]
@@ -213,7 +213,7 @@ def _signal(execution: Execution) -> list[Tensor]:
     operands = operands_in(data_arguments(execution))
     tensors = [each if isinstance(each, Tensor) else each.write for each in operands]
     if op in ("Add", "Sub"):  # only a bias of zeros leaves the signal alone
-        tensors = [tensor for tensor in tensors if tensor.norm]
+        tensors = [tensor for tensor in tensors if tensor.norm != 0]
         return tensors if len(tensors) == 1 else []
     return sorted(tensors, key=lambda t: -t.execution_id) if op in _SCALINGS else []
 
@@ -227,7 +227,8 @@ def _cycle(lineage: Lineage, tensor: Tensor) -> list[tuple[Execution, Tensor]]:
             for operand in _signal(execution):
                 if operand.node is tensor.node:
                     return [*path, (execution, operand)]
-                if operand.norm is not None and operand not in seen:
+                is_signal = operand.norm is not None or "float" in operand.dtype  # a large view
+                if is_signal and operand not in seen:
                     seen.add(operand)
                     paths.append((operand, [*path, (execution, operand)]))
     return []
