@@ -176,6 +176,16 @@ RECURRENCES = {
     ),
     "time steps": ("u = x[:9]\n" + LOOP + "u[1:-1] = (u[2:] + u[:-2]) / 2", "u"),
     "list": ("ys = [0.0]\n" + LOOP + "ys.append(float(np.sin(x[i]) * 2 + ys[-1]))", "ys"),
+    "a function that updates its argument": (
+        "def learn(w, v):\n    w += 0.1 * (v - w)\nweights = np.zeros(3)\n"
+        + LOOP
+        + "learn(weights, x[i])\n    out[i] = weights[0]",
+        "w",
+    ),
+    "an update by a second name": (
+        "state = np.zeros(3)\n" + LOOP + "s = state\n    s *= x[i]\n    out[i] = s.sum()",
+        "s",
+    ),
     "running sum that is read": (LOOP + "t += x[i] * 2\n    out[i] = t", "t"),
 }
 NOT_SHOWN = {
@@ -185,6 +195,10 @@ NOT_SHOWN = {
         "class Filter:\n    y = 0.0\n    def step(self, v):\n"
         "        self.y = float(0.9 * self.y + np.sin(v))\n        return self.y\n"
         "f = Filter()\n" + LOOP + "out[i] = f.step(x[i])"
+    ),
+    "comprehension that updates an argument": (
+        "def learn(w, v):\n    w += 0.1 * (v - w)\n    return w.sum()\nweights = np.zeros(3)\n"
+        "ys = [learn(weights, v) for v in x]"
     ),
     "iterator": "import itertools\nc = itertools.count()\n" + LOOP + "out[i] = x[i] * 2 + next(c)",
     "visits": "for s in rng.integers(0, 9, 4000).tolist():\n    out[s] += 0.1 * (1 - out[s])",

@@ -161,6 +161,8 @@ _TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
          "It keeps its sign, as a population or interest does."),
         ("rescaled", "note", Growth.is_rescaled,
          "It is divided by its own size afterwards, so only its direction matters."),
+        ("tabulated", "note", Growth.is_tabulated,
+         "No pass feeds the next: it fills a table, such as one of powers."),
         ("transform", "note", Growth.is_transform,
          "It grows no more than a fast transform of its length does."),
         ("escaping", "note", Growth.is_escaping,

@@ -14,7 +14,13 @@ from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.causes import SMALLER_STEPS, STAY_IN_LOGS
 from nbdebug.analysis.faults.facts import Fact
-from nbdebug.analysis.faults.lineage import Lineage, data_arguments, finding_at, tensor_of
+from nbdebug.analysis.faults.lineage import (
+    Lineage,
+    data_arguments,
+    finding_at,
+    is_operand,
+    tensor_of,
+)
 from nbdebug.analysis.faults.trends import Ramp, ramp, widest_moves
 from nbdebug.analysis.findings import Finding, Severity
 from nbdebug.analysis.speed.calls import size_of
@@ -73,6 +79,15 @@ class Growth(Fact):
         sizes = {use for use in uses if ops.is_a(use, "reduction")}
         ratios = (use for use in uses if ops.is_a(use, "division"))
         return any(sizes.intersection(self.lineage.producers(ratio)) for ratio in ratios)
+
+    def is_tabulated(self) -> bool:
+        """Whether it stores, pass by pass, a function of arrays that the loop does not change."""
+        if not ops.is_store(self.node) or not is_operand(value := self.execution.arguments[2]):
+            return False
+        maker = self.lineage.maker(value)
+        sources = [tensor_of(value).node, *self.lineage.upstream(tensor_of(value).node)]
+        is_fed_back = self.node in sources or self.lineage.on_cycles(sources)
+        return bool(maker and maker.inputs) and not is_fed_back
 
     def is_transform(self) -> bool:
         """A fast Fourier or Hadamard transform of n numbers multiplies the norm by sqrt(n)."""

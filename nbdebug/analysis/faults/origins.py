@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -17,6 +18,7 @@ from nbdebug.analysis.faults.elements import (
     position_in_target,
 )
 from nbdebug.analysis.faults.lineage import Lineage, data_arguments, is_operand, tensor_of
+from nbdebug.analysis.syntax import called_name, syntax_of
 from nbdebug.run.health import count_of, infs_in, kinds_in
 from nbdebug.run.model import (
     Argument,
@@ -34,6 +36,7 @@ _POLES = ops.members("division") | {"Pow", "SqrtGrad"}
 # With ordinary operands, any other op's inf is the function's own answer.
 _OVERFLOWERS = ("elementwise", "reduction", "bilinear", "product", "move", "power", "sum")
 _HUGE = 1e18
+_WARNING_FILTERS = ("catch_warnings", "simplefilter", "filterwarnings")
 _STATE_READERS = ("ReadVariable", "ResourceGather", "TensorArray", "TensorList", "StackPop")
 
 
@@ -124,7 +127,22 @@ class Origin:
     def is_expected(self) -> bool:
         """Whether the program turned NumPy's warning off for it. A graph's kernels always do."""
         flag = {Way.INVALID: "invalid", Way.POLE: "divide", Way.OVERFLOW: "over"}.get(self.way)
-        return flag in self.silenced and not ops.is_graph_node(self.node)
+        is_off = flag in self.silenced or (flag is not None and self._is_in_quiet_block)
+        return is_off and not ops.is_graph_node(self.node)
+
+    @cached_property
+    def _is_in_quiet_block(self) -> bool:
+        """Under `with warnings.catch_warnings()`. A filter for a whole notebook shows no intent."""
+        span = self.node.span
+        source = self.lineage.run.sources.get(span.file) if span else None
+        if span is None or source is None:
+            return False
+        return any(
+            isinstance(block, ast.With)
+            and place.line <= span.line <= place.end_line
+            and _ignores_warnings(block)
+            for block, place in syntax_of(span.file, source).span_of.items()
+        )
 
     @property
     def has_huge_operand(self) -> bool:
@@ -172,6 +190,14 @@ class Origin:
         if divisor.value is None:
             return self.op != "Pow"
         return bool(divisor.value == 0)
+
+
+def _ignores_warnings(block: ast.With) -> bool:
+    calls = [each for each in ast.walk(block) if isinstance(each, ast.Call)]
+    filters = [call for call in calls if called_name(call) in _WARNING_FILTERS]
+    is_caught = any(called_name(call) == "catch_warnings" for call in filters)
+    words = (getattr(each, "value", None) for call in filters for each in ast.walk(call))
+    return is_caught and "ignore" in words
 
 
 def _opaque(arguments: tuple[Argument, ...]) -> list[Opaque]:

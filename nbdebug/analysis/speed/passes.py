@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from nbdebug import ops
 from nbdebug.analysis.speed.flow import Flow, may_write
 from nbdebug.analysis.syntax import syntax_of
-from nbdebug.run.model import Node, Rewritten
+from nbdebug.run.model import Node, Rewritten, Tensor
 
 Comprehension: TypeAlias = ast.ListComp | ast.GeneratorExp
 _BUILTINS = frozenset(
@@ -98,6 +98,8 @@ class Body:
         clashes = [each for store, adds in self.stores if (each := self._clash(store, adds))]
         if clashes:
             return min(clashes)
+        if carrier := next(filter(None, map(self._carried_into, self.nodes)), None):
+            return Dependence("recurrent", carrier)
         if best := self.tested & (changed | self.totals.keys()):  # it may be a search for the best
             return Dependence("unknown", min(best))
         if self.obstacles:
@@ -127,16 +129,37 @@ class Body:
         is_shown = is_spread and not foreign and array not in self.wholes
         return None if is_shown else Dependence("unknown", array)
 
+    @cached_property
+    def _known(self) -> set[str]:
+        """The arrays and totals whose updates the source accounts for."""
+        return {split(store)[0] for store, _ in self.stores} | self.totals.keys()
+
+    def _carried_into(self, node: Node) -> str | None:
+        """An operand that an earlier pass made, as when a function updates its argument."""
+        last = self.flow.last(node)
+        if last is None or isinstance(self.loop, Comprehension):
+            return None
+        lines = [each.loop.span and each.loop.span.line for each in last.passes]
+        if self.loop.lineno not in lines:
+            return None
+        depth = lines.index(self.loop.lineno) + 1
+        texts = node.attributes.get("arguments", ())
+        for text, operand in zip(texts, last.arguments, strict=False):
+            is_made_inside = isinstance(operand, Tensor) and operand.node in self.nodes
+            is_old = is_made_inside and operand.passes[:depth] != last.passes[:depth]
+            if is_old and text.partition("[")[0] not in self._known:
+                return str(text)
+        return None
+
     def _reads_another_name(self, node: Node) -> bool:
         """Whether it reads what an earlier pass wrote, by a view or a second name."""
         if (last := self.flow.last(node)) is None or node.op_type == "View":
             return False
-        known = {split(store)[0] for store, _ in self.stores} | self.totals.keys()
         return any(
             isinstance(operand, Rewritten)
             and operand.write.node in self.nodes
             and operand.write.passes[: len(last.passes)] != last.passes[: len(operand.write.passes)]
-            and text.partition("[")[0] not in known
+            and text.partition("[")[0] not in self._known
             for text, operand in zip(
                 node.attributes.get("arguments", ()), last.arguments, strict=False
             )
@@ -164,6 +187,8 @@ class Body:
             case ast.AugAssign(target, op, value):
                 self._read(value, bound)
                 adds = isinstance(op, _COMMUTING) and isinstance(target, ast.Subscript)
+                if self._callers and self._updates_an_argument(statement):
+                    self.obstacles.append(statement)
                 if not adds:
                     self._read(target, bound)
                 self._write(target, bound, adds)
@@ -194,6 +219,12 @@ class Body:
                 self.obstacles.append(statement)
                 self._read(getattr(statement, "test", ast.Pass()), bound)
                 self._block(statement.body if isinstance(statement, ast.While) else (), bound)
+
+    def _updates_an_argument(self, update: ast.AugAssign) -> bool:
+        """Whether a function's `a += b` writes to an array that its caller gave it."""
+        node, functions = self.node_of(update), self._functions[self._callers[-1]]
+        is_array = node is not None and any(out.shape for out in node.signatures[0].outputs)
+        return is_array and any(ast.unparse(update.target) in _parameters(f) for f in functions)
 
     def _write(self, target: ast.expr, bound: set[str], adds: bool = False) -> None:
         match target:
@@ -258,8 +289,7 @@ class Body:
         elif name in self._functions and name not in self._callers:
             self._callers.append(name)
             for function in self._functions[name]:
-                parameters = {a.arg for a in ast.walk(function.args) if isinstance(a, ast.arg)}
-                self._block(function.body, parameters)
+                self._block(function.body, _parameters(function))
             self._callers.pop()
         elif path not in _BUILTINS and (root == path or root not in _MODULES):
             self.obstacles.append(call)
@@ -276,6 +306,10 @@ class Body:
 
 def names_in(node: ast.AST) -> set[str]:
     return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+
+
+def _parameters(function: ast.FunctionDef) -> set[str]:
+    return {each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)}
 
 
 def split(node: ast.expr) -> tuple[str, list[ast.expr]]:
