@@ -28,6 +28,7 @@ MEMORY = {
 }
 ON_REQUEST = {
     "one_line_shown": partial(fixed_costs.one_line, flags=""),
+    "imports": fixed_costs.imports,
     "first_cell": fixed_costs.first_cell,
     "unrecorded": fixed_costs.unrecorded,
     "import": fixed_costs.import_time,
@@ -58,7 +59,7 @@ def make_parser():
     rows = f"by default {', '.join([*TABLE, *NEED_A_PATH])}; on request {', '.join(ON_REQUEST)}"
     add("rows", nargs="*", metavar="ROW", help=rows)
     add("--rounds", type=positive, help=f"default {ROUNDS}, and {PROGRAM_ROUNDS} for programs")
-    add("--flags", default="", help="for %%%%graphrun, as in --flags=-p")
+    add("--flags", default="", help="for %%%%graphrun, as in --flags=-p; `on` is %%graphrun on")
     add("--checkout", type=existing, default=Path(__file__).resolve().parents[2], help="to measure")
     add("--minilm", type=existing, help="onnx/model.onnx of Xenova/all-MiniLM-L6-v2")
     add = parser.add_argument_group("outside programs, which are run as they are").add_argument

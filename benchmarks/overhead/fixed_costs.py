@@ -3,9 +3,11 @@
 import subprocess
 import sys
 
+from benchmarks.overhead.kernel import Times
 from benchmarks.overhead.workloads import lengthened
 
 ONE_LINE = "y = np.ones(3) * 2"
+PACKAGES = ("mpl_toolkits.mplot3d", "xml.dom.minidom", "pygments.lexers.c_cpp", "jinja2")
 IMPORT = """
 import numpy, time
 start = time.process_time()
@@ -18,6 +20,19 @@ def one_line(kernel, flags):
     cells = ONE_LINE, kernel.recorded(ONE_LINE, flags)
     plain, recorded = (seconds * 1e3 for seconds in kernel.best(*cells, rounds=10 * kernel.rounds))
     return f"{plain:9.1f} ms{recorded:9.1f} ms{recorded - plain:+8.2f} ms"
+
+
+def imports(kernel):
+    """Each round imports the packages afresh."""
+    forget = f"import sys\nfor name in [n for n in sys.modules if n.startswith({PACKAGES})]:"
+    forget += "\n    del sys.modules[name]"
+    cell = "\n".join(f"import {name}" for name in PACKAGES)
+    rounds = []
+    for _ in range(2 * kernel.rounds):
+        for each in (cell, kernel.recorded(cell)):
+            kernel.run(forget)
+            rounds.append(kernel.seconds(each))
+    return Times(min(rounds[::2]), min(rounds[1::2]))
 
 
 def first_cell(kernel):

@@ -29,6 +29,8 @@ get_ipython().events.register(
 )
 %load_ext nbdebug
 """
+WIDGET = "application/vnd.jupyter.widget-view+json"
+ALWAYS = "on"
 ELAPSED = "get_ipython().meta.clock() - get_ipython().meta.start"
 # ru_maxrss is in kilobytes, but in bytes on macOS.
 PEAK_BYTES = (
@@ -39,6 +41,10 @@ PEAK_BYTES = (
 
 class CellError(Exception):
     pass
+
+
+class Unasked(str):
+    """A cell that is to run after `%graphrun on`."""
 
 
 class Times(NamedTuple):
@@ -56,9 +62,12 @@ class Kernel:
         self.environment = os.environ | ENVIRONMENT | {"PYTHONPATH": str(checkout)}
         if fixes_malloc:
             self.environment |= FIXED_MALLOC
-        self.printed = ""  # the latest cell's standard output
+        self.is_always = flags == ALWAYS
+        self.printed = ""  # the latest cell's outputs, without nbdebug's own
+        self.cards = []  # and those, as text
 
     def __enter__(self):
+        self._is_on = False
         self._manager = KernelManager(ip="127.0.0.1")
         self._manager.start_kernel(
             env=self.environment,
@@ -93,24 +102,39 @@ class Kernel:
             timeout=timeout,
             output_hook=lambda message: messages.append(message["content"]),
         )["content"]
-        self.printed = "".join(each["text"] for each in messages if each.get("name") == "stdout")
+        self._note_outputs(messages)
         answer = reply["user_expressions"]["it"] if reply["status"] == "ok" else reply
         if answer["status"] != "ok":
             raise CellError(f"{answer['ename']}: {answer['evalue']}")
         return ast.literal_eval(answer["data"]["text/plain"])
 
+    def _note_outputs(self, messages):
+        # Warnings quote line numbers, and `%%graphrun` takes up a line.
+        streams = ("stdout", "stderr") if self.is_always else ("stdout",)
+        texts = [m["text"] for name in streams for m in messages if m.get("name") == name]
+        shown = [m["data"] for m in messages if "data" in m and "comm_id" not in m]
+        ours = [data for data in shown if "nbd-" in data.get("text/html", "")]
+        theirs = [data for data in shown if data not in ours and WIDGET not in data]
+        self.printed = "".join(texts) + "".join(map(repr, theirs))
+        self.cards = [data["text/plain"] for data in ours]
+
     def value(self, expression):
         return self.run("pass", expression)
 
     def seconds(self, cell, timeout=None):
+        if self._is_on != isinstance(cell, Unasked):
+            self._is_on = not self._is_on
+            self.run(f"%graphrun {'on' if self._is_on else 'off'}")
         return self.run(cell, ELAPSED, timeout)
 
     def recorded(self, cell, flags=""):
+        if self.is_always:
+            return Unasked(cell)
         return f"%%graphrun {self.flags} {flags}\n{cell}"
 
     def warm_up(self):
         """A kernel's first recording loads the display."""
-        self.run(self.recorded("np.ones(3) + 1"))
+        self.seconds(self.recorded("np.ones(3) + 1"))
 
     def best(self, *cells, rounds=None):
         """The least time of each cell, over interleaved rounds."""

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import statistics
+import textwrap
 import time
 from collections import Counter
 
@@ -52,17 +53,19 @@ def cells_of(path):
     return [source for cell in cells if (source := "".join(cell["source"])).strip()]
 
 
-def run_once(kernel, path, cells, cap):
+def run_once(kernel, path, cells, cap, cards=None):
     """The CPU time and printed output of the cells, from an empty namespace."""
     kernel.run(RESET.format(path=str(path)))
     deadline, seconds, printed = time.monotonic() + cap, 0, ""
     for cell in cells:
         seconds += kernel.seconds(cell, timeout=max(deadline - time.monotonic(), 0))
         printed += kernel.printed
+        if kernel.is_always and cards is not None:
+            cards.update(dict.fromkeys(kernel.cards))
     return seconds, re.sub(r"0x[0-9a-f]+", "0x", printed)
 
 
-def measure(kernel, root, path, cap, shortest):
+def measure(kernel, root, path, cap, shortest, cards):
     """The best times, and a remark. A recording that does not finish counts as infinitely slow."""
     plain_cells = cells_of(path)
     recorded_cells = [kernel.recorded(cell) for cell in plain_cells]
@@ -74,7 +77,7 @@ def measure(kernel, root, path, cap, shortest):
             plain.append(run_once(kernel, path, plain_cells, cap))
             if plain[-1][0] < shortest:
                 return Times(plain[-1][0], math.nan), "too short"
-            recorded.append(run_once(kernel, path, recorded_cells, cap))
+            recorded.append(run_once(kernel, path, recorded_cells, cap, cards))
         remark = ""
         if any(output != plain[0][1] for _, output in recorded):
             plain.append(run_once(kernel, path, plain_cells, cap))
@@ -104,9 +107,11 @@ def table(root, paths, cap, shortest, kernel):
     kernel.warm_up()
     results = []
     for path in paths:
-        times, remark = measure(kernel, root, path, cap, shortest)
+        times, remark = measure(kernel, root, path, cap, shortest, cards := {})
         results.append((times, remark))
         print(f"{'':<16}{times}  {path.relative_to(root)}  {remark}".rstrip(), flush=True)
+        for card in cards:
+            print(textwrap.indent(card, " " * 20))
     return summary(results)
 
 

@@ -1,5 +1,6 @@
 """Long runs, huge arrays, many cells and threads."""
 
+import statistics
 import tempfile
 
 SETUP = """
@@ -63,13 +64,19 @@ def huge_arrays(kernel):
 
 
 def many_cells(kernel):
-    cell = "%%graphrun\ndef f(a):\n    return a * {0} + 1\ny = f(np.ones((500, 500)))"
-    resident = []
-    for number in range(220):
-        kernel.run(cell.format(number))
-        if number in (19, 219):
-            resident.append(kernel.resident_megabytes())
-    return f"200 cells, each keeping 6 MB, add {resident[1] - resident[0]:.1f} MB"
+    """Each keeps 3 MB, one in ten makes a NaN, and a hundred arrays stay alive."""
+    cell = "def f{0}(a):\n    return np.sqrt(a * {0} + {1})\ny{2} = f{0}(np.ones((300, 300)))"
+    kernel.warm_up()
+    kernel.run("\n".join(f"y{number} = np.full((300, 300), 1.0)" for number in range(100)))
+    before, seconds = kernel.peak_megabytes(), []
+    for number in range(2_000):
+        text = cell.format(number, "-1e9" if number % 10 == 9 else 1, number % 100)
+        seconds.append(kernel.seconds(kernel.recorded(text)))
+    first, last = (statistics.median(some) * 1e3 for some in (seconds[:200], seconds[-200:]))
+    return (
+        f"2,000 cells add {kernel.peak_megabytes() - before:.0f} MB at their peak; "
+        f"the median of the first 200 takes {first:.1f} ms, and of the last {last:.1f} ms"
+    )
 
 
 def threads(kernel):

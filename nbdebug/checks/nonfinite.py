@@ -72,6 +72,8 @@ class _Contact:
         self._target = None
         if (roles := ops.roles(op.node, arguments)).is_part and roles.target is not None:
             self._target, arguments = arguments[roles.target], arguments[roles.data]
+            if op.is_in_place:  # that part could not be told, so the whole target stands for it
+                self._target, arguments = None, [self._target, *arguments]
         self._data = arguments
         self._sources = list(tensors_in(arguments))
         self._counts: dict[LiveTensor, Health | None] = {}

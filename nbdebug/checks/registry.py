@@ -50,6 +50,7 @@ class LiveOp(Protocol):
     operands: list[LiveTensor]  # the tensors among them, in order
     outputs: list[LiveTensor]
     result: Array | None  # the program's own, if there is one output and it can be read
+    is_in_place: bool  # an output is one of the operands' own arrays
 
     def value(self, argument: Any) -> Any:
         """An argument with arrays for its tensors, and None for those that are gone."""

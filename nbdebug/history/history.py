@@ -35,7 +35,7 @@ class History:
         self.holdings: dict[int, Holding] = {}  # by the id of the value
         self._whole: dict[Cell, None] = {}
         self._remembered: dict[Holding, int] = {}  # those whose cells are not whole, with bytes
-        self._whole_bytes = self._outline_bytes = self._trail_bytes = 0
+        self._whole_bytes = self._outline_bytes = self._trail_bytes = self._needed_bytes = 0
         self.running: int | None = None  # the execution count of the cell that is under way
         self._latest_number = 0
         self._announced: set[str | None] = set()
@@ -123,7 +123,7 @@ class History:
         for collection in (self.cells, self.holdings, self._whole, self._remembered):
             collection.clear()
         self._announced.clear()
-        self._whole_bytes = self._outline_bytes = self._trail_bytes = 0
+        self._whole_bytes = self._outline_bytes = self._trail_bytes = self._needed_bytes = 0
 
     def news_in(self, cell: Cell, findings: list[Finding]) -> list[Finding]:
         """Those that the user has yet to hear of. From now on they count as announced."""
@@ -168,7 +168,7 @@ class History:
         limit = max(min(self.budget // 4, most - self._whole_bytes), self.budget // 16)
         while self._outline_bytes > limit:
             self._drop(next(cell for cell in self.cells.values() if not cell.is_whole))
-        if self._trail_bytes > self.budget // 16:
+        if self._trail_bytes > self._needed_bytes * 5 // 4 + self.budget // 16:
             self._trim_trails()
 
     def _drop(self, cell: Cell) -> None:
@@ -197,14 +197,14 @@ class History:
             self._whole_bytes -= cell.nbytes
 
     def _trim_trails(self) -> None:
-        """Those of dead values go first, then those of healthy ones, and the oldest."""
+        """Those of values that no variable leads to go first. A live bad value's never goes."""
         alive = {id(value) for _, value in live_values(self.namespace)}
         alive.update(map(id, list(self.namespace.values())))
-        for holding in sorted(self._remembered, key=lambda h: (h.address in alive, bool(h.spots))):
-            is_needed = holding.address in alive and holding.spots
-            if self._trail_bytes <= self.budget // (16 if is_needed else 32):
-                break
-            self._forget(holding.address)
+        spare = [h for h in self._remembered if not (h.spots and h.address in alive)]
+        self._needed_bytes = self._trail_bytes - sum(self._remembered[h] for h in spare)
+        for holding in sorted(spare, key=lambda h: h.address in alive):
+            if self._trail_bytes > self._needed_bytes + self.budget // 32:
+                self._forget(holding.address)
 
     def _is_named(self, holding: Holding) -> bool:
         return id(self.namespace.get(holding.variable or "")) == holding.address

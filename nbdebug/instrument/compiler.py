@@ -22,7 +22,8 @@ FUTURE_FLAGS = __future__.annotations.compiler_flag
 def quietly() -> Iterator[None]:
     """Hide warnings. `catch_warnings` would make those shown once be shown again."""
     rule: Any = ("ignore", None, Warning, None, 0)
-    filters: Any = warnings.filters
+    # From Python 3.14, `catch_warnings` can give each context filters of its own.
+    filters: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()
     filters.insert(0, rule)
     try:
         yield

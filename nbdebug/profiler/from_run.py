@@ -42,7 +42,7 @@ class _Measured:
 def read_run(run: Run, options: Options) -> Profile:
     if run.mode == "off":
         raise InputError("That cell ran with -n, so nothing was measured. Run it with -p.")
-    nodes = [node for node in run.nodes.values() if node.kind != "final"]
+    nodes = [node for node in run.nodes.values() if node.kind not in ("final", "earlier")]
     chosen = chosen_pass(run, options)
     if chosen:
         measured = _in_step(run, nodes, chosen)

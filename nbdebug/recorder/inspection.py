@@ -65,6 +65,7 @@ class Execution:
         read = {rows.row_of(each).address for each in rows.operands_in(rows.arguments_of(row))}
         # A graph's kernels hand arrays on, but never write to them.
         reused = [] if row.log.output_dtypes else [o.live for o in outputs if o.address in read]
+        self.is_in_place = bool(reused)
         arrays = map(_readable, reused if target is None else [target])
         self.written = [array for array in arrays if array is not None and array.shape]
 

@@ -34,7 +34,7 @@ from nbdebug.run.run import Run
 from nbdebug.run.source import Source, Span
 
 NODE_BYTES = 4_200  # roughly what a node costs, here and in the Run
-_FREE_NODE_BYTES = 80_000_000  # nodes count against the budget past this
+_FREE_NODE_BYTES = 74_000_000  # nodes count against the budget past this
 _MANY_NODES = 2_000  # past this, trends are coarser
 _TICK_NANOS = 20_000_000
 
@@ -102,7 +102,7 @@ class Recorder:
         """Whether a source that has this many scopes may begin another, with nodes of its own."""
         return (
             max(len(self.logs), scopes // 4) * NODE_BYTES
-            < _FREE_NODE_BYTES + self.retention.budget * 25 // 32
+            < _FREE_NODE_BYTES + self.retention.budget * 51 // 64
         )
 
     def add_loop(self, loop: Loop) -> LoopLog:

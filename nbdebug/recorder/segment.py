@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
@@ -79,8 +80,8 @@ class Segment:
         self._executions: dict[Row, Execution] = {}
         self._passes: dict[Pass, tuple[LoopPass, ...]] = {recorder.core.outside: ()}
 
-    def __del__(self) -> None:
-        if self._unlink:
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self._unlink and not is_finalizing():
             self._unlink(self._rows)
 
     def run(self, recorder: Recorder) -> Run:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from nbdebug.ops import is_graph_node
 from nbdebug.redaction.code import Code
@@ -13,6 +15,7 @@ from nbdebug.redaction.messages import redact_message, redact_note
 from nbdebug.redaction.strings import Strings
 from nbdebug.run.run import Run
 
+_BACKTICKED = re.compile(r"`([^`]*)`")
 _MAY_HOLD_TEXT = frozenset({str, bytes, tuple, list})
 
 
@@ -55,7 +58,23 @@ def _redact_sentences(run: Run, new: Run, code: Code, strings: Strings) -> None:
         replace(u, what=code.blank(u.what), reason=note(u.reason)) for u in run.unchecked
     ]
     for event in new.events:
-        event.details = with_texts(event.details, lambda text: note(str(text)))
+        if event.kind == "inherited":
+            event.details = _redact_findings(event.details, code)
+        else:
+            event.details = with_texts(event.details, lambda text: note(str(text)))
     if failure := run.failure:
         stack = tuple(filter(code.recorded_in, failure.stack))
         new.failure = replace(failure, message=redact_message(run, failure, strings), stack=stack)
+
+
+def _redact_findings(part: Any, code: Code, key: str = "") -> Any:
+    """Those of earlier cells are ready worded, and quote their code between backticks."""
+    if isinstance(part, dict):
+        return {name: _redact_findings(item, code, name) for name, item in part.items()}
+    if isinstance(part, list):
+        return [_redact_findings(item, code, key) for item in part]
+    if not isinstance(part, str) or key == "tensor":
+        return part
+    if key in ("loop", "operands"):
+        return code.blank(part)
+    return _BACKTICKED.sub(lambda quoted: f"`{code.blank(quoted[1])}`", part)

@@ -23,6 +23,7 @@ _TOKEN = re.compile(
 )
 # The recorded cell's own magic line, which is kept as a comment, as far as its flags are plain.
 _HEADING = re.compile(r"# %%graphrun(?: +[\w.-]+(?!\S))*")
+_INTENDED = re.compile(r"#\s*nbdebug:\s*ignore\b(?:\[[a-z_,\s]*\])?")  # the verdict reads it
 _MAGIC_REST = re.compile(r"(?:\\\r?\n|[^\r\n])*")
 _NOT_A_BREAK = re.compile(r"(\\?(?:\r\n|\r|\n))|.")
 _NUMBER_FORMAT = re.compile(r"[<>^=]?[-+ ]?#?\d{0,3}[,_]?\.?\d{0,2}[a-zA-Z%]?")
@@ -68,8 +69,8 @@ class _Scan:
             if kind == "quote":
                 at = self._string(token)
             elif kind == "comment":
-                heading = _HEADING.match(token[0])
-                start = token.start() + (heading.end() if heading else 1)
+                kept = _HEADING.match(token[0]) or _INTENDED.match(token[0])
+                start = token.start() + (kept.end() if kept else 1)
                 self.characters[start:at] = " " * (at - start)
             elif kind == "open":
                 depth += 1

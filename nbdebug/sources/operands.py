@@ -9,7 +9,7 @@ import numpy as np
 
 from nbdebug.arrays import kernels, natures
 from nbdebug.arrays.adapter import class_member
-from nbdebug.arrays.numpy import ELISION_BYTES, FLAT
+from nbdebug.arrays.numpy import ELISION_BYTES, FLAT, is_safe_index
 from nbdebug.instrument import table
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.rows import Group, NodeLog, Operand, Row, Stale
@@ -127,8 +127,9 @@ class OperandTap:
 
     def _needed_by_store(self, act: Activation, value: Any) -> Any:
         """None for a target that must not be held: pandas counts references to one."""
-        if self.is_key:
-            return (value,)
+        if self.is_key:  # any other is never used again, and holding it would delay its finalizer
+            is_usable: bool = is_basic_key(act.slots[self.slot]) or is_safe_index(value, 0)
+            return (value if is_usable else rows.UNKNOWN,)
         kind = type(value)
         if act.core.nature(value) == natures.ARRAY or kind is _FLAT:
             return value

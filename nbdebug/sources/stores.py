@@ -63,6 +63,7 @@ class StoreSite(Site):
         row, part = self.draft(act, callee), None
         if type(target) is _FLAT:
             target = target.base
+            rows.add_argument(row, core.storage.operand(target))  # what it held before
         elif key is not _NO_KEY:
             part = self.part_of(
                 act, target, key, not core.injects and (not core.checks or _is_scalar(stored))

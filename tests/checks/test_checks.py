@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+import nbdebug
 from tests.support import record_source
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -92,3 +93,9 @@ def test_the_checks_obey_no_error_state_of_the_program():
         "    r[0] = 1e-320"
     )
     assert len(events(text, "int_overflow")[0]) == 2
+
+
+def test_a_store_whose_part_is_not_known_passes_on_its_targets_nan():
+    text = "a = np.ones(3)\na.flat[0] = np.nan\na.flat[1] = 5.0\ntotal = (a * 2).sum()"
+    (finding,) = nbdebug.diagnose(record_source(text, {"np": np})[0])
+    assert (finding.severity, finding.line) == ("fault", 2)

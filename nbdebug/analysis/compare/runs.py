@@ -34,9 +34,10 @@ def compare_runs(a: Run, b: Run, tolerance: float | None) -> Comparison:
 
 def _rows(a: Run, b: Run, pairs: dict[Node, Node], tolerance: float | None) -> list[Difference]:
     """In a's order, with each tensor that only b has after the one that it followed."""
-    waiting = {(tensor.node, tensor.slot, tensor.index): tensor for tensor in b.all_tensors}
+    in_a, in_b = ([t for t in run.all_tensors if t.node.kind != "earlier"] for run in (a, b))
+    waiting = {(tensor.node, tensor.slot, tensor.index): tensor for tensor in in_b}
     rows, places = [], {}
-    for at, tensor in enumerate(a.all_tensors):
+    for at, tensor in enumerate(in_a):
         partner = pairs.get(tensor.node)
         if partner and (other := waiting.pop((partner, tensor.slot, tensor.index), None)):
             places[other] = at
@@ -44,7 +45,7 @@ def _rows(a: Run, b: Run, pairs: dict[Node, Node], tolerance: float | None) -> l
         else:
             rows.append((at, _alone(tensor, None, partner)))
     partners, at = {right: left for left, right in pairs.items()}, -1
-    for tensor in b.all_tensors:
+    for tensor in in_b:
         at = places.get(tensor, at)
         if tensor not in places:
             rows.append((at, _alone(None, tensor, partners.get(tensor.node))))

@@ -91,7 +91,7 @@ def _needed(run: Run) -> dict[str, Node]:
     if run.dump_files:
         return run.nodes
     reached = lookup.needed_by(run.session_call, run.nodes) if run.session_call else set()
-    return {name: node for name, node in run.nodes.items() if node.totals.count or name in reached}
+    return {name: node for name, node in run.nodes.items() if node.has_tensors or name in reached}
 
 
 def _edges(nodes: dict[str, Node]) -> tuple[_Neighbours, _Neighbours]:

@@ -1,0 +1,240 @@
+"""`why`, and causes that cross cells."""
+
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import nbdebug
+from nbdebug import why
+from nbdebug.run.errors import InputError
+from tests.support import run_source
+
+DIVISION = (
+    "a = np.array([[1.0, 0.0], [2.0, 3.0]])\nb = np.array([[1.0, 0.0], [1.0, 1.0]])\nz = a / b"
+)
+
+
+def place_of(finding):
+    return finding.expression, finding.first_index, finding.operands
+
+
+@pytest.mark.parametrize("budget", ["256MB", "300KB"])
+def test_a_nan_is_explained_after_a_function_a_dict_and_fifty_cells(notebook, budget):
+    notebook(f"%config GraphRun.budget = '{budget}'", "def scale(v):\n    return v * 2", DIVISION)
+    notebook("held = {'w': scale(z)}\ndel z, a, b")
+    notebook(*(f"held['w'] = held['w'].T + {n}" for n in range(50)))
+    (finding,) = why(notebook["held['w']"])
+    assert place_of(finding) == ("a / b", (0, 1), (("a", "0.0"), ("b", "0.0")))
+    assert finding.tensor == "cell_4/z:0[0]"
+    assert "101 ops in 51 cells" in finding.message
+    assert (4 in [cell.number for cell in notebook.history.cells.values()]) == (budget == "256MB")
+
+
+def test_a_large_arrays_operands_outlast_its_cell(notebook):
+    notebook("%config GraphRun.budget = '8MB'")
+    notebook("d = np.linspace(1, 2, 100_000)\nd[70_000] = -4\nroot = np.sqrt(d)")
+    notebook(*(f"other = np.ones(100_000) * {n}" for n in range(12)))
+    assert not any(cell.is_whole and cell.number == 3 for cell in notebook.history.cells.values())
+    assert place_of(*why(notebook["root"])) == ("np.sqrt(d)", (70_000,), (("d", "-4.0"),))
+
+
+def test_each_element_has_its_own_origin(notebook):
+    notebook("p = np.sqrt(np.array([1.0, -1, 1]))", "q = np.arcsin(np.array([0.0, 0, 5]))")
+    notebook("both = (p + q)[::-1]")
+    both = notebook["both"]
+    assert [why(both, at)[0].expression[:9] for at in (0, 1)] == ["np.arcsin", "np.sqrt(n"]
+    assert {finding.expression[:7] for finding in why(both)} == {"np.arcs", "np.sqrt"}
+    assert [finding.severity for finding in why(both, 2)] == ["note"]
+    assert why(both[1:])[0].expression.startswith("np.sqrt")  # a view that no cell made
+
+
+STEPS = [
+    "{new} = {a} + {b}",
+    "{new} = {a}.T",
+    "{new} = {a}[::-1] * 2",
+    "{new} = {a}.copy(); {new}[{i}] = {b}[{j}]",
+    "{new} = twice({a})",
+    "box = dict(v={a} - 1); {new} = box['v']",
+    "{new} = {a}.copy()\nfor _ in range(3): {new} = {new} * 0.5",
+    "{new} = {a} * 1; {new}[{i}, {j}] = 0.0",
+]
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_an_elements_origin_is_one_that_alone_would_spoil_it(notebook, seed):
+    rng = random.Random(seed)
+    cells = ["def twice(v):\n    return v + v"]
+    for n in range(3):
+        place = rng.randrange(3), rng.randrange(3)
+        cells.append(f"s{n} = np.ones((3, 3)); s{n}[{place}] = SIGNS[{n}]\nv{n} = np.sqrt(s{n})")
+    for n in range(3, 12):
+        a, b = (f"v{rng.randrange(max(n - 4, 0), n)}" for _ in "ab")
+        step = rng.choice(STEPS).format(
+            new=f"v{n}", a=a, b=b, i=rng.randrange(3), j=rng.randrange(3)
+        )
+        cells += [step] if rng.random() < 0.7 else [cells.pop() + "\n" + step]
+    notebook("SIGNS = [-1, -1, -1]", *cells)
+    alone = [
+        run_source("\n".join(cells), {"np": np, "SIGNS": [-1 if k == n else 1 for k in range(3)]})
+        for n in range(3)
+    ]
+    for name in ("v9", "v10", "v11"):
+        value = notebook[name]
+        for at in map(tuple, np.argwhere(np.isnan(value))):
+            guilty = {f"np.sqrt(s{n})" for n in range(3) if np.isnan(alone[n][name][at])}
+            assert {finding.expression for finding in why(value, at)} <= guilty, (name, at)
+        guilty = {f"np.sqrt(s{n})" for n in range(3) if np.isnan(alone[n][name]).any()}
+        found = {finding.expression for finding in why(value) if finding.kind == "nan"}
+        assert found <= guilty and bool(found) == bool(guilty), name
+
+
+def test_a_nan_from_the_middle_of_a_long_loop(notebook):
+    step = "w = w + 0 * np.log(w * (700.5 - step))"
+    notebook(f"w = np.ones(3)\nfor step in range(40_000):\n    {step}")
+    (finding,) = why(notebook["w"])
+    assert (finding.expression, finding.step) == ("np.log(w * (700.5 - step))", 701)
+
+
+def test_scalars_and_python_floats_are_followed(notebook):
+    notebook(DIVISION, "total = z.sum()", "number = float(total)", "spread = np.ones(2) * number")
+    for name in ("total", "number", "spread"):
+        assert why(notebook[name])[0].expression == "a / b", name
+
+
+def test_why_sees_the_cell_that_it_is_called_in(notebook):
+    notebook(DIVISION, "y = z * 2\nfound = nbdebug.why(y[0, 1])\nfine = nbdebug.why(y[1, 1])")
+    assert place_of(*notebook["found"])[:2] == ("a / b", (0, 1))
+    assert [(each.severity, each.expression) for each in notebook["fine"]] == [("note", "y[1, 1]")]
+
+
+def test_a_healthy_value_says_where_it_came_from(notebook):
+    notebook("m = np.eye(2)", "g = m @ m", "h = g + 1")
+    (finding,) = why(notebook["g"])
+    assert (finding.severity, finding.expression, finding.tensor) == (
+        "note",
+        "m @ m",
+        "cell_3/g:0[0]",
+    )
+
+
+@pytest.mark.parametrize(
+    ("unrecorded", "said"),
+    [
+        ("z = np.array([np.nan, 1])", "No recorded cell left"),
+        ("z[1, 1] = np.nan", "Cell 2 left it, but a write that was not recorded"),
+        ("z[0, 1], z[0, 0] = 1, np.nan", "Cell 2 left it, but a write that was not recorded"),
+    ],
+)
+def test_a_trail_that_ends_at_an_unrecorded_cell_says_so_and_no_more(notebook, unrecorded, said):
+    notebook(DIVISION, f"%%graphrun -n\n{unrecorded}")
+    (finding,) = why(notebook["z"])
+    assert (finding.kind, finding.line, finding.causes) == ("unrecorded", None, ())
+    assert said in finding.message
+    notebook("y = z + 1")
+    (finding,) = why(notebook["y"])
+    assert (finding.expression, finding.causes) == ("z", ())
+    assert "a / b" not in finding.message
+
+
+def test_a_new_array_at_a_dead_ones_address_is_not_taken_for_it(notebook):
+    notebook("zeros = np.zeros(4)\nz = zeros / zeros", "%graphrun off")
+    address = id(notebook["z"])
+    made = "made = [np.full(4, np.nan) for _ in range(99)]"
+    notebook(f"del z\n{made}\nz = min(made, key=lambda m: id(m) != {address})")
+    assert why(notebook["z"])[0].kind == "unrecorded"
+
+
+def test_causes_cross_cells_that_are_recorded_one_at_a_time(notebook):
+    notebook("%graphrun off", f"%%graphrun -q\n{DIVISION}", "print(z)")
+    printed = notebook("%%graphrun -o run\nm = (z + 1).mean()")
+    run = notebook["run"]
+    (finding,) = nbdebug.diagnose(run)
+    assert place_of(finding) == ("a / b", (0, 1), (("a", "0.0"), ("b", "0.0")))
+    assert "Cell 3, line 4" in printed
+    assert [stage.expression for stage in finding.route] == ["z"]
+    assert np.isnan(run[finding.tensor][0, 1])
+    assert run.nodes["z"].inputs == ("cell_3/z:0",)
+    # The cell's own record is as it would be alone.
+    assert [tensor.name for tensor in run.tensors()] == ["z:0", "m/Add:0", "m:0"]
+    assert run.execution_count == 3
+    assert "cell_3" not in nbdebug.profile(run).text
+
+
+def test_a_zero_is_followed_into_the_cell_that_made_it(notebook):
+    notebook("X = np.array([[1.0, 5], [2, 5]])", "s = X.std(0)", "wide = s * 2")
+    notebook("scaled = (X - X.mean(0)) / wide")
+    (finding,) = nbdebug.diagnose(nbdebug.last_run())
+    assert (finding.causes[-1].expression, finding.causes[-1].first_index) == ("X.std(0)", (1,))
+    assert "constant columns" in finding.remedy
+
+
+def test_a_shape_is_followed_into_the_cell_that_made_it(notebook):
+    notebook("left = np.ones((2, 3)).T", "right = np.ones((3, 3))")
+    assert not notebook.shell.run_cell("left @ right", store_history=True).success
+    (finding,) = nbdebug.diagnose(nbdebug.last_run())
+    assert "`left` comes from `np.ones((2, 3)).T` on line 1 of Cell 2" in finding.message
+
+
+@pytest.mark.parametrize("source", ["all", "redacted"])
+def test_a_saved_run_keeps_its_earlier_causes_and_no_secret(notebook, tmp_path, source):
+    call = "np.zeros(len('hunter2 is a password so long that the finding cuts it short' * 0) + 2)"
+    notebook(f"z = {call} / 0  # hunter3", "y = z * 2", "m = y.sum()")
+    run = nbdebug.last_run()
+    nbdebug.save_run(run, tmp_path / "run.nbdebug", source=source)
+    loaded = nbdebug.load_run(tmp_path / "run.nbdebug")
+    (before,), (after,) = nbdebug.diagnose(run), nbdebug.diagnose(loaded)
+    assert (after.tensor, after.line, after.first_index) == (before.tensor, 1, (0,))
+    assert [stage.tensor for stage in after.route] == [stage.tensor for stage in before.route]
+    held = repr([after, [e.details for e in loaded.events], list(loaded.sources.values())])
+    assert ("hunter" in held) == (source == "all")
+    assert (loaded == run) or source == "redacted"
+
+
+def test_the_command_takes_an_element_and_names_what_is_wrong(notebook, capsys):
+    notebook(DIVISION, "box = {'k': z.T}")
+    assert "z = a / b" in notebook("%tfdbg why box['k'][1, 0]")
+    assert "z = a / b" not in notebook("%tfdbg why box['k'][0, 0]")
+    for line, said in {
+        "bxo": "Did you mean box?",
+        "z[5]": "shape (2, 2) cannot take that index",
+        "box": "not this dict",
+        "z +": "is not an expression",
+    }.items():
+        notebook.shell.run_cell(f"%tfdbg why {line}")
+        assert said in capsys.readouterr().err
+    with pytest.raises(InputError, match="not this str"):
+        why("z")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "lt",
+        "ri",
+        "ls",
+        "ps {cell}",
+        "ps 2",
+        "ni cell_2/z",
+        "li -r m",
+        "lo z",
+        "pt cell_2/z",
+        "pf z",
+        "lp",
+    ],
+)
+def test_the_commands_work_on_a_run_with_earlier_tensors(notebook, command):
+    notebook(DIVISION, "%%graphrun -q\nm = (z + 1).mean()")
+    assert "z" in notebook("%tfdbg " + command.format(cell=notebook.count)) or command == "ls"
+
+
+def test_earlier_tensors_are_no_part_of_a_comparison_a_replay_or_a_dump(notebook, tmp_path):
+    cell = "%%graphrun -q -o {}\nfor step in range(2):\n    m = (z + step).mean()"
+    notebook(DIVISION, cell.format("linked"), "%%graphrun -n\nz = z.copy()", cell.format("alone"))
+    linked, alone = notebook["linked"], notebook["alone"]
+    assert "cell_2/z" in linked.nodes.keys() - alone.nodes.keys()
+    assert "cell_" not in notebook("nbdebug.compare(linked, alone)", "%tfdbg compare linked")
+    assert np.isnan(nbdebug.Stepper.from_run(linked, step=1).cont("m:0"))
+    dumped = nbdebug.dump_graph("linked", linked, tmp_path)
+    assert "cell_" not in Path(dumped).read_text()
