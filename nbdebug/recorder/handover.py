@@ -77,11 +77,7 @@ class Handover:
     def take_stock(self, storage: Storage, resolve: Callable[[Any], Any]) -> None:
         """Note the variables' values, all that are bad, and the latest of the other arrays."""
         self.resolve, self.left = resolve, {}
-        self.variables = {
-            id(value): name
-            for name, value in reversed(list(self._namespace.items()))
-            if storage.entries.get(id(value)) or storage.scalars.get(id(value))
-        }
+        self.variables = {id(v): name for name, v in reversed(storage.among(self._namespace))}
         room = {False: _MOST_HEALTHY, True: _MOST_BAD}
         for value, row in reversed(storage.everything()):
             is_array = row.form.treatment.nature == natures.ARRAY

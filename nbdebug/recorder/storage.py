@@ -228,6 +228,17 @@ class Storage:
             entry.watch.end()
             entry.watch = None
 
+    def among(self, namespace: Any) -> list[tuple[str, Any]]:
+        """The variables that hold known values. A notebook's namespace grows with every cell."""
+        found = []
+        variables: dict[Any, Any] = dict.copy(namespace)
+        for name, value in variables.items():
+            address: int = kernels.address(value)
+            if self.entries.find(address) is not None or self.scalars.find(address) is not None:
+                if type(name) is str:
+                    found.append((name, value))
+        return found
+
     def everything(self) -> list[tuple[Any, Row]]:
         """Every known array and scalar, whether or not it has been written since."""
         self._sweep_scalars()

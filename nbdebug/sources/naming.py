@@ -121,9 +121,8 @@ class Naming:
     def note_variables(self, namespace: dict[str, Any]) -> None:
         """Say which tensor each variable holds, recording arrays that were filled part by part."""
         recorder, storage = self._recorder, self._recorder.core.storage
-        for name, value in list(namespace.items()):
-            is_known = storage.entries.get(id(value)) or storage.scalars.get(id(value))
-            if not is_known or type(name) is not str or name.startswith("_"):
+        for name, value in storage.among(namespace):
+            if name.startswith("_"):
                 continue
             found = recorder.core.operand(value)
             if isinstance(found, Stale):
