@@ -7,7 +7,7 @@ import signal
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from types import CodeType, TracebackType
 from typing import Any
@@ -28,6 +28,8 @@ from nbdebug.run.progress import Progress
 from nbdebug.run.run import Run
 from nbdebug.run.source import Source
 from nbdebug.sources.python import PythonSource
+
+_under_way: Recording | None = None
 
 
 class Recording:
@@ -53,6 +55,7 @@ class Recording:
         if active.recorder is not None:
             raise InputError("A recording is already under way, and recordings do not nest.")
         self.recorder, self.is_automatic = Recorder(options), is_automatic
+        self.thread_ident = threading.get_ident()
         self.recorder.give_way = self._give_way if is_automatic else None
         self.recorder.prompt = prompt and partial(self._pause, prompt)
         self._paused: Control | None = None  # the command that led to the last pause
@@ -66,6 +69,7 @@ class Recording:
             options.times or options.prompt or options.profile or options.inject
         )
         self._is_open = False
+        self._lock = threading.RLock()  # a subshell may make an automatic one give way
 
     def is_injection_error(self, error: BaseException) -> bool:
         """Whether an exception is `--inject`'s refusal of a value, and so not the program's."""
@@ -78,7 +82,7 @@ class Recording:
         self, body: list[ast.stmt], plain: CodeType, source: Source, mode: str
     ) -> CodeType:
         """The code to run for top-level statements, given their own."""
-        with self._preparing() as is_recording:
+        with self.preparing() as is_recording:
             if is_recording:
                 return self.source.rewrite(body, plain, source, mode)
         return plain
@@ -87,17 +91,18 @@ class Recording:
         """Get ready for a function that stands for a cell."""
         if self.injector:
             self.injector.namespace = variables
-        with self._preparing() as is_recording:
+        with self.preparing() as is_recording:
             if is_recording:
                 self.source.begin_with(function)
 
     def __enter__(self) -> Recording:
+        global _under_way
         self._is_open = True
         if not self.is_automatic:
             set_last_run(None)  # so that two Runs' values are not held at once
-        with self._preparing() as is_recording:
+        with self.preparing() as is_recording:
             if is_recording:
-                active.recorder = self.recorder
+                active.recorder, _under_way = self.recorder, self
                 self.source.start()
         self.recorder.started, self.recorder.main_thread.spent = self.recorder.core.now(), 0
         return self
@@ -121,13 +126,16 @@ class Recording:
 
     def close(self) -> None:
         """Give the program its plain code back, and make the Run. An interrupt waits for both."""
+        global _under_way
         if not self._is_open:
             return
         recorder, ended = self.recorder, self.recorder.core.now()
-        with _interrupts_deferred():
-            active.recorder = recorder.give_way = None
-            recorder.listen(None)
+        with _interrupts_deferred(), self._lock:
+            if not self._is_open:
+                return
+            active.recorder = recorder.give_way = _under_way = None
             try:
+                recorder.listen(None)
                 self.source.restore()
                 self.source.finish()
                 self._keep_the_last_step()
@@ -135,13 +143,14 @@ class Recording:
             except Exception as error:
                 self._give_up(error)
                 self.run = Run(unseen=list(recorder.unseen), failure=recorder.failure)
-                recorder.release()
+                with suppress(Exception):
+                    recorder.release()
             if not self.is_automatic:
                 set_last_run(self.run)
             self._is_open = False
 
     def _give_way(self) -> None:
-        reason = "it began a recording of its own, which took the place of this one"
+        reason = "a debugger or another recording took the place of this one"
         self.recorder.note_unchecked("the rest of the cell", reason, None)
         self.close()
 
@@ -157,12 +166,13 @@ class Recording:
             recorder.control = paused
 
     @contextmanager
-    def _preparing(self) -> Iterator[bool]:
+    def preparing(self) -> Iterator[bool]:
         """For the recorder's own work between the program's. A fault in it ends the recording."""
         core, thread = self.recorder.core, self.recorder.main_thread
         started = core.now()
         try:
-            yield not (self.is_plain or core.is_closed)
+            with self._lock:
+                yield not (self.is_plain or core.is_closed)
         except Exception as error:
             self._give_up(error)
         finally:
@@ -183,6 +193,16 @@ class Recording:
         with warnings.catch_warnings():
             warnings.simplefilter("always")  # the program's filters must not make this an error
             warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+def recording_here() -> Recording | None:
+    """The one under way, if this thread began it and it is not muted."""
+    recording = _under_way
+    if recording is None or recording.recorder is not active.recorder:  # as after a fork
+        return None
+    thread = recording.recorder.main_thread
+    is_here = recording.thread_ident == threading.get_ident() and not thread.is_muted
+    return recording if is_here else None
 
 
 def _clear_the_way() -> None:
@@ -239,7 +259,7 @@ def record(fn: Callable[[], Any], **options: Any) -> Run:
     recording = prepare_recording(RecordOptions.from_keywords(**options), None, variables)
     if recording is None:
         return Run()
-    recording.source.floor = record.__code__
+    recording.source.floors.add(record.__code__)
     try:
         with recording:
             recording.begin_with(fn, variables)

@@ -13,9 +13,12 @@ from typing import Any
 from nbdebug.instrument.emitter import Emitter, Resolve
 from nbdebug.instrument.statements import Statements
 from nbdebug.instrument.table import Mark, Position, mark_of
+from nbdebug.run.insets import Inset, note_inset
 from nbdebug.run.source import Source
 
 FUTURE_FLAGS = __future__.annotations.compiler_flag
+# Tapped code needs a `try`, so an expression is run as a statement that leaves its value here.
+last_values: list[Any] = []
 
 
 @contextmanager
@@ -54,11 +57,18 @@ class Rewritten:
         flags: int,
         resolve: Resolve,
         mode: str = "exec",
+        inset: Inset | None = None,
     ) -> None:
-        self.source, emitter = source, Emitter(file, source)
-        body = Statements(emitter).top_level(body)
+        self.source = source
+        emitter = Emitter(inset.file, source, inset.shift) if inset else Emitter(file, source, 0)
+        if mode == "eval" and isinstance(value := body[0], ast.Expr):
+            body, mode = Statements(emitter).valued(value, last_values.append), "exec"
+        else:
+            body = Statements(emitter).top_level(body)
         tree = ast.Interactive(body) if mode == "single" else ast.Module(body, [])
         self.code = emitter.link(compile_quietly(tree, file, mode, flags & FUTURE_FLAGS), resolve)
+        if inset:
+            note_inset(inset, (self.code, *nested_code(self.code)))
         self.codes = {mark: code for code in nested_code(self.code) if (mark := mark_of(code))}
         self._by_start: dict[tuple[str, int], list[Mark]] = {}
         for mark in self.codes:

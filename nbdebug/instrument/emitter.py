@@ -35,13 +35,13 @@ class Context(NamedTuple):
 
 
 class Emitter:
-    def __init__(self, file: str, source: Source) -> None:
-        self.file, self.source = file, source
+    def __init__(self, file: str, source: Source, shift: int) -> None:
+        self.file, self.source, self._shift = file, source, shift
         self.context = Context(self.add_function("module", "<module>", 1))
         self._constants: dict[str, tuple[Any, str | None]] = {}
 
     def add_function(self, kind: Kind, name: str, line: int) -> Function:
-        return Function(kind, name, self.file, self.source, line)
+        return Function(kind, name, self.file, self.source, line, self._shift)
 
     @contextmanager
     def within(self, **changes: Any) -> Iterator[None]:
@@ -61,8 +61,9 @@ class Emitter:
         with self.within(gate=gate):
             yield gate
 
-    def span(self, node: ast.AST) -> Span:
-        return self.source.span(self.file, *position_of(node))
+    def span(self, node: ast.AST, last: ast.AST | None = None) -> Span:
+        (line, offset), (end_line, end) = position_of(node)[:2], position_of(last or node)[2:]
+        return self.source.span(self.file, line + self._shift, offset, end_line + self._shift, end)
 
     def text(self, node: ast.AST) -> str:
         return self.source.segment(self.span(node))

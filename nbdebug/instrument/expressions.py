@@ -26,7 +26,8 @@ from nbdebug.ops.numpy import ATTRIBUTES, OPERATORS, WRITING_KEYWORDS
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _Suspension = ast.Yield | ast.YieldFrom | ast.Await
 _MOST_METHOD_ARGUMENTS = 28  # past this, CPython does not compile a call as a method call
-_DEBUGGERS = ("breakpoint", "set_trace")  # they stop at the next call, which must not be a tap
+# They stop at the next call, which must not be a tap.
+_DEBUGGERS = ("breakpoint", "set_trace", "runcall")
 GET_ITEM = "operator.getitem"
 
 
@@ -121,9 +122,13 @@ class Expressions:
             case ast.Attribute(value, name, ast.Load()) if name in ATTRIBUTES:
                 site = self.site(node, "op", f"numpy.ndarray.{name}", 1)
                 return self._out(site, node, value=self.operands(site, [value], "indexed")[0])
-            case ast.Call(function) if (
-                syntax.label_of(function).rpartition(".")[2] not in _DEBUGGERS
-            ):
+            case ast.Call(function) if syntax.label_of(function).rpartition(".")[2] in _DEBUGGERS:
+                call = map_expressions(node, self.tapped)
+                warning = self.emit.call(function, self.emit.context.function, "debugging")
+                return changed(
+                    call, func=self.emit.joined(function, ast.Or(), [warning, call.func])
+                )
+            case ast.Call():
                 return self._call(node)
             case ast.NamedExpr(ast.Name(name), value):
                 with self.emit.within(target=Target(name)):

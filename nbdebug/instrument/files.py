@@ -20,6 +20,7 @@ from nbdebug.instrument.compiler import (
     quietly,
 )
 from nbdebug.instrument.emitter import Resolve
+from nbdebug.run.insets import Inset
 from nbdebug.run.source import Source, read_source
 
 CANNOT_REWRITE = (SyntaxError, ValueError, RecursionError)
@@ -32,8 +33,10 @@ _MOST_STATEMENTS = 512
 class SourceFile:
     """One cell or file. A top-level statement is rewritten when a function in it is needed."""
 
-    def __init__(self, file: str, source: Source, linker: Linker, loader: Any) -> None:
-        self.file, self.source, self._linker = file, source, linker
+    def __init__(
+        self, file: str, source: Source, linker: Linker, loader: Any, inset: Inset | None
+    ) -> None:
+        self.file, self.source, self._linker, self._inset = file, source, linker, inset
         try:
             tree = compile_quietly(source.text, file, "exec", ast.PyCF_ONLY_AST)
             if module_of(type(loader)) == _PYTEST:  # it rewrote the asserts as it imported this
@@ -42,6 +45,8 @@ class SourceFile:
                         tree, source.text.encode(), file, loader.config
                     )
             self._body: list[ast.stmt] = tree.body
+            if inset:
+                ast.increment_lineno(tree, -inset.shift)
         except CANNOT_REWRITE:
             self._body = []
         self._starts = [
@@ -113,9 +118,8 @@ class SourceFile:
     def _statement(self, number: int, flags: int) -> Rewritten | None:
         if (number, flags) not in self._rewritten:
             try:
-                unit = Rewritten(
-                    [self._body[number]], self.file, self.source, flags, self._linker()
-                )
+                body, resolve = [self._body[number]], self._linker()
+                unit = Rewritten(body, self.file, self.source, flags, resolve, "exec", self._inset)
             except CANNOT_REWRITE:  # nested past the compiler's limits
                 unit = None
             self._rewritten[number, flags] = unit
@@ -143,25 +147,26 @@ class Rewriter:
         self._files: dict[str, SourceFile] = {}
         self._statements: dict[tuple[str, CodeType, str], Rewritten] = {}
 
-    def file(self, file: str, loader: Any) -> SourceFile | None:
+    def file(self, file: str, loader: Any, inset: Inset | None = None) -> SourceFile | None:
         """`loader` is that of the module, if it is one."""
         linecache.checkcache(file)
-        source, known = read_source(file), self._files.pop(file, None)
+        key, source = (inset.file, inset.source) if inset else (file, read_source(file))
+        known = self._files.pop(key, None)
         if source is None:
             return None
-        if known is None or known.source.text != source.text:
-            known = SourceFile(file, source, self._linker, loader)
+        if known is None or known.source.text != source.text or known.file != file:
+            known = SourceFile(file, source, self._linker, loader, inset)
         known.source.label = source.label
-        _remember(self._files, file, known, _MOST_FILES)
+        _remember(self._files, key, known, _MOST_FILES)
         return known
 
     def statements(
-        self, body: list[ast.stmt], plain: CodeType, source: Source, mode: str
+        self, body: list[ast.stmt], plain: CodeType, source: Source, mode: str, inset: Inset | None
     ) -> CodeType:
         """Tapped code for top-level statements whose own code is `plain`."""
-        key = plain.co_filename, plain, source.text
+        key = inset.file if inset else plain.co_filename, plain, source.text
         unit = self._statements.pop(key, None) or Rewritten(
-            body, plain.co_filename, source, plain.co_flags, self._linker(), mode
+            body, plain.co_filename, source, plain.co_flags, self._linker(), mode, inset
         )
         _remember(self._statements, key, unit, _MOST_STATEMENTS)
         unit.source.label = source.label

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections.abc import Sequence
-from typing import TypeGuard
+from collections.abc import Callable, Sequence
+from typing import Any, TypeGuard
 
 from nbdebug.instrument import syntax
 from nbdebug.instrument.emitter import Emitter
@@ -28,6 +28,12 @@ class Statements:
     def top_level(self, body: list[ast.stmt]) -> list[ast.stmt]:
         head, rest = _split_head(body)
         return [*head, self._framed(self.block(rest), rest, rest[0])] if rest else head
+
+    def valued(self, node: ast.Expr, keep: Callable[[Any], None]) -> list[ast.stmt]:
+        """A top-level expression, whose value is given to `keep`."""
+        value = self.expressions.gated(node.value)
+        call = at(node, ast.Call(self.emit.constant(node, keep), [value], []))
+        return [self._framed([changed(node, value=call)], [node], node)]
 
     def block(self, body: Sequence[ast.stmt]) -> list[ast.stmt]:
         return [rewritten for node in body for rewritten in self._statement(node)]
@@ -178,7 +184,7 @@ class Statements:
     def _loop(self, node: _Loop) -> list[ast.stmt]:
         emit, context = self.emit, self.emit.context
         head = node.test if isinstance(node, ast.While) else node.iter
-        span = emit.source.span(emit.file, *position_of(node)[:2], *position_of(head)[2:])
+        span = emit.span(node, head)
         header = " ".join(emit.source.segment(span).split())
         header = header if len(header) <= _MOST_HEADER else header[: _MOST_HEADER - 1] + "…"
         start = node.test if isinstance(node, ast.While) else node.body[0]

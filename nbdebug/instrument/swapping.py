@@ -12,7 +12,8 @@ import os
 import sys
 import weakref
 from collections import deque
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from types import CodeType, FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any
@@ -22,6 +23,7 @@ from nbdebug.instrument.compiler import nested_code
 from nbdebug.instrument.files import Rewriter, SourceFile
 from nbdebug.instrument.table import mark_of
 from nbdebug.run.errors import InputError, unknown
+from nbdebug.run.insets import inset_of
 from nbdebug.run.model import Unseen
 from nbdebug.run.source import PACKAGE_DIR, is_library_file, label_of
 
@@ -68,7 +70,7 @@ class CodeSwapper:
         # Weak references, so that no function lives longer for being recorded.
         self._swapped: list[tuple[weakref.ref[FunctionType], CodeType, CodeType]] = []
         self._prune_at = 1_024
-        self._is_suspended = False
+        self._is_suspended = self._is_held = self._is_finished = False
         self._walked: dict[int, Any] = {}  # by id: classes, and the code of functions
 
     def reach_names(
@@ -134,12 +136,26 @@ class CodeSwapper:
                 function.__code__ = plain
 
     def resume(self) -> None:
+        if self._is_held:
+            return
         for reference, plain, tapped in self._swapped if self._is_suspended else ():
             if (function := reference()) is not None and function.__code__ is plain:
                 function.__code__ = tapped
         self._is_suspended = False
 
+    @contextmanager
+    def held_plain(self) -> Iterator[None]:
+        """Suspend it for a whole block, even if a library's compiler comes and goes in there."""
+        self._is_held = True
+        try:
+            self.suspend()
+            yield
+        finally:
+            self._is_held = self._is_finished
+            self.resume()
+
     def finish(self) -> None:
+        self._is_held = self._is_finished = True
         self.suspend()
         self._swapped.clear()
         self._walked.clear()
@@ -205,10 +221,11 @@ class CodeSwapper:
         return module == "__main__" or self.is_wanted(file) or module not in sys.modules
 
     def _source_of(self, function: FunctionType) -> SourceFile | None:
-        file = function.__code__.co_filename
-        if file not in self._files:
-            self._files[file] = self._rewriter.file(file, function.__globals__.get("__loader__"))
-        return self._files[file]
+        file, inset = function.__code__.co_filename, inset_of(function.__code__)
+        if (key := inset.file if inset else file) not in self._files:
+            loader = function.__globals__.get("__loader__")
+            self._files[key] = self._rewriter.file(file, loader, inset)
+        return self._files[key]
 
     def forget_sources(self) -> None:
         """A module has been imported, or imported again, so its file may have changed."""

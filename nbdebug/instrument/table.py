@@ -33,6 +33,7 @@ class Function:
     file: str
     source: Source
     line: int  # as in co_firstlineno
+    shift: int  # from the lines of its code and positions to those of its spans
     body: Position | None = None  # a lambda's, to tell it from others on its line
     parameters: tuple[str, ...] = ()
     depth: int = 0  # of its deepest loop

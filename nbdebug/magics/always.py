@@ -5,19 +5,20 @@ from __future__ import annotations
 import ast
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
 from nbdebug.analysis.faults import value_findings
 from nbdebug.analysis.faults.lineage import Lineage
-from nbdebug.display.output import current_request
+from nbdebug.display.output import current_request, interrupts_held
 from nbdebug.display.progress import progress_reporter
 from nbdebug.display.show import show
 from nbdebug.history.alerts import Alert
 from nbdebug.history.cells import Cell
 from nbdebug.history.history import History
+from nbdebug.magics.bystanders import others_muted
 from nbdebug.recorder.options import RecordOptions
 from nbdebug.recording import Recording
 from nbdebug.run import active
@@ -35,68 +36,82 @@ class Keeper:
         self.history = History(shell.user_ns, budget)
         self._shell, self._turn_off = shell, turn_off
         self._text, self._parts = "", 0
-        self._identities: dict[Recording, str] = {}
+        self._identities: dict[Recording, tuple[str, int | None]] = {}  # with the cell's number
         self._has_failed = self._was_checked = False
         shell.user_ns_hidden[_ALIVE] = None
 
     def cell_begins(self, text: str, number: int | None) -> None:
         self._text, self.history.running, self._was_checked = text, number, False
         self._parts = 0
-        self._notice_reset()
+        with self._guarded():
+            self._notice_reset()
 
     def cell_ended(self, nodes: list[ast.stmt]) -> None:
-        self._notice_reset()
-        if self.history.holdings and not self._was_checked:
-            names = [n for node in nodes for n in ast.walk(node) if isinstance(n, ast.Name)]
-            self.history.note_unrecorded({n.id for n in names if isinstance(n.ctx, ast.Store)})
+        with self._guarded():
+            self._notice_reset()
+            if self.history.holdings and not self._was_checked:
+                names = [n for node in nodes for n in ast.walk(node) if isinstance(n, ast.Name)]
+                self.history.note_unrecorded({n.id for n in names if isinstance(n.ctx, ast.Store)})
 
     def begin(self, recording: Recording) -> None:
-        with self._guarded():
-            identity = self._identities[recording] = self._identity()
+        with interrupts_held(), self._guarded():
+            identity = self._identity()
+            self._identities[recording] = identity, self.history.running
             self.history.begin(recording.recorder, identity)
 
     def end(self, recording: Recording) -> Cell | None:
         """Add a closed recording to the history, if it computed something."""
         run, cell = getattr(recording, "run", None), None
-        identity = self._identities.pop(recording, "")
+        identity, number = self._identities.pop(recording, ("", None))
         handover, recording.recorder.handover = recording.recorder.handover, None
         self._was_checked = handover is not None and not recording.is_plain
-        with self._guarded(), collector_paused():
+        with interrupts_held(), self._guarded(), collector_paused():
             if run is not None and _has_computed(run) and not self._notice_reset():
-                history = self.history
-                cell = history.linked(run, handover, history.running, identity)
-                history.add(cell)
+                cell = self.history.linked(run, handover, number, identity)
+                self.history.add(cell)
         return cell
 
     @contextmanager
-    def recorded(self, options: RecordOptions) -> Iterator[Recording]:
-        """Record a cell that did not ask for it, and show only what is new and wrong."""
-        __tracebackhide__ = True
-        times_set = active.times_set
-        recording = Recording(options, self._shell.user_ns, is_automatic=True)
-        self.begin(recording)
-        try:
-            with ExitStack() as stack:
-                if reporter := progress_reporter():
-                    recording.report_progress(stack.enter_context(reporter))
-                yield stack.enter_context(recording)
-        finally:
-            recording.close()
-            cell = self.end(recording)
-            if fault := recording.recorder.fault:
-                self._fail(fault)
-            elif cell:
-                # The cell may have chosen the last Run itself, as by `%tfdbg load`.
-                self._announce(cell, is_last=active.times_set == times_set)
+    def recorded(self, options: Callable[[], RecordOptions]) -> Iterator[Recording | None]:
+        """Record a cell that did not ask for it, and show only what is new and wrong.
 
-    def _announce(self, cell: Cell, is_last: bool) -> None:
-        run = cell.run
+        It gives None if the cell is to run unrecorded.
+        """
+        __tracebackhide__ = True
+        times_set, recording, around = active.times_set, None, ExitStack()
+        self._has_failed = False  # it has been turned on since
+        try:
+            with self._guarded():
+                recording = Recording(options(), self._shell.user_ns, is_automatic=True)
+                self.begin(recording)
+                may_await = "await" in self._text or "async" in self._text
+                around.enter_context(others_muted(recording.recorder, may_await))
+                if reporter := progress_reporter():
+                    recording.report_progress(around.enter_context(reporter))
+            with nullcontext() if self._has_failed or recording is None else recording as entered:
+                yield entered
+        finally:
+            with interrupts_held():
+                if recording is not None:
+                    recording.close()
+                with self._guarded():
+                    around.close()
+                    if recording is not None:
+                        # The cell may have chosen the last Run itself, as by `%tfdbg load`.
+                        self._conclude(recording, is_last=active.times_set == times_set)
+
+    def _conclude(self, recording: Recording, is_last: bool) -> None:
+        cell = self.end(recording)
+        if fault := recording.recorder.fault:
+            raise fault
+        if cell is None or self._has_failed:
+            return
         if is_last:
-            active.set_last_run(run)
-        with self._guarded(), collector_paused():
-            news = self.history.news_in(cell, value_findings(Lineage(run)))
-            if run.stop:
-                show(run)
+            active.set_last_run(cell.run)
+        with collector_paused():
+            news = self.history.news_in(cell, value_findings(Lineage(cell.run)))
+            if cell.run.stop:
+                show(cell.run)
             elif news:
                 show(Alert(self.history, cell, news))
 
@@ -121,8 +136,9 @@ class Keeper:
             self._fail(error)
 
     def _fail(self, error: Exception) -> None:
-        self._turn_off()
-        self.history.reset()
+        for step in (self._turn_off, self.history.reset):
+            with suppress(Exception):  # it may be the very part that is broken
+                step()
         if is_strict():
             raise error
         if not self._has_failed:

@@ -20,16 +20,18 @@ from typing import Any
 from IPython.core.interactiveshell import InteractiveShell
 
 from nbdebug.magics.always import Keeper
+from nbdebug.magics.bystanders import is_debugging
+from nbdebug.magics.other_magics import OtherMagics, leading_blank_lines
 from nbdebug.recorder import active
 from nbdebug.recorder.core import cell_threads
 from nbdebug.recorder.options import RecordOptions
-from nbdebug.recording import Recording
-from nbdebug.run.source import Source, Span, read_source
+from nbdebug.recording import Recording, recording_here
+from nbdebug.run.insets import Inset
+from nbdebug.run.source import Source, read_source
 
 _MAGIC_LINE = re.compile(r"[ \t]*%%graphrun(?:[ \t]+(.*?))?\s*")
 _NOTHING = compile("", "<stopped>", "exec")
 _LAST_VALUE = "_ last value"  # no program can spell it
-_COMPILING_MAGICS = ("time", "timeit", "prun", "run", "debug")
 
 # Given the magic's line, begins a recording (None: the cell is not to run) and shows its result.
 Recorded = Callable[[str], AbstractContextManager[Recording | None]]
@@ -45,13 +47,13 @@ def find_magic_line(lines: list[str]) -> tuple[int, str] | None:
     return at, match[1] or ""
 
 
-def _with_timing_first(lines: list[str]) -> list[str]:
-    """`%%time` compiles its own code, so it must be outside `%%graphrun` for that to see any."""
+def _with_profiler_first(lines: list[str]) -> list[str]:
+    """`%%prun` runs plain code, so it must be outside `%%graphrun` for that to see any."""
     filled = [at for at, line in enumerate(lines) if line.strip()][:2]
     if len(filled) < 2 or not _MAGIC_LINE.fullmatch(lines[filled[0]]):
         return lines
     first, second = filled
-    if lines[second].split()[0] not in ("%%time", "%%prun"):
+    if lines[second].split()[0] != "%%prun":
         return lines
     return [
         *lines[:first],
@@ -65,9 +67,13 @@ def _with_timing_first(lines: list[str]) -> list[str]:
 class TappingCompiler:
     """Stands in for IPython's compiler, which is given one top-level statement at a time."""
 
-    def __init__(self, compiler: Any, recording: Recording) -> None:
-        self._compiler, self._recording = compiler, recording
+    def __init__(
+        self, compiler: Any, recording: Recording, magics: OtherMagics | None = None
+    ) -> None:
+        """`magics` is for a cell that is run inside another."""
+        self._compiler, self._recording, self._magics = compiler, recording, magics
         self._source: Source | None = None
+        self._inset: Inset | None = None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._compiler, name)
@@ -77,29 +83,16 @@ class TappingCompiler:
         if recording.recorder.is_stopped:
             return _NOTHING
         plain: CodeType = self._compiler(tree, file, mode)
-        self._source = self._source or read_source(file)
-        if self._source is None:
-            return plain
-        for name, line in _compiling_magics(tree):
-            reason = "that magic compiles its own code; the functions that it calls are recorded"
-            what, place = (
-                f"%{name} ({self._source.label}, line {line})",
-                Span(file, line, 0, line, 0),
-            )
-            recording.source.blindspots.code("magic", what, reason, place)
-        return recording.code_for(tree.body, plain, self._source, mode)
+        with recording.preparing() as is_recording:
+            if is_recording and (source := self._source or self._read(file)):
+                return recording.source.rewrite(tree.body, plain, source, mode, self._inset)
+        return plain
 
-
-def _compiling_magics(tree: ast.AST) -> list[tuple[str, int]]:
-    found = []
-    for node in ast.walk(tree):
-        match node:
-            case ast.Call(
-                ast.Attribute(attr="run_line_magic" | "run_cell_magic"),
-                [ast.Constant(str() as name), *_],
-            ) if name in _COMPILING_MAGICS:
-                found.append((name, node.lineno))
-    return found
+    def _read(self, file: str) -> Source | None:
+        if (source := read_source(file)) and self._magics:
+            self._inset = self._magics.inset_for_cell(source)
+        self._source = self._inset.source if self._inset else source
+        return self._source
 
 
 class _ThreadState(threading.local):
@@ -116,20 +109,22 @@ class CellHook:
         self.always: Callable[[], RecordOptions] | None = None  # for cells with no `%%graphrun`
         self._original = shell.run_ast_nodes
         self._thread = _ThreadState()
-        self.recording: Recording | None = None  # the one under way
+        self._magics = OtherMagics(shell)
 
     def install(self) -> None:
         self._shell.input_transformers_cleanup.insert(0, self)
         vars(self._shell)["run_ast_nodes"] = self._run_ast_nodes
+        self._magics.install()
 
     def remove(self) -> None:
+        self._magics.remove()
         self._shell.input_transformers_cleanup.remove(self)
         if vars(self._shell).get("run_ast_nodes") == self._run_ast_nodes:
             vars(self._shell)["run_ast_nodes"] = self._original
 
     def __call__(self, lines: list[str]) -> list[str]:
         if self._thread.running or (found := find_magic_line(lines)) is None:
-            return _with_timing_first(lines)
+            return _with_profiler_first(lines)
         # IPython drops leading blank lines, which would put the numbers out of step. It also
         # dedents a cell, as long as the comments are indented with the code.
         at = found[0]
@@ -145,9 +140,10 @@ class CellHook:
         try:
             if self._thread.running == 1 and self in self._shell.input_transformers_cleanup:
                 return await self._run_cell(nodes, cell_name, arguments, keywords)
-            recording = self.recording
-            if recording is not None and not recording.recorder.core.thread().is_muted:
-                keywords["compiler"] = TappingCompiler(keywords["compiler"], recording)  # %%capture
+            if (recording := recording_here()) and "compiler" in keywords:  # as by `%%capture`
+                keywords["compiler"] = TappingCompiler(
+                    keywords["compiler"], recording, self._magics
+                )
             return await self._original(nodes, cell_name, *arguments, **keywords)
         finally:
             self._thread.running -= 1
@@ -169,9 +165,10 @@ class CellHook:
                 return await self._record(
                     self._recorded(found[1]), nodes, name, arguments, keywords
                 )
-            if self.always is not None and threading.current_thread() is threading.main_thread():
-                recorded = self._keeper.recorded(self.always())
-                return await self._record(recorded, nodes, name, arguments, keywords)
+            is_main = threading.current_thread() is threading.main_thread()
+            if self.always is not None and is_main and not is_debugging(self._shell):
+                recorded = self._keeper.recorded(self.always)
+                return await self._record(recorded, nodes, name, arguments, keywords, must_run=True)
             return await self._original(nodes, name, *arguments, **keywords)
         finally:
             self._keeper.cell_ended(nodes)
@@ -189,32 +186,30 @@ class CellHook:
         name: str,
         arguments: Any,
         keywords: dict[str, Any],
+        must_run: bool = False,
     ) -> Any:
         failed, result = False, keywords["result"]
         try:
             with recorded as recording:
                 if recording is not None:
-                    self.recording = recording
                     keywords["compiler"] = TappingCompiler(keywords["compiler"], recording)
+                if recording is not None or must_run:
                     failed = await self._original(nodes, name, *arguments, **keywords)
-                    if error := result.error_in_exec or result.error_before_exec:
-                        recording.source.ends_with(error)
+                if recording and (error := result.error_in_exec or result.error_before_exec):
+                    recording.source.ends_with(error)
         except (Exception, KeyboardInterrupt) as error:
             if not failed:
                 result.error_in_exec = error
             self._shell.showtraceback()
             return True
-        finally:
-            self.recording = None
         return failed
 
 
 def run_body(shell: InteractiveShell, heading: str, body: str, recording: Recording) -> Any:
     """Run a magic's code, where IPython is not running it. Returns its last value."""
     __tracebackhide__ = True
-    recording.source.floor = run_body.__code__
-    blank = body[: len(body) - len(body.lstrip())].count("\n")
-    text = heading + "\n" * blank + shell.transform_cell(body)
+    recording.source.floors.add(run_body.__code__)
+    text = heading + leading_blank_lines(body) + shell.transform_cell(body)
     file = shell.compile.cache(text, max(shell.execution_count - 1, 1))
     statements = shell.transform_ast(shell.compile.ast_parse(text, filename=file)).body
     compiler = TappingCompiler(shell.compile, recording)

@@ -8,7 +8,6 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from nbdebug.analysis.compare.result import Comparison
 from nbdebug.display.show import prepare, show
-from nbdebug.history.history import set_current
 from nbdebug.magics.completion import matcher
 from nbdebug.magics.graphrun import GraphRun
 from nbdebug.magics.tfdbg import DebuggerMagics
@@ -42,9 +41,8 @@ def unload(shell: InteractiveShell) -> None:
     for magics_class in _CLASSES:
         if (magics := manager.registry.pop(magics_class.__name__, None)) is None:
             continue
-        if hook := getattr(magics, "hook", None):
-            hook.remove()
-            set_current(None)
+        if remove := getattr(magics, "remove", None):
+            remove()
         if count_cell := getattr(magics, "count_cell", None):
             shell.events.unregister("post_run_cell", count_cell)
         for kind, table in magics.magics.items():

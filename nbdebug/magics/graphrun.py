@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from argparse import Namespace
 from collections.abc import Iterator
@@ -97,23 +98,19 @@ class GraphRun(Magics):
         heading = f"# %%graphrun {line}".rstrip() + "\n"
         if cell is None:
             word, rest = [*line.split(maxsplit=1), "", ""][:2]
-            if word in ("on", "off") and rest[:1] in ("", "-", "#"):
+            if word in ("on", "off") and (rest[:1] in ("", "-", "#") or not _is_python(line)):
                 return self._switch(word == "on", rest)
             heading, (line, cell) = "", _flags_and_statement(line)
-            if not cell.strip() and not {"-h", "--help"} & set(line.split()):
+            is_unknown = cell.isidentifier() and cell not in self._shell.user_ns  # as `onn` is
+            if (is_unknown or not cell) and not {"-h", "--help"} & set(line.split()):
                 state = "on" if self.always else "off"
                 raise UsageError(
                     f"Recording of every cell is {state}. Write `%graphrun on`, `%graphrun off` or "
                     "`%graphrun STATEMENT`, or begin a cell with `%%graphrun`."
                 )
-        outer = self.hook.recording
-        try:
-            with self._recorded(line) as recording:
-                if recording is not None:
-                    self.hook.recording = recording
-                    return run_body(self._shell, heading, cell, recording)
-        finally:
-            self.hook.recording = outer
+        with self._recorded(line) as recording:
+            if recording is not None:
+                return run_body(self._shell, heading, cell, recording)
         return None
 
     def _switch(self, is_on: bool, line: str) -> None:
@@ -123,6 +120,8 @@ class GraphRun(Magics):
             except HelpRequested as help_text:
                 print(help_text)
                 return
+            if not is_on and split_words(line):
+                raise InputError("`%graphrun off` takes no flags.")
             for name in (name for name in _FOR_ONE_CELL if getattr(flags, name)):
                 raise InputError(f"--{name} is for one cell. Begin that cell with `%%graphrun`.")
             for package in self._options(flags).include:
@@ -134,6 +133,13 @@ class GraphRun(Magics):
             if is_on
             else "Recording only the cells that begin with %%graphrun."
         )
+
+    def remove(self) -> None:
+        """The extension is being unloaded, or loaded afresh."""
+        self.hook.remove()
+        set_current(None)
+        if self.always and not self.config.GraphRun.get("always"):
+            print("nbdebug no longer records every cell. Once it is loaded, write `%graphrun on`.")
 
     def _options(self, flags: Namespace) -> RecordOptions:
         include, watches = tuple(self.include), tuple(self.watches)
@@ -199,6 +205,14 @@ class GraphRun(Magics):
                     show(run)
                 elif notes := unquiet_notes(run):
                     print(printable(notes))
+
+
+def _is_python(text: str) -> bool:
+    try:
+        ast.parse(text)
+    except (SyntaxError, ValueError):
+        return False
+    return True
 
 
 def _flags_and_statement(line: str) -> tuple[str, str]:

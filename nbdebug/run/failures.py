@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import traceback
 
+from nbdebug.run.insets import frame_at
 from nbdebug.run.model import Failure
-from nbdebug.run.source import PACKAGE_DIR, Frame, is_library_file
+from nbdebug.run.source import PACKAGE_DIR, is_library_file
 
 
 def describe_failure(error: BaseException) -> Failure:
     frames = [
-        Frame(frame.f_code.co_filename, line or frame.f_code.co_firstlineno, frame.f_code.co_name)
+        frame_at(frame.f_code, line or frame.f_code.co_firstlineno)
         for frame, line in traceback.walk_tb(error.__traceback__)
     ]
     try:

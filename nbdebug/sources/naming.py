@@ -47,7 +47,8 @@ class Naming:
                 notes.append(_FOLDED)
             parent, call, prefix, stack = None, (0, 0, 0, 0), "_/", ()
         elif parent and call:
-            stack = (*stack, Frame(parent.function.info.file, call[0], parent.function.info.name))
+            info = parent.function.info
+            stack = (*stack, Frame(info.file, call[0] + info.shift, info.name))
         if (scope := self._scopes.get((parent, call, function))) is None:
             is_entry = function is self.entry and parent is None
             if function.info.kind not in ("module", "genexpr") and not is_entry:

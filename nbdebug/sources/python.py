@@ -9,7 +9,8 @@ import ast
 import gc
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any, NamedTuple, TypeVar
@@ -18,6 +19,8 @@ from nbdebug.arrays import natures
 from nbdebug.arrays.adapter import class_member, module_of, name_of
 from nbdebug.arrays.numpy import is_dtype
 from nbdebug.instrument import table
+from nbdebug.instrument.compiler import nested_code
+from nbdebug.instrument.emitter import Resolve
 from nbdebug.instrument.files import CANNOT_REWRITE, Rewriter
 from nbdebug.instrument.purity import meets_no_array
 from nbdebug.instrument.readers import Readers
@@ -30,6 +33,7 @@ from nbdebug.recorder.recorder import Recorder
 from nbdebug.recorder.rows import NodeLog, Pass
 from nbdebug.recorder.stopping import pause_or_stop
 from nbdebug.run.failures import describe_failure
+from nbdebug.run.insets import Inset, frame_at, note_inset
 from nbdebug.run.model import Array, Opaque, Unseen
 from nbdebug.run.source import Source, Span
 from nbdebug.run.values import snapshot, snapshot_bytes
@@ -49,7 +53,21 @@ _BYTES_A_NANOSECOND = (
     4  # of an argument that may be read after a call, at a tenth or so of its time
 )
 _NO_REGISTRY = ("numpy.", "builtins.", "math.")
-_rewriter = Rewriter(Linker)
+
+
+def _debugging() -> None:
+    """The program is about to start a debugger, which should step through plain code."""
+    recorder = active.recorder
+    if recorder and recorder.give_way and recorder.core.thread() is recorder.main_thread:
+        recorder.give_way()
+
+
+def _linker() -> Resolve:
+    link = Linker()
+    return lambda entry, name: _debugging if name == "debugging" else link(entry, name)
+
+
+_rewriter = Rewriter(_linker)
 
 
 class _Raising(NamedTuple):
@@ -89,8 +107,9 @@ class PythonSource:
         self.blindspots = Blindspots(recorder, self.code)
         self.cooled: set[Gate] = set()
         self.readable_attributes: dict[tuple[int, str], bool] = {}  # by the class's id
-        self.floor: CodeType | None = None  # the code that runs what is to be recorded
-        self.has_ended = False  # by a stop or an exception
+        self.floors: set[CodeType] = set()  # code that runs what is to be recorded
+        self._has_ended = False  # by a stop or an exception
+        self._left_magic: list[BaseException] | None = None  # errors, while a magic runs code
         self._readers, self._naming = Readers(self.code), Naming(recorder)
         self._injector: Injector | None = recorder.states.get(Injector)
         if self._injector:
@@ -141,42 +160,81 @@ class PythonSource:
             mark: Any = table.mark_of(target.__code__)
             self._naming.entry = mark.taps
 
-    def rewrite(self, body: list[ast.stmt], plain: CodeType, source: Source, mode: str) -> CodeType:
-        """Tapped code for top-level statements whose own code is `plain`."""
-        if self.recorder.give_way and not self.taps_all:
-            if meets_no_array(body, plain, self._namespace or {}, self.code.is_wanted):
+    def rewrite(
+        self,
+        body: list[ast.stmt],
+        plain: CodeType,
+        source: Source,
+        mode: str,
+        inset: Inset | None = None,
+        *,
+        is_global: bool = True,
+    ) -> CodeType:
+        """Tapped code for top-level statements whose own code is `plain`.
+
+        `is_global` says that they see the namespace's variables, and no others.
+        """
+        if inset:
+            note_inset(inset, (plain, *nested_code(plain)))
+        if self.recorder.give_way and not self.taps_all and is_global:
+            is_users, is_followed = self.code.is_wanted, self._is_followed
+            if meets_no_array(body, plain, self._namespace or {}, is_users, is_followed):
                 return plain
+        self._readers.notice_imports()  # the statement that made them may have run plain
         # What an earlier run of this cell defined under the same name is about to be replaced.
         replaced = {node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
         names = names_in(plain) - (replaced if len(body) == 1 else set())
         self.code.reach_names(names, self._namespace or {}, _rebound(body))
         try:
-            return _rewriter.statements(body, plain, source, mode)
+            return _rewriter.statements(body, plain, source, mode, inset)
         except CANNOT_REWRITE as error:
-            line = body[0].lineno
-            place, reason = (
-                Span(plain.co_filename, line, 0, line, 0),
-                f"it is too deeply nested ({error})",
-            )
+            file, line, _ = frame_at(plain, body[0].lineno)
+            place, reason = Span(file, line, 0, line, 0), f"it is too deeply nested ({error})"
             self.blindspots.code("untapped", f"{source.label}, line {line}", reason, place)
             return plain
 
+    def _is_followed(self, number: float) -> bool:
+        """Whether a float came from an array, in this cell or an earlier one."""
+        handover = self.recorder.handover
+        is_left = handover is not None and id(number) in handover.left_behind
+        return is_left or self.recorder.core.storage.scalar(number) is not None
+
+    @contextmanager
+    def inside_magic(self) -> Iterator[None]:
+        """An error that leaves a magic's code is the Run's only if the magic goes no further."""
+        outer, errors = self._left_magic, list[BaseException]()
+        self._left_magic = errors
+        try:
+            yield
+            if errors:
+                self._note_failure(errors[-1])
+        finally:
+            self._left_magic = outer
+            errors.clear()
+
     def ends_with(self, error: BaseException) -> bool:
         """Note the exception that ends the program. True if it is a stop, and so no error."""
-        is_first, self.has_ended = not self.has_ended, True
+        is_stop = isinstance(error, StopRun)
+        if self._left_magic is not None and not is_stop:
+            self._left_magic.append(error)
+        elif not self._has_ended:
+            self._has_ended = True
+            self._note_failure(error)
+        return is_stop
+
+    def _note_failure(self, error: BaseException) -> None:
         is_exit = isinstance(error, SystemExit) and error.code in (None, 0)
-        if isinstance(error, StopRun) or is_exit or not is_first:
-            return isinstance(error, StopRun)
+        if isinstance(error, StopRun) or is_exit:
+            return
         raising, recorder = self._raising, self.recorder
-        recorder.failure = describe_failure(error)
-        if raising and raising.error_id == id(error) and not recorder.core.is_closed:
-            try:
+        try:
+            recorder.failure = describe_failure(error)
+            if raising and raising.error_id == id(error) and not recorder.core.is_closed:
                 log = self._naming.log(raising.scope, raising.site, raising.callee, True)
                 row = recorder.record(log, raising.arguments, (), raising.where)
                 recorder.record_exception(row, raising.values)
-            except Exception as fault:
-                self.absorb(fault)
-        return False
+        except Exception as fault:
+            self.absorb(fault)
 
     # For the taps.
 
@@ -214,7 +272,7 @@ class PythonSource:
         ]
         innermost = around[-1] if around else None
         point = Point(mark and mark.taps, position, innermost, is_comprehension)
-        point.is_floor = code is self.floor
+        point.is_floor = any(code is floor for floor in self.floors)
         return point
 
     def scope_for(

@@ -65,8 +65,8 @@ def test_a_filter_stops_at_the_overflow(shell, capsys, earlier):
         ("%%graphrun -q\n%pwd\nz = %pwd\ny = x + 1", 4),
         ("%%graphrun -q\n'é'; größe = 1; y = x + 1", 2),
         ("%%graphrun -q\nfrom __future__ import annotations\ny: undefined = x + 1", 3),
-        ("%%graphrun -q\n%%capture\ny = x + 1", 1),
-        ("%%graphrun -q\n%%time\ndef f(): return 1\ny = x + 1", 3),
+        ("%%graphrun -q\n%%capture\ny = x + 1", 3),
+        ("%%graphrun -q\n%%time\ndef f(): return 1\ny = x + 1", 4),
         ("%%capture\n%%graphrun -q\ny = x + 1", 2),
     ],
 )

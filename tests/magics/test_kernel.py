@@ -139,11 +139,11 @@ def test_an_interrupt_stops_the_cell_and_leaves_a_run(kernel, attempt):
     assert kernel.value("spin.__code__ is own[1]") == "True"
 
 
-def test_time_works_and_the_functions_that_it_calls_are_recorded(kernel):
+def test_time_works_and_is_recorded(kernel):
     reply = kernel.run("%%graphrun -q\ndef f(v): return v * 2\n%time y = f(x)\ny")
     assert ("Wall time" in reply.text, reply.values) == (True, ["array([0., 2., 4.])"])
-    found = kernel.value("r = nbdebug.last_run(); 'f/Mul' in r.nodes, r.unseen[0].kind")
-    assert found == "(True, 'magic')"
+    found = kernel.value("r = nbdebug.last_run(); r.nodes['f/Mul'].stack[-2].line, r.unseen")
+    assert found == "(3, [])"
 
 
 def test_terminal_ipython(tmp_path):
