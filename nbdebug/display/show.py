@@ -12,13 +12,16 @@ from nbdebug.analysis.compare.result import Comparison
 from nbdebug.analysis.findings import Finding
 from nbdebug.display import static, text
 from nbdebug.display.comparison import render_comparison
+from nbdebug.display.history import render_alert, render_explanation, render_history
 from nbdebug.display.output import Rendering, interrupts_held, kernel_shell, present
 from nbdebug.display.stepper.render import render_stepper
+from nbdebug.display.views.explanation import Explanation
 from nbdebug.display.views.overview import TABS, Overview
 from nbdebug.display.views.profile import LABELS
 from nbdebug.display.views.subjects import as_run, as_tensor
 from nbdebug.display.views.verdict import findings_verdict
 from nbdebug.history.alerts import Alert
+from nbdebug.history.history import History
 from nbdebug.profiler.report import Report
 from nbdebug.run.errors import InputError, unknown
 from nbdebug.run.listing import TensorList
@@ -52,7 +55,7 @@ def show(result: object, *, tab: str | None = None) -> None:
 def prepare() -> None:
     """In a kernel, load and pack the panel now, so that the first recording does not pay for it."""
     if kernel_shell() is not None:
-        from nbdebug.display.live import bundle, holding, panel  # noqa: F401
+        from nbdebug.display.live import bundle, history  # noqa: F401
 
         bundle.packed_widgets()
 
@@ -127,7 +130,9 @@ RENDERERS: dict[type, Callable[[Any, str | None], Rendering]] = {
     Report: _render_report,
     Comparison: render_comparison,
     Finding: _render_finding,
-    Alert: lambda alert, tab: _render_list(alert.findings, tab),
+    Alert: render_alert,
+    Explanation: render_explanation,
+    History: render_history,
     Stepper: lambda stepper, tab: render_stepper(stepper),
     TensorList: _render_tensors,
     Tensor: _render_array,

@@ -125,6 +125,7 @@ def _card_html(card: Card) -> str:
         *(_excerpt_html(excerpt, len(card.excerpts) > 1) for excerpt in card.excerpts),
         *map(paragraph, card.sentences),
         *(paragraph(f"Cause: {cause}") for cause in card.causes),
+        paragraph(card.route_text and f"Route: {card.route_text}"),
         paragraph(card.remedy and f"Remedy: {card.remedy}"),
     ]
     style = f"border-left:4px solid {COLOURS[card.tone]};padding:2px 12px;margin:8px 0"

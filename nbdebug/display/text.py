@@ -135,6 +135,7 @@ def _card_lines(card: Card) -> list[str]:
         lines += _wrapped(text)
     for cause in card.causes:
         lines += _wrapped(cause, "  Cause: ")
+    lines += _wrapped(card.route_text, "  Route: ")
     return [*lines, *_wrapped(card.remedy, "  Remedy: ")]
 
 

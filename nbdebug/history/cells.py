@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,7 @@ class Cell:
         self.addresses: list[int] = []  # of the values that it left
         self.is_whole = True
         self.nbytes = 0
+        self.on_loss: set[Callable[[], None]] = set()  # tells panels to let go of its Run
         self._run: Run | None = run
         self._whole = weakref.ref(run)  # a variable or a panel may keep it for longer
         self._ways: WaysBack | None = None
@@ -90,6 +92,8 @@ class Cell:
     def _keep_only(self, run: Run | None) -> None:
         self._run, self.is_whole, self.handover, self._ways = run, False, None, None
         self.links, self.addresses = {}, []
+        while self.on_loss:
+            self.on_loss.pop()()
 
 
 @dataclass(eq=False, slots=True)

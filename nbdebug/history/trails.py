@@ -69,8 +69,16 @@ def follow(
 
 def add_to(run: Run, arrivals: Sequence[tuple[Trail, Node]]) -> None:
     """Put each trail's tensors in a Run, before the node that reads the last of them."""
-    chains = [list(trail.tensors.values()) for trail, _ in arrivals]
-    put_before(run, chains, [node for _, node in arrivals])
+    chains = [(chain, node) for trail, node in arrivals for chain in _chains(trail)]
+    put_before(run, [chain for chain, _ in chains], [node for _, node in chains])
+
+
+def _chains(trail: Trail) -> list[list[tuple[Tensor, Source | None]]]:
+    """A maker's causes are its operands, so none of them leads to another."""
+    causes = trail.account["finding"]["causes"] if trail.kind == "origin" else []
+    operands = [cause["tensor"] for cause in causes]
+    rest = [entry for name, entry in trail.tensors.items() if name not in operands]
+    return [[trail.tensors[name], *rest] for name in operands] or [rest]
 
 
 def _begun(cell: Cell, start: Finding) -> Trail:
@@ -92,6 +100,8 @@ def _with_route(trail: Trail, more: list[dict[str, Any]], tensors: dict[str, Any
     route = old["route"] + more
     skipped = max(len(route) - _FIRST_STAGES - _LAST_STAGES, 0)
     del route[_FIRST_STAGES : _FIRST_STAGES + skipped]
+    if skipped:
+        route[_FIRST_STAGES] = route[_FIRST_STAGES] | {"skipped": old["skipped"] + skipped}
     account = Account(
         finding=old["finding"],
         route=route,

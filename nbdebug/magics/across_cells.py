@@ -1,4 +1,4 @@
-"""The `%tfdbg` commands that reach beyond the last run: `why` and `cell`."""
+"""The `%tfdbg` commands that reach beyond the last run: `why`, `cell` and `cells`."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbdebug.display.show import show
+from nbdebug.display.views.explanation import Explanation
 from nbdebug.history import history
 from nbdebug.history.why import explanation
 from nbdebug.magics import command_flags as flags
@@ -26,15 +27,15 @@ def explain(request: Request) -> None:
     except SyntaxError as error:
         raise InputError(f"{text} is not an expression: {error.msg}.") from None
     if not isinstance(tree, ast.Subscript):
-        show(explanation(_value_of(tree, request.namespace), name=text))
+        show(Explanation(explanation(_value_of(tree, request.namespace), name=text)))
         return
     # Indexing makes a new value, so it is the array itself that the history knows.
     whole, key = _value_of(tree.value, request.namespace), _key_of(tree, request.namespace)
     if isinstance(whole, np.ndarray):
-        show(explanation(whole, (None,) if key is None else key, text))
+        show(Explanation(explanation(whole, (None,) if key is None else key, text)))
     else:
         part = ast.Subscript(ast.Name("_", ast.Load()), ast.Name("__", ast.Load()), ast.Load())
-        show(explanation(_value_of(part, {"_": whole, "__": key}, text), name=text))
+        show(Explanation(explanation(_value_of(part, {"_": whole, "__": key}, text), name=text)))
 
 
 def choose_cell(request: Request) -> str:
@@ -42,6 +43,11 @@ def choose_cell(request: Request) -> str:
     cell = kernel_history().cell(number)
     active.set_last_run(cell.run)
     return f"The last run is now that of {cell.label}: {repr(cell.run)[6:-1]}."
+
+
+def list_cells(request: Request) -> None:
+    flags.CELLS.parse(request.words)
+    show(kernel_history())
 
 
 def kernel_history() -> history.History:

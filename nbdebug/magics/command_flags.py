@@ -118,3 +118,4 @@ WHY.add_argument("expression", nargs="+", metavar="EXPR", help="such as x, or pa
 
 CELL = Parser("cell", "Make an earlier cell's Run the last run.")
 CELL.add_argument("number", type=int, metavar="N", help="the cell's execution count")
+CELLS = Parser("cells", "List the recorded cells, and the live arrays with their health.")

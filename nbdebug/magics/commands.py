@@ -138,6 +138,7 @@ COMMANDS = (
     Command(("verdict",), _verdict, flags.VERDICT),
     Command(("why",), across_cells.explain, flags.WHY),
     Command(("cell",), across_cells.choose_cell, flags.CELL),
+    Command(("cells",), across_cells.list_cells, flags.CELLS),
     Command(("invoke_stepper", "s"), _invoke_stepper, None, "Go through one step, op by op."),
     Command(("compare",), _compare, None, "Find where this run and another first differ."),
     Command(("dump",), _dump, flags.DUMP),

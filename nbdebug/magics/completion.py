@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from nbdebug.analysis.inspection.overview import feed_names
+from nbdebug.history import history
+from nbdebug.history.live import live_values
 from nbdebug.magics import commands
 from nbdebug.magics.command_flags import RUN
 from nbdebug.magics.inspecting import SETTINGS
@@ -17,7 +19,7 @@ from nbdebug.run.filters import registered_filters
 from nbdebug.run.listing import SORT_KEYS
 from nbdebug.run.run import Run
 
-_MAGIC = re.compile(r"\s*(%tfdbg|%tfprof|%watch|%%graphrun)\s+(.*)")
+_MAGIC = re.compile(r"\s*(%tfdbg|%tfprof|%watch|%%?graphrun)\s+(.*)")
 _MOST_MATCHES = 500
 
 
@@ -75,6 +77,11 @@ def _choices(kind: str) -> list[str]:
             return list(feed_names(run))
         case "ps":
             return [source.label.removeprefix("Cell ") for source in run.sources.values()]
+        case "why" if kept := history.current():
+            paths = (path for path, _ in live_values(kept.namespace))
+            return [path for path in paths if "[…]" not in path and not path.startswith("_")]
+        case "cell" if kept := history.current():
+            return [str(cell.number) for cell in kept.cells.values()]
         case "sort_by":
             return list(SORT_KEYS)
         case "debug_op":
@@ -98,6 +105,12 @@ def magic_completions(line: str) -> list[str] | None:
         return tfdbg_completions(text)
     if magic == "%tfprof":
         return tfprof.completions([*before, typed])
+    if magic == "%graphrun":
+        if not before and not typed.startswith("-"):
+            return _starting_with(typed, ("on", "off"))
+        is_flag = typed.startswith("-") or graphrun.GRAPHRUN.takes_value(before[-1])
+        if not (is_flag and all(word[0] == "-" for word in before[:1] if word != "on")):
+            return None  # a statement, which is Python's to complete
     parser = graphrun.WATCH if magic == "%watch" else graphrun.GRAPHRUN
     return argument_completions(parser, before, typed)
 

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import re
 import textwrap
-import weakref
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from IPython.core.magic import Magics, line_magic, magics_class, no_var_expand
 
 from nbdebug.display.formatting import plural
 from nbdebug.display.show import show
+from nbdebug.history import history
+from nbdebug.history.cells import Cell
 from nbdebug.magics.commands import execute, help_text
 from nbdebug.magics.usage import one_line_errors
 from nbdebug.recorder import active
@@ -19,36 +23,46 @@ from nbdebug.run.active import last_run, require_last_run
 from nbdebug.run.run import Run
 
 # A line that is neither a comment nor a look at the last Run.
-_OTHER_CODE = re.compile(r"^[ \t]*(?!#|%tfdbg\b|%tfprof\b)\S", re.MULTILINE)
+_OTHER_CODE = re.compile(
+    r"^[ \t]*(?!#|%tfdbg\b|%tfprof\b|%graphrun +o(n|ff) *($|[-#]))\S", re.MULTILINE
+)
+
+
+class _Moment(NamedTuple):
+    number: int | None  # an execution count
+    cells: int  # that had run code by then
+    unrecorded: int  # those of them that ran with `%graphrun off`
 
 
 @magics_class
 class DebuggerMagics(Magics):
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
-        self._run: weakref.ref[Run] | None = None
-        self._made_in: int | None = None  # the execution count of that Run's cell
-        self._cells_since = 0
+        self._now = _Moment(None, 0, 0)
+        self._made: WeakKeyDictionary[Cell | Run, _Moment] = WeakKeyDictionary()
 
     def count_cell(self, result: ExecutionResult | None) -> None:
         """For IPython's `post_run_cell` event."""
-        run = last_run()
-        if run is None or result is None or result.info is None:
+        if result is None or result.info is None:
             return
-        if not self._knows(run):
-            self._run, self._made_in = weakref.ref(run), result.execution_count
-            self._cells_since = 0
-        elif _OTHER_CODE.search(result.info.raw_cell or ""):
-            self._cells_since += 1
-
-    def _knows(self, run: Run | None) -> bool:
-        return self._run is not None and run is not None and self._run() is run
+        shell: Any = self.shell
+        is_code = bool(_OTHER_CODE.search(result.info.raw_cell or ""))
+        is_unrecorded = is_code and not shell.magics_manager.registry["GraphRun"].always
+        _, cells, unrecorded = self._now
+        self._now = _Moment(result.execution_count, cells + is_code, unrecorded + is_unrecorded)
+        for subject in filter(None, (_latest_cell(), _subject())):
+            self._made.setdefault(subject, self._now)
 
     def _say_if_stale(self) -> None:
-        if self._cells_since and self._knows(last_run()):
-            cell = "an earlier cell" if self._made_in is None else f"Cell {self._made_in}"
-            since = f"{plural(self._cells_since, 'cell')} ran after it, unrecorded"
-            print(f"This verdict is from {cell}: {since}.")
+        subject, latest = _subject(), _latest_cell()
+        if isinstance(subject, Cell) and latest and subject is not latest:
+            print(f"This verdict is from {subject.label}. The latest recorded is {latest.label}.")
+        elif subject and (made := self._made.get(subject)) and made.cells < self._now.cells:
+            cell = "an earlier cell" if made.number is None else f"Cell {made.number}"
+            since = self._now.cells - made.cells
+            is_unrecorded = since == self._now.unrecorded - made.unrecorded
+            how = "unrecorded" if is_unrecorded else "and no new array was recorded"
+            print(f"This verdict is from {cell}: {plural(since, 'cell')} ran after it, {how}.")
 
     @no_var_expand
     @line_magic
@@ -62,6 +76,22 @@ class DebuggerMagics(Magics):
                 execute(line, self.shell.user_ns)
             else:
                 show(require_last_run())
+
+
+def _cells() -> Iterator[Cell]:
+    """The latest first."""
+    kept = history.current()
+    return reversed(kept.cells.values()) if kept else iter(())
+
+
+def _latest_cell() -> Cell | None:
+    return next(_cells(), None)
+
+
+def _subject() -> Cell | Run | None:
+    """The last Run, or the cell whose it is: that stays the same when it loses its values."""
+    run = last_run()
+    return next((cell for cell in _cells() if cell.run is run), run)
 
 
 def _unrecorded() -> AbstractContextManager[None]:

@@ -6,6 +6,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from typing import NamedTuple
 
 from nbdebug.recorder import rows
 from nbdebug.recorder.recorder import Recorder
@@ -16,6 +17,33 @@ _FIRST_SECONDS = 1.0
 _EVERY_SECONDS = 0.25
 _MOST_CURVES = 6
 _MOST_POINTS = 200
+_STRETCH_NANOS = 3_000_000_000
+_TOO_SLOW = 3
+# The taps run partly on the program's clock. On small ops that part was measured at about this
+# share of the recorder's own time, and it does not grow with an array's size as that does.
+_TAP_SHARE = 0.8
+_MOST_TAP_NANOS = 10_000 if rows.__file__.endswith(".py") else 500  # for one op
+
+
+class Spending(NamedTuple):
+    """Totals since the recording began."""
+
+    nanos: int = 0
+    own_nanos: int = 0  # what the recorder has timed of its own work
+    executions: int = 0
+
+
+def spending(recorder: Recorder) -> Spending:
+    in_ops = sum(log.nanos for log in list(recorder.logs.values()))
+    core, own = recorder.core, recorder.main_thread.spent - in_ops
+    return Spending(core.now() - recorder.started, own, core.latest_id + 1)
+
+
+def slowdown(start: Spending, end: Spending) -> float:
+    """Rough: good enough to tell 2 from 5, but not 5 from 20."""
+    nanos, own, executions = (after - before for before, after in zip(start, end, strict=True))
+    taps = min(_TAP_SHARE * own, _MOST_TAP_NANOS * executions)
+    return nanos / max(nanos - own - taps, nanos / 100, 1)
 
 
 class _Curve:
@@ -42,12 +70,16 @@ class Ticker:
         self._started = time.monotonic()
         self._due = self._started + _FIRST_SECONDS
         self._curves: dict[NodeLog, _Curve] = defaultdict(_Curve)
+        self._spent, self._is_slowed = Spending(), False
 
     def tick(self) -> None:
         now, recorder = time.monotonic(), self._recorder
         if now < self._due or recorder.core.thread() is not recorder.main_thread:
             return
         self._due = now + _EVERY_SECONDS
+        if recorder.core.now() - recorder.started - self._spent.nanos >= _STRETCH_NANOS:
+            before, self._spent = self._spent, spending(recorder)
+            self._is_slowed = slowdown(before, self._spent) > _TOO_SLOW
         where = recorder.core.latest_step
         self._report(
             Progress(
@@ -57,6 +89,8 @@ class Ticker:
                 now - self._started,
                 recorder.core.latest_id + 1,
                 {self._label(log): list(self._curves[log].points) for log in self._chosen()},
+                self._is_slowed,
+                recorder.give_way is not None,
             )
         )
 

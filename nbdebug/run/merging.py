@@ -19,7 +19,8 @@ _LARGEST_VALUE = 16_384  # bytes
 def detached(tensor: Tensor, scope: str) -> Tensor:
     """A copy that keeps nothing else of its Run alive, under the name that it has in others."""
     node = tensor.node
-    own = Node(f"{scope}/{node.name}", node.op_type, "earlier", node.device, node.callee)
+    name = node.name if node.kind == "earlier" else f"{scope}/{node.name}"
+    own = Node(name, node.op_type, "earlier", node.device, node.callee)
     own.span, own.expression, own.stack = node.span, node.expression, node.stack
     is_small = tensor.value is not None and tensor.value.nbytes <= _LARGEST_VALUE
     return replace(

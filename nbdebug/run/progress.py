@@ -14,3 +14,5 @@ class Progress(NamedTuple):
     # Watched tensors by label, as (execution index, value): a single element itself, otherwise the
     # norm, which is NaN or inf if any element is.
     curves: dict[str, list[tuple[int, float]]]
+    is_slowed: bool = False  # to about a third of its speed or less, over the last few seconds
+    is_automatic: bool = False  # the cell did not ask to be recorded

@@ -6,8 +6,12 @@ import nbdebug
 from nbdebug import widgets
 from nbdebug.display.comparison import render_comparison
 from nbdebug.display.stepper.widget import StepperPanel
+from nbdebug.display.views.explanation import Explanation
 from nbdebug.display.views.overview import TABS
+from nbdebug.history import history
+from nbdebug.history.why import explanation
 from tests.display.browser_end import act
+from tests.display.cells import MAKING, alert_of, passing, recording_shell, rendering_of, run_cells
 from tests.support import example, record_source
 
 EXTREMES = """import numpy as np
@@ -19,6 +23,26 @@ for step in range(3):
     standardised = normalise_activations(batch).astype("complex128")
     weights_of_the_first_layer = weights_of_the_first_layer * 1.5
 """
+
+
+def history_scenes(folder):
+    """The widgets on a history. Each is made while its shell is there."""
+    with recording_shell(folder) as shell:
+        long = (
+            "weights_of_the_first_layer = np.log(x[:, :2] * np.ones((2, 32, 4, 2)))[0] - x[:, :2]"
+        )
+        run_cells(shell, *MAKING, *passing(80), f"{long}\nratio = norms / norms")
+        for name, result in (
+            ("alert", alert_of(85)),
+            ("cells", history.current()),
+            ("why", Explanation(explanation(shell.user_ns["y"], name="y"))),
+            ("why healthy", Explanation(explanation(shell.user_ns["norms"], name="norms"))),
+            ("dead end", Explanation(explanation(np.full(3, np.nan), name="u"))),
+        ):
+            yield name, rendering_of(result).widget()
+        graph = rendering_of(Explanation(explanation(shell.user_ns["y"], name="y"))).widget()
+        graph.tab = "graph"
+        yield "why graph", graph
 
 
 def scenes():

@@ -50,3 +50,24 @@ def test_the_rate_leaves_out_the_time_before_the_loop():
 def test_every_stop_gives_a_panel():
     press_stop = pytest.importorskip("scripts.press_stop")
     assert press_stop.count_outcomes(20)["panel"] == 20
+
+
+@pytest.mark.parametrize(
+    ("wall", "own", "is_slowed"),
+    # Nanoseconds an op, measured where the true ratios were 11, 18, 2.0 and 1.6.
+    [(1164, 629, True), (786, 357, True), (3649, 717, False), (10_004, 2349, False)],
+)
+def test_the_slowdown_is_on_the_right_side_of_three(wall, own, is_slowed):
+    before = ticker.Spending(60 * 10**9, 10**6, 10)  # a minute of large ops must not hide it
+    stretch = ticker.Spending(wall * 10**6, own * 10**6, 10**6)
+    after = ticker.Spending(*map(sum, zip(before, stretch, strict=True)))
+    assert (ticker.slowdown(before, after) > 3) == is_slowed
+
+
+@pytest.mark.parametrize("is_automatic", [False, True])
+def test_a_slowed_cell_is_told_how_to_skip_recording(is_automatic):
+    latest = Progress(None, None, None, 4.0, 50, {}, True, is_automatic)
+    said = progress_view(latest, latest)["slowed"]
+    assert "`%%graphrun -n`" in said
+    assert ("`%graphrun off`" in said) == is_automatic
+    assert not progress_view(latest._replace(is_slowed=False), latest)["slowed"]

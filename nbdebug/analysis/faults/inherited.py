@@ -53,6 +53,7 @@ def thawed(run: Run, stored: dict[str, Any]) -> Finding:
     tensor = run.tensor(stored["tensor"])
     node, first = tensor.node, stored["first_index"]
     evidence = {"node": node.name, "execution": tensor.execution_id, "passes": []}
+    evidence |= {name: stored[name] for name in ("told", "skipped") if stored.get(name)}
     return Finding(
         **{name: stored[name] for name in _WORDED},
         tensor=stored["tensor"],
@@ -62,7 +63,7 @@ def thawed(run: Run, stored: dict[str, Any]) -> Finding:
         expression=node.expression,
         first_index=None if first is None else tuple(first),
         operands=tuple((label, text) for label, text in stored["operands"]),
-        evidence=evidence | ({"told": True} if stored["told"] else {}),
+        evidence=evidence,
         causes=tuple(thawed(run, cause) for cause in stored["causes"]),
     )
 

@@ -35,7 +35,7 @@ export function graph(link, side) {
   }
 
   function draw() {
-    put(colouring, segments([["health", "Health"], ["time", "Time"]], colour, (choice) => ((colour = choice), draw())));
+    put(colouring, shown?.boxes?.some((box) => box.time) && segments([["health", "Health"], ["time", "Time"]], colour, (choice) => ((colour = choice), draw())));
     put(note, shown && !shown.boxes && message(shown.error ?? shown.note, !shown.note));
     if (!shown?.boxes) return put(drawing);
     const { boxes, edges, selected } = shown;

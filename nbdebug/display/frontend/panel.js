@@ -24,6 +24,7 @@ export default function panel(link) {
   const [content, side] = [h("", { role: "tabpanel" }), detail(link)];
   /** @type {Record<string, HTMLElement>} */
   const panes = {};
+  link.watch(["_heading"], () => (tabs.hidden = content.hidden = link.view("heading")?.tabs?.length === 0));
   link.watch(["tab"], () => {
     const tab = link.get("tab");
     put(content, (panes[tab] ??= TABS[tab](link, side)));

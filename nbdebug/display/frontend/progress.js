@@ -1,13 +1,13 @@
 // The card under a long cell. It joins the page directly: an output would be saved with the notebook.
 import { bound } from "./controls.js";
 import { curve, plot } from "./curve.js";
-import { h, percent } from "./dom.js";
+import { h, percent, sentence } from "./dom.js";
 
 /** @typedef {import("./link.js").Link} Link */
 /**
  * @typedef {{name: string, latest: string, bad: boolean, log: boolean,
  *   points: [number, number | null][]}} Curve
- * @typedef {Record<"title" | "loop" | "facts", string> & {share: number | null, curves: Curve[]}} Progress
+ * @typedef {Record<"title" | "loop" | "facts" | "slowed", string> & {share: number | null, curves: Curve[]}} Progress
  */
 
 /** Only JupyterLab and Notebook give a widget the kernel, which is the one way to interrupt it.
@@ -29,12 +29,13 @@ export default function progress(link, root) {
 }
 
 /** @param {Progress} data */
-function draw({ title, loop, facts, share, curves }) {
+function draw({ title, loop, facts, share, curves, slowed }) {
   const small = (/** @type {Curve} */ { name, latest, bad, log, points }) =>
     h("", {}, h(".section", {}, h("code.clip", {}, name, log && " (log)"), h(bad ? "b.nan" : "b", {}, latest)), h(".trace", {}, plot(curve(points, 0))));
   return [
     h(".summary", {}, h("b", {}, title), h("code.clip", {}, loop), h("span.muted", {}, facts)),
     share !== null && h(".meter", { role: "progressbar", "aria-valuenow": Math.round(share * 100) }, h("i", { style: `width:${percent(share)}` })),
+    slowed && h("p.remark", {}, sentence(slowed)),
     curves.length > 0 && h(".traces", {}, curves.map(small)),
   ];
 }

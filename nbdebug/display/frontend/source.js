@@ -27,6 +27,7 @@ export function source(link, side) {
     const isAfterGap = (/** @type {number} */ at) => at > 0 && lines[at].number > lines[at - 1].number + 1;
     return lines.map((line, at) => [isAfterGap(at) && h(".gap", {}, "⋯"), sourceLine(link, line, selected)]);
   }
+  const hint = (/** @type {Source} */ { lines = [] }) => `Click any expression${lines.some((line) => line.time) ? " · times are for the whole run" : ""}`;
   const listing = bound(link, ".listing", "source", draw);
   function follow() {
     const line = listing.querySelector("[aria-selected]");
@@ -46,7 +47,7 @@ export function source(link, side) {
     tools: [bound(link, "span.controls", "source", (data) => files(link, data)), stepper(link)],
     main: listing,
     side,
-    footer: [legend(), "Click any expression · times are for the whole run"],
+    footer: [legend(), bound(link, "span", "source", hint)],
   });
 }
 

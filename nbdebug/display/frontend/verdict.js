@@ -1,13 +1,14 @@
 // The answer: a card for each finding, with its chain of causes and its source.
-import { h, sentence } from "./dom.js";
+import { h, put, sentence } from "./dom.js";
 
 /**
  * @typedef {number[] | null} Index
  * @typedef {{number: number, text: string, marks: [number, number, string][], note: string,
  *   tone: string, tensor: string | null, is_main: boolean, element: Index, when: string}} Line
- * @typedef {Record<"tone" | "title" | "remedy" | "where" | "facts" | "operands", string> & {
- *   sentences: string[], tensor: string | null, causes: string[],
- *   chain: [label: string, tensor: string | null, tone: string, hint: string, isBeside: boolean, element: Index][],
+ * @typedef {[label: string, tensor: string | null, tone: string, hint: string, isBeside: boolean,
+ *   element: Index, cell: string, isFolded: boolean]} Stage
+ * @typedef {Record<"tone" | "title" | "remedy" | "where" | "facts" | "operands" | "folded", string> & {
+ *   sentences: string[], tensor: string | null, causes: string[], chain: Stage[], route: Stage[],
  *   excerpts: {label: string, lines: Line[]}[]}} Card
  * @typedef {{cards: Card[], notices: string[], folded: Card[], folded_count: number,
  *   unseen: string[], unseen_count: number}} Verdict
@@ -42,7 +43,7 @@ function aside(summary, items) {
 }
 
 /** @param {Card} card */
-function headline({ tone, title }) {
+export function headline({ tone, title }) {
   return [h("span.icon", { role: "img", "aria-label": tone }, ICONS[tone]), h("span.headline", {}, sentence(title))];
 }
 
@@ -86,12 +87,28 @@ function explanation(card) {
  * @param {Card} card
  * @param {Select} select */
 function evidence(card, select) {
-  const links = card.chain.map(([label, tensor, tone, hint, isBeside, element], at) => [
-    at > 0 && h("span.arrow", {}, isBeside ? "and" : "→"),
-    h(`button.chip.${tone}.${at === card.chain.length - 1 ? "filled" : ""}`, { title: hint, ...selecting(tensor, element, select) }, label),
-  ]);
-  const chain = links.length > 0 && h(".chain", {}, links.flat(), aside("Causes", card.causes));
+  const chain = card.chain.length > 0 && chainOf(card, select);
   return (card.excerpts.length > 0 || chain) && h(".evidence", {}, excerpts(card, select), chain);
+}
+
+/** From the first cause to the symptom, and on along its route. The middle of a long one opens on a click.
+ * @param {Card} card
+ * @param {Select} select */
+function chainOf(card, select) {
+  const [element, stages] = [h(".chain"), [...card.chain, ...card.route]];
+  const firstFolded = stages.findIndex((stage) => stage[7]);
+  /** @param {boolean} isOpen */
+  function draw(isOpen) {
+    const links = stages.map(([label, tensor, tone, hint, isBeside, index, cell, isFolded], at) => {
+      const arrow = at > 0 && h("span.arrow", {}, isBeside ? "and" : "→");
+      if (isFolded && !isOpen) return at === firstFolded && h("span.stage", {}, arrow, h("button.action", { onclick: () => draw(true) }, card.folded));
+      const chip = `button.chip.${tone}.${at === card.chain.length - 1 ? "filled" : ""}`;
+      return h("span.stage", {}, arrow, h(chip, { title: hint, ...selecting(tensor, index, select) }, label, cell && h("small", {}, ` ${cell}`)));
+    });
+    put(element, links, aside("Causes", card.causes));
+  }
+  draw(false);
+  return element;
 }
 
 /**
@@ -109,7 +126,7 @@ function excerpts(card, select) {
 /**
  * @param {Line} line
  * @param {Select} select */
-function excerptLine({ number, text, marks, note, tone, tensor, is_main, element, when }, select) {
+export function excerptLine({ number, text, marks, note, tone, tensor, is_main, element, when }, select) {
   const pieces = marks.flatMap(([start, end, markTone], at) => [
     [...text].slice(marks[at - 1]?.[1] ?? 0, start).join(""),
     h(`u.${markTone}`, {}, [...text].slice(start, end).join("")),

@@ -4,6 +4,7 @@ import detail from "./detail.js";
 import { h } from "./dom.js";
 import findings from "./findings.js";
 import { keepKeys } from "./focus.js";
+import { alert, notebook } from "./history.js";
 import histogram from "./histogram.js";
 import { Link } from "./link.js";
 import panel from "./panel.js";
@@ -16,7 +17,7 @@ import timeline from "./timeline.js";
 import styles from "./widgets.css";
 
 /** @type {Record<string, (link: Link) => HTMLElement>} */
-const KINDS = { comparison, detail, findings, histogram, panel, profile, stepper, table, timeline };
+const KINDS = { alert, comparison, detail, findings, histogram, notebook, panel, profile, stepper, table, timeline };
 
 /** Draw a widget in its frame. Returns what takes it away again.
  * @param {HTMLElement} root

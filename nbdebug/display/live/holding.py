@@ -31,14 +31,22 @@ def hold(widget: _Widget) -> _Widget:
     for old in _shown:
         if cell and old.cell == cell and old.request != request_id:
             old.widget.close()
+    _shown[:] = [old for old in _shown if old.widget.comm is not None]
+    _shown.append(_Shown(widget, 0, 0, cell, request_id))
+    weigh(widget)
+    return widget
+
+
+def weigh(widget: RunWidget) -> None:
+    """Count a noted panel as the latest, with the Run that it has now."""
     run = widget.run
     nbytes = run.kept_bytes + _BYTES_OF_A_RECORD * len(run.all_tensors)
-    _shown[:] = [old for old in _shown if old.widget.comm is not None]
-    _shown.append(_Shown(widget, id(run), nbytes, cell, request_id))
+    for old in [old for old in _shown if old.widget is widget]:
+        _shown.remove(old)
+        _shown.append(old._replace(run_id=id(run), nbytes=nbytes))
     held: dict[int, int] = {}
-    for shown in reversed(_shown):
+    for shown in (shown for shown in reversed(_shown) if shown.nbytes):
         held.setdefault(shown.run_id, shown.nbytes)
         is_over = len(held) > MOST_RUNS or sum(held.values()) > MOST_BYTES
         if is_over and shown.widget is not widget:
             shown.widget.release()
-    return widget

@@ -14,7 +14,8 @@ from nbdebug.display.live.selection import RunWidget
 from nbdebug.display.live.tensors import TensorTable, TensorViewer
 from nbdebug.display.live.timeline import Timeline
 from nbdebug.display.views.graph import graph_view
-from nbdebug.display.views.overview import TABS
+from nbdebug.display.views.overview import TABS, Overview
+from nbdebug.display.views.selection import Selection
 from nbdebug.display.views.source import source_view
 from nbdebug.display.views.verdict import Verdict, findings_verdict
 
@@ -25,6 +26,13 @@ _VIEWS_OF_TAB = {
     "graph": ("_graph", *_SIDE_PANE),
     "timeline": ("_timeline",),
     "profile": ("_profile", "_profile_options"),
+}
+_FRESH: dict[str, Any] = {
+    "tab": "tensors",
+    "only_bad": False,
+    **dict.fromkeys(("filter", "selected_row", "_zoom", "_file"), ""),
+    **dict.fromkeys(("plotted", "_folded", "_toggled"), ()),
+    "_children_shown": {},
 }
 
 
@@ -44,7 +52,20 @@ class Panel(TensorTable, TensorViewer, Timeline, ProfileTree):
         if self.run.mode == "profile":
             self.tab = "profile"
             self.selected = ""
+        if self.tab not in (tabs := self._overview.tabs) and tabs:
+            self.tab = tabs[0]
         self.plotted = [f"{node.name}:0" for node in self._overview.worth_plotting]
+
+    def _turn_to(self, overview: Overview) -> None:
+        """Start afresh on another Run."""
+        with self._one_refresh():
+            self._take(overview)
+            self._go(Selection())
+            for name, start in _FRESH.items():
+                setattr(self, name, start)
+            self._open_scopes = ()
+            self._built.clear()
+            self._start()
 
     def _is_visible(self, view_name: str) -> bool:
         return view_name == "_heading" or view_name in _VIEWS_OF_TAB[str(self.tab)]
@@ -86,7 +107,8 @@ class Panel(TensorTable, TensorViewer, Timeline, ProfileTree):
         self.tab = "source"
 
     def _do_select_node(self, name: str) -> None:
-        self._select(self._catalog.in_step(self.run.nodes[name], 0, self._step_in_view))
+        if node := self.run.nodes.get(name):  # a box may stand for a gap in a route
+            self._select(self._catalog.in_step(node, 0, self._step_in_view))
 
     def _do_toggle_scope(self, change: list[Any]) -> None:
         self._toggled = [*(old for old in self._toggled if old[0] != change[0]), change]

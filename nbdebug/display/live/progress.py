@@ -13,6 +13,11 @@ from nbdebug.display.views.timeline import MOST_SERIES, Scale, thinned
 from nbdebug.run.progress import Progress
 
 _MOST_POINTS = 100
+_SLOWED = (
+    "Recording makes this cell about 3 times slower, or more. "
+    "To skip it, begin the cell with `%%graphrun -n`"
+)
+_OR_OFF = ", or run `%graphrun off`"
 
 
 class ProgressCard(LiveWidget):
@@ -51,6 +56,7 @@ def progress_view(latest: Progress, first: Progress) -> dict[str, Any]:
         "facts": " · ".join(facts),
         "share": min(step / total, 1) if total and step is not None else None,
         "curves": [_curve(name, points) for name, points in curves],
+        "slowed": _SLOWED + _OR_OFF * latest.is_automatic + "." if latest.is_slowed else "",
     }
 
 

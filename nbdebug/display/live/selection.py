@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import traitlets
@@ -38,11 +39,14 @@ class RunWidget(LiveWidget):
     def __init__(self, subject: Any, **traits: Any) -> None:
         if not isinstance(subject, Overview):
             subject = Overview(as_run(subject), judged=isinstance(subject, Run))
+        self._take(subject)
+        super().__init__(**traits)
+
+    def _take(self, subject: Overview) -> None:
         self._run_reference = weakref.ref(subject.run)
-        self._judged = subject.judged
+        self._overview_of = partial(type(subject), judged=subject.judged)
         # Everything that refers to the Run is in here, so that `release` can let it all go.
         self._memory: dict[str, tuple[Any, Any]] = {"overview": (None, subject)}
-        super().__init__(**traits)
 
     def _start(self) -> None:
         overview = self._overview
@@ -77,7 +81,7 @@ class RunWidget(LiveWidget):
 
     @property
     def _overview(self) -> Overview:
-        return self._remember("overview", None, lambda: Overview(self.run, self._judged))
+        return self._remember("overview", None, lambda: self._overview_of(self.run))
 
     @property
     def _catalog(self) -> Catalog:

@@ -9,6 +9,7 @@ import traitlets
 from nbdebug.display.live.base import view
 from nbdebug.display.live.selection import RunWidget
 from nbdebug.display.views import timeline
+from nbdebug.display.views.earlier import cell_number, is_earlier
 from nbdebug.run.errors import InputError
 from nbdebug.run.model import Tensor
 
@@ -34,6 +35,14 @@ class Timeline(RunWidget):
     def _followed(self) -> list[Tensor]:
         """The selected tensor and the plotted ones. The first sets the axis, so it repeats."""
         chosen = [*filter(None, [self.tensor]), *map(self._meant_by, self.plotted)]
+        own = [tensor for tensor in chosen if not is_earlier(tensor.node)]
+        if chosen and not own:
+            number = cell_number(chosen[0].name)
+            raise InputError(
+                f"This tensor is from Cell {number}, which has its steps. "
+                f"Run %tfdbg cell {number}, and then %tfdbg."
+            )
+        chosen = own
         tensors = chosen[:1] + [other for other in chosen[1:] if other.name != chosen[0].name]
         if not tensors:
             raise InputError("There is no tensor to follow.")

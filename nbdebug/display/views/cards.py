@@ -9,12 +9,14 @@ from typing import NamedTuple
 from nbdebug.analysis.findings import SPEED_KINDS, Finding
 from nbdebug.display import formatting
 from nbdebug.display.views.catalog import full_name, is_captured
+from nbdebug.display.views.earlier import cell_label
 from nbdebug.display.views.excerpt import Excerpt, Pointer, excerpts, place, whole_line
 from nbdebug.display.views.rows import tone_of
 from nbdebug.run.model import Failure, LoopPass, Stop, Tensor
 from nbdebug.run.source import Source, Span
 
 _MOST_CAUSES = 6
+_ROUTE_START, _ROUTE_END = 2, 3  # links that are never folded
 _LONGEST_LABEL = 80
 _LONGEST_MESSAGE = 600
 
@@ -28,6 +30,8 @@ class Link(NamedTuple):
     hint: str
     is_beside: bool = False  # another operand, rather than an effect of the link before it
     element: tuple[int, ...] | None = None
+    cell: str = ""  # where the chain crosses cells
+    is_folded: bool = False  # in the middle of a long route
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +49,9 @@ class Card:
     causes: tuple[str, ...] = ()  # nearest first
     chain: tuple[Link, ...] = ()  # from the first cause to the symptom
     excerpts: Sequence[Excerpt] = ()
+    route: tuple[Link, ...] = ()  # on from the symptom, through later cells
+    folded: str = ""  # what stands for the route's folded links: "48 more ops"
+    route_text: str = ""
 
 
 def finding_card(
@@ -64,6 +71,8 @@ def finding_card(
     where = [place(sources, finding.file, finding.line), _step(finding.step, finding.loop)]
     if finding.expression and not has_source:
         where.insert(0, f"`{formatting.one_line(finding.expression, 80)}`")
+    route, folded = _route(finding)
+    told = [c for c in causes if not c.evidence.get("told") and finding.kind != "origin"]
     return Card(
         tone=tone,
         title=finding.title or finding.message,
@@ -73,10 +82,48 @@ def finding_card(
         facts=_count(finding),
         operands=_operands(finding),
         tensor=finding.tensor,
-        causes=tuple(_cause_sentence(c, sources) for c in causes if not c.evidence.get("told")),
-        chain=chain if causes else (),
+        causes=tuple(_cause_sentence(c, sources) for c in told),
+        chain=chain if causes or route else (),
         excerpts=excerpts(sources, pointers) if has_source else (),
+        route=route,
+        folded=folded,
+        route_text=_route_text(finding, route, folded),
     )
+
+
+def _cell_of(stage: Finding) -> str:
+    """The earlier cell that it ran in, which need not be the one that has its code."""
+    return cell_label(stage.evidence["node"]) if stage.evidence.get("execution", 0) < 0 else ""
+
+
+def _route(finding: Finding) -> tuple[tuple[Link, ...], str]:
+    """A link for each stage and each gap, and the words for those that are folded."""
+    stages, links, count = finding.route, [], 0
+    middle = range(_ROUTE_START, len(stages) - _ROUTE_END)
+    tone = finding.kind if finding.kind in ("nan", "inf") else "plain"
+    for at, stage in enumerate(stages):
+        is_folded = len(middle) > 1 and at in middle
+        if skipped := stage.evidence.get("skipped", 0):
+            label = f"{formatting.plural(skipped, 'op')} not kept"
+            links.append(Link(label, None, "plain", "", is_folded=is_folded))
+        label, cell = formatting.one_line(stage.expression, 28) or stage.kind, _cell_of(stage)
+        hint, element = stage.message, stage.first_index
+        links.append(Link(label, stage.tensor, tone, hint, False, element, cell, is_folded))
+        count += is_folded * (1 + skipped)
+    return tuple(links), formatting.plural(count, "more op") if count else ""
+
+
+def _route_text(finding: Finding, route: Sequence[Link], folded: str) -> str:
+    if len(route) < 2:  # the message has said it all
+        return ""
+    code = formatting.one_line(finding.expression, 28)
+    links = [Link(code, None, "", "", cell=_cell_of(finding)), *route]
+    words = [
+        folded if link.is_folded else f"`{link.label}`" + (link.cell and f" ({link.cell})")
+        for at, link in enumerate(links)
+        if not (link.is_folded and links[at - 1].is_folded)
+    ]
+    return " → ".join(words)
 
 
 def _all_causes(finding: Finding) -> list[Finding]:
@@ -106,9 +153,17 @@ def _chain(stages: Sequence[tuple[Finding, str]], variables: Mapping[str, str]) 
     for stage, tone in stages:
         distinct.setdefault(stage.tensor or id(stage), (stage, tone))
     labels = _distinct_labels([stage for stage, _ in distinct.values()], variables)
-    are_operands = stages[0][0].kind == "exception"
+    are_operands = stages[0][0].kind in ("exception", "origin")
     links = [
-        Link(label, stage.tensor, tone, stage.message, are_operands and at > 0, stage.first_index)
+        Link(
+            label,
+            stage.tensor,
+            tone,
+            stage.message,
+            are_operands and at > 0,
+            stage.first_index,
+            _cell_of(stage),
+        )
         for at, (label, (stage, tone)) in enumerate(zip(labels, distinct.values(), strict=True))
     ]
     return tuple(reversed(links))
@@ -120,8 +175,9 @@ def _distinct_labels(stages: Sequence[Finding], variables: Mapping[str, str]) ->
     A stage in another step than the symptom's always says so.
     """
     labels = [_label(stage, variables) for stage in stages]
-    for label in set(labels):
-        same = {at: stage for at, stage in enumerate(stages) if labels[at] == label}
+    keys = [(label, _cell_of(stage)) for label, stage in zip(labels, stages, strict=True)]
+    for label, cell in set(keys):
+        same = {at: stage for at, stage in enumerate(stages) if keys[at] == (label, cell)}
         choices = (
             [_label(stage, variables, _LONGEST_LABEL) for stage in same.values()],
             [label if s.step is None else f"{label}, step {s.step}" for s in same.values()],

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from nbdebug import ops
 from nbdebug.analysis.variables import Output, assignments, variable_name
+from nbdebug.display.views.earlier import is_earlier, with_value
 from nbdebug.display.views.glance import glance_at
 from nbdebug.run.columns import OUTSIDE as OUTSIDE
 from nbdebug.run.columns import Kind
@@ -37,7 +38,7 @@ def scope_of(run: Run, node: Node) -> str:
     """The function or name scope of a node. `softmax/e/Sub` is part of `e`, in `softmax`."""
     scope = node.name.rpartition("/")[0]
     if is_captured(node) and node.stack:  # NumPy code has a scope for each call
-        scope = "/".join(scope.split("/")[: len(node.stack) - (node.kind != "earlier")])
+        scope = "/".join(scope.split("/")[: len(node.stack) - (not is_earlier(node))])
     while scope in run.nodes or scope in run.aliases:
         scope = scope.rpartition("/")[0]
     return scope
@@ -159,7 +160,9 @@ class Catalog:
 
     def name_of(self, tensor: Tensor) -> str:
         """The full name, which `find` then knows without a search."""
-        self._named[name := full_name(tensor)] = tensor
+        name = full_name(tensor)
+        if not is_earlier(tensor.node):  # whose value may be borrowed
+            self._named[name] = tensor
         return name
 
     def find(self, name: str) -> Tensor:
@@ -169,7 +172,7 @@ class Catalog:
         output, _, index = name.removesuffix("]").rpartition("[")
         for tensor in self.run.tensors_by_node.get(output.rpartition(":")[0], ()):
             if str(tensor.index) == index and tensor.name == output:
-                return tensor
+                return with_value(tensor)
         return self.run.tensor(name)
 
     def meant_by(self, name: str, loop_id: int, step: int | None) -> Tensor:

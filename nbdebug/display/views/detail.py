@@ -7,6 +7,7 @@ from typing import Any
 
 from nbdebug.display import formatting
 from nbdebug.display.views.catalog import Catalog, full_name, is_captured, scope_of
+from nbdebug.display.views.earlier import cell_label, earlier_inputs, is_earlier
 from nbdebug.display.views.elements import elements_of
 from nbdebug.display.views.excerpt import place
 from nbdebug.display.views.rows import short_name, tone_of
@@ -28,6 +29,12 @@ def detail_of(catalog: Catalog, tensor: Tensor) -> dict[str, Any]:
     step = "" if tensor.step is None else f"step {tensor.step}"
     op_type = "" if tensor.op_type == PLAIN_ARRAY else tensor.op_type
     where = [op_type, place(run.sources, span.file, span.line) if span else "", step]
+    if is_earlier(tensor.node) and not where[1].startswith(f"{cell_label(tensor.name)},"):
+        where.append(f"ran in {cell_label(tensor.name)}")
+    inherited = [
+        (full_name(source), formatting.one_line(source.node.expression, 28), tone_of(source))
+        for source in earlier_inputs(run, tensor.node)[:_MOST_INPUTS]
+    ]
     label = short_name(tensor, scope_of(run, tensor.node))
     return {
         "name": full_name(tensor),
@@ -35,9 +42,13 @@ def detail_of(catalog: Catalog, tensor: Tensor) -> dict[str, Any]:
         "layout": f"{formatting.shorten(tensor.dtype, 40)} · {formatting.shape(tensor.shape)}",
         "where": " · ".join(filter(None, where)),
         "statistics": _figures(tensor),
-        "inputs": _inputs(run, execution) if execution else [],
-        "hasCode": tensor.value is not None and bool(run.executions),
+        "inputs": inherited or (_inputs(run, execution) if execution else []),
+        "hasCode": bool(run.executions) and _has_own_value(run, tensor),
     }
+
+
+def _has_own_value(run: Run, tensor: Tensor) -> bool:
+    return full_name(tensor) in run if is_earlier(tensor.node) else tensor.value is not None
 
 
 def _figures(tensor: Tensor) -> list[tuple[str, str, str]]:

@@ -8,7 +8,8 @@ from itertools import pairwise
 from typing import Any
 
 from nbdebug.display import formatting
-from nbdebug.display.views.catalog import Catalog
+from nbdebug.display.views.catalog import Catalog, is_bad
+from nbdebug.display.views.earlier import is_earlier
 from nbdebug.display.views.layout import OUTER, Edge, Layout, Point, Size, lay_out
 from nbdebug.display.views.rows import tone_of
 from nbdebug.display.views.scopes import Part, ScopeTree
@@ -105,6 +106,8 @@ def _open_scopes(
     if leaf and leaf.parent:
         wishes.append((leaf.parent, _MOST_BOXES))
     wishes += [(by_key[key], _MOST_BOXES) for key in was_open]
+    if aside := {scope for scope in tree.root.parts if scope.is_aside and scope not in asked}:
+        scopes = [scope for scope in scopes if aside.isdisjoint([scope, *scope.ancestors()])]
     wishes += [(scope, _MOST_BOXES) for scope in scopes if not path.isdisjoint(scope.parts)]
     if len(tree.leaves) + len(scopes) <= 2 * _OPENING_BOXES:
         wishes += [(scope, _OPENING_BOXES) for scope in scopes]
@@ -127,8 +130,9 @@ def _tones(catalog: Catalog, tree: ScopeTree, step: int | None) -> dict[Part, st
         if step is None
         else catalog.bad & ((catalog.steps == step) | (catalog.steps < 0))
     )
-    for position in bad.nonzero()[0].tolist():
-        tensor = catalog.tensors[position]
+    earlier = (name for name, node in catalog.run.nodes.items() if is_earlier(node))
+    inherited = [t for name in earlier for t in catalog.run.tensors_by_node[name] if is_bad(t)]
+    for tensor in [*inherited, *(catalog.tensors[at] for at in bad.nonzero()[0].tolist())]:
         leaf = tree.leaves.get(tensor.node.name)
         if leaf and tones.get(leaf) != "nan":
             for part in (leaf, *leaf.ancestors()):

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain, pairwise
 
 from nbdebug.display import formatting, profile_defaults
 from nbdebug.display.views.catalog import Catalog, is_unnamed
+from nbdebug.display.views.earlier import is_earlier
 from nbdebug.display.views.profile_detail import headline
 from nbdebug.display.views.rows import Row, opening_step, row_of, top_tensors
 from nbdebug.display.views.scopes import ScopeTree
@@ -69,15 +71,16 @@ class Overview:
 
     @cached_property
     def chain(self) -> list[Node]:
-        """The nodes from the first cause to the symptom."""
-        links = next((card.chain for card in self.verdict.cards if card.chain), ())
+        """The nodes from the first cause to the symptom, and on along its route."""
+        links = next((card.chain + card.route for card in self.verdict.cards if card.chain), ())
         return [tensor.node for link in links if (tensor := find(self.run, link.tensor))]
 
     @property
     def worth_plotting(self) -> list[Node]:
         """The verdict's causes; else a number that the loop names, such as its loss."""
-        if self.chain or not self.judged:
-            return self.chain[:-1][:_MOST_PLOTTED]
+        own = [node for node in self.chain if not is_earlier(node)]
+        if own[1:] or not self.judged or (own and own == self.chain):
+            return own[:-1][:_MOST_PLOTTED]
         catalog = self.catalog
         positions = catalog.around_step(*opening_step(catalog, self.focus))[-_MOST_SEARCHED:]
         numbers = [
@@ -93,7 +96,13 @@ class Overview:
 
     @cached_property
     def scopes(self) -> ScopeTree:
-        return ScopeTree(self.run)
+        routes = (pairwise(card.route) for card in self.verdict.cards)
+        gaps = {
+            tensor.node.name: gap.label
+            for gap, after in chain.from_iterable(routes)
+            if gap.tensor is None and (tensor := find(self.run, after.tensor))
+        }
+        return ScopeTree(self.run, gaps)
 
     def report(self, options: Options | None = None) -> Report:
         options = options or replace(profile_defaults.current, output=Output())

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from nbdebug.display.views.catalog import is_captured, is_unnamed, scope_of, variable_names
+from nbdebug.display.views.earlier import cell_number, is_earlier
 from nbdebug.run.model import Node
 from nbdebug.run.run import Run
 
 MOST_PARTS = 60
 _PARTS_OF_A_SPLIT = 12
+_FIRST_CELLS, _LAST_CELLS = 3, 1  # of the earlier cells, those that are drawn on their own
 
 
 @dataclass(slots=True, eq=False)
@@ -26,6 +28,7 @@ class Part:
     size: int = 1
     nanos: int = 0
     order: float = 0  # the mean place of its nodes in execution order
+    is_aside: bool = False  # it stays closed until it is asked for
 
     def ancestors(self) -> Iterator[Part]:
         """From its own scope outwards, to the root."""
@@ -36,8 +39,10 @@ class Part:
 
 
 class ScopeTree:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, gaps: Mapping[str, str] | None = None) -> None:
+        """`gaps` has the words for what a long route leaves out, by the node that comes after."""
         ran = [node for node in run.nodes.values() if node.has_tensors]
+        ran = _with_gaps(ran, gaps or {})
         self.root = Part("/", "")
         self._scopes = {"": self.root}
         self.leaves: dict[str, Part] = {}
@@ -45,11 +50,14 @@ class ScopeTree:
         for order, node in enumerate(ran or run.nodes.values()):
             scope = scope_of(run, node)
             label = node.name.removeprefix(f"{scope}/")
-            if is_captured(node) and is_unnamed(node):
+            if is_earlier(node) or (node.kind == "feed" and not node.span):
+                label = node.expression or label
+            elif is_captured(node) and is_unnamed(node):
                 label = variables.get(f"{node.name}:0") or node.expression or label
             leaf = Part(node.name, label, node, nanos=node.totals.nanos, order=order)
             self.leaves[node.name] = leaf
             self._scope(scope).parts.append(leaf)
+        self._gather_cells({cell_number(node.name) for node in ran if is_earlier(node)})
         for part in reversed(self._scopes.values()):
             _finish(part)
         self.edges = [
@@ -60,6 +68,17 @@ class ScopeTree:
             if (tail := self.leaves.get(name.rpartition(":")[0]) or self.leaves.get(name))
         ]
 
+    def _gather_cells(self, numbers: set[int]) -> None:
+        """Name the scopes of earlier cells, and put the middle ones of many in one."""
+        cells = {n: part for n in sorted(numbers) if (part := self._scopes.get(f"cell_{n}"))}
+        for number, part in cells.items():
+            part.label = f"Cell {number}"
+        if len(middle := list(cells)[_FIRST_CELLS:-_LAST_CELLS]) > 1:
+            label, parts = f"Cells {middle[0]} to {middle[-1]}", [cells[n] for n in middle]
+            group = Part("#cells/", label, parts=parts, is_aside=True)
+            self.root.parts = [*(part for part in self.root.parts if part not in parts), group]
+            self._scopes = {"": self.root, group.key: group} | self._scopes
+
     def _scope(self, name: str) -> Part:
         if name not in self._scopes:
             outer, _, label = name.rpartition("/")
@@ -67,6 +86,21 @@ class ScopeTree:
             self._scopes[name] = Part(f"{name}/", label)
             parent.parts.append(self._scopes[name])
         return self._scopes[name]
+
+
+def _with_gaps(nodes: list[Node], gaps: Mapping[str, str]) -> list[Node]:
+    """A box for each gap, so that no arrow claims to cross it."""
+    found = []
+    for node in nodes:
+        if node.name in gaps:
+            name = f"{node.name.partition('/')[0]}/#gap"
+            gap = Node(
+                name, "in between", "earlier", expression=gaps[node.name], inputs=node.inputs
+            )
+            found += [gap, replace(node, inputs=(f"{name}:0",))]
+        else:
+            found.append(node)
+    return found
 
 
 def _finish(scope: Part) -> None:

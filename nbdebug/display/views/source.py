@@ -7,7 +7,9 @@ from typing import Any
 
 from nbdebug.display import formatting
 from nbdebug.display.views.catalog import Catalog, full_name, is_bad
+from nbdebug.display.views.earlier import is_earlier
 from nbdebug.display.views.excerpt import as_typed
+from nbdebug.display.views.glance import glance_at
 from nbdebug.display.views.rows import row_of, tone_of
 from nbdebug.run.model import Node, Tensor
 from nbdebug.run.source import Source, Span
@@ -17,6 +19,7 @@ _CONTEXT = 3  # lines kept on each side of one that ran, where a file is long
 _WIDEST_LINE = 200
 _MOST_SPANS_OF_A_LINE = 12
 _MOST_CALL_PATHS = 50
+_MOST_FILES = 100
 _RESULT_FIELDS = ("name", "shape", "parts", "is_estimate", "bad", "tone")
 
 
@@ -37,7 +40,8 @@ def source_view(
     names = [name for name in dict.fromkeys([*files, *calls]) if name in run.sources]
     here = selected.node.span if selected else None
     if file not in names:
-        file = here.file if here and here.file in names else names[0]
+        spans = (node.span for node in run.nodes.values() if not is_earlier(node))
+        file = next((span.file for span in (here, *spans) if span and span.file in names), names[0])
     by_line: dict[int, dict[Span, list[Node]]] = defaultdict(dict)
     for span, nodes in files[file].items():
         by_line[span.line][span] = nodes
@@ -68,8 +72,9 @@ def source_view(
             if own is None or (own is not selected and own.execution_id < made.execution_id):
                 line["result"] = _result(catalog, made)
         lines.append(line)
+    listed = {file, *names[: _MOST_FILES // 2], *names[-_MOST_FILES // 2 :]}
     return {
-        "files": [(name, run.sources[name].label) for name in names[:100]],
+        "files": [(name, run.sources[name].label) for name in names if name in listed],
         "selected": full_name(selected) if selected else "",
         "file": file,
         "lines": lines,
@@ -115,7 +120,7 @@ def _line_results(
 
 
 def _result(catalog: Catalog, tensor: Tensor) -> dict[str, Any]:
-    row = row_of(tensor, glance=catalog.glance)
+    row = row_of(tensor, glance=glance_at if is_earlier(tensor.node) else catalog.glance)
     return {key: getattr(row, key) for key in _RESULT_FIELDS}
 
 
@@ -137,5 +142,6 @@ def _standing_for(
     """An expression has a node for each call path: prefer the selected one, then a bad one."""
     if selected and selected.node in nodes:
         return selected
+    nodes = [node for node in nodes if not is_earlier(node)] or nodes
     found = [t for node in nodes[:_MOST_CALL_PATHS] if (t := catalog.in_step(node, 0, step))]
     return next(filter(is_bad, found), found[0] if found else None)

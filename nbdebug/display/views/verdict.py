@@ -56,7 +56,7 @@ def findings_verdict(
         cards=[cards.finding_card(finding, sources, variables) for finding in serious[:most]],
         notices=[notice] if more > 0 else [],
         folded=[
-            replace(cards.finding_card(note, sources), excerpts=(), chain=(), causes=())
+            replace(cards.finding_card(note, sources), excerpts=(), chain=(), causes=(), route=())
             for note in notes[: max(most, _MOST_FOLDED)]
         ],
         folded_count=len(notes),
