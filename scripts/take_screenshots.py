@@ -1,6 +1,7 @@
 """Retake the panel's pictures in docs/images. Needs Chromium on PATH, and the `test` extra."""
 
 import io
+import re
 import tempfile
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from tests.browser.lab import ROOT, start_lab
 from tests.support import example
 
 IMAGES = ROOT / "docs" / "images"
+README = (ROOT / "README.md").read_text(encoding="utf-8")
 EXACT_COLOURS = 32
 
 
@@ -35,8 +37,18 @@ def save(notebook, element, name):
     with_palette(picture).save(IMAGES / f"{name}.png", optimize=True)
 
 
+def take_always_on(notebook):
+    """The cells are the README's."""
+    first, *cells, question = re.findall(r"```python\n(.*?)\n```", README, re.DOTALL)[:4]
+    notebook.run(first)
+    save(notebook, notebook.widget(cells[0]), "alert")
+    notebook.run(cells[1])
+    save(notebook, notebook.widget(question), "why")
+    notebook.run("%graphrun off")
+
+
 def take_all(notebook):
-    notebook.run("%load_ext nbdebug")
+    take_always_on(notebook)
     panel = notebook.widget(f"%%graphrun\n{example('softmax_classifier')}")
     save(notebook, panel, "verdict")
     for tab in ("source", "graph", "timeline"):

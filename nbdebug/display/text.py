@@ -130,7 +130,7 @@ def _card_lines(card: Card) -> list[str]:
     lines = [label + card.title, *_wrapped(card.where)]
     for line in (line for excerpt in card.excerpts for line in excerpt.lines if line.is_main):
         lines += _underlined(line)
-    lead = "There," if "first at" in card.facts else "Operands:"
+    lead = "There," if re.search("first at|among them", card.facts) else "Operands:"
     for text in (card.facts, card.operands and f"{lead} {card.operands}", *card.sentences):
         lines += _wrapped(text)
     for cause in card.causes:

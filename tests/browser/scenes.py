@@ -28,9 +28,7 @@ for step in range(3):
 def history_scenes(folder):
     """The widgets on a history. Each is made while its shell is there."""
     with recording_shell(folder) as shell:
-        long = (
-            "weights_of_the_first_layer = np.log(x[:, :2] * np.ones((2, 32, 4, 2)))[0] - x[:, :2]"
-        )
+        long = "weights_of_the_first_layer = np.log(x[:, :2] * np.ones((2, 32, 4, 2))) * 2"
         run_cells(shell, *MAKING, *passing(80), f"{long}\nratio = norms / norms")
         for name, result in (
             ("alert", alert_of(85)),

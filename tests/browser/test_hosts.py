@@ -1,11 +1,13 @@
 """Widths, themes and a silent kernel, on a page that stands in for any host."""
 
+from itertools import chain
+
 import pytest
 from playwright.sync_api import expect
 
 from nbdebug import widgets
 from tests.browser.hosts import THEMES, cut_text, lowest_contrast, open_host, set_theme
-from tests.browser.scenes import scenes
+from tests.browser.scenes import history_scenes, scenes
 from tests.display.runs import long_run
 
 
@@ -16,9 +18,9 @@ def host(lab):
         assert host.problems == []
 
 
-def test_no_name_or_figure_is_cut_at_any_width_and_all_text_reads_in_every_theme(host):
+def test_no_name_or_figure_is_cut_at_any_width_and_all_text_reads_in_every_theme(host, tmp_path):
     faults = {}
-    for name, widget in scenes():
+    for name, widget in chain(scenes(), history_scenes(tmp_path)):
         root = host.show(widget)
         for width in (330, 480, 700, 800, 1400):
             host.set_width(width)

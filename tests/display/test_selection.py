@@ -46,7 +46,7 @@ def chain_of(panel):
 
 
 def follow(panel, link):
-    act(panel, "follow_link", [link[1], link[-1]])
+    act(panel, "follow_link", [link[1], link[5]])
 
 
 def test_a_link_shows_its_own_element_whatever_was_looked_at_before():

@@ -140,7 +140,7 @@ def test_an_exception_gets_one_card_with_its_operands_side_by_side():
     run = program_run("import numpy as np\na = np.ones(2)\nb = np.ones(3)\na + b")
     (card,) = widgets.Panel(run).view_data("heading")["verdict"]["cards"]
     assert "ValueError" in card["title"]
-    assert [is_beside for *_, is_beside, _ in card["chain"][1:]] == [True, False]
+    assert [link[4] for link in card["chain"][1:]] == [True, False]
 
 
 def test_axis_ticks_lie_where_their_labels_say():

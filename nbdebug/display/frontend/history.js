@@ -58,7 +58,7 @@ export function notebook(link) {
    * @param {string} request what a click on a row asks for
    * @param {import("./dom.js").Child} [tool] */
   function table({ summary, headings, figures, entries, omitted }, request, tool) {
-    const cells = (/** @type {string[]} */ texts) => texts.map((text, at) => h(figures.includes(at) ? "span.figure" : "span", { "data-heading": headings[at] }, text));
+    const cells = (/** @type {string[]} */ texts) => texts.map((text, at) => h(figures.includes(at) ? "span.flush" : "span", { "data-heading": headings[at] }, text));
     const rows = entries.map(({ key, texts, tone }) =>
       h(`button.entry.${tone}`, key === null ? { disabled: true } : { onclick: () => link.act(request, key) }, cells(texts)),
     );

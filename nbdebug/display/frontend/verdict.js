@@ -101,9 +101,9 @@ function chainOf(card, select) {
   function draw(isOpen) {
     const links = stages.map(([label, tensor, tone, hint, isBeside, index, cell, isFolded], at) => {
       const arrow = at > 0 && h("span.arrow", {}, isBeside ? "and" : "→");
-      if (isFolded && !isOpen) return at === firstFolded && h("span.stage", {}, arrow, h("button.action", { onclick: () => draw(true) }, card.folded));
+      if (isFolded && !isOpen) return at === firstFolded && h("span.hop", {}, arrow, h("button.action", { onclick: () => draw(true) }, card.folded));
       const chip = `button.chip.${tone}.${at === card.chain.length - 1 ? "filled" : ""}`;
-      return h("span.stage", {}, arrow, h(chip, { title: hint, ...selecting(tensor, index, select) }, label, cell && h("small", {}, ` ${cell}`)));
+      return h("span.hop", {}, arrow, h(chip, { title: hint, ...selecting(tensor, index, select) }, label, cell && h("small", {}, ` ${cell}`)));
     });
     put(element, links, aside("Causes", card.causes));
   }

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from nbdebug.analysis.findings import Finding
+from nbdebug.analysis.intended import MARK
 from nbdebug.display import formatting
 from nbdebug.display.views.cards import Card, finding_card
 from nbdebug.display.views.excerpt import Excerpt
@@ -36,10 +37,13 @@ def alert_view(alert: Alert) -> AlertView:
 def _compact(finding: Finding, run: Run) -> Card:
     card = finding_card(replace(finding, causes=(), route=()), run.sources)
     lines = [replace(line, note="") for excerpt in card.excerpts for line in excerpt.lines]
+    # A mark that did not silence it may be misspelt, and then the message says so.
+    source = run.sources.get(finding.file or "")
+    needs_reason = not card.remedy or (source and MARK.search(source.text))
     return Card(
         tone=card.tone,
         title=card.title,
-        sentences=() if card.remedy else card.sentences[:1],
+        sentences=card.sentences[:1] if needs_reason else (),
         remedy=card.remedy,
         where=card.where,
         excerpts=[Excerpt("", lines)] if lines else (),

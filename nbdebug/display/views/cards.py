@@ -225,7 +225,9 @@ def _step(step: int | None, loop: str | None) -> str:
 def _count(finding: Finding) -> str:
     parts = [formatting.plural(finding.count, "element")] if finding.count else []
     if finding.first_index:
-        parts.append(f"first at {formatting.index(finding.first_index)}")
+        # A route is that of one element, which need not be the first.
+        which = "among them" if finding.route and (finding.count or 0) > 1 else "first at"
+        parts.append(f"{which} {formatting.index(finding.first_index)}")
     return ", ".join(parts)
 
 

@@ -194,8 +194,9 @@ class _Drawing:
             layout = self._layouts[part] = lay_out([self._measure(p) for p in part.parts], edges)
             inner_width, inner_height = layout.size
             heading = _HEADING if part.parent else _MARGIN
+            clear = min(2 * (label * _CHARACTER + 14), 180)  # of an edge down its middle
             self.sizes[part] = (
-                max(inner_width + 2 * _MARGIN, width),
+                max(inner_width + 2 * _MARGIN, width, clear),
                 inner_height + heading + _MARGIN,
             )
         return self.sizes[part]
