@@ -100,6 +100,23 @@ def test_a_card_keeps_no_run_against_the_budget(shell, is_opened):
     assert "let go" in card.view_data("heading")["verdict"]["notices"][0]
 
 
+def test_an_open_card_whose_cell_is_gone_closes_and_says_so(shell):
+    card = rendering_of(alert_of(3)).widget()
+    act(card, "open")
+    run_cells(shell, MAKING[1])
+    gc.collect()
+    change(card, tab="graph")
+    assert (card._title, card._notice[:32]) == ("", "The history no longer has Cell 3")
+
+
+def test_a_saved_run_keeps_its_route(shell, tmp_path):
+    run_cells(shell, *passing(2))
+    nbdebug.save_run(nbdebug.last_run(), tmp_path / "run")
+    panel = widgets.Panel(nbdebug.load_run(tmp_path / "run"))
+    assert [link[6] for link in first_card(panel)["route"]] == ["Cell 4", "Cell 5", ""]
+    assert boxes_of(panel)["cell_3/"]["label"] == "Cell 3"
+
+
 def test_why_lists_a_long_route_with_its_middle_left_out(shell, capsys):
     text = printed(shell, capsys, *passing(50), "%tfdbg why y")
     assert (

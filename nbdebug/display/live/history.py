@@ -40,19 +40,27 @@ class Opener(Panel):
     def set_state(self, sync_data: dict[str, Any]) -> None:
         # The browser must not see a panel before its views.
         with self.hold_sync():
-            if self._run_reference() is None:  # only an outline is left, or nothing
-                cell, tab = self._cell, self.tab
-                self._do_close(None)
-                if cell and not cell.is_gone:
-                    self._open_cell(cell)
-                    self.tab = tab
-                dropped = [[number, "", None] for number, _, _ in sync_data.get("_requests", [])]
-                super().set_state({"_requests": dropped})
-                self._notice = _let_go(cell)
+            if self._run_reference() is None:
+                self._go_on_without_run(sync_data)
             else:
                 super().set_state(sync_data)
         if self._cell and not self._cell.is_whole:
             self.release()
+
+    def _go_on_without_run(self, sync_data: dict[str, Any]) -> None:
+        """Turn to the cell's outline, if it has one. Actions on the lost Run's tensors are void."""
+        cell, tab = self._cell, self.tab
+        self._do_close(None)
+        if cell and not cell.is_gone:
+            self._open_cell(cell)
+            self.tab = tab
+        requests = [
+            [number, "" if hasattr(Panel, f"_do_{action}") else action, argument]
+            for number, action, argument in sync_data.get("_requests", [])
+        ]
+        super().set_state(sync_data | {"_requests": requests})
+        if not any(action for _, action, _ in requests):
+            self._notice = _let_go(cell)
 
     def _open(self, overview: Overview, title: str) -> None:
         self._do_close(None)

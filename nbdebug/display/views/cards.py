@@ -93,7 +93,8 @@ def finding_card(
 
 def _cell_of(stage: Finding) -> str:
     """The earlier cell that it ran in, which need not be the one that has its code."""
-    return cell_label(stage.evidence["node"]) if stage.evidence.get("execution", 0) < 0 else ""
+    name, execution = stage.evidence.get("node", ""), stage.evidence.get("execution", 0)
+    return cell_label(name) if execution < 0 and name.startswith("cell_") else ""
 
 
 def _route(finding: Finding) -> tuple[tuple[Link, ...], str]:
