@@ -19,7 +19,7 @@ def prefixes(node: ast.AST) -> list[ast.expr]:
     return []
 
 
-def _keys(place: ast.AST) -> list[object]:
+def keys_of(place: ast.AST) -> list[object]:
     """What selects each part. None is an index that could be any."""
     keys: list[object] = []
     for part in prefixes(place):
@@ -32,7 +32,7 @@ def _keys(place: ast.AST) -> list[object]:
 
 
 def _overlap(one: ast.AST, other: ast.AST) -> bool:
-    pairs = list(zip(_keys(one), _keys(other), strict=False))
+    pairs = list(zip(keys_of(one), keys_of(other), strict=False))
     return bool(pairs) and all(a is None or b is None or a == b for a, b in pairs)
 
 
@@ -61,6 +61,14 @@ class Body:
             or (isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store) and part.id == name)
             for part in parts
         )
+
+    def calls(self) -> list[tuple[ast.Call, Lines, bool]]:
+        """Each, with its statement's lines and whether it names a local variable."""
+        return [
+            (part, lines, any(self.is_local(n.id) for n in ast.walk(part) if type(n) is ast.Name))
+            for part, lines in self._parts
+            if isinstance(part, ast.Call)
+        ]
 
     def changes(self, place: ast.expr) -> list[Lines]:
         """The statements that may change what a place holds, or which place it is."""

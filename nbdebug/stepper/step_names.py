@@ -15,6 +15,7 @@ from nbdebug.graph.graph import Operation, Tensor
 from nbdebug.run import model
 from nbdebug.run.errors import InputError
 from nbdebug.run.run import Run
+from nbdebug.stepper.effects import Effects
 from nbdebug.stepper.places import Body, Lines, prefixes
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class StepNames:
         held = namespace.get(name)
         found: tuple[ast.expr, Any] | None = None
         if program.run is not None and program.executions:
-            found = self._in_code(place, program.run, isinstance(held, _TOOLS))
+            found = self._in_code(place, program.run, namespace)
         elif isinstance(held, Tensor) and held.name in program.closure.owners:
             found = root, held
         elif name not in namespace:
@@ -63,21 +64,29 @@ class StepNames:
             return found[0], self._value_of(found[1].name)
         return found
 
-    def _in_code(self, place: ast.expr, run: Run, is_tool: bool) -> tuple[ast.expr, Any] | None:
+    def _in_code(
+        self, place: ast.expr, run: Run, namespace: Mapping[str, Any]
+    ) -> tuple[ast.expr, Any] | None:
         """Look in the op's own function, and then at the top level, as Python does."""
         executions, name = self._program.executions, ast.unparse(prefixes(place)[0])
         here = executions.get(self._op.name) or next(iter(executions.values()))
+        is_tool = isinstance(namespace.get(name), _TOOLS)
         now = here.id if self._op.name in executions else -1
         for depth in sorted({len(here.node.stack), 1}, reverse=True):
             body, line = _body_of(run, here.node, depth), _line_of(here.node, depth)
             start = body.loop_line or 0
+            met = () if is_tool else body.calls()
+            calls = [(Effects(call, namespace, own), lines) for call, lines, own in met]
             for part in prefixes(place):
                 if seen := list(self._sightings(part, run, here.node, depth, start)):
                     at = line if now >= 0 else start
-                    if sighting := self._valid_at(now, at, seen, body.changes(part)):
+                    changes = body.changes(part) + [lines for e, lines in calls if e.moves(part)]
+                    if sighting := self._valid_at(now, at, seen, changes):
                         return part, sighting.value
                     raise self._unknown(part)
-            changes_later = any(lines.last >= (start or line) for lines in body.changes(place))
+            changes = body.changes(place)
+            changes += [lines for e, lines in calls if e.moves(place) or e.alters(place)]
+            changes_later = any(lines.last >= (start or line) for lines in changes)
             if not is_tool and (changes_later or body.is_local(name)):
                 raise self._unknown(place)
         return None

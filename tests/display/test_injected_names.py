@@ -109,10 +109,10 @@ PLACES = ["params['W']", 'params["b"]', "model.w", "model.w.T[::-1]", "u", "u[1]
 PLACES += ["len(history)", "history[-1]", "settings['scale']", "model.w.copy()", "step"]
 
 
-def plain_values(node, expression):
+def plain_values(node, expression, program=HOLDERS):
     """By plain Python: the expression just before the node's statement, in step 3."""
     probe = f"    if step == 3: seen = np.array(np.broadcast_to({expression}, 2))\n"
-    exec(HOLDERS.replace(f"    {node} =", f"{probe}    {node} ="), names := {})
+    exec(program.replace(f"    {node} =", f"{probe}    {node} ="), names := {})
     return names["seen"].tolist()
 
 
@@ -141,3 +141,64 @@ def test_a_method_names_its_own_attributes_and_a_generator_still_draws():
     recorded = record_source(HOLDERS)
     assert injected(recorded, "step/g", "self.w + 1") == [3**5 + 1] * 2
     assert injected(recorded, "third", "rng.uniform(4, 4, size=2)") == [4, 4]
+
+
+CALLS = """import numpy as np
+class Model:
+    def __init__(self):
+        self.w, self.v, self.t, self.size = np.ones(2), np.ones(2), 0, 2
+    def step(self):
+        self.w = self.w * 2
+        return self.count()
+    def count(self):
+        self.t += 1
+        return self.t
+class Optimizer:
+    def __init__(self, arrays):
+        self.arrays = arrays
+    def apply(self):
+        for array in self.arrays:
+            array += 1
+        return 0
+def update(held):
+    held["b"] = held["b"] + 1
+    return 0
+def decay():
+    global rate
+    rate = rate / 2
+    return rate
+def gradients(held):
+    found = {}
+    for key in held:
+        found[key] = held[key] * 2
+    return found
+model, params, stack = Model(), {"W": np.ones(2), "b": np.zeros(2)}, list(range(9))
+u, mask, rate, settings = np.zeros(2), np.ones(2), 1.0, {"scale": 3.0}
+optimizer = Optimizer([u])
+for step in range(6):
+    first = params["W"] + params["b"] + model.w
+    grads = gradients(params)
+    second = first * 1
+    loss = model.step()
+    third = second * 1
+    total = optimizer.apply() + update(params) + decay() + stack.pop()
+    fourth = third * 1
+"""
+
+
+def test_what_a_call_changes_while_it_gives_a_result_is_right_or_refused():
+    run, variables = record_source(CALLS)
+    places = ["model.w", "model.t", "params['b']", "u", "rate", "len(stack)", "stack[-1]"]
+    steady, answered = ["model.size", "params['W']", "mask", "settings['scale']"], set()
+    for node in ("first", "second", "third", "fourth"):
+        for expression in places + steady:
+            panel = StepperPanel(nbdebug.Stepper.from_run(run, 3), variables)
+            act(panel, "inject", [node, expression])
+            if panel._refusal:
+                assert "The record has no value" in panel._refusal
+            else:
+                found = panel.stepper.value(node).tolist()
+                assert found == plain_values(node, expression, CALLS), (node, expression)
+                answered.add((node, expression))
+    assert answered >= {("second", place) for place in (*steady, "model.w", "params['b']")}
+    assert answered >= {("fourth", place) for place in steady}
