@@ -43,6 +43,14 @@ class Syntax:
         return found
 
     @cached_property
+    def definitions(self) -> list[ast.FunctionDef]:
+        """Every `def`. Only statements are searched, since they are few."""
+        found: list[ast.AST] = [self.tree]
+        for node in found:
+            found += (each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr))
+        return [node for node in found if isinstance(node, ast.FunctionDef)]
+
+    @cached_property
     def span_of(self) -> dict[ast.AST, Span]:
         """Of expressions and statements."""
         return {

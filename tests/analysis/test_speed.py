@@ -251,6 +251,15 @@ def test_following_the_rewrite_gives_the_same_result(body):
     assert (run_source(f"{SETUP}{DATA_LINES}{new_line}\n{body}")["out"] == looped["out"]).all()
 
 
+def test_rows_that_were_unpacked_before_a_loop_are_not_carried_by_it():
+    (finding,) = findings_of(
+        SETUP + DATA_LINES + "def mix(v, a, b):\n    return v * a + (1 - v) * b\n"
+        "for ends in rng.random((2, 2, 3)):\n    p, q = ends[:2]\n"
+        "    for i in range(2000):\n        out[i] = mix(x[i], p, q).sum()"
+    )
+    assert (finding.severity, finding.evidence["sequential"]) == ("warning", False)
+
+
 def test_the_rewrite_of_a_loop_over_rows_indexes_their_columns():
     start = SETUP + "grid, cells = np.zeros((9, 9)), rng.integers(0, 9, (4000, 2))\n"
     (finding,) = findings_of(start + "for cell in cells:\n    grid[cell[0]][cell[1]] = 1")

@@ -56,7 +56,8 @@ class Body:
         self.obstacles: list[ast.AST] = []
         self._updates: set[ast.Subscript] = set()  # stores into an array that the pass has read
         self._callers: list[str] = []
-        self._syntaxes = [syntax_of(*each) for each in flow.run.sources.items()]
+        files = {span.file for span in self._recorded if span}
+        self._syntaxes = [syntax_of(*each) for each in flow.run.sources.items() if each[0] in files]
         self.target: ast.expr | None = None
         self.items: ast.expr | None = None
         if isinstance(loop, ast.While):
@@ -135,7 +136,7 @@ class Body:
         return {split(store)[0] for store, _ in self.stores} | self.totals.keys()
 
     def _carried_into(self, node: Node) -> str | None:
-        """An operand that an earlier pass made, as when a function updates its argument."""
+        """An array that an earlier pass updated in place, as a function may its argument."""
         last = self.flow.last(node)
         if last is None or isinstance(self.loop, Comprehension):
             return None
@@ -145,8 +146,9 @@ class Body:
         depth = lines.index(self.loop.lineno) + 1
         texts = node.attributes.get("arguments", ())
         for text, operand in zip(texts, last.arguments, strict=False):
-            is_made_inside = isinstance(operand, Tensor) and operand.node in self.nodes
-            is_old = is_made_inside and operand.passes[:depth] != last.passes[:depth]
+            if not (isinstance(operand, Tensor) and operand.shape and may_write(operand.node)):
+                continue
+            is_old = operand.node in self.nodes and operand.passes[:depth] != last.passes[:depth]
             if is_old and text.partition("[")[0] not in self._known:
                 return str(text)
         return None
@@ -297,10 +299,9 @@ class Body:
     @cached_property
     def _functions(self) -> dict[str, list[ast.FunctionDef]]:
         found: dict[str, list[ast.FunctionDef]] = {}
-        for syntax in self._syntaxes:
-            for node in ast.walk(syntax.tree):
-                if isinstance(node, ast.FunctionDef):
-                    found.setdefault(node.name, []).append(node)
+        for file, source in self.flow.run.sources.items():
+            for node in syntax_of(file, source).definitions:
+                found.setdefault(node.name, []).append(node)
         return found
 
 
