@@ -1,3 +1,5 @@
+cimport cython
+
 cdef extern from "inline.h": pass
 
 cdef class Measures:
@@ -18,21 +20,25 @@ cdef Py_ssize_t frame_key() noexcept
 cdef frame()
 cpdef long long mix(long long first, long long second) noexcept
 
+@cython.final
 cdef class Table:
     cdef long long *keys
     cdef void **items
     cdef Py_ssize_t mask, size
     cdef Py_ssize_t place(self, long long key) noexcept
+    cdef Py_ssize_t count(self) noexcept
     cdef find(self, long long key)
     cdef put(self, long long key, item)
     cdef remove(self, long long key)
     cdef allocate(self, Py_ssize_t capacity)
 
+@cython.final
 cdef class Deaths:
     cdef Watch latest
     cdef bint has_any(self) noexcept
     cdef Watch pop(self)
 
+@cython.final
 cdef class Watch:
     cdef object reference
     cdef void *target

@@ -55,7 +55,7 @@ class Measures:
 class Table(dict[int, Any]):
     """Objects by address or by hash, in no order."""
 
-    find, put, remove = dict.get, dict.__setitem__, dict.__delitem__
+    find, put, remove, count = dict.get, dict.__setitem__, dict.__delitem__, dict.__len__
 
 
 class Deaths(list[Any]):

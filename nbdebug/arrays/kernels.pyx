@@ -115,6 +115,9 @@ cdef class Table:
             at = (at + 1) & self.mask
         return at
 
+    cdef Py_ssize_t count(self) noexcept:
+        return self.size
+
     cdef find(self, long long key):
         cdef void *item = self.items[self.place(key)]
         return <object>item if item else None

@@ -240,7 +240,7 @@ class Core:
             if row.index >= log.next_trend and row.health is not None:
                 self._add_trend(row)
 
-            self.retention.add(row, len(self.storage.entries) > 4_096)
+            self.retention.add(row, self.storage.is_crowded)
             if wanted & ~(screens.NONFINITE | screens.STALE_VIEW) or (gives | row.reads) & (
                 codes.BAD | codes.STALE_VIEW
             ):
@@ -285,7 +285,9 @@ class Core:
         if treatment.nature != natures.ARRAY:
             row.copy = value if seen is None or seen.array is not None else None
         else:
-            buffer = self.storage.viewed_buffer(value) if how == codes.COMPUTED else None
+            row.is_owner = seen is None and kernels.owner_of(value) is value
+            is_view: bool = how == codes.COMPUTED and not row.is_owner
+            buffer = self.storage.viewed_buffer(value) if is_view else None
             # Until something is written to it, np.empty holds nothing of the program's.
             if how == codes.ALLOCATED or (
                 buffer is not None and buffer.traits & codes.UNINITIALIZED and buffer.write is None
@@ -367,9 +369,9 @@ class Core:
             self.storage.note_write(target, row, False)
         elif nature == natures.ARRAY:
             if row.reads & codes.FLEETING and self._can_go_untracked(row):
-                owner = kernels.owner_of(row.live)
-                if owner is row.live:
+                if row.is_owner:
                     return row.form.nbytes
+                owner = kernels.owner_of(row.live)
                 if owner is not None and self.storage.entry(owner) is not None:
                     return 0
             allocated = self.storage.adopt(row.live, row, how != codes.FOUND)

@@ -245,6 +245,7 @@ class Row(Operand):
     guard: int
     reads: int
     kept: int
+    is_owner: bool  # the value is a plain array that has its own memory
     is_listed: bool  # a scratch mark, for indexing
     charge: int  # bytes, against the budget
 
@@ -279,7 +280,7 @@ def stale(row: Row, write: Row, health: int, low: float, high: float) -> Stale:
 def new_row() -> Row:
     """Its source gives it arguments, a node, a pass, a thread and times."""
     row: Row = Row.__new__(Row)
-    row.is_listed = False
+    row.is_listed = row.is_owner = False
     row.form = NO_OUTPUT
     row.arity = row.guard = row.reads = row.kept = row.charge = row.allocated = 0
     row.health = row.copy = row.notes = row.sibling = row.live = None
@@ -289,16 +290,22 @@ def new_row() -> Row:
 def add_argument(row: Row, argument: Any) -> None:
     key: int = 0
     kind = type(argument)
-    if kind is Row or kind is Stale:
-        operand: Operand = argument
+    if kind is Row:
+        other: Row = argument
+        key = other.form.key
+        row.reads |= other.form.traits
+    elif kind is Stale:
+        operand: Stale = argument
         key = operand.form.key
         row.reads |= operand.form.traits
     elif kind is Group:
         group: Group = argument
         key = group.key
         row.reads |= group.traits
-    elif kind is float and argument - argument != 0:
-        row.reads |= codes.BAD_LITERAL
+    elif kind is float:
+        number: float = argument
+        if number - number != 0:
+            row.reads |= codes.BAD_LITERAL
     position = row.arity
     row.arity = position + 1
     # With these weights no two orders of the same forms give one sum.

@@ -18,6 +18,7 @@ from nbdebug.recorder.rows import Row, Stale
 
 # Of each nature. Past this the oldest are forgotten, and come back as feeds.
 _MOST_VALUES: int = 100_000
+_CROWD: int = 4_096
 _YOUNG: int = 64
 _FEWEST_SWEPT: int = 512
 
@@ -47,6 +48,7 @@ class Entry:
 
 class Storage:
     entries: Table
+    is_crowded: bool  # the program is collecting arrays
     dead: Deaths
     scalars: Table  # they take no weak reference, so each row holds its own
     young: list[Row | None]  # the latest of those
@@ -59,7 +61,7 @@ class Storage:
 
     def __init__(self) -> None:
         self.entries, self.dead, self.scalars = Table(), Deaths(), Table()
-        self.freed_since_peak = []
+        self.freed_since_peak, self.is_crowded = [], False
         self.young, self.scalar_count, self.sweep_scalars_at = [None] * _YOUNG, 0, _FEWEST_SWEPT
         self.live_bytes = self.peak_bytes = 0
         self.peak_id = -1
@@ -101,7 +103,7 @@ class Storage:
         return entry.array() if entry is not None and entry.born <= row.id else None
 
     def add_scalar(self, row: Row) -> None:
-        if len(self.scalars) >= self.sweep_scalars_at:
+        if self.scalars.count() >= self.sweep_scalars_at:
             self._sweep_scalars()
         self.scalars.put(row.address, row)
         # Most die young, and are cheapest to find while they are still in the cache.
@@ -146,6 +148,8 @@ class Storage:
         if entry is not None:
             entry.row = row
             return 0
+        if row.is_owner:
+            return self.add(array, row, row.form.nbytes if is_new else 0, True).nbytes
         owner = self.owner(array)
         if owner is array:
             return self.add(array, row, _allocated_bytes(array, row) if is_new else 0, True).nbytes
@@ -169,11 +173,13 @@ class Storage:
         entry.address, entry.row, entry.born = kernels.address(array), row, row.id
         entry.nbytes, entry.is_owner, entry.buffer = nbytes, is_owner, None
         self.entries.put(entry.address, entry)
+        self.is_crowded = self.entries.count() > _CROWD
         self.live_bytes += nbytes
         # Operands that died with this op are swept later, so they count towards its peak.
         if self.live_bytes > self.peak_bytes:
             self.peak_bytes, self.peak_id = self.live_bytes, max(row.id, self.peak_id)
-            del self.freed_since_peak[:]
+            if self.freed_since_peak:
+                self.freed_since_peak = []
         return entry
 
     def buffer(self, entry: Entry) -> Buffer:
@@ -216,7 +222,7 @@ class Storage:
                 self.live_bytes -= entry.nbytes
                 if entry.born <= self.peak_id:
                     self.freed_since_peak.append(entry)
-        if len(self.entries) > _MOST_VALUES:
+        if self.is_crowded and len(self.entries) > _MOST_VALUES:
             # Their deaths will go unseen, so their bytes stay counted.
             for entry in sorted(self.entries.values(), key=attrgetter("born"))[: _MOST_VALUES // 2]:
                 self._remove(entry)

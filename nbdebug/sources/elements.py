@@ -148,7 +148,10 @@ class Lookout:
         return self.sentry.__reduce__()
 
     def see(self, value: Any, /) -> Any:
-        if kernels.nature(value) <= natures.TRUTH and type(value) is not self.sentry.kind:
+        kind = type(value)
+        if kind is int or kind is float or kind is str:
+            return value
+        if kernels.nature(value) <= natures.TRUTH and kind is not self.sentry.kind:
             self.sentry.look(value, kernels.frame())
         return value
 

@@ -98,12 +98,17 @@ class OperandTap:
         act.slots[self.slot] = argument
         if self.is_stored_with:
             act.hold(self.slot, self._needed_by_store(act, value))
-        elif (type(argument) is Row or type(argument) is Stale) and (
-            self.is_evidence or self.is_argument
-        ):
-            operand: Operand = argument
-            if operand.form.treatment.nature == natures.ARRAY:
-                self._hold_array(act, value, operand)
+        elif not (self.is_evidence or self.is_argument):
+            pass
+        elif type(argument) is Row:
+            row: Row = argument
+            if row.form.treatment.nature == natures.ARRAY and (
+                self.is_argument or row.copy is None
+            ):
+                self._hold_array(act, value, row)
+        elif type(argument) is Stale:
+            stale: Stale = argument
+            self._hold_array(act, value, stale)
 
     def _hold_array(self, act: Activation, value: Any, operand: Operand) -> None:
         is_evidence: bool = act.core.checks

@@ -391,10 +391,10 @@ def _traits_of(argument: Any) -> int:
 
 def _is_numeric(argument: Any) -> bool:
     """Whether it is a tensor of plain numbers, each read of which makes a new scalar."""
-    if type(argument) is not Row and type(argument) is not Stale:
-        return False
-    operand: Operand = argument
-    return operand.form.treatment.adapter is None and operand.form.treatment.nature == natures.ARRAY
+    if type(argument) is not Row:
+        return type(argument) is Stale and _is_numeric(rows.row_of(argument))
+    row: Row = argument
+    return row.form.treatment.adapter is None and row.form.treatment.nature == natures.ARRAY
 
 
 def _is_known(act: Activation, value: Any, nature: int) -> bool:
