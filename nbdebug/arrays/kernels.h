@@ -184,3 +184,11 @@ static void find_first(const Array *array, int is_double, int wants_nan, Py_ssiz
         data += array->strides[axis];
     }
 }
+
+/* Without this, waiting for old rows takes a tenth of a tiny op's time. The size is a power of two. */
+static inline void prefetch_ahead(PyObject *ring, Py_ssize_t at) {
+#ifdef __GNUC__
+    char *row = (char *)PyList_GetItem(ring, (at + 4) & (Py_SIZE(ring) - 1));
+    for (int offset = 0; offset <= 256; offset += 64) __builtin_prefetch(row + offset, 1);
+#endif
+}

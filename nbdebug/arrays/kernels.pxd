@@ -14,6 +14,7 @@ cpdef measure(value, Measures into)
 cpdef copy(array)
 cpdef long long now() noexcept
 cdef Py_ssize_t address(value) noexcept
+cdef void prefetch(ring, Py_ssize_t at) noexcept
 cdef hide(items)
 cdef bint is_shared(value) noexcept
 cdef Py_ssize_t frame_key() noexcept

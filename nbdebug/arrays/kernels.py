@@ -157,6 +157,10 @@ def copy(array: Any) -> Any:
     return array.copy("K")
 
 
+def prefetch(ring: list[Any], at: int) -> None:
+    """Begin to load a row that will soon leave the window."""
+
+
 def hide(items: list[Any]) -> None:
     """Spare the cycle collector a list that only a row holds. Python cannot."""
 

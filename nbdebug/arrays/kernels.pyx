@@ -44,6 +44,7 @@ cdef extern from "kernels.h":
     long long nanoseconds()
     void visit(const Array *, Py_ssize_t, int, Loop, Tally *)
     void find_first(const Array *, int, int, Py_ssize_t *)
+    void prefetch_ahead(object, Py_ssize_t)
     void *Py_TYPE(object)
     Py_ssize_t Py_REFCNT(object)
     void *PyEval_GetFrame()
@@ -356,6 +357,10 @@ cpdef long long now() noexcept:
 
 cdef Py_ssize_t address(value) noexcept:
     return <Py_ssize_t><void *>value
+
+
+cdef void prefetch(ring, Py_ssize_t at) noexcept:
+    prefetch_ahead(ring, at)
 
 
 cdef hide(items):

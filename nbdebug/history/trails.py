@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from nbdebug.analysis.faults.elements import BAD, Index
@@ -12,6 +14,7 @@ from nbdebug.history.cells import Cell, Holding
 from nbdebug.recorder.handover import Spot
 from nbdebug.run.merging import detached, put_before
 from nbdebug.run.model import Node, Tensor
+from nbdebug.run.names import parse_tensor_name
 from nbdebug.run.run import Run
 from nbdebug.run.source import Source
 
@@ -115,11 +118,19 @@ def _with_route(trail: Trail, more: list[dict[str, Any]], tensors: dict[str, Any
 def _tensors(cell: Cell, names: list[str]) -> dict[str, tuple[Tensor, Source | None]]:
     found = {}
     for name in names:
-        own = name.removeprefix(f"{cell.scope}/")
-        tensor = cell.run.tensor(own)
+        tensor = _find(cell.run, name.removeprefix(f"{cell.scope}/"))
         span = tensor.node.span
         found[name] = detached(tensor, cell.scope), span and cell.run.sources.get(span.file)
     return found
+
+
+def _find(run: Run, name: str) -> Tensor:
+    """`run.tensor` would make every tensor of the node, and there may be thousands."""
+    _, node, slot, _, index = parse_tensor_name(name)
+    kept = run.tensors_by_node[node]
+    first = bisect_left(kept, index, key=attrgetter("index"))
+    nearby = (t for t in kept[first : first + slot + 1] if (t.slot, t.index) == (slot, index))
+    return next(nearby, None) or run.tensor(name)
 
 
 def _distinct(trails: Iterable[Trail]) -> list[Trail]:

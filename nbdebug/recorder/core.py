@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import sys
 import threading
-from array import array
 from math import inf
 from typing import Any, Protocol
+
+import numpy as np
 
 from nbdebug.arrays import kernels, natures
 from nbdebug.arrays.adapter import Seen, adapter_for, describe
@@ -43,6 +44,7 @@ _MOST_FLEETING_BYTES: int = 2_048
 _FEWEST_UNREAD_BYTES: int = 1 << 16
 _READ_ONE_IN: int = 16  # for the trend
 _SAFE_BOUND: float = 1e18  # its square fits a float32
+_POINT_BYTES: int = 24
 _NEVER: int = 1 << 62
 _INFINITY: float = inf
 _CLEAN: Any = CLEAN
@@ -434,14 +436,11 @@ class Core:
         if row.norm < 0 or row.form.treatment.slot:
             return
         if log.trend is None:
-            log.trend = array("d")
-        elif len(log.trend) >= 6 * self.trend_points:
-            thinned = log.trend[: (len(log.trend) + 3) // 6 * 3]
-            for part in range(3):
-                thinned[part::3] = log.trend[part::6]
-            log.trend = thinned
+            log.trend = bytearray()
+        elif len(log.trend) >= 2 * _POINT_BYTES * self.trend_points:
+            log.trend = bytearray(np.frombuffer(log.trend).reshape(-1, 3)[::2].tobytes())
             log.trend_stride *= 2
-        log.trend.frombytes(kernels.doubles(row.index, row.where.step.number, row.norm))
+        log.trend += kernels.doubles(row.index, row.where.step.number, row.norm)
         log.next_trend = row.index + log.trend_stride
 
 

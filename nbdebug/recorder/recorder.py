@@ -235,7 +235,7 @@ class Recorder:
         with self.core.lock:
             self.core.close()
             for log in self.logs.values():
-                log.form = log.specialisation = log.tag = None
+                log.form = log.specialisation = log.tag = log.trend = None
                 log.node = rows.NO_NODE.node  # the Run has it now, and it leads back here
         self.placements.close()
         for held in (self.inspector.events, self.states, self.call_starts, self.variables):

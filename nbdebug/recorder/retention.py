@@ -123,6 +123,7 @@ class Retention:
         at = row.id & self.window_size - 1
         oldest: Row | None = self.window[at]
         self.window[at] = row
+        kernels.prefetch(self.window, at)
         if oldest is not None and not oldest.kept:
             rows.drop_arguments(oldest)
             if is_crowded and oldest.form.treatment.nature == natures.ARRAY:

@@ -46,7 +46,7 @@ class NodeLog:
     form: Form | None  # the latest, and so the likeliest
     specialisation: Specialisation | None
     specialisation_count: int
-    trend: Any  # an array of execution index, step and norm, in turn
+    trend: Any  # the bytes of doubles: execution index, step and norm, in turn
     trend_stride: int
     next_trend: int
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from array import array
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
@@ -306,7 +307,7 @@ def _nodes(recorder: Recorder) -> dict[NodeLog, Node]:
         sums = log.count, log.nanos, log.allocated, log.output_bytes, log.steps, log.bad
         node.totals = Totals(*sums, *traced)
         node.signatures = LazyList(None, _signatures, *specialisations.pop(log, ()))
-        node.trend = Trend(log.trend) if log.trend else []
+        node.trend = Trend(array("d", log.trend)) if log.trend else []
         if not core.is_closed:
             node.signatures, node.trend = list(node.signatures), list(node.trend)
     return nodes
