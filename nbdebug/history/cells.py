@@ -26,9 +26,10 @@ class Cell:
     """It is whole at first. Then it keeps only an outline of its Run, and at last nothing."""
 
     def __init__(
-        self, number: int, identity: str, run: Run, handover: Handover | None = None
+        self, number: int, part: int, identity: str, run: Run, handover: Handover | None
     ) -> None:
-        self.number, self.identity = number, identity  # the latter is the same when it is rerun
+        self.number, self.part = number, part  # one cell may make several recordings
+        self.identity = identity  # the same when it is rerun
         self.handover = handover  # while it is whole
         self.links: dict[int, Holding] = {}  # what its feeds were, by execution id
         self.addresses: list[int] = []  # of the values that it left
@@ -47,7 +48,7 @@ class Cell:
     @property
     def scope(self) -> str:
         """What comes before its nodes' names in later Runs."""
-        return f"cell_{self.number}"
+        return f"cell_{self.number}" + (f"_{self.part}" if self.part else "")
 
     @property
     def run(self) -> Run:

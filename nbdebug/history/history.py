@@ -37,7 +37,7 @@ class History:
         self._remembered: dict[Holding, int] = {}  # those whose cells are not whole, with bytes
         self._whole_bytes = self._outline_bytes = self._trail_bytes = self._needed_bytes = 0
         self.running: int | None = None  # the execution count of the cell that is under way
-        self._latest_number = 0
+        self._latest = 0, 0  # a number, and a count that tells apart those which repeat it
         self._announced: set[str | None] = set()
         self._dismissed: set[tuple[str, str, str]] = set()
 
@@ -46,7 +46,7 @@ class History:
         return self._whole_bytes + self._outline_bytes + self._trail_bytes
 
     def cell(self, number: int) -> Cell:
-        for cell in self.cells.values():
+        for cell in reversed(self.cells.values()):
             if cell.number == number:
                 return cell
         if not self.cells:
@@ -70,7 +70,9 @@ class History:
         self, run: Run, handover: Handover | None, number: int | None, identity: str
     ) -> Cell:
         """A Run as a cell that comes after all the others. The history itself is not changed."""
-        cell = Cell(max(number or 0, self._latest_number + 1), identity, run, handover)
+        latest, part = self._latest
+        is_new = number is not None and number > latest
+        cell = Cell(number or latest, 0 if is_new else part + 1, identity, run, handover)
         link(cell, self.holdings)
         return cell
 
@@ -91,7 +93,7 @@ class History:
         cell.weigh()
         self.cells[cell.identity], self._whole[cell] = cell, None
         self._whole_bytes += cell.nbytes
-        self._latest_number = cell.number
+        self._latest = max(cell.number, self._latest[0]), cell.part
         self._trim(self.budget, spared=cell)
 
     def holding_left_by(self, cell: Cell, address: int) -> Holding:

@@ -156,3 +156,11 @@ def test_nothing_refers_to_the_users_arrays(notebook):
 def test_an_array_of_an_earlier_cell_can_be_resized(notebook, switch):
     notebook("grown = np.full(3, np.nan)", f"%graphrun {switch}", "grown.resize(5)")
     assert np.array_equal(notebook["grown"], [np.nan] * 3 + [0, 0], equal_nan=True)
+
+
+def test_two_recordings_in_one_cell_leave_later_cells_their_numbers(notebook):
+    notebook("%graphrun -q a = np.zeros(2) / 0\n%graphrun -q a = a + 1", "b = a * 2")
+    assert numbers(notebook) == [2, 2, 3]
+    (finding,) = nbdebug.why(notebook["b"])
+    stages = [finding, *finding.route[:2]]
+    assert [stage.tensor.partition("/")[0] for stage in stages] == ["cell_2", "cell_2_1", "cell_3"]
