@@ -8,7 +8,7 @@ from nbdebug.analysis.faults import value_findings
 from nbdebug.analysis.faults.inherited import Inherited
 from nbdebug.analysis.faults.lineage import Lineage, tensor_of
 from nbdebug.history.cells import Cell, Holding
-from nbdebug.history.trails import Trail, add_to, follow, trails_of
+from nbdebug.history.trails import MAKER, Trail, add_to, follow, trails_of
 from nbdebug.run.model import Event, Execution
 
 _MOST_CAUSES = 8
@@ -41,7 +41,10 @@ def _causes(cell: Cell) -> list[tuple[Execution, Holding, list[Trail] | None]]:
         number = cause.evidence["execution"]
         holding, feed = cell.links.get(number), run.execution(number)
         if holding and feed and not holding.spots and len(found) < _MOST_CAUSES:
-            found[number] = feed, holding, follow(holding, cause.kind, cause.first_index)[0]
+            at = cause.evidence.get("at")  # without the very element, only its maker is sure
+            kind, index = MAKER if at is None else (cause.kind, tuple(at))
+            if trails := [t for t in follow(holding, kind, index)[0] if not t.begins_at_feed]:
+                found[number] = feed, holding, trails
     return list(found.values())
 
 

@@ -33,6 +33,11 @@ class Trail(NamedTuple):
         return str(self.account["finding"]["kind"])
 
     @property
+    def begins_at_feed(self) -> bool:
+        """Whether it goes back only to a cell that read the value, and did not make it."""
+        return self.tensors[self.account["finding"]["tensor"]][0].op_type == "Feed"
+
+    @property
     def nbytes(self) -> int:
         values = (tensor.value for tensor, _ in self.tensors.values())
         return sum(_STAGE_BYTES + (0 if value is None else value.nbytes) for value in values)

@@ -238,3 +238,15 @@ def test_earlier_tensors_are_no_part_of_a_comparison_a_replay_or_a_dump(notebook
     assert np.isnan(nbdebug.Stepper.from_run(linked, step=1).cont("m:0"))
     dumped = nbdebug.dump_graph("linked", linked, tmp_path)
     assert "cell_" not in Path(dumped).read_text()
+
+
+def test_the_zero_that_is_followed_is_the_one_that_did_the_harm(notebook):
+    notebook("x = np.arange(6.0).reshape(2, 3) * np.array([[1], [0]])")
+    notebook("unit = x / np.linalg.norm(x, axis=1, keepdims=True)")
+    (finding,) = nbdebug.diagnose(nbdebug.last_run())
+    assert finding.causes[-1].expression == "np.array([[1], [0]])"
+
+
+def test_a_cell_that_only_read_a_value_is_not_its_cause(notebook):
+    notebook("%%graphrun -n\nx = np.arange(3.0)", "y = x + 1", "q = x / x")
+    assert "comes from" not in nbdebug.diagnose(nbdebug.last_run())[0].message

@@ -173,7 +173,7 @@ def _waypoints(chain: list[Spot]) -> list[Spot]:
 
 def stage(spot: Spot, trait: Trait) -> Finding:
     tensor = spot.tensor
-    details: dict[str, Any] = {}
+    details: dict[str, Any] = {"evidence": {} if spot.at is None else {"at": list(spot.at)}}
     if trait is INF:
         details["count"], details["first_index"] = bad_elements(tensor, "inf")
     elif tensor.value is not None and (mask := np.asarray(trait.test(tensor.value))).any():

@@ -17,7 +17,7 @@ def is_earlier(node: Node) -> bool:
 
 def cell_number(name: str) -> int:
     """Given the name of an earlier node or tensor, such as `cell_3/z`."""
-    return int(name.partition("/")[0].removeprefix("cell_"))
+    return int(name.partition("/")[0].split("_")[1])
 
 
 def cell_label(name: str) -> str:
