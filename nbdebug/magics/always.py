@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
@@ -24,9 +25,11 @@ from nbdebug.recording import Recording
 from nbdebug.run import active
 from nbdebug.run.collector import collector_paused
 from nbdebug.run.errors import is_strict
+from nbdebug.run.model import Tensor
 from nbdebug.run.run import Run
 
 _ALIVE = "_ nbdebug's history"  # `%reset` takes this key out of IPython's hidden variables
+_OUTPUT = re.compile(r"_+\d*")
 
 
 class Keeper:
@@ -36,6 +39,7 @@ class Keeper:
         self.history = History(shell.user_ns, budget)
         self._shell, self._turn_off = shell, turn_off
         self._text, self._parts = "", 0
+        self._times_set = 0  # as of the latest Run that it made the last
         self._identities: dict[Recording, tuple[str, int | None]] = {}  # with the cell's number
         self._has_failed = self._was_checked = False
         shell.user_ns_hidden[_ALIVE] = None
@@ -106,14 +110,26 @@ class Keeper:
             raise fault
         if cell is None or self._has_failed:
             return
-        if is_last:
-            active.set_last_run(cell.run)
         with collector_paused():
             news = self.history.news_in(cell, value_findings(Lineage(cell.run)))
+            # A Run that the user asked for stays while later cells only look at its results.
+            was_asked_for = active.times_set != self._times_set and active.last_run() is not None
+            if is_last and (news or cell.run.stop or not was_asked_for or self._left_work(cell)):
+                active.set_last_run(cell.run)
+                self._times_set = active.times_set
             if cell.run.stop:
                 show(cell.run)
             elif news:
                 show(Alert(self.history, cell, news))
+
+    def _left_work(self, cell: Cell) -> bool:
+        """Whether an array that it made or changed outlives it, other than as its output."""
+        for holding in map(self.history.holdings.get, cell.addresses):
+            if holding and holding.scalar is None and not _OUTPUT.fullmatch(holding.variable or ""):
+                operand = holding.operand()
+                if not isinstance(operand, Tensor) or operand.node.kind != "feed":
+                    return True
+        return False
 
     def _identity(self) -> str:
         """The front end's name for the cell, which outlasts an edit; or else its text."""

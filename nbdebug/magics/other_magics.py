@@ -15,12 +15,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial, wraps
+from inspect import CO_OPTIMIZED
 from types import CodeType, FrameType, MethodType
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
 from nbdebug.instrument.compiler import FUTURE_FLAGS, compile_quietly, last_values
+from nbdebug.instrument.table import mark_of
 from nbdebug.recorder.control import StopRun
 from nbdebug.recording import Recording, recording_here
 from nbdebug.run.insets import Inset, frame_at, inset_of
@@ -152,9 +154,13 @@ class OtherMagics:
                 flags = dict(getopt.getopt(line.split(), _RUN_FLAGS)[0])
                 name = next((f"run {flag}" for flag in ("-p", "-d", "-m") if flag in flags), name)
         code, inset = frame.f_code, inset_of(frame.f_code)
+        caller = frame_at(code, frame.f_lineno)
         label = inset.source.label if inset else label_of(code.co_filename)
-        is_global = code.co_name == "<module>" and frame.f_locals is self._shell.user_ns
-        return _Call(name, body, frame_at(code, frame.f_lineno), label, is_global)
+        if mark := mark_of(code):  # IPython 7 runs a copy of a statement's code
+            info = mark.function
+            caller, label = Frame(info.file, frame.f_lineno + info.shift, ""), info.source.label
+        is_global = not code.co_flags & CO_OPTIMIZED and frame.f_locals is self._shell.user_ns
+        return _Call(name, body, caller, label, is_global)
 
     def _script_runner(self, default: Any) -> Any:
         """One that has `shell.compile` compile the script. `%matplotlib` sets a default."""

@@ -148,8 +148,9 @@ def test_a_magic_gives_what_it_does_without_nbdebug(notebook, tmp_path, capsys, 
 
 
 def test_an_error_is_the_runs_only_if_the_cell_does_not_catch_it(notebook):
-    notebook(ROOT, "y = x + 1\ntry:\n    %time x[9]\nexcept IndexError:\n    pass")
-    assert nbdebug.last_run().failure is None
+    notebook(ROOT, "y = x + 1\ntry:\n    %time x[9]\nexcept IndexError:\n    caught = 1")
+    # In IPython 7, %time shows the error and goes on.
+    assert (nbdebug.last_run().failure is None) == ("caught" in notebook.shell.user_ns)
     notebook.shell.run_cell("%%time\ny = x + 1\nx[9]", store_history=True)
     run = nbdebug.last_run()
     frame = run.failure.stack[-1]
@@ -366,12 +367,40 @@ def test_an_interrupt_in_nbdebugs_own_work_leaves_it_whole(notebook, monkeypatch
     assert "NaN" in notebook("z = root(x)")
 
 
+@pytest.mark.parametrize(
+    ("cell", "stays"),
+    [
+        ("print((y * 2).round(2))", True),
+        ("y * 2", True),
+        ("same = np.array_equal(y, y + 0)\ntotal = y.sum()", True),
+        ("z = y * 2", False),
+        ("y[0] = (y * 2)[1]", False),
+        ("box.append(y * 2)", False),
+        ("root(x)", False),
+    ],
+)
+def test_a_run_that_was_asked_for_stays_while_cells_only_look(notebook, cell, stays):
+    notebook(ROOT + "\nbox = []", "%%graphrun -q -o run\ny = x + 1", cell)
+    assert (nbdebug.last_run() is notebook["run"]) == stays
+    assert notebook["run"]["y"].tolist() == [1, 2, 3]
+
+
+def test_recordings_of_the_cells_own_work_as_ever(notebook):
+    notebook(ROOT, "a = x + 1\nrun = nbdebug.record(lambda: root(x))\nb = a + 1")
+    assert nbdebug.last_run() is notebook["run"]
+    assert [finding.expression for finding in nbdebug.diagnose(notebook["run"])] == [
+        "np.sqrt(v - 9)"
+    ]
+    assert notebook("a = x + 1\n%graphrun -q -o run y = a * 2\nb = y + 1") == ""
+    assert (list(notebook["run"].nodes), notebook["b"].tolist()) == (["a", "y"], [3, 5, 7])
+
+
 def test_loading_again_and_unloading(notebook):
     shell = notebook.shell
-    assert notebook(ROOT, "%load_ext nbdebug", "y = root(x)").count("First NaN") == 1
+    assert notebook(ROOT, "%load_ext nbdebug", "y = root(x)").count("Fault:") == 1
     assert "no longer" in notebook("%reload_ext nbdebug")
     assert notebook("y = root(x)") == ""
-    assert notebook("%graphrun on", "%time y = root(x)").count("First NaN") == 1
+    assert notebook("%graphrun on", "%time y = root(x)").count("Fault:") == 1
     assert "no longer" in notebook("y = x + 1\n%unload_ext nbdebug")
     assert (notebook("y = root(x)"), active.recorder) == ("", None)
     assert (magic := shell.find_magic("time")) == magic.__self__.time
