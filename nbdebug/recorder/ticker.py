@@ -22,7 +22,7 @@ _TOO_SLOW = 3
 # The taps run partly on the program's clock. On small ops that part was measured at about this
 # share of the recorder's own time, and it does not grow with an array's size as that does.
 _TAP_SHARE = 0.8
-_MOST_TAP_NANOS = 10_000 if rows.__file__.endswith(".py") else 500  # for one op
+_MOST_TAP_NANOS = 10_000 if rows.__file__.endswith(".py") else 750  # for one op
 
 
 class Spending(NamedTuple):

@@ -10,7 +10,7 @@ from tests.browser.lab import ROOT
 TOO_LATE = "[anywidget] Failed to initialize model."
 
 
-@pytest.mark.parametrize(("name", "count"), [("01-quick-start", 3), ("06-graphs-stepper-dumps", 2)])
+@pytest.mark.parametrize(("name", "count"), [("01-quick-start", 5), ("06-graphs-stepper-dumps", 2)])
 def test_every_widget_answers_after_run_all(lab, name, count):
     content = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4)
     with lab.open(content, width=700) as notebook:
@@ -19,14 +19,16 @@ def test_every_widget_answers_after_run_all(lab, name, count):
         notebook.run_all()
         widgets = notebook.page.locator(".nbd-live:not(.nbd-dormant)[aria-busy=false]")
         expect(widgets).to_have_count(count)
-        for widget in widgets.all():
+        tables = widgets.filter(has=notebook.page.get_by_label("Filter"))
+        assert tables.count() >= 2
+        for widget in tables.all():
             widget.get_by_label("Filter").fill("zzzz")
             expect(widget.locator(".nbd-viewport").first).to_contain_text("No ")
         expect(notebook.page.locator(".nbd-static:visible")).to_have_count(0)
         assert [text for text in notebook.problems if TOO_LATE not in text] == []
 
         notebook.slow_down(1)
-        for widget in widgets.all():
+        for widget in tables.all():
             widget.get_by_label("Filter").fill("")
             expect(widget.locator(".nbd-viewport .nbd-line").first).to_be_attached()
             assert cut_text(widget) == []
