@@ -109,10 +109,11 @@ class Holding:
     scalar: Any
     # For each of the spots. A healthy value has that of its maker, under the kind "origin".
     trails: dict[Spot, list[Trail]] = field(default_factory=dict)
+    is_borrowed: bool = False  # the cell left another array on its memory, and not this one
 
     def operand(self) -> Operand | None:
         """What it is in its cell's Run, while that is whole."""
         handover = self.cell.handover
-        if handover is None or handover.resolve is None:
+        if handover is None or handover.resolve is None or self.is_borrowed:
             return None
         return handover.resolve(handover.left[self.address].operand)

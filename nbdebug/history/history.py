@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 
 from nbdebug.analysis.findings import SPEED_KINDS, Finding
+from nbdebug.arrays import kernels
 from nbdebug.history.cells import Cell, Holding
 from nbdebug.history.linking import link
 from nbdebug.history.live import live_values
+from nbdebug.history.sharing import explained_by
 from nbdebug.history.trails import trails_of
-from nbdebug.recorder.handover import Handover
+from nbdebug.recorder.handover import Fingerprint, Handover, Spot, bad_spots
 from nbdebug.recorder.recorder import Recorder
 from nbdebug.run import active
 from nbdebug.run.errors import InputError
@@ -33,6 +35,7 @@ class History:
         self.namespace, self.budget = namespace, budget
         self.cells: dict[str, Cell] = {}  # by identity, oldest first
         self.holdings: dict[int, Holding] = {}  # by the id of the value
+        self._written_views: dict[int, int] = {}  # the id of the latest, by that of its base
         self._whole: dict[Cell, None] = {}
         self._remembered: dict[Holding, int] = {}  # those whose cells are not whole, with bytes
         self._whole_bytes = self._outline_bytes = self._trail_bytes = self._needed_bytes = 0
@@ -62,9 +65,26 @@ class History:
         if replaced := self.cells.get(identity):
             self._drop(replaced)
         if recorder.control.checks:
-            recorder.handover = Handover(self.holdings, self.namespace)
+            recorder.handover = Handover(self.holdings, self.recognise, self.namespace)
         retention = recorder.retention
         retention.claimed, retention.claim = self.budget - self.nbytes, self._claim
+
+    def recognise(
+        self, value: Any, found: Fingerprint, spots: list[Spot] | None = None
+    ) -> Holding | None:
+        """What is known of a live value. If its fingerprint differs, it has changed since."""
+        holding = self.holdings.get(id(value))
+        if holding and holding.fingerprint.matches(found):
+            return holding
+        holding = holding if holding and holding.fingerprint.layout == found.layout else None
+        owner = kernels.owner_of(value) if type(value) is np.ndarray and found.health.bad else None
+        if owner is None:
+            return holding
+        addresses = self._written_views.get(id(owner), 0), id(owner)
+        others = filter(None, map(self.holdings.get, addresses))
+        with np.errstate(all="ignore"):
+            spots = spots or list(bad_spots(value, found.health))
+            return explained_by(others, value, owner, found, spots) or holding
 
     def linked(
         self, run: Run, handover: Handover | None, number: int | None, identity: str
@@ -73,7 +93,7 @@ class History:
         latest, part = self._latest
         is_new = number is not None and number > latest
         cell = Cell(number or latest, 0 if is_new else part + 1, identity, run, handover)
-        link(cell, self.holdings)
+        link(cell)
         return cell
 
     def add(self, cell: Cell) -> None:
@@ -83,7 +103,9 @@ class History:
             for fed in handover.fed:
                 if fed.address not in handover.left:
                     self._forget(fed.address)
-            for address in handover.left:
+            for address, left in handover.left.items():
+                if left.written_owner:
+                    self._written_views[left.written_owner] = address
                 holding = self.holding_left_by(cell, address)
                 if holding.cell is cell:
                     self._forget(address)
@@ -101,7 +123,7 @@ class History:
         assert cell.handover is not None
         left, variable = cell.handover.left[address], cell.handover.variables.get(address)
         holding = cell.links.get(getattr(left.operand, "id", -1))
-        if holding is None or not holding.fingerprint.matches(left.fingerprint):
+        if not holding or holding.is_borrowed or not holding.fingerprint.matches(left.fingerprint):
             return Holding(cell, address, left.fingerprint, left.spots, variable, left.scalar)
         holding.variable = variable or holding.variable
         return holding
@@ -125,6 +147,7 @@ class History:
         for collection in (self.cells, self.holdings, self._whole, self._remembered):
             collection.clear()
         self._announced.clear()
+        self._written_views.clear()
         self._whole_bytes = self._outline_bytes = self._trail_bytes = self._needed_bytes = 0
 
     def news_in(self, cell: Cell, findings: list[Finding]) -> list[Finding]:

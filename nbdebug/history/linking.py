@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 from nbdebug.analysis.faults import value_findings
 from nbdebug.analysis.faults.inherited import Inherited
 from nbdebug.analysis.faults.lineage import Lineage, tensor_of
@@ -14,16 +12,13 @@ from nbdebug.run.model import Event, Execution
 _MOST_CAUSES = 8
 
 
-def link(cell: Cell, holdings: Mapping[int, Holding]) -> None:
+def link(cell: Cell) -> None:
     """Give each bad feed its trails, and then each healthy one that is the cause of a finding."""
     run, handover = cell.run, cell.handover
     if handover is None or handover.resolve is None:
         return
     bad: list[tuple[Execution, Holding, list[Trail] | None]] = []
-    for row, address, fingerprint in handover.fed:
-        holding = holdings.get(address)
-        if holding is None or holding.fingerprint.layout != fingerprint.layout:
-            continue
+    for row, _, fingerprint, holding in handover.fed:
         if is_same := holding.fingerprint.matches(fingerprint):
             cell.links[row.id] = holding
         feed = run.execution(tensor_of(handover.resolve(row)).execution_id)

@@ -72,7 +72,10 @@ def follow(
     if index is not None and (same := holding.trails.get((kind, index))):
         return _extended(same, legs), len(same) == 1
     known = _distinct(trail for trails in holding.trails.values() for trail in trails)
-    return _extended([t for t in known if t.kind in (kind, "origin")], legs), False
+    if (found := [t for t in known if t.kind in (kind, "origin")]) or kind in BAD:
+        return _extended(found, legs), False
+    # Its maker is forgotten, but a later write may not be.
+    return [_begun(cell, route[-1]) for cell, route in legs if route][:1], False
 
 
 def add_to(run: Run, arrivals: Sequence[tuple[Trail, Node]]) -> None:

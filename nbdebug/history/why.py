@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from nbdebug.analysis.faults import words
-from nbdebug.analysis.faults.elements import Index
 from nbdebug.analysis.faults.inherited import told_by, way_here
 from nbdebug.analysis.findings import Finding
 from nbdebug.arrays import natures
@@ -25,7 +24,7 @@ from nbdebug.run.health import first_index
 from nbdebug.run.model import Array, Layout, Node, Tensor, Totals
 from nbdebug.run.names import IDENTITY
 from nbdebug.run.run import Run
-from nbdebug.run.values import address_of, snapshot, snapshot_bytes
+from nbdebug.run.values import snapshot, snapshot_bytes
 
 _LARGEST_SHOWN = 1 << 24  # bytes
 _RECORD = "`%graphrun on` records every cell from now on; then run the code that made it again."
@@ -66,31 +65,22 @@ def _look_up(
 ) -> tuple[Holding | None, list[Trail], bool, bool]:
     """The holding, its trails, whether they are those of the very elements, and if it changed."""
     history = current() or History({}, 0)
-    owner = value
-    if (holding := _holding(history, value)) is None and type(value) is np.ndarray:
-        owner = value.base if type(value.base) is np.ndarray else value
-        holding = _holding(history, owner) if owner is not value else None
-    if holding is None:
-        return None, [], False, False
-    now = found if owner is value else fingerprint(owner)
-    if now is None or not holding.fingerprint.matches(now):
-        is_another = now is None or holding.fingerprint.layout != now.layout
-        return None if is_another else holding, [], False, True
-    if owner is not value:  # a view that no recorded op made
-        spots = [(k, _in_owner(value, owner, at)) for k, at in spots or _spots_in(value, ...)]
+    holding = _from_running_cell(history, value) or history.recognise(value, found, spots)
+    if holding is None or not holding.fingerprint.matches(found):
+        return holding, [], False, holding is not None
     if spots is None or not holding.spots:
         return holding, trails_of(holding), True, False
     ways = [follow(holding, *spot, by_element=True) for spot in spots or [("origin", ())]]
     return holding, [t for trails, _ in ways for t in trails], all(way[1] for way in ways), False
 
 
-def _holding(history: History, value: Any) -> Holding | None:
+def _from_running_cell(history: History, value: Any) -> Holding | None:
     """The running cell may have made or changed the value."""
     recorder = active.recorder
     if recorder is None or recorder.core.is_closed or recorder.core.operand(value) is None:
-        return history.holdings.get(id(value))
+        return None
     old = recorder.handover
-    handover = recorder.handover = Handover(history.holdings, {"value": value})
+    handover = recorder.handover = Handover(history.holdings, history.recognise, {"value": value})
     handover.fed = old.fed if old else []
     try:
         cell = history.linked(run_of(recorder), handover, history.running, "")
@@ -116,12 +106,6 @@ def _spots_in(array: Array, index: Any) -> list[Spot]:
         for kind, mask in masks.items()
         if mask.any()
     ]
-
-
-def _in_owner(view: Array, owner: Array, index: Index) -> Index:
-    offset = address_of(view) - address_of(owner) + int(np.dot(index, view.strides))
-    order = "C" if owner.flags.c_contiguous else "F"
-    return tuple(map(int, np.unravel_index(offset // owner.itemsize, owner.shape, order)))  # type: ignore[call-overload]
 
 
 def _run_of(value: Any, name: str) -> tuple[Run, Node]:

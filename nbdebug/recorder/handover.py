@@ -46,6 +46,7 @@ class Left(NamedTuple):
     operand: Row | Stale
     fingerprint: Fingerprint
     spots: tuple[Spot, ...]
+    written_owner: int  # the id of its base, if it is a view that was written through; or 0
     scalar: Any  # itself, if it is one: holding it keeps its address from being used again
 
 
@@ -53,11 +54,17 @@ class Fed(NamedTuple):
     row: Row
     address: int
     fingerprint: Fingerprint
+    known: Any  # what the history made of it
 
 
 class Handover:
-    def __init__(self, left_behind: Container[int], namespace: dict[str, Any]) -> None:
-        self.left_behind, self._namespace = left_behind, namespace
+    def __init__(
+        self,
+        left_behind: Container[int],
+        recognise: Callable[[Any, Fingerprint], Any],
+        namespace: dict[str, Any],
+    ) -> None:
+        self.left_behind, self._recognise, self._namespace = left_behind, recognise, namespace
         self.fed: list[Fed] = []
         self.left: dict[int, Left] = {}
         self.variables: dict[int, str] = {}  # a name for each of those that a variable holds
@@ -65,13 +72,14 @@ class Handover:
         self._bad_count = 0
 
     def note_fed(self, row: Row, value: Any, retention: Retention) -> None:
-        """An op has read a value at an address where an earlier cell left one."""
+        """An op has read a value that is bad, or lies where an earlier cell left one."""
         is_bad = bool(row.form.traits & codes.BAD)
         has_room = self._bad_count < _MOST_PINNED if is_bad else len(self.fed) < _MOST_HEALTHY
-        if has_room and (found := fingerprint(value, row)):
-            self.fed.append(Fed(row, id(value), found))
+        self._bad_count += is_bad
+        found = fingerprint(value, row) if has_room else None
+        if found and (known := self._recognise(value, found)):
+            self.fed.append(Fed(row, id(value), found, known))
             if is_bad:
-                self._bad_count += 1
                 retention.pin(row)
 
     def take_stock(self, storage: Storage, resolve: Callable[[Any], Any]) -> None:
@@ -87,7 +95,11 @@ class Handover:
             is_wanted = id(value) in self.variables or (room[is_bad] >= 0 and (is_array or is_bad))
             if is_wanted and (found := fingerprint(value, operand)):
                 spots = bad_spots(value, found.health)
-                self.left[id(value)] = Left(operand, found, spots, None if is_array else value)
+                entry = storage.entry(value) if is_array else None
+                is_written = entry and not entry.is_owner and entry.buffer and entry.buffer.write
+                owner = id(storage.owner(value)) if is_written else 0
+                scalar = None if is_array else value
+                self.left[id(value)] = Left(operand, found, spots, owner, scalar)
 
 
 def fingerprint(value: Any, operand: Row | Stale | None = None) -> Fingerprint | None:

@@ -265,8 +265,8 @@ class OperandTap:
         row.log, row.where, row.thread = log, act.pass_in(self.loop), act.thread.number
         row.ended, row.nanos = started, 0
         core.record(row, value, codes.FOUND, None)
-        if entry is None or row.form.traits & codes.BAD:
-            if kernels.address(value) in context.left_behind:
+        if entry is None and context.left_behind:
+            if row.form.traits & codes.BAD or kernels.address(value) in context.left_behind:
                 context.hooks.recorder.handover.note_fed(row, value, core.retention)
         if row.where.keeping and row.form.treatment.keeps_value and row.form.shape:
             context.hooks.note_placement(row, value)

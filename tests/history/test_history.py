@@ -25,6 +25,7 @@ def test_a_clean_cell_shows_nothing_and_a_fault_is_announced_once(notebook):
 
 def test_a_gap_is_announced_when_it_first_does_harm(notebook):
     assert notebook("data = np.ones(5)\ndata[2] = np.nan") == ""
+    assert notebook("twice = data * 2") == ""
     assert "data[2] = np.nan" in notebook("mean = data.mean()")
     assert notebook("total = data.sum()") == ""
 

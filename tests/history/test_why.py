@@ -250,3 +250,23 @@ def test_the_zero_that_is_followed_is_the_one_that_did_the_harm(notebook):
 def test_a_cell_that_only_read_a_value_is_not_its_cause(notebook):
     notebook("%%graphrun -n\nx = np.arange(3.0)", "y = x + 1", "q = x / x")
     assert "comes from" not in nbdebug.diagnose(nbdebug.last_run())[0].message
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("view", ["A[2]", "A[::-1, 1]", "A.T[1:, ::2]"])
+def test_a_write_is_followed_to_other_arrays_on_its_memory(notebook, order, view):
+    notebook(f"A = np.ones((4, 3), order='{order}')\nview = {view}")
+    assert "np.sqrt" in notebook("view[-1] = np.sqrt(view[-1] - 2)")
+    assert notebook("total = A.sum()") == ""
+    assert why(notebook["total"])[0].expression == "np.sqrt(view[-1] - 2)"
+
+    notebook(f"B = np.ones((4, 3), order='{order}')\nother = {view.replace('A', 'B')}")
+    assert "np.log" in notebook("B[...] = np.log(-B)")
+    assert notebook("mean = other.mean()") == ""
+    assert why(notebook["other"], -1)[0].expression == "np.log(-B)"
+
+
+def test_a_healthy_array_whose_maker_is_forgotten_has_its_last_write(notebook):
+    notebook("%config GraphRun.budget = '1MB'", "A = np.log(np.arange(9_000.0))")
+    notebook(*(f"other = np.ones(20_000) * {n}" for n in range(4)), "A[0] = 0")
+    assert why(notebook["A"])[0].expression == "A[0] = 0"

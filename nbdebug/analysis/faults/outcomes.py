@@ -56,7 +56,9 @@ class Journey:
         if self.origin.kind == "inf":
             return Role.MARKER
         is_known = not self.fates.isdisjoint({Fate.HANDLED, Fate.TESTED, Fate.DISCARDED})
-        return Role.GAP if way is Way.WRITTEN or is_known else Role.STRAY
+        earlier = self.origin.lineage.inherited.get(self.origin.execution.id, {}).get("accounts")
+        was_harmless = earlier and all(each["finding"]["severity"] == "note" for each in earlier)
+        return Role.GAP if way is Way.WRITTEN or is_known or was_harmless else Role.STRAY
 
     @cached_property
     def is_rejected(self) -> bool:

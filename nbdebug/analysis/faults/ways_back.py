@@ -54,7 +54,7 @@ class WaysBack:
     def _to_maker(self, operand: Operand) -> WayBack:
         tensor = tensor_of(operand)
         maker = self._lineage.maker(tensor)
-        if tensor.node.kind == "final" and maker:
+        if maker and maker.inputs and (tensor.node.kind == "final" or tensor.op_type == "View"):
             return self._to_maker(maker.arguments[0])
         message = f"{words.code(tensor.node)} made it."
         if tensor.node.kind == "feed":
