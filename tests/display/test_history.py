@@ -159,6 +159,18 @@ def test_the_graph_of_a_long_route_is_small_and_shows_what_was_not_kept(shell):
     act(panel, "select_node", "cell_37/#gap")
 
 
+def test_each_recording_of_one_cell_is_a_scope_and_a_row_of_that_cell(shell):
+    lines = "%graphrun -q wide = np.sqrt(np.arange(9_000.0) - 1)\n%graphrun -q later = wide + 1"
+    run_cells(shell, "%graphrun off", lines)
+    panel = why_panel(shell, "later")
+    assert panel.tensor.value.shape == (9_000,)
+    opened = [box["label"] for box in boxes_of(panel).values() if box["kind"] == "open"]
+    assert opened == ["Cell 6", "Cell 6"]
+    view = rendering_of(history.current()).widget()
+    act(view, "open_cell", view.view_data("notebook")[0]["entries"][-2]["key"])
+    assert "later" not in view.run.nodes
+
+
 def test_why_of_a_healthy_value_says_where_it_came_from(shell, capsys):
     text = printed(shell, capsys, "a = np.ones(3)\nb = np.ones(3) * 2\nc = a + b", "%tfdbg why c")
     assert text.startswith("`c` has no NaN or inf Cell 5, line 3")
@@ -231,7 +243,7 @@ def test_the_notebook_view_is_capped_and_keeps_the_cell_with_the_fault(shell):
     crowd_out(shell)
     run_cells(shell, *(f"v{number} = x + {number}" for number in range(25)))
     cells, arrays = rendering_of(history.current()).widget().view_data("notebook")
-    assert [entry["key"] for entry in cells["entries"]] == [3, *range(19, 38)]
+    assert [int(entry["texts"][0]) for entry in cells["entries"]] == [3, *range(19, 38)]
     assert cells["entries"][0]["texts"][-1] == "let go"
     assert cells["omitted"].startswith("And 16 more cells")
     assert [entry["tone"] for entry in arrays["entries"]] == ["nan"] * 2 + [""] * 18
@@ -254,12 +266,12 @@ def test_listing_arrays_neither_reads_a_map_nor_holds_an_array(shell, tmp_path, 
 
 def test_the_notebook_view_opens_one_thing_after_another(shell):
     view = rendering_of(history.current()).widget()
-    act(view, "open_cell", 2)
+    act(view, "open_cell", "cell_2")
     change(view, tab="profile", filter="x")
     at = [each.path for each in view._arrays].index("y")
     act(view, "explain", at)
     assert (view._title, view.tab, view.selected) == ("why y", "source", "cell_3/unit:0[0]")
-    act(view, "open_cell", 3)
+    act(view, "open_cell", "cell_3")
     assert (view.tab, view.filter, view.selected) == ("tensors", "", "unit:0[0]")
     run_cells(shell, "del y, parts")
     act(view, "explain", at)

@@ -8,7 +8,7 @@ import { excerptLine, headline } from "./verdict.js";
 /**
  * @typedef {{cards: import("./verdict.js").Card[], more: string, hint: string}} Alerts
  * @typedef {{summary: string, headings: string[], figures: number[], omitted: string,
- *   entries: {key: number | null, texts: string[], tone: string}[]}} Section
+ *   entries: {key: string | number | null, texts: string[], tone: string}[]}} Section
  */
 
 /** The panel takes the place of `closed` while the kernel has one open.

@@ -10,6 +10,7 @@ from nbdebug.display.live.base import view
 from nbdebug.display.live.holding import weigh
 from nbdebug.display.live.panel import Panel
 from nbdebug.display.views.alert import AlertView
+from nbdebug.display.views.earlier import cell_of
 from nbdebug.display.views.explanation import Explanation
 from nbdebug.display.views.notebook import Section, arrays_section, cells_section
 from nbdebug.display.views.overview import Overview
@@ -131,8 +132,8 @@ class NotebookView(Opener):
         self._arrays = live_arrays(self._history)
         self._sections = [cells_section(self._history), arrays_section(self._arrays)]
 
-    def _do_open_cell(self, number: int) -> None:
-        self._open_cell(self._history.cell(number))
+    def _do_open_cell(self, scope: str) -> None:
+        self._open_cell(cell_of(self._history, scope))
 
     def _do_explain(self, at: int) -> None:
         _require_idle()

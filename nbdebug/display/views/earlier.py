@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from nbdebug.history import history
+from nbdebug.history.cells import Cell
 from nbdebug.run.errors import InputError
 from nbdebug.run.merging import full_name
 from nbdebug.run.model import Node, Tensor
@@ -24,6 +25,14 @@ def cell_label(name: str) -> str:
     return f"Cell {cell_number(name)}"
 
 
+def cell_of(kept: history.History, scope: str) -> Cell:
+    """A cell that made several recordings has a scope for each."""
+    for cell in kept.cells.values():
+        if cell.scope == scope:
+            return cell
+    raise InputError(f"The history no longer has {cell_label(scope)}.")
+
+
 def earlier_inputs(run: Run, node: Node) -> list[Tensor]:
     """The tensors of earlier cells by which a value came to a node."""
     producers = (run.nodes.get(name.rpartition(":")[0]) for name in node.inputs)
@@ -34,8 +43,9 @@ def with_value(tensor: Tensor) -> Tensor:
     """A later Run copies only small values. A large one is borrowed while its own cell has it."""
     if tensor.value is not None or not is_earlier(tensor.node) or not (kept := history.current()):
         return tensor
+    scope, _, name = full_name(tensor).partition("/")
     try:
-        own = kept.cell(cell_number(tensor.name)).run.tensor(full_name(tensor).partition("/")[2])
+        own = cell_of(kept, scope).run.tensor(name)
     except InputError:
         return tensor
     # A Run from a file may name a cell of another kernel.

@@ -18,7 +18,7 @@ MOST_ROWS = 20
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    key: int | None  # a cell's number or an array's place in its list; None if nothing opens
+    key: str | int | None  # a cell's scope or an array's place in its list; None if nothing opens
     texts: tuple[str, ...]
     tone: str
 
@@ -101,7 +101,7 @@ def _cell_entry(cell: Cell) -> Entry:
         formatting.byte_size(run.peak.nbytes),
         "let go" if not cell.is_whole else "kept" if run.mode == "debug" else "none",
     )
-    return Entry(cell.number, texts, tone)
+    return Entry(cell.scope, texts, tone)
 
 
 def _first_line(run: Run) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from nbdebug.display.views.catalog import is_captured, is_unnamed, scope_of, variable_names
-from nbdebug.display.views.earlier import cell_number, is_earlier
+from nbdebug.display.views.earlier import cell_label, cell_number, is_earlier
 from nbdebug.run.model import Node
 from nbdebug.run.run import Run
 
@@ -57,7 +57,7 @@ class ScopeTree:
             leaf = Part(node.name, label, node, nanos=node.totals.nanos, order=order)
             self.leaves[node.name] = leaf
             self._scope(scope).parts.append(leaf)
-        self._gather_cells({cell_number(node.name) for node in ran if is_earlier(node)})
+        self._gather_cells({node.name.partition("/")[0] for node in ran if is_earlier(node)})
         for part in reversed(self._scopes.values()):
             _finish(part)
         self.edges = [
@@ -68,13 +68,16 @@ class ScopeTree:
             if (tail := self.leaves.get(name.rpartition(":")[0]) or self.leaves.get(name))
         ]
 
-    def _gather_cells(self, numbers: set[int]) -> None:
+    def _gather_cells(self, names: set[str]) -> None:
         """Name the scopes of earlier cells, and put the middle ones of many in one."""
-        cells = {n: part for n in sorted(numbers) if (part := self._scopes.get(f"cell_{n}"))}
-        for number, part in cells.items():
-            part.label = f"Cell {number}"
+        in_order = sorted(names, key=lambda name: (cell_number(name), name))
+        cells = {name: self._scopes[name] for name in in_order if name in self._scopes}
+        for name, part in cells.items():
+            part.label = cell_label(name)
         if len(middle := list(cells)[_FIRST_CELLS:-_LAST_CELLS]) > 1:
-            label, parts = f"Cells {middle[0]} to {middle[-1]}", [cells[n] for n in middle]
+            first, last = cell_number(middle[0]), cell_number(middle[-1])
+            label = f"Cells {first} to {last}" if first < last else f"Cell {first}"
+            parts = [cells[name] for name in middle]
             group = Part("#cells/", label, parts=parts, is_aside=True)
             self.root.parts = [*(part for part in self.root.parts if part not in parts), group]
             self._scopes = {"": self.root, group.key: group} | self._scopes
