@@ -125,8 +125,6 @@ def _caused_earlier(lineage: Lineage, finding: Finding) -> Finding:
         causes.append(cause)
         for account in _accounts(lineage, cause)[:1]:
             root = told_by(run, account)
-            if root.kind == "origin" and run.tensor(root.tensor or "").op_type == "Feed":
-                continue  # that cell only read it too
             if root.kind == "origin":  # only the op that made it matters here
                 root, account = replace(root, causes=(), route=()), account | {"route": []}
             causes += [*root.route[-1:], words.told(replace(root, severity="note", route=()))]
