@@ -2,6 +2,7 @@ import atexit
 import importlib
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -15,6 +16,8 @@ SANITISER = Path(__file__).parent / "notebooks" / "sanitise.cfg"
 
 
 def pytest_configure(config):
+    # A job that a shell runs in the background ignores interrupts, and so would its children.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Kernels neither read the user's IPython settings nor add to their history.
     os.environ["IPYTHONDIR"] = folder = tempfile.mkdtemp(prefix="ipython-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)  # after IPython's own exit hooks

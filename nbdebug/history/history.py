@@ -12,20 +12,24 @@ from typing import Any
 
 import numpy as np
 
+from nbdebug.analysis.faults.lineage import tensor_of
 from nbdebug.analysis.findings import SPEED_KINDS, Finding
 from nbdebug.arrays import kernels
 from nbdebug.history.cells import Cell, Holding
 from nbdebug.history.linking import link
 from nbdebug.history.live import live_values
 from nbdebug.history.sharing import explained_by
-from nbdebug.history.trails import trails_of
+from nbdebug.history.trails import doubted, trails_of
 from nbdebug.recorder.handover import Fingerprint, Handover, Spot, bad_spots
 from nbdebug.recorder.recorder import Recorder
 from nbdebug.run import active
 from nbdebug.run.errors import InputError
+from nbdebug.run.model import Node
 from nbdebug.run.run import Run
 
 MOST_CELLS = 500  # more would slow the cycle collector, and so every cell
+_MOST_VIEWS = 16
+_HOLDING_BYTES = 2_000
 _CLAIM_BYTES = 8_000_000
 _MOST_BAD_REMEMBERED, _MOST_HEALTHY_REMEMBERED = 200, 50  # of one cell's values
 
@@ -35,7 +39,7 @@ class History:
         self.namespace, self.budget = namespace, budget
         self.cells: dict[str, Cell] = {}  # by identity, oldest first
         self.holdings: dict[int, Holding] = {}  # by the id of the value
-        self._written_views: dict[int, int] = {}  # the id of the latest, by that of its base
+        self._written_views: dict[int, list[int]] = {}  # by their base: the latest, by id
         self._whole: dict[Cell, None] = {}
         self._remembered: dict[Holding, int] = {}  # those whose cells are not whole, with bytes
         self._whole_bytes = self._outline_bytes = self._trail_bytes = self._needed_bytes = 0
@@ -80,7 +84,7 @@ class History:
         owner = kernels.owner_of(value) if type(value) is np.ndarray and found.health.bad else None
         if owner is None:
             return holding
-        addresses = self._written_views.get(id(owner), 0), id(owner)
+        addresses = *self._written_views.get(id(owner), ()), id(owner)
         others = filter(None, map(self.holdings.get, addresses))
         with np.errstate(all="ignore"):
             spots = spots or list(bad_spots(value, found.health))
@@ -105,7 +109,9 @@ class History:
                     self._forget(fed.address)
             for address, left in handover.left.items():
                 if left.written_owner:
-                    self._written_views[left.written_owner] = address
+                    older = self._written_views.get(left.written_owner, [])
+                    views = list(dict.fromkeys([address, *older]))
+                    self._written_views[left.written_owner] = views[:_MOST_VIEWS]
                 holding = self.holding_left_by(cell, address)
                 if holding.cell is cell:
                     self._forget(address)
@@ -208,6 +214,7 @@ class History:
         """Work out the trails of what a cell left, since its Run is about to be cut down."""
         left = [h for a in cell.addresses if (h := self.holdings.get(a)) and h.cell is cell]
         room = {True: _MOST_BAD_REMEMBERED, False: _MOST_HEALTHY_REMEMBERED}
+        by_node: dict[object, Holding] = {}
         for holding in sorted(left, key=lambda each: not self._is_named(each)):
             is_bad = bool(holding.spots)
             room[is_bad] -= 1
@@ -215,6 +222,12 @@ class History:
                 nbytes = sum(trail.nbytes for trail in trails_of(holding))
                 self._trail_bytes += nbytes - self._remembered.get(holding, 0)
                 self._remembered[holding] = nbytes
+                by_node.setdefault(is_bad and _node_of(holding), holding)
+            elif is_bad and (like := by_node.get(_node_of(holding))):
+                # There are too many to follow each, and the same op's are likely to be alike.
+                holding.trails = {("like", ()): list(map(doubted, trails_of(like)))}
+                self._trail_bytes += _HOLDING_BYTES - self._remembered.get(holding, 0)
+                self._remembered[holding] = _HOLDING_BYTES
             else:
                 self._forget(holding.address)
         with suppress(KeyError):  # an interrupt may have cut an earlier try short
@@ -237,6 +250,11 @@ class History:
     def _forget(self, address: int) -> None:
         if holding := self.holdings.pop(address, None):
             self._trail_bytes -= self._remembered.pop(holding, 0)
+
+
+def _node_of(holding: Holding) -> Node | None:
+    operand = holding.operand()
+    return None if operand is None else tensor_of(operand).node
 
 
 def _place_of(run: Run, finding: Finding) -> tuple[str, str, str]:

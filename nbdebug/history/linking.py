@@ -7,6 +7,7 @@ from nbdebug.analysis.faults.inherited import Inherited
 from nbdebug.analysis.faults.lineage import Lineage, tensor_of
 from nbdebug.history.cells import Cell, Holding
 from nbdebug.history.trails import MAKER, Trail, add_to, follow, trails_of
+from nbdebug.recorder.handover import MOST_PINNED
 from nbdebug.run.model import Event, Execution
 
 _MOST_CAUSES = 8
@@ -22,7 +23,7 @@ def link(cell: Cell) -> None:
         if is_same := holding.fingerprint.matches(fingerprint):
             cell.links[row.id] = holding
         feed = run.execution(tensor_of(handover.resolve(row)).execution_id)
-        if feed and fingerprint.health.bad:
+        if feed and fingerprint.health.bad and len(bad) < MOST_PINNED:
             bad.append((feed, holding, trails_of(holding) if is_same else None))
     _note(cell, bad)
     if run.events and not all(holding.spots for holding in cell.links.values()):

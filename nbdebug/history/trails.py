@@ -20,7 +20,7 @@ from nbdebug.run.source import Source
 
 MAKER: Spot = "origin", ()
 _FIRST_STAGES, _LAST_STAGES = 16, 48  # of a route that is longer than both
-_MOST_OF_A_KIND = 3
+_MOST_OF_A_KIND, _MOST_LEGS = 3, 4
 _STAGE_BYTES = 2_000
 
 
@@ -56,26 +56,34 @@ def follow(
 ) -> tuple[list[Trail], bool]:
     """The trails of one element, and whether that very one was followed all the way.
 
-    A NaN's trail is joined to those that its feed came with, unless `by_element` asks for more.
+    A NaN is followed through a few cells, and then joined to the trails that its feed came with.
+    With `by_element`, it is followed through all that are whole.
     """
     legs: list[tuple[Cell, list[Finding]]] = []
     while (operand := holding.operand()) is not None:
         cell = holding.cell
         way = cell.ways.find(operand, kind, index)
         legs.append((cell, way.route))
-        index, earlier = way.at, cell.links.get(way.start.evidence["execution"])
+        index = None if index is None else way.at  # once lost, it stays lost
+        earlier = cell.links.get(way.start.evidence["execution"])
         if earlier is None:
             return _extended([_begun(cell, way.start)], legs), index is not None
         holding = earlier
-        if kind in BAD and not by_element:
+        is_known = index is None or (kind, index) in holding.trails
+        if kind in BAD and not by_element and (is_known or len(legs) == _MOST_LEGS):
+            trails_of(holding)
             break
     if index is not None and (same := holding.trails.get((kind, index))):
         return _extended(same, legs), len(same) == 1
     known = _distinct(trail for trails in holding.trails.values() for trail in trails)
     if (found := [t for t in known if t.kind in (kind, "origin")]) or kind in BAD:
-        return _extended(found, legs), False
+        return _extended(found if len(found) < 2 else list(map(doubted, found)), legs), False
     # Its maker is forgotten, but a later write may not be.
     return [_begun(cell, route[-1]) for cell, route in legs if route][:1], False
+
+
+def doubted(trail: Trail) -> Trail:
+    return trail._replace(account=trail.account | {"is_sure": False})
 
 
 def add_to(run: Run, arrivals: Sequence[tuple[Trail, Node]]) -> None:
@@ -94,7 +102,7 @@ def _chains(trail: Trail) -> list[list[tuple[Tensor, Source | None]]]:
 
 def _begun(cell: Cell, start: Finding) -> Trail:
     finding = frozen(start, cell.scope)
-    account = Account(finding=finding, route=[], skipped=0, cells=0)
+    account = Account(finding=finding, route=[], skipped=0, cells=0, is_sure=True)
     return Trail(account, _tensors(cell, tensors_named(finding)))
 
 
@@ -118,6 +126,7 @@ def _with_route(trail: Trail, more: list[dict[str, Any]], tensors: dict[str, Any
         route=route,
         skipped=old["skipped"] + skipped,
         cells=old["cells"] + 1,
+        is_sure=old["is_sure"],
     )
     names, known = [*tensors_named(old["finding"]), *(s["tensor"] for s in route)], trail.tensors
     return Trail(account, {name: known.get(name) or tensors[name] for name in names})
@@ -145,5 +154,7 @@ def _distinct(trails: Iterable[Trail]) -> list[Trail]:
     by_kind: dict[str, dict[str, Trail]] = {}
     for trail in trails:
         node = trail.account["finding"]["tensor"].rpartition(":")[0]
-        by_kind.setdefault(trail.kind, {}).setdefault(node, trail)
+        same = by_kind.setdefault(trail.kind, {})
+        if node not in same or (trail.account["is_sure"] and not same[node].account["is_sure"]):
+            same[node] = trail
     return [trail for same in by_kind.values() for trail in list(same.values())[:_MOST_OF_A_KIND]]

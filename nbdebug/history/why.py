@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbdebug.analysis.faults import words
-from nbdebug.analysis.faults.inherited import told_by, way_here
+from nbdebug.analysis.faults.inherited import reaches, told_by, way_here
 from nbdebug.analysis.findings import Finding
 from nbdebug.arrays import natures
 from nbdebug.arrays.adapter import describe, nature_of
@@ -27,7 +27,7 @@ from nbdebug.run.run import Run
 from nbdebug.run.values import snapshot, snapshot_bytes
 
 _LARGEST_SHOWN = 1 << 24  # bytes
-_RECORD = "`%graphrun on` records every cell from now on; then run the code that made it again."
+_RECORD = "Run the code that made it again, after `%graphrun on`."
 
 
 def why(value: Any, index: Any = None) -> list[Finding]:
@@ -133,12 +133,10 @@ def _worded(run: Run, trail: Trail, code: str, is_exact: bool, spots: list[Spot]
         title = f"{code[0].upper()}{code[1:]} has no NaN or inf"
         return replace(finding, title=title, route=(*finding.route, end))
     name, way = words.NAMES[finding.kind], way_here(trail.account)
-    doubt = (
-        f"That is so of a {name} in this array: too little was kept to follow that very element."
-    )
+    doubt = f"That is so of a {name} in this array; that very element could not be followed."
     message = words.sentences(
         finding.message,
-        f"It reaches {code}{way}." if way else "",
+        reaches(trail.account, code) if way or not trail.account["is_sure"] else "",
         "" if is_exact or spots is None else doubt,
     )
     # Whatever it meant to its own cell, it is what the user is asking about.

@@ -26,6 +26,11 @@ def explain(request: Request) -> None:
         tree = ast.parse(text, mode="eval").body
     except SyntaxError as error:
         raise InputError(f"{text} is not an expression: {error.msg}.") from None
+    if not isinstance(tree, ast.Name | ast.Attribute | ast.Subscript):
+        names = [n.id for n in ast.walk(tree) if isinstance(n, ast.Name)]
+        arrays = [name for name in names if hasattr(type(request.namespace.get(name)), "dtype")]
+        hint = f"Try `why {arrays[0]}`" if arrays else "Give a variable, or a part of one"
+        raise InputError(f"why explains what a cell left, and {text} is a new value. {hint}.")
     if not isinstance(tree, ast.Subscript):
         show(Explanation(explanation(_value_of(tree, request.namespace), name=text)))
         return

@@ -23,7 +23,8 @@ from nbdebug.run.model import Array, Health, Rewritten, Tensor
 from nbdebug.run.values import address_of
 
 _SAMPLE = 1_024
-_MOST_HEALTHY, _MOST_BAD, _MOST_PINNED = 1_000, 5_000, 50
+MOST_PINNED = 50  # bad feeds
+_MOST_HEALTHY, _MOST_BAD = 1_000, 5_000
 _MOST_SEARCHED = 1 << 20  # elements
 
 Spot = tuple[str, tuple[int, ...]]  # "nan" or "inf", and an element that is one
@@ -74,12 +75,12 @@ class Handover:
     def note_fed(self, row: Row, value: Any, retention: Retention) -> None:
         """An op has read a value that is bad, or lies where an earlier cell left one."""
         is_bad = bool(row.form.traits & codes.BAD)
-        has_room = self._bad_count < _MOST_PINNED if is_bad else len(self.fed) < _MOST_HEALTHY
+        has_room = self._bad_count < _MOST_BAD if is_bad else len(self.fed) < _MOST_HEALTHY
         self._bad_count += is_bad
         found = fingerprint(value, row) if has_room else None
         if found and (known := self._recognise(value, found)):
             self.fed.append(Fed(row, id(value), found, known))
-            if is_bad:
+            if is_bad and self._bad_count <= MOST_PINNED:
                 retention.pin(row)
 
     def take_stock(self, storage: Storage, resolve: Callable[[Any], Any]) -> None:

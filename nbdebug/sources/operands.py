@@ -29,7 +29,7 @@ _ELISION_BYTES: int = ELISION_BYTES
 _MOST_ITEMS: int = 32
 _MOST_SCALARS: int = 256
 _MOST_ARRAYS: int = 4_096
-_MOST_BAD_ITEMS: int = 8
+_MOST_BAD_ITEMS: int = 4  # of each kind
 _LONGEST_TEXT: int = 200
 
 
@@ -232,18 +232,27 @@ class OperandTap:
         return rows.new_group(list, items) if len(items) > 1 else _LONG_LIST
 
     def _add_bad_items(self, act: Activation, sequence: Any, depth: int, items: list[Any]) -> None:
+        """A few with an inf, and a few with a NaN: a diverging loss gives many infs first."""
+        infs: int = 0
+        nans: int = 0
         for item in sequence:
             nature: int = kernels.nature(item)
-            if nature == natures.SEQUENCE and depth < 3:
+            traits: int = 0
+            if nature == natures.SEQUENCE and depth < 3 and len(items) < 8 * _MOST_BAD_ITEMS:
                 self._add_bad_items(act, item, depth + 1, items)
             elif nature == natures.ARRAY:
                 operand: Operand | None = act.core.storage.operand(item)
-                if operand is not None and operand.form.traits & codes.BAD:
-                    items.append(operand)
+                traits = 0 if operand is None else operand.form.traits
             elif nature == natures.FLOAT or nature == natures.SCALAR:
-                if not -_LARGEST <= abs(item) <= _LARGEST:
-                    items.append(self.describe(act, item, depth))
-            if len(items) > _MOST_BAD_ITEMS:
+                if not abs(item) <= _LARGEST:
+                    traits = codes.HAS_INF if item == item else codes.HAS_NAN
+            infs, nans = (
+                infs + (traits & codes.BAD == codes.HAS_INF),
+                nans + (traits & codes.HAS_NAN),
+            )
+            if traits & codes.BAD and (nans if traits & codes.HAS_NAN else infs) <= _MOST_BAD_ITEMS:
+                items.append(self.describe(act, item, depth))
+            if nans >= _MOST_BAD_ITEMS and infs:
                 return
 
     def feed(self, act: Activation, value: Any) -> Row:

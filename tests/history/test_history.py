@@ -165,3 +165,8 @@ def test_two_recordings_in_one_cell_leave_later_cells_their_numbers(notebook):
     (finding,) = nbdebug.why(notebook["b"])
     stages = [finding, *finding.route[:2]]
     assert [stage.tensor.partition("/")[0] for stage in stages] == ["cell_2", "cell_2_1", "cell_3"]
+
+
+def test_a_new_nan_is_announced_beside_an_inherited_one(notebook):
+    notebook("a = np.log(np.array([-1.0, 2, 3]))")
+    assert "np.log(a - 5)" in notebook("b = np.log(a - 5)")

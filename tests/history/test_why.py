@@ -200,6 +200,7 @@ def test_the_command_takes_an_element_and_names_what_is_wrong(notebook, capsys):
         "bxo": "Did you mean box?",
         "z[5]": "shape (2, 2) cannot take that index",
         "box": "not this dict",
+        "z[0].sum()": "Try `why z`",
         "z +": "is not an expression",
     }.items():
         notebook.shell.run_cell(f"%tfdbg why {line}")
@@ -270,3 +271,63 @@ def test_a_healthy_array_whose_maker_is_forgotten_has_its_last_write(notebook):
     notebook("%config GraphRun.budget = '1MB'", "A = np.log(np.arange(9_000.0))")
     notebook(*(f"other = np.ones(20_000) * {n}" for n in range(4)), "A[0] = 0")
     assert why(notebook["A"])[0].expression == "A[0] = 0"
+
+
+TWO = "A = np.log(-np.ones((2, 2)))\nB = np.sqrt(-np.ones((2, 2)))"
+
+
+@pytest.mark.parametrize(
+    "moved",
+    [
+        "np.concatenate([A, B], axis=1)",
+        "np.stack((B, A), -1)",
+        "np.append(A, B)",
+        "np.array([A[0], [1.0, B[0, 0]]])",
+        "np.roll(np.vstack([A, B]), 1, axis=0)",
+        "np.vstack([A, B]) @ np.ones((2, 3))",
+    ],
+)
+def test_an_element_is_followed_through_a_join(notebook, moved):
+    notebook(TWO, f"C = {moved}")
+    nan, zero = np.full((2, 2), np.nan), np.zeros((2, 2))
+    from_a = np.isnan(eval(moved, {"np": np, "A": nan, "B": zero}))
+    for at in map(tuple, np.argwhere(np.isnan(notebook["C"]))):
+        (finding,) = why(notebook["C"], at)
+        assert finding.expression.startswith("np.log" if from_a[at] else "np.sqrt")
+        assert "could not be followed" not in finding.message
+    assert len(why(notebook["C"])) == 2
+
+
+def test_an_element_that_cannot_be_followed_says_so(notebook):
+    notebook(TWO, "C = np.sort(np.hstack([A, B]))")
+    assert "could not be followed" in why(notebook["C"], (0, 3))[0].message
+
+
+def test_a_list_of_losses_leads_back_past_its_infs(notebook):
+    step = "w = w - 30 * w; losses.append((w**2).mean())"
+    notebook(f"w, losses = np.ones(2), []\nfor i in range(400): {step}")
+    assert notebook("mean = np.mean(losses)", "curve = np.array(losses)") == ""
+    assert why(notebook["mean"])[0].expression == "w - 30 * w"
+
+
+def test_writes_through_two_views_keep_their_own_origins(notebook):
+    notebook(
+        "T = np.ones((2, 3))\nr0, r1 = T[0], T[1]", "r0[:] = np.log(-r0)", "r1[:] = np.sqrt(-r1)"
+    )
+    assert why(notebook["T"], (0, 0))[0].expression == "np.log(-r0)"
+    assert notebook("U = T * 2") == ""
+    found = [why(notebook["U"], at)[0].expression for at in ((0, 0), (1, 2))]
+    assert found == ["np.log(-r0)", "np.sqrt(-r1)"]
+
+
+def test_an_origin_that_was_overwritten_is_left_out(notebook):
+    notebook("T = np.zeros((3, 4))", "T[0] = T[2] / T[2]", "T[1] = np.log(T[2] - 1)", "T[1] = 1")
+    assert [finding.expression for finding in why(notebook["T"])] == ["T[2] / T[2]"]
+
+
+def test_many_bad_arrays_keep_their_origins(notebook):
+    making = "L = [np.log(np.array([-1.0, i + 1])) for i in range(250)]"
+    notebook(making, "M = [v * 2 for v in L]\nold = L")
+    assert why(notebook["M"][240])[0].expression.startswith("np.log")
+    notebook(making)
+    assert all(why(v)[0].expression.startswith("np.log") for v in notebook["old"][::7])

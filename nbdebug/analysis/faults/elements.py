@@ -18,6 +18,7 @@ from nbdebug.analysis.faults.lineage import (
     target_of,
     tensor_of,
 )
+from nbdebug.analysis.faults.moves import moved_from
 from nbdebug.run.health import count_of, first_index
 from nbdebug.run.model import Argument, Array, Execution, Rewritten, Tensor, operands_in
 
@@ -30,6 +31,7 @@ _MOST_MAPPED = 1 << 22  # elements of an array whose positions are worked out
 class Spot(NamedTuple):
     tensor: Tensor
     at: Index | None
+    is_guess: bool = False  # it is such an element, but perhaps not the one that was asked for
 
     @property
     def value(self) -> Any:
@@ -130,7 +132,9 @@ def trace(lineage: Lineage, operand: Operand, region: Region | None, trait: Trai
     spot = _locate(lineage, operand, region, trait)
     while spot is not None and len(chain) < _MOST_HOPS:
         chain.append(spot)
-        spot = next(_sources(lineage, spot, trait), None)
+        if (key := (spot.tensor, spot.at, trait)) not in lineage.steps_back:
+            lineage.steps_back[key] = next(_sources(lineage, spot, trait), None)
+        spot = lineage.steps_back[key]
     return chain
 
 
@@ -144,10 +148,15 @@ def _sources(lineage: Lineage, spot: Spot, trait: Trait) -> Iterator[Spot]:
     operands = list(operands_in(data_arguments(execution)))
     if op == "Cast" and operands and tensor_of(operands[0]).dtype == "bool":
         return
+    if spot.at is not None and (moved := moved_from(execution, spot.at)):
+        yield from filter(None, [_locate(lineage, *moved, trait)])
+        return
     if trait.kind not in BAD and op not in ("Mul", "MatMul", "ConcatV2", "Pack", "Assign"):
         operands = operands[:1]  # the rest are axes, indices, divisors and exponents
     for operand in operands:
         region = _region(execution, operand, spot.at)
+        if op == "MatMul" and trait.kind in BAD:
+            region = _row_or_column(execution, operand, spot.at)
         # A sum is zero because of its terms only if they all are.
         is_total = trait is ZERO and op not in ops.MOVES | ops.ELEMENTWISE | {"Prod"}
         if is_total and not _is_all_zero(tensor_of(operand), operand, region):
@@ -157,8 +166,22 @@ def _sources(lineage: Lineage, spot: Spot, trait: Trait) -> Iterator[Spot]:
             sizes = zip(region, tensor_of(operand).shape, strict=True)
             region = tuple(size // 2 if isinstance(at, slice) else at for at, size in sizes)
         found = _locate(lineage, operand, region, trait)
-        if found and (region is not None or _may_guess(spot, found, trait)):
+        if found and region is not None:
             yield found
+        elif found and _may_guess(spot, found, trait):
+            yield found._replace(is_guess=found.tensor.size > 1 or len(operands) > 1)
+
+
+def _row_or_column(product: Execution, operand: Operand, index: Index | None) -> Region | None:
+    """The elements of a vector or a matrix that make one element of a product."""
+    ranks = [len(tensor.shape) for tensor in product.inputs]
+    if index is None or ops.is_graph_node(product.node) or len(ranks) != 2 or {*ranks} - {1, 2}:
+        return None
+    if product.arguments[0] is product.arguments[1]:
+        return None
+    if len(tensor_of(operand).shape) == 1:
+        return (slice(None),)
+    return (index[0], slice(None)) if operand is product.arguments[0] else (slice(None), index[-1])
 
 
 def _may_guess(spot: Spot, source: Spot, trait: Trait) -> bool:
@@ -218,7 +241,7 @@ def _locate(lineage: Lineage, operand: Operand, region: Region | None, trait: Tr
     if operand.value is None or operand.value.dtype.kind not in "biufc":
         if trait.kind in BAD and operand.health and count_of(operand.health, trait.kind):
             first = operand.health.first_inf if trait is INF else operand.health.first_nan
-            return Spot(operand, first)
+            return Spot(operand, first, operand.size > 1 and region != first)
         is_known = trait is ZERO and operand.norm == 0
         return Spot(operand, None) if is_known else None
     region = region if region is not None else (slice(None),) * operand.value.ndim
@@ -252,7 +275,7 @@ def _locate_written(
             part = _pick(positions, _key_of(execution))
         if part is None or part.shape != write.shape:
             if found := _locate(lineage, write, None, trait):
-                return found
+                return found._replace(is_guess=region is not None and array.size > 1)
         elif (hit := np.asarray(part == wanted)).any():
             return _locate(lineage, write, tuple(first_index(hit)), trait)
     return _locate(lineage, array, region, trait) if current is not None else None

@@ -23,6 +23,7 @@ class Account(TypedDict):
     route: list[dict[str, Any]]  # in order of time, without the start
     skipped: int  # stages that were left out of a long route
     cells: int  # that it passed through
+    is_sure: bool  # or else the array had several origins, and this is only one of them
 
 
 class Inherited(TypedDict):
@@ -87,6 +88,11 @@ def way_here(account: Account) -> str:
     return f" by way of {words.counted(count, 'op')}{cells}" if count else ""
 
 
+def reaches(account: Account, what: str) -> str:
+    verb = "reaches" if account["is_sure"] else "is one of several that may reach"
+    return f"It {verb} {what}{way_here(account)}."
+
+
 def with_earlier_cells(lineage: Lineage, findings: list[Finding]) -> list[Finding]:
     if not lineage.inherited:
         return findings
@@ -106,13 +112,13 @@ def _begun_earlier(lineage: Lineage, arrival: Finding) -> Finding | None:
     run, name = lineage.run, words.NAMES[arrival.kind]
     first, *others = (told_by(run, account) for account in accounts)
     code = f"`{words.one_line(arrival.expression)}`"
-    reaches = f"It reaches {code} on {place_of(run, arrival)}{way_here(accounts[0])}."
+    way = reaches(accounts[0], f"{code} on {place_of(run, arrival)}")
     also = [f"Another {name} in {code} is from {place_of(run, other)}." for other in others]
     outcome = arrival.message.partition(". ")[2]  # after where it comes from
     return replace(
         first,
         severity=arrival.severity,
-        message=words.sentences(first.message, reaches, *also, outcome),
+        message=words.sentences(first.message, way, *also, outcome),
         exemption=arrival.exemption,
         evidence=first.evidence | {"inherited": True, "severity_then": first.severity},
         route=(*first.route, replace(arrival, severity="note", title="", remedy="", causes=())),

@@ -59,6 +59,7 @@ def keyword(execution: Execution, name: str, position: int | None = None) -> Arg
 class Lineage(Flow):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
+        self.steps_back: dict[Any, Any] = {}  # many traces go down the same long loop
         self._statements: dict[Node, Statement | None] = {}
 
     def events(self, kind: str) -> list[Event]:

@@ -106,6 +106,8 @@ def _belongs(fault: _Fault, origin: Origin) -> bool:
     first = fault.members[0]
     if origin.execution.id < first.origin.execution.id:
         return False
+    if first.origin.execution.id in origin.lineage.inherited and origin.way in COMPUTED:
+        return False  # it is this cell's own, though it shares an array with an earlier cell's
     if origin.node in fault.reached and (first.severity == "fault" or origin.way not in COMPUTED):
         return True
     if origin.node.span and origin.node.span == first.origin.node.span:

@@ -42,8 +42,7 @@ class WaysBack:
         if trait is None or not (chain or kind in BAD):
             return self._to_maker(operand)
         chain = chain or [Spot(_latest(operand), None)]
-        is_exact = all(spot.value is not None for spot in chain)
-        at = chain[-1].at if is_exact or [spot.at for spot in chain] == [index] else None
+        at = None if any(spot.is_guess for spot in chain) else chain[-1].at
         if kind in BAD:
             return self._to_origin(chain, kind, at)
         why, remedy = why_zero(self._lineage, chain[-1]) if trait is ZERO else ("", "")
