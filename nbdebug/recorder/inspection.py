@@ -63,8 +63,10 @@ class Execution:
         is_plain = len(outputs) == 1 and not row.form.traits & codes.UNINITIALIZED
         self.result = _readable(row.live) if is_plain else None
         read = {rows.row_of(each).address for each in rows.operands_in(rows.arguments_of(row))}
-        # A graph's kernels hand arrays on, but never write to them.
-        reused = [] if row.log.output_dtypes else [o.live for o in outputs if o.address in read]
+        # A graph's kernels hand arrays on, but never write to them. A store's output is a new view,
+        # which may have the address of the temporary that was stored.
+        can_reuse = target is None and not row.log.output_dtypes
+        reused = [output.live for output in outputs if can_reuse and output.address in read]
         self.is_in_place = bool(reused)
         arrays = map(_readable, reused if target is None else [target])
         self.written = [array for array in arrays if array is not None and array.shape]

@@ -79,6 +79,16 @@ def test_where_passes_on_only_the_arm_that_it_takes():
     assert found[-1].details["passes"] == [[], [], ["nan"]]
 
 
+@pytest.mark.parametrize("stored", ["b", "b + 1", "np.ones(2)", "b.copy()[::-1]"])
+@pytest.mark.parametrize(("row", "left"), [(0, []), (1, ["nan"])])
+def test_a_store_passes_on_what_it_leaves_in_its_target(stored, row, left):
+    """The part that was written may get the address of a temporary that has just died."""
+    a, b = np.array([[np.nan, 1.0], [2.0, 3.0]]), np.ones(2)
+    found, _ = events(f"a[{row}] = {stored}", "nonfinite", a=a, b=b)
+    [store] = [event for event in found if event.execution.node.op_type == "SetItem"]
+    assert store.details["passes"] == [left, []]
+
+
 def test_a_view_is_noted_only_if_a_write_changed_it():
     text = "a = np.zeros(4)\nleft, right = a[:2], a[2:]\na[0] = 1\nleft.sum()\nright.sum()"
     found, _ = events(text, "changed_view")
