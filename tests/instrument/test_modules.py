@@ -61,7 +61,9 @@ def save(path, text):
 
 
 def still_tapped():
-    return [f for f in gc.get_objects() if type(f) is FunctionType and mark_of(f.__code__)]
+    """`exec` makes a function of a whole cell, which another test's traceback may still hold."""
+    tapped = [f for f in gc.get_objects() if type(f) is FunctionType and mark_of(f.__code__)]
+    return [function for function in tapped if function.__name__ != "<module>"]
 
 
 @pytest.mark.parametrize("form", SAVED)
