@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import subprocess
 from pathlib import Path
 from typing import NamedTuple
@@ -30,6 +31,7 @@ get_ipython().events.register(
 %load_ext nbdebug
 """
 WIDGET = "application/vnd.jupyter.widget-view+json"
+OURS = re.compile(r'nbd-|^<div style="border-left:4px')  # a panel, or a card alone
 ALWAYS = "on"
 ELAPSED = "get_ipython().meta.clock() - get_ipython().meta.start"
 # ru_maxrss is in kilobytes, but in bytes on macOS.
@@ -113,7 +115,7 @@ class Kernel:
         streams = ("stdout", "stderr") if self.is_always else ("stdout",)
         texts = [m["text"] for name in streams for m in messages if m.get("name") == name]
         shown = [m["data"] for m in messages if "data" in m and "comm_id" not in m]
-        ours = [data for data in shown if "nbd-" in data.get("text/html", "")]
+        ours = [data for data in shown if OURS.search(data.get("text/html", ""))]
         theirs = [data for data in shown if data not in ours and WIDGET not in data]
         self.printed = "".join(texts) + "".join(map(repr, theirs))
         self.cards = [data["text/plain"] for data in ours]
