@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-STEPS = 300
+STEPS = 600
 DATA = """
 rng = np.random.default_rng(0)
 x = rng.standard_normal((128, 784), dtype=np.float32)

@@ -3,12 +3,12 @@
 from tests.support import example
 
 # The sizes are fixed, so that every checkout and machine does the same work. Plain, the rows on
-# tiny arrays and elements take 0.1 to 0.2 s, and the others 0.5 to 1 s.
+# tiny arrays and elements take 0.1 to 0.2 s, and the others up to a second.
 EDITS = {
-    "mlp": {"range(10)": "range(70)"},
-    "kmeans": {"range(50)": "range(800)", "< 1e-6": "< 0"},
-    "transformer": {"in range(4)]": "in range(4)] * 25"},
-    "stencil": {"range(40)": "range(500)"},
+    "mlp": {"range(10)": "range(140)"},
+    "kmeans": {"range(50)": "range(1300)", "< 1e-6": "< 0"},
+    "transformer": {"in range(4)]": "in range(4)] * 70"},
+    "stencil": {"range(40)": "range(1000)"},
     "small_arrays": {"range(2000)": "range(25_000)"},
     "kalman": {"range(50)": "range(3000)"},
     "alignment": {"n = 20": "n = 320"},
