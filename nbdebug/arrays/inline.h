@@ -40,3 +40,16 @@ static inline int set_item(PyObject *sequence, Py_ssize_t at, PyObject *item) {
 #define PyList_Size Py_SIZE
 /* Cython asks this only to choose between PySequence_SetItem and a slower way. */
 #define PyMapping_Check(object) (!PyList_CheckExact(object) && (PyMapping_Check)(object))
+
+/* At each `try`, Cython saves the exception that is being handled, by a walk through all running
+   coroutines: an eighth of a tiny op's time in a kernel. So compiled code leaves that state alone.
+   `except ... as error` works as ever, but `sys.exception()` below it still gives the program's. */
+static inline void drop_three(PyObject *type, PyObject *value, PyObject *traceback) {
+    Py_XDECREF(type);
+    Py_XDECREF(value);
+    Py_XDECREF(traceback);
+}
+
+#define PyErr_GetExcInfo(type, value, traceback) (*(type) = *(value) = *(traceback) = NULL)
+#define PyErr_SetExcInfo drop_three
+#define PyErr_SetHandledException(error) ((void)0)

@@ -80,6 +80,19 @@ static inline long long nanoseconds(void) {
 SQUARES(squares_float, float)
 SQUARES(squares_double, double)
 
+/* Tells zeros, which are common, from numbers whose squares underflow. */
+#define NONZERO(NAME, T)                                                                          \
+    WIDE static void NAME(const char *data, Py_ssize_t count, Py_ssize_t step, Tally *tally) {    \
+        T bits = 0;                                                                               \
+        if (step == sizeof(T))                                                                    \
+            for (Py_ssize_t at = 0; at < count; at++) bits |= ((const T *)data)[at];              \
+        else                                                                                      \
+            for (Py_ssize_t at = 0; at < count; at++) bits |= *(const T *)(data + at * step);     \
+        if ((T)(bits << 1)) tally->high = 1; /* the sign does not count */                        \
+    }
+NONZERO(nonzero_float, uint32_t)
+NONZERO(nonzero_double, uint64_t)
+
 /* Counts the bad elements. Of the others, it sums the scaled squares and finds the largest. */
 #define COUNT(K, X)                                                                               \
     {                                                                                             \

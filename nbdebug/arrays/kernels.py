@@ -100,7 +100,7 @@ def layout_key(value: Any) -> int:
 
 def _is_unusual(view: Any) -> bool:
     """Whether it repeats elements, or lies in memory that may be a file's or a model's."""
-    if 0 in view.strides and health.without_repeats(view) is not view:
+    if 0 in view.strides and view.size and health.without_repeats(view) is not view:
         return True
     return bool(view.nbytes > _MOST_BORROWED_BYTES and owner_of(view) is None)
 

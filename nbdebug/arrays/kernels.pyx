@@ -40,7 +40,7 @@ cdef extern from "kernels.h":
 
     const Loop *EXTENTS
     const int *ITEM_SIZES
-    Loop squares_float, squares_double, census_float, census_double
+    Loop squares_float, squares_double, census_float, census_double, nonzero_float, nonzero_double
     long long nanoseconds()
     void visit(const Array *, Py_ssize_t, int, Loop, Tally *)
     void find_first(const Array *, int, int, Py_ssize_t *)
@@ -222,6 +222,7 @@ cpdef long long layout_key(value) noexcept:
     cdef long long key
     cdef Py_ssize_t nbytes
     cdef int axis, number
+    cdef bint repeats = False
     if not is_trusted:
         return 0
     if kind != <void *>ndarray:
@@ -235,10 +236,9 @@ cpdef long long layout_key(value) noexcept:
         return 0
     key, nbytes = mix(number, array.rank), ITEM_SIZES[number]
     for axis in range(array.rank):
-        if array.strides[axis] == 0 and array.shape[axis] > 1:
-            return 0
+        repeats |= array.strides[axis] == 0 and array.shape[axis] > 1
         key, nbytes = mix(key, array.shape[axis]), nbytes * array.shape[axis]
-    if nbytes > MOST_BORROWED_BYTES and last_base(array).base != NULL:
+    if (repeats and nbytes) or (nbytes > MOST_BORROWED_BYTES and last_base(array).base != NULL):
         return 0
     return key | 1
 
@@ -300,7 +300,10 @@ cdef measure_array(value, Array *array, int number, Measures into):
         into.norm, into.low, into.high = -1, tally.low if is_known else 0, tally.high if is_known else 1
         return CLEAN
     visit(array, size, parts, squares_double if is_double else squares_float, &tally)
-    if not (1e-280 if is_double else 1e-25) < tally.squares < INFINITY:
+    if tally.squares == 0:
+        tally.high = 0
+        visit(array, size, parts, nonzero_double if is_double else nonzero_float, &tally)
+    if tally.high and not (1e-280 if is_double else 1e-25) < tally.squares < INFINITY:
         # There is a bad element, or the squares overflow or underflow.
         tally = Tally(1, 0, 0, 0, 0, 0, 0)
         visit(array, size, parts, census_double if is_double else census_float, &tally)

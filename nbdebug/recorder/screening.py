@@ -9,7 +9,7 @@ from nbdebug.arrays import kernels, natures
 from nbdebug.arrays.kernels import Measures
 from nbdebug.checks import screens
 from nbdebug.recorder import codes, rows
-from nbdebug.recorder.rows import Operand, Row, Specialisation, Stale
+from nbdebug.recorder.rows import Group, Operand, Row, Specialisation, Stale
 
 _INFINITY: float = inf
 _LARGEST_INTEGER: Any = 1 << 64
@@ -120,6 +120,8 @@ def _bounds(argument: Any) -> Measures | None:
     if type(argument) is Row or type(argument) is Stale:
         operand: Operand = argument
         return operand
+    if type(argument) is Group or type(argument) is tuple:
+        return _widest(_items(argument))
     nature = kernels.nature(argument)
     if nature == natures.PLAIN:
         if argument is None or not -_LARGEST_INTEGER < argument < _LARGEST_INTEGER:
@@ -131,7 +133,27 @@ def _bounds(argument: Any) -> Measures | None:
     return measures if -_INFINITY < measures.low < _INFINITY else None
 
 
+def _items(sequence: Any) -> Any:
+    return sequence.items if type(sequence) is Group else sequence
+
+
+def _widest(items: Any) -> Measures | None:
+    widest: Measures = Measures.__new__(Measures)
+    widest.low = widest.high = 0.0
+    for item in items:
+        each = _bounds(item)
+        if each is None:
+            return None
+        widest.low, widest.high = min(widest.low, each.low), max(widest.high, each.high)
+    return widest
+
+
 def _is_integral(argument: Any) -> bool:
+    if type(argument) is Group or type(argument) is tuple:
+        is_integral: bool = True
+        for item in _items(argument):
+            is_integral = is_integral and _is_integral(item)
+        return is_integral
     if type(argument) is Row or type(argument) is Stale:
         operand: Operand = argument
         return operand.form.traits & codes.INTEGRAL != 0

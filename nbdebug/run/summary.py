@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -98,12 +99,13 @@ def _spread(
 ) -> tuple[float, float, tuple[int, ...]]:
     """Mean, standard deviation and histogram of the finite elements."""
     # A power of two scales exactly, and keeps sums near the float limits from overflowing.
-    exponent = math.frexp(max(-low, high))[1]
-    start, end = math.ldexp(low, -exponent), math.ldexp(high, -exponent)
+    exponent = max(math.frexp(max(-low, high))[1], sys.float_info.min_exp)
+    scale = math.ldexp(1, -exponent)
+    start, end = low * scale, high * scale
     histogram = np.zeros(BINS + 1, np.int64)
     count, mean, squares = 0, 0.0, 0.0
     for piece in map(_as_float64, chunks(array)):
-        scaled = np.ldexp(piece[np.isfinite(piece)] if has_bad else piece, -exponent)
+        scaled = (piece[np.isfinite(piece)] if has_bad else piece) * scale
         if not scaled.size:
             continue
         bins = ((scaled - start) * (BINS / (end - start))).astype(np.intp)

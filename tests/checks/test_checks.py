@@ -73,6 +73,23 @@ def test_only_new_nans_count_as_made():
     assert (made["count"], made["first"], made["written"]) == (2, [2], False)
 
 
+@pytest.mark.parametrize(
+    ("statement", "kinds"),
+    [
+        ("a[:] = [1, 2]", []),
+        ("a[:] = [1.0, b[0]]", []),
+        ("a[:] = [1, 0.5]", ["truncation"]),
+        ("a[:] = 2, 2.5", ["truncation"]),
+        ("r = a + [b[0].astype('int8'), a[0]]", []),
+        ("r = a + [a[0], a[1]]", ["int_overflow"]),
+        ("r = np.array([[b[0]], [b * 300][0][:1]], 'int8')", ["int_overflow"]),
+    ],
+)
+def test_the_items_of_a_list_are_screened_as_operands_are(statement, kinds):
+    names = {"np": np, "a": np.array([1, 100], np.int8), "b": np.array([1, 2])}
+    assert [event.kind for event in record_source(statement, names)[0].events] == kinds
+
+
 def test_where_passes_on_only_the_arm_that_it_takes():
     a, b = np.array([np.nan, 1.0]), np.array([np.nan, 2.0])
     found, _ = events("r = np.where(c, a, b)", "nonfinite", a=a, b=b, c=np.array([False, True]))

@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from nbdebug.recorder import core
+from nbdebug.sources.python import PythonSource
 from tests.support import record_source, run_source
 from tests.transparency import assert_transparent
 
@@ -30,6 +31,8 @@ WHOLE_ARRAYS = {
 BODIES = WHOLE_ARRAYS | {
     "elements": "s = m[i % 4, 1] * v[2] + float(v[0])",
     "unpacking": "a, b, c, d = v\nv = np.array([b, c, d, a])",
+    "integer lists": "k = np.array([[1, 0], [i, counts[1]]])\nk[0] = 2, 3",
+    "empty arrays": "e = np.zeros((2, 0)) + 1",
     "iteration": "for e in v:\n    s = e * 2",
     "stores": "m[i % 4, 1] = v[0] * 2\nm[0] = v\nv[1:3] += 0.0",
 }
@@ -99,3 +102,12 @@ print("the loop is over")
 gc.collect()
 """
     assert assert_transparent(text)["output"] == "the loop is over\ncollected\n"
+
+
+def test_a_fault_in_a_compiled_tap_leaves_the_exception_being_handled(monkeypatch):
+    monkeypatch.setenv("NBDEBUG_STRICT", "")
+    monkeypatch.setattr(PythonSource, "node_for", None)
+    text = "try:\n    {}[0]\nexcept KeyError:\n    v + 1\n    inside = sys.exception()\n"
+    run, names = record_source(text + "after = sys.exception()", run_source(EARLIER) | {"sys": sys})
+    assert [each.kind for each in run.unseen] == ["fault"]
+    assert (type(names["inside"]), names["after"]) == (KeyError, None)

@@ -112,7 +112,7 @@ class Growth(Fact):
 
 def runaway_values(lineage: Lineage) -> Iterator[Fact | Finding]:
     nodes = lineage.run.nodes.values()
-    repeated = [node for node in nodes if len(node.trend) > _FEWEST_LAYERS]
+    repeated = [node for node in nodes if len(node.trend_norms) > _FEWEST_LAYERS]
     # A large view has no norm, and so no trend, but the state goes round through it.
     cyclic = lineage.on_cycles([node for node in nodes if node.totals.count > _FEWEST_LAYERS])
     # The node that hands its value to the next pass comes last, and is the one to name.

@@ -43,10 +43,11 @@ def products_without_blas(flow: Flow) -> Iterator[Finding]:
 
 def _slow_signatures(node: Node, formula: Formula) -> Iterator[tuple[Signature, int]]:
     for signature in node.signatures:
+        if not signature.outputs or signature.outputs[0].dtype in _BLAS_DTYPES:
+            continue
         with suppress(*UNFIT):
             operations = formula(Call.of_signature(node, signature))
-            worth_a_cast = operations >= _REUSE * sum(map(size_of, signature.inputs))
-            if worth_a_cast and signature.outputs[0].dtype not in _BLAS_DTYPES:
+            if operations >= _REUSE * sum(map(size_of, signature.inputs)):  # worth a cast
                 yield signature, operations * signature.count
 
 
