@@ -71,21 +71,25 @@ def _as_float64(piece: NDArray[Any]) -> NDArray[np.float64]:
     return piece.astype(np.float64, copy=False)
 
 
+def _extremes(piece: NDArray[np.float64]) -> tuple[float, float]:
+    return float(piece.min(initial=math.inf)), float(piece.max(initial=-math.inf))
+
+
 def _summarize(array: NDArray[Any]) -> Summary:
     nan = neg_inf = pos_inf = negative = positive = finite = 0
     low, high = math.inf, -math.inf
     for piece in map(_as_float64, chunks(array)):
-        good = np.isfinite(piece)
-        if not good.all():
+        least, most = _extremes(piece)
+        if not -math.inf < least <= most < math.inf:
             nan += int(np.count_nonzero(np.isnan(piece)))
             pos_inf += int(np.count_nonzero(piece == math.inf))
             neg_inf += int(np.count_nonzero(piece == -math.inf))
-            piece = piece[good]
-        if piece.size:
-            finite += piece.size
-            negative += int(np.count_nonzero(piece < 0))
-            positive += int(np.count_nonzero(piece > 0))
-            low, high = min(low, float(piece.min())), max(high, float(piece.max()))
+            piece = piece[np.isfinite(piece)]
+            least, most = _extremes(piece)
+        finite += piece.size
+        negative += int(np.count_nonzero(piece < 0)) if least < 0 else 0
+        positive += piece.size if least > 0 else int(np.count_nonzero(piece > 0))
+        low, high = min(low, least), max(high, most)
     counts = (array.size, nan, neg_inf, negative, finite - negative - positive, positive, pos_inf)
     if not finite:
         return Summary(*counts, None, None, None, None, ())
@@ -108,8 +112,10 @@ def _spread(
         scaled = (piece[np.isfinite(piece)] if has_bad else piece) * scale
         if not scaled.size:
             continue
-        bins = ((scaled - start) * (BINS / (end - start))).astype(np.intp)
-        histogram += np.bincount(bins, minlength=BINS + 1)
+        places = scaled - start
+        places *= BINS / (end - start)
+        # A processor converts many floats to int32 at once, and to int64 one at a time.
+        histogram += np.bincount(places.astype(np.int32), minlength=BINS + 1)
         piece_mean = float(scaled.sum()) / scaled.size
         scaled -= piece_mean
         share, gap = scaled.size / (count + scaled.size), piece_mean - mean
