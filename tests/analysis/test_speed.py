@@ -53,6 +53,14 @@ SLOW = {
         "    return d.sum(1)\nr = f()",
         ("memory", "a[:, None] - a"),
     ),
+    "two temporaries that meet": (
+        "a, b = rng.random((2, 1600))\nd = np.hypot(a[:, None] - a, b[:, None] - b).min(1)",
+        ("memory", "a[:, None] - a"),
+    ),
+    "one temporary in two calls": (
+        "def f(a):\n    return (a[:, None] - a).max(1)\nr = f(rng.random(1600))\ns = f(r)",
+        ("memory", "a[:, None] - a"),
+    ),
     "dense diagonal": ("w = rng.random(1600)\ny = np.diag(w) @ w", ("memory", "np.diag(w)")),
     "one-hot by identity": ("y = np.eye(1600)[[1, 2, 3]]", ("memory", "np.eye(1600)")),
     "sliding windows": (
@@ -100,6 +108,14 @@ FINE = {
     "table read in a loop": (
         "def f(a):\n    k = a[:, None] * a\n    for _ in range(9):\n        a = k @ a / 1e3\n"
         "f(rng.random(1600))"
+    ),
+    "added to a matrix": (
+        "def f(m, u):\n    m += np.outer(u, u)\n    return m @ u\n"
+        "y = f(rng.random((1600, 1600)), rng.random(1600))"
+    ),
+    "stored in a buffer": (
+        "def f(d, u):\n    d[:] = np.repeat(u[:, None], 1600, 1)\n    return (d * d).sum()\n"
+        "y = f(np.empty((1600, 1600)), rng.random(1600))"
     ),
     "wide layer": "y = np.maximum(rng.random((5000, 8)) @ rng.random((8, 512)), 0).sum(1)",
     "sliding buffer": "x = np.zeros(30_000)\nfor i in range(300):\n    x = np.append(x[1:], i)",
@@ -288,3 +304,9 @@ def test_slow_loops_are_told_once():
     loop = LOOP + "out[i] = np.sqrt(x[i]) * 2\n"
     (finding,) = findings_of(SETUP + DATA_LINES + loop * 3)
     assert (finding.line, finding.message.endswith("goes for lines 7, 9.")) == (5, True)
+
+
+def test_a_joined_condition_is_rewritten_for_arrays():
+    loop = "for i in range(20_000):\n    if i % 3 == 0 or i % 5 == 0:\n        x[i] = x[i] * 2"
+    (finding,) = findings_of(f"{SETUP}x = np.ones(20_000)\n{loop}")
+    assert "`np.where` on `i % 3 == 0 or i % 5 == 0`, with `&` and `|`" in finding.remedy

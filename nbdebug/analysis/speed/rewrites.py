@@ -62,8 +62,10 @@ def _changes(body: Body) -> Iterator[str]:
     for node in body.nodes:
         if node.callee == "operator.matmul":
             yield _for_product(f"`{one_line(node.expression)}`")
-    if tests := [_code(test) for test in body.branches if _varies(body, test)]:
-        yield f"choose with `np.where` on {' and '.join(tests[:_MOST_CHANGES])}"
+    if tests := [test for test in body.branches if _varies(body, test)][:_MOST_CHANGES]:
+        is_joined = any(isinstance(part, ast.BoolOp) for test in tests for part in ast.walk(test))
+        joining = ", with `&` and `|` for `and` and `or`" if is_joined else ""
+        yield f"choose with `np.where` on {' and '.join(map(_code, tests))}{joining}"
     for name, statement in body.totals.items():
         update = statement if isinstance(statement, ast.AugAssign) else statement.value
         how = _TOTALS.get(type(getattr(update, "op", None)), "take the extreme of")

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from nbdebug import ops
 from nbdebug.analysis.findings import Finding
-from nbdebug.analysis.speed.calls import function_of, size_of
+from nbdebug.analysis.speed.calls import function_of, is_numpy_code, size_of
 from nbdebug.analysis.speed.flow import Flow, describe, mention
 from nbdebug.analysis.speed.products import product_formula
 from nbdebug.analysis.speed.units import spoken_bytes
 from nbdebug.run.model import Layout, Node, Signature
+from nbdebug.run.source import Span
 
 _NOTABLE_BYTES = 4_000_000
 _MATERIAL_BYTES = 16_000_000
@@ -20,7 +22,9 @@ _LONGEST_VIEW_CHAIN = 16
 
 
 def huge_temporaries(flow: Flow) -> Iterator[Finding]:
+    """One finding for temporaries that flow together, and for an expression reached in two ways."""
     explained: set[Node] = set()
+    told: set[Span | None] = set()
     for node in flow.ops:
         if node.totals.allocated_bytes < _NOTABLE_BYTES or node in explained:
             continue
@@ -29,8 +33,10 @@ def huge_temporaries(flow: Flow) -> Iterator[Finding]:
             continue
         large, results = _follow(flow, node, size_of(signature.outputs[0]))
         if results and not _is_wanted(flow, large, results):
+            if explained.isdisjoint(large) and (node.span not in told or not is_numpy_code(node)):
+                yield _finding(flow, node, signature, max(results, key=_output_bytes))
             explained.update(large)
-            yield _finding(flow, node, signature, max(results, key=_output_bytes))
+            told.add(node.span)
 
 
 def _largest(node: Node) -> Signature:
@@ -73,7 +79,8 @@ def _stored_size(flow: Flow, node: Node) -> int:
 def _follow(flow: Flow, start: Node, size: int) -> tuple[list[Node], list[Node]]:
     """The large arrays that come of `start`, and the small ones that they end in.
 
-    There are no results if a large array is an end in itself, or a table that is read many times.
+    There are no results if a large array is an end in itself, is written into another array, or is
+    a table that is read many times.
     """
     large, results, seen = [start], list[Node](), {start}
     for node in large:
@@ -84,9 +91,17 @@ def _follow(flow: Flow, start: Node, size: int) -> tuple[list[Node], list[Node]]
             if consumer.totals.count > _RATIO * start.totals.count:
                 return large, []
             if consumer not in seen and (output := _output(consumer)):
+                is_large = size_of(output) * _RATIO > size
+                if is_large and _writes_elsewhere(flow, consumer, seen):
+                    return large, []
                 seen.add(consumer)
-                (large if size_of(output) * _RATIO > size else results).append(consumer)
+                (large if is_large else results).append(consumer)
     return large, results
+
+
+def _writes_elsewhere(flow: Flow, node: Node, derived: set[Node]) -> bool:
+    execution = flow.first(node) if ops.is_store(node) or ops.is_update(node) else None
+    return bool(execution and execution.inputs and execution.inputs[0].node not in derived)
 
 
 def _is_wanted(flow: Flow, large: list[Node], results: list[Node]) -> bool:
