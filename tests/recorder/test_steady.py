@@ -5,6 +5,7 @@ import sys
 import textwrap
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from nbdebug.recorder import core
@@ -108,6 +109,7 @@ def test_a_fault_in_a_compiled_tap_leaves_the_exception_being_handled(monkeypatc
     monkeypatch.setenv("NBDEBUG_STRICT", "")
     monkeypatch.setattr(PythonSource, "node_for", None)
     text = "try:\n    {}[0]\nexcept KeyError:\n    v + 1\n    inside = sys.exception()\n"
-    run, names = record_source(text + "after = sys.exception()", run_source(EARLIER) | {"sys": sys})
+    with pytest.warns(RuntimeWarning, match="nbdebug failed"):
+        run, names = record_source(text + "after = sys.exception()", {"v": np.ones(2), "sys": sys})
     assert [each.kind for each in run.unseen] == ["fault"]
     assert (type(names["inside"]), names["after"]) == (KeyError, None)

@@ -26,10 +26,10 @@ OWNERS = [
 # slow on purpose.
 LEFT_OUT = re.compile(
     r"plt\b|matplotlib|open\(|[tT]emp(file|orary)|\.save|tofile|memmap|DataSource|timeit|ctypes"
-    r"|empty|np\.ndarray\(|masked_all|'(now|today)'|__array_interface__|\.data\b.*hex|np\.info"
+    r"|empty|np\.(nd|rec)array\(|masked_all|'(now|today)'|__array_interface__|\.data\b.*hex"
     r"|show_(config|runtime)|setbufsize|seterrcall|set_default_printstyle|\.test\(|get_include"
     r"|SeedSequence\(\)|(PCG64|MT19937|Philox|SFC64|DXSM)\(\)|1e[6-9]|10\*\*[6-9]|\bids?\("
-    r"|max_work|for iteration in range"
+    r"|np\.info|max_work|for iteration in range"
 )
 
 
