@@ -53,9 +53,11 @@ def calls_in(body, passes):
         if event == "call" and not frame.f_code.co_filename.startswith("<program"):
             calls[frame.f_code.co_qualname] += 1
 
+    gc.disable()  # JAX has a callback in Python for each collection
     try:
         record_loop(body, passes, lambda: sys.setprofile(count), lambda: sys.setprofile(None))
     finally:
+        gc.enable()
         sys.setprofile(None)
     return calls
 
