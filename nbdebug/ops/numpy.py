@@ -216,6 +216,7 @@ _NUMPY = joined(
     rows("LinSpace=linspace", "grid", "output 2"),
     rows("logspace geomspace fftfreq rfftfreq", "grid"),
     _impure("empty empty_like", "blank layout self_contained", "none", uninitialized=True),
+    _impure("ndarray recarray masked_all masked_all_like", "", "none", uninitialized=True),
     _fills("copyto", "choice storing", "none"),
     _fills("fill_diagonal", "choice", "none"),
     _scatters("put putmask", "choice storing", "none"),

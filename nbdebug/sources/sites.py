@@ -286,7 +286,8 @@ class CallSite(Site):
         return callee
 
     def outputs(self, act: Activation, callee: Callee, row: Row, value: Any, nature: int) -> Any:
-        act.how = codes.ALLOCATED if callee.is_uninitialized else codes.COMPUTED
+        is_unwritten: bool = callee.is_uninitialized and not _has_given_buffer(callee, value)
+        act.how = codes.ALLOCATED if is_unwritten else codes.COMPUTED
         takes: bool = row.reads & (codes.TENSOR | codes.NUMBER) != 0 and not callee.is_maker
         written = self.written(act, callee) if act.held_count and act.held is not None else None
         if written is None and nature != natures.SEQUENCE:
@@ -343,6 +344,10 @@ class CallSite(Site):
             ):
                 found.append(array)
         return found or None
+
+
+def _has_given_buffer(callee: Callee, array: Any) -> bool:
+    return callee.op_type in ("ndarray", "recarray") and array.base is not None
 
 
 def _callee_key(function: Any, context: Context) -> int:

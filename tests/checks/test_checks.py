@@ -126,3 +126,20 @@ def test_a_store_whose_part_is_not_known_passes_on_its_targets_nan():
     text = "a = np.ones(3)\na.flat[0] = np.nan\na.flat[1] = 5.0\ntotal = (a * 2).sum()"
     (finding,) = nbdebug.diagnose(record_source(text, {"np": np})[0])
     assert (finding.severity, finding.line) == ("fault", 2)
+
+
+@pytest.mark.parametrize(
+    ("call", "missing"),
+    [
+        ("np.empty(4)", "uninitialized"),
+        ("np.ma.empty(4)", "uninitialized"),
+        ("np.ma.masked_all(4)", "uninitialized"),
+        ("np.ndarray((2, 2), float)", "uninitialized"),
+        ("np.recarray(4, [('x', float)])", "uninitialized"),
+        ("np.ndarray(4, float, bytes(32))", ""),
+        ("np.recarray(4, [('x', float)], buf=bytes(32))", ""),
+    ],
+)
+def test_memory_that_was_never_written_is_not_read(call, missing):
+    run, _ = record_source(f"a = {call}", {"np": np})
+    assert run.tensor("a:0[0]").missing == missing
