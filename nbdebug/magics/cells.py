@@ -99,6 +99,7 @@ class _ThreadState(threading.local):
     """A kernel's subshells run cells side by side, each in a thread of its own."""
 
     running = 0  # cells under way; one inside another goes through the real magic
+    text = ""  # of the outermost, as it was typed
 
 
 class CellHook:
@@ -132,6 +133,11 @@ class CellHook:
         comment = code[: len(code) - len(code.lstrip())] + "#"
         return [*[f"{comment}\n"] * at, f"{comment} {lines[at].strip()}\n", *lines[at + 1 :]]
 
+    def lines_above_magic(self) -> int:
+        """How many lines of the running cell come before its `%%graphrun`, as `%%time` may."""
+        lines = self._thread.text.split("\n") if self._thread.running else []
+        return next((at for at, line in enumerate(lines) if _MAGIC_LINE.fullmatch(line)), 0)
+
     async def _run_ast_nodes(
         self, nodes: list[ast.stmt], cell_name: str, *arguments: Any, **keywords: Any
     ) -> Any:
@@ -155,7 +161,7 @@ class CellHook:
     ) -> Any:
         result = keywords.get("result")
         info = getattr(result, "info", None)
-        text = getattr(info, "raw_cell", None) or ""
+        text = self._thread.text = getattr(info, "raw_cell", None) or ""
         found = find_magic_line(text.splitlines(keepends=True)) if "%%graphrun" in text else None
         if found is None and (active.recorder is not None or not self._is_users_cell(info)):
             return await self._original(nodes, name, *arguments, **keywords)

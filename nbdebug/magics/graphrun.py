@@ -95,7 +95,7 @@ class GraphRun(Magics):
     @line_cell_magic
     def graphrun(self, line: str, cell: str | None = None) -> Any:
         __tracebackhide__ = True
-        heading = f"# %%graphrun {line}".rstrip() + "\n"
+        heading = "\n" * self.hook.lines_above_magic() + f"# %%graphrun {line}".rstrip() + "\n"
         if cell is None:
             word, rest = [*line.split(maxsplit=1), "", ""][:2]
             if word in ("on", "off") and (rest[:1] in ("", "-", "#") or not _is_python(line)):

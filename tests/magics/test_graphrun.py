@@ -67,7 +67,7 @@ def test_a_filter_stops_at_the_overflow(shell, capsys, earlier):
         ("%%graphrun -q\nfrom __future__ import annotations\ny: undefined = x + 1", 3),
         ("%%graphrun -q\n%%capture\ny = x + 1", 3),
         ("%%graphrun -q\n%%time\ndef f(): return 1\ny = x + 1", 4),
-        ("%%capture\n%%graphrun -q\ny = x + 1", 2),
+        ("%%capture\n%%graphrun -q\ny = x + 1", 3),
     ],
 )
 def test_cells_as_people_type_them(shell, cell, line):

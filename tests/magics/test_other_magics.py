@@ -66,6 +66,13 @@ def test_a_fault_under_a_magic_is_shown_where_it_was_typed(notebook, cell, line)
     assert "NaN" not in notebook["out.stdout if 'out' in globals() else ''"]
 
 
+@pytest.mark.parametrize("switch", ["on", "off"])
+@pytest.mark.parametrize("above", ["%%time\n", "%%capture\n", "\n%%capture out\n\n%%time\n", ""])
+def test_graphrun_under_another_magic_counts_the_lines_above_it(notebook, above, switch):
+    notebook(ROOT, f"%graphrun {switch}", above + "%%graphrun\n%%time\ny = np.log(x - 5)")
+    assert place_of(notebook["y"]) == (above.count("\n") + 3, "np.log(x - 5)")
+
+
 def test_a_timed_line_sees_arrays_that_only_its_function_has(notebook):
     notebook("v = 1.0")
     notebook("def f():\n    v = np.zeros(2)\n    z = %time v / v\n    return z", "y = f()")
