@@ -115,10 +115,7 @@ class GraphRun(Magics):
 
     def _switch(self, is_on: bool, line: str) -> None:
         with one_line_errors():
-            try:
-                flags = GRAPHRUN.parse(split_words(line))
-            except HelpRequested as help_text:
-                print(help_text)
+            if (flags := _parsed(GRAPHRUN, line)) is None:
                 return
             if not is_on and split_words(line):
                 raise InputError("`%graphrun off` takes no flags.")
@@ -151,10 +148,7 @@ class GraphRun(Magics):
     @line_magic
     def watch(self, line: str) -> None:
         with one_line_errors():
-            try:
-                arguments = WATCH.parse(split_words(line))
-            except HelpRequested as help_text:
-                print(help_text)
+            if (arguments := _parsed(WATCH, line)) is None:
                 return
             rest = arguments.op_type, arguments.dtype, tuple(arguments.debug_op or [IDENTITY])
             added = [
@@ -173,10 +167,7 @@ class GraphRun(Magics):
     def _recorded(self, line: str) -> Iterator[Recording | None]:
         __tracebackhide__ = True
         with one_line_errors():
-            try:
-                arguments = GRAPHRUN.parse(split_words(line))
-            except HelpRequested as help_text:
-                print(help_text)
+            if (arguments := _parsed(GRAPHRUN, line)) is None:
                 yield None
                 return
             name = variable_name(arguments.output)
@@ -205,6 +196,15 @@ class GraphRun(Magics):
                     show(run)
                 elif notes := unquiet_notes(run):
                     print(printable(notes))
+
+
+def _parsed(parser: Parser, line: str) -> Namespace | None:
+    """None if the line asked for help, which has then been printed."""
+    try:
+        return parser.parse(split_words(line))
+    except HelpRequested as help_text:
+        print(help_text)
+        return None
 
 
 def _is_python(text: str) -> bool:

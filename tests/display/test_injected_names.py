@@ -116,19 +116,25 @@ def plain_values(node, expression, program=HOLDERS):
     return names["seen"].tolist()
 
 
-def test_items_attributes_and_written_arrays_have_the_steps_value_or_are_refused():
-    run, variables = record_source(HOLDERS)
-    answered = set()
-    for node in ("first", "second", "third", "fourth", "fifth", "sixth"):
-        for expression in PLACES:
+def answered_among(program, nodes, expressions):
+    """Each injection that was not refused, once its value has been checked."""
+    (run, variables), answered = record_source(program), set()
+    for node in nodes:
+        for expression in expressions:
             panel = StepperPanel(nbdebug.Stepper.from_run(run, 3), variables)
             act(panel, "inject", [node, expression])
             if panel._refusal:
                 assert "The record has no value" in panel._refusal
             else:
                 found = panel.stepper.value(node).tolist()
-                assert found == plain_values(node, expression), (node, expression)
+                assert found == plain_values(node, expression, program), (node, expression)
                 answered.add((node, expression))
+    return answered
+
+
+def test_items_attributes_and_written_arrays_have_the_steps_value_or_are_refused():
+    nodes = "first", "second", "third", "fourth", "fifth", "sixth"
+    answered = answered_among(HOLDERS, nodes, PLACES)
     assert answered >= {
         *(("first", place) for place in ("params['W']", 'params["b"]', "u", "front", "rate")),
         *(("second", place) for place in ("model.w", "model.w.T[::-1]", "model.w.copy()")),
@@ -187,18 +193,8 @@ for step in range(6):
 
 
 def test_what_a_call_changes_while_it_gives_a_result_is_right_or_refused():
-    run, variables = record_source(CALLS)
     places = ["model.w", "model.t", "params['b']", "u", "rate", "len(stack)", "stack[-1]"]
-    steady, answered = ["model.size", "params['W']", "mask", "settings['scale']"], set()
-    for node in ("first", "second", "third", "fourth"):
-        for expression in places + steady:
-            panel = StepperPanel(nbdebug.Stepper.from_run(run, 3), variables)
-            act(panel, "inject", [node, expression])
-            if panel._refusal:
-                assert "The record has no value" in panel._refusal
-            else:
-                found = panel.stepper.value(node).tolist()
-                assert found == plain_values(node, expression, CALLS), (node, expression)
-                answered.add((node, expression))
+    steady = ["model.size", "params['W']", "mask", "settings['scale']"]
+    answered = answered_among(CALLS, ("first", "second", "third", "fourth"), places + steady)
     assert answered >= {("second", place) for place in (*steady, "model.w", "params['b']")}
     assert answered >= {("fourth", place) for place in steady}
