@@ -39,7 +39,8 @@ def evaluate(run: Run, expression: str, namespace: Mapping[str, Any] | None = No
         if name not in run.aliases or ":" not in name:
             parse_tensor_name(name)
         variable = f"_tensor_{len(arrays)}_"
-        arrays[variable] = run[name].view()  # so that setting its shape leaves the Run as it is
+        value = run[name]  # a view of an array, so that setting its shape leaves the Run as it is
+        arrays[variable] = value.view() if type(value) is np.ndarray else value
         return f" {variable} "
 
     code = _compile(_PIECE.sub(substitute, expression).strip(), expression)

@@ -13,6 +13,7 @@ SPEED_KINDS = ("memory", "slow_growth", "slow_matmul", "slow_loop")
 KINDS = (
     *("nan", "inf", "exception", "broadcast", "int_overflow", "truncation", "promotion"),
     *("aliasing", "dead_units", "exploding", "vanishing", *SPEED_KINDS),
+    *("duplicated_rows", "dropped_rows"),
 )
 
 
@@ -37,6 +38,8 @@ class Finding:
     operands: tuple[tuple[str, str], ...] = ()  # (label, text)
     # The numbers that the enclosing call was given, such as a solver's `t`.
     variables: dict[str, float] = field(default_factory=dict, hash=False)
+    # For a table: the `columns` and the first few `rows` that it is about, as text.
+    labels: dict[str, list[str]] = field(default_factory=dict, hash=False)
     exemption: str = ""  # the name of the one that lowered its severity
     evidence: dict[str, Any] = field(default_factory=dict, hash=False)  # JSON values
     causes: tuple[Finding, ...] = ()  # nearest first

@@ -8,18 +8,20 @@ from __future__ import annotations
 import importlib
 import os
 import pkgutil
+from collections.abc import Callable
 from functools import cache
 from typing import Any, ClassVar, NamedTuple
 
 from nbdebug.arrays import kernels, natures
 from nbdebug.run import health
 from nbdebug.run.model import Array, Health, Layout
+from nbdebug.run.tables import Table
 from nbdebug.run.values import snapshot, snapshot_bytes
 
 # Descriptors, so that no metaclass's code runs.
 mro_of = type.__dict__["__mro__"].__get__
 members_of = type.__dict__["__dict__"].__get__
-name_of = type.__dict__["__name__"].__get__
+name_of: Callable[[type], str] = type.__dict__["__name__"].__get__
 
 _CONVERTERS = ("__array__", "__array_interface__", "__array_namespace__", "__dlpack__", "toarray")
 _registered: dict[str, Adapter] = {}
@@ -34,10 +36,18 @@ class Seen(NamedTuple):
     array: Array | None  # an exact ndarray on the same memory; None if it must not be read
     missing: str = ""  # why no snapshot can be taken: a key of lookup.WHY_MISSING
     mask: Array | None = None  # true for the elements that do not count
+    table: Table | None = None  # on the same memory. It has no `array` unless it is one
+    unread: str = ""  # why some or all of it cannot be checked
+
+    @property
+    def is_readable(self) -> bool:
+        return self.array is not None or self.table is not None
 
     @property
     def elements(self) -> Array:
         """The elements that count: a masked array's hidden ones may be anything."""
+        if self.table is not None:
+            return self.table.numbers()
         assert self.array is not None
         return self.array if self.mask is None else self.array[~self.mask]
 
@@ -47,6 +57,7 @@ class Adapter:
 
     # By name, as in "numpy.ndarray", so that the library is never imported. Subclasses count.
     types: ClassVar[tuple[str, ...]] = ()
+    is_of_tables: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         _registered.update(dict.fromkeys(cls.types, cls()))
@@ -55,8 +66,20 @@ class Adapter:
         raise NotImplementedError
 
     def nature(self, kind: type) -> int:
-        """ARRAY if the type takes weak references, and otherwise SCALAR."""
+        """ARRAY if the type takes weak references, and otherwise SCALAR. Or PROXY."""
         return natures.ARRAY
+
+    def subject(self, proxy: Any) -> Any:
+        """The table that a PROXY leads to, as `df.loc` does to `df`; None if it is half made."""
+        raise NotImplementedError
+
+    def parts(self, value: Any) -> list[Any]:
+        """The objects that a table is made of. If one is replaced, the table has changed."""
+        return []
+
+    def for_watch(self) -> Adapter:
+        """The adapter for values that the user asked for by name."""
+        return self
 
     def owner(self, value: Any) -> Any:
         """The value whose storage this one is a view of, or else itself."""
@@ -71,7 +94,11 @@ class Adapter:
         assert seen.array is not None
         return health.check(seen.array)
 
-    def copy(self, seen: Seen) -> Array:
+    def bounds(self, seen: Seen) -> tuple[float, float]:
+        """Of an array of integers. They spare most ops a check for wrap-around."""
+        return bounds_of(seen.array)
+
+    def copy(self, seen: Seen) -> Array | Table:
         assert seen.array is not None
         return snapshot(seen.array)
 
@@ -84,6 +111,25 @@ class Adapter:
         `is_filled` says that one number was just stored in all of it.
         """
         return None
+
+    def cell(self, table: Any, indexer: type, key: Any) -> Any:
+        """What a store through an object of this class has just written, if that is one number."""
+        return None
+
+
+def members(value: Any) -> dict[str, Any]:
+    """An object's own attributes, whatever its class has overridden."""
+    found: dict[str, Any] = object.__getattribute__(value, "__dict__")
+    return found
+
+
+def unread(container: str, reason: str) -> Seen:
+    return Seen(Layout((), "unknown", 0, container=container), None, "unreadable", unread=reason)
+
+
+def subject_of(proxy: Any) -> Any:
+    adapter: Any = adapter_for(type(proxy))
+    return adapter.subject(proxy)
 
 
 def module_of(kind: type) -> str:
@@ -130,7 +176,9 @@ def nature_of(kind: type) -> int:
 def describe(value: Any) -> Seen:
     """Any value. One with no adapter is a handle, such as a graph's resource."""
     adapter = adapter_for(type(value))
-    return adapter.describe(value) if adapter else Seen(Layout((), "resource", 0), None, "handle")
+    if adapter is None or (adapter.is_of_tables and adapter.nature(type(value)) != natures.ARRAY):
+        return Seen(Layout((), "resource", 0), None, "handle")
+    return adapter.describe(value)
 
 
 def measured(value: Any) -> tuple[Health | None, float]:
@@ -139,8 +187,16 @@ def measured(value: Any) -> tuple[Health | None, float]:
         measures = kernels.Measures()
         return kernels.measure(value, measures), measures.norm
     seen, adapter = describe(value), adapter_for(type(value))
-    found, norm = (None, None) if adapter is None or seen.array is None else adapter.probe(seen)
+    found, norm = (None, None) if adapter is None or not seen.is_readable else adapter.probe(seen)
     return found, -1.0 if norm is None else norm
+
+
+def bounds_of(integers: Any) -> tuple[float, float]:
+    if not kernels.layout_key(integers):
+        return health.extent(integers)
+    measures = kernels.Measures()
+    kernels.measure(integers, measures)
+    return measures.low, measures.high
 
 
 @cache

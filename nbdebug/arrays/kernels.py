@@ -157,6 +157,12 @@ def copy(array: Any) -> Any:
     return array.copy("K")
 
 
+def unusual_items(objects: Any) -> Any:
+    """The positions in a vector of objects that hold neither a str nor an int."""
+    kinds = np.fromiter(map(id, map(type, objects)), np.intp, len(objects))
+    return np.flatnonzero((kinds != id(str)) & (kinds != id(int)))
+
+
 def prefetch(ring: list[Any], at: int) -> None:
     """Begin to load a row that will soon leave the window."""
 

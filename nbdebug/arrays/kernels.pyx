@@ -349,6 +349,23 @@ cpdef copy(array):
     return packed
 
 
+def unusual_items(objects):
+    cdef Array *source = <Array *><void *>objects
+    cdef Array *target
+    cdef void *item
+    cdef Py_ssize_t at, count = 0
+    if not is_trusted:
+        return np.arange(len(objects))
+    found = np.empty(source.shape[0], np.intp)  # its pages are touched only as they are filled
+    target = <Array *><void *>found
+    for at in range(source.shape[0]):
+        item = (<void **>(source.data + at * source.strides[0]))[0]
+        if item == NULL or not (type(<object>item) is str or type(<object>item) is int):
+            (<Py_ssize_t *>target.data)[count] = at
+            count += 1
+    return found[:count].copy()
+
+
 cdef doubles(double first, double second, double third):
     cdef double[3] numbers = [first, second, third]
     return PyBytes_FromStringAndSize(<char *>numbers, sizeof(numbers))

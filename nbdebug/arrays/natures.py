@@ -12,3 +12,4 @@ SEQUENCE = 8  # a tuple or a list
 CONTAINER = 9
 FOREIGN = 10  # it looks like an array, and has no adapter
 OTHER = 11
+PROXY = 12  # it stands for a table, as `df.loc` and `df.groupby("k")` do

@@ -8,6 +8,7 @@ from nbdebug import ops
 from nbdebug.checks import screens
 from nbdebug.checks.registry import Check, LiveOp, Observation
 from nbdebug.run.model import Node
+from nbdebug.run.tables import LABELLED
 
 
 class AllZero(Check):
@@ -15,7 +16,8 @@ class AllZero(Check):
 
     @staticmethod
     def screen(node: Node, dtype: str) -> int:
-        return screens.ALL_ZERO if dtype.startswith("float") and ops.is_a(node, "rectifier") else 0
+        applies = ops.is_a(node, "rectifier") and node.attributes.get("value_type") not in LABELLED
+        return screens.ALL_ZERO if applies and dtype.startswith("float") else 0
 
     def inspect(self, op: LiveOp) -> Iterator[Observation]:
         if op.result is not None:

@@ -17,7 +17,11 @@ import numpy as np
 from nbdebug import ops
 from nbdebug.checks import screens
 from nbdebug.checks.registry import Check, LiveOp, LiveTensor, Observation
+from nbdebug.checks.tables.arguments import setting_of
+from nbdebug.checks.tables.causes import labels_text
+from nbdebug.checks.tables.overlay import overlay
 from nbdebug.run.model import Array, Node
+from nbdebug.run.tables import LABELLED, labels_of
 
 _PIECE = 1 << 16
 _MOST_WIDENED = 1 << 22  # elements of a sum's or a product's operands, which are copied whole
@@ -48,16 +52,23 @@ class WrongIntegers(TypedDict):
     silenced: bool
     operands: NotRequired[list[int]]
     largest: NotRequired[float]
+    dtype: NotRequired[str]  # these two are for a table's column
+    labels: NotRequired[dict[str, list[str]]]
 
 
 class Integers(Check):
     @staticmethod
     def screen(node: Node, dtype: str) -> int:
+        if node.attributes.get("value_type") in LABELLED:
+            return _screen_for_table(node, dtype)
         if dtype not in _DTYPES or "where" in node.keywords:
             return 0
         if ops.is_a(node, "filter"):
             return screens.ALWAYS if _function_of(node) else 0
-        if ops.library_of(node) or node.callee.startswith(("builtins.", "math.", "numpy.ma.")):
+        is_sparse = node.callee.startswith("scipy.sparse.") and ops.is_a(node, "conversion")
+        if (ops.library_of(node) and not is_sparse) or node.callee.startswith(
+            ("builtins.", "math.", "numpy.ma.")
+        ):
             return 0
         name = ops.operation(node)
         if ops.is_a(node, "storing"):
@@ -66,6 +77,8 @@ class Integers(Check):
             return screens.CAST
         if name in _SUBTRACTING and dtype.startswith("u"):
             return screens.ALWAYS
+        if name in ("Mul", "Pow") and node.attributes.get("value_type", "").endswith("_matrix"):
+            return screens.SUM_OF_PRODUCTS if name == "Mul" else screens.ALWAYS
         if name in _ELEMENTWISE:
             return _ELEMENTWISE[name][2] if name != "RealDiv" or ops.is_update(node) else 0
         if _function_of(node) is None:
@@ -73,22 +86,84 @@ class Integers(Check):
         return screens.ALWAYS if ops.is_a(node, "power") else screens.SUM_OF_PRODUCTS
 
     def inspect(self, op: LiveOp) -> Iterator[Observation]:
-        if op.result is None or not op.result.size:
+        if not op.outputs or 0 in op.outputs[0].layout.shape:
             return
         is_silenced = np.geterr()["over"] == "ignore"
         with np.errstate(all="ignore"):
-            if ops.is_a(op.node, "storing", "conversion"):
-                found = _check_conversion(op, op.result)
-            elif ops.operation(op.node) in _ELEMENTWISE:
-                found = _check_arithmetic(op, op.result)
+            if op.outputs[0].layout.is_labelled:
+                found = _check_table(op)
+            elif (result := op.result) is None:
+                if op.outputs[0].layout.is_sparse:
+                    op.skip(_TOO_LARGE)
+                return
+            elif ops.is_a(op.node, "storing", "conversion"):
+                found = _check_conversion(op, result)
+            elif ops.operation(op.node) in _ELEMENTWISE and not _is_matrix_product(op):
+                found = _check_arithmetic(op, result)
             else:
-                found = _check_call(op, op.result)
+                found = _check_call(op, result)
         if found is not None:
             self.is_done, found[1]["silenced"] = True, is_silenced
             yield Observation(*found)
 
 
 _Found = tuple[str, WrongIntegers] | None
+
+
+def _screen_for_table(node: Node, dtype: str) -> int:
+    name = ops.operation(node)
+    if name != "Cast" and name not in ("Add", "Sub", "Mul", "Pow", "Square"):
+        return 0
+    if dtype.lower() not in _DTYPES:
+        return screens.ALWAYS if dtype == "mixed" else 0
+    return screens.CAST if name == "Cast" else _ELEMENTWISE[name][2]
+
+
+def _check_table(op: LiveOp) -> _Found:
+    """Each column of integers, against the operands' values under the same labels."""
+    result, name = op.outputs[0].table(), ops.operation(op.node)
+    if result is None or not any(block.kind in "iu" for block in result.blocks):
+        return None
+    function, arity, _ = _ELEMENTWISE.get(name, (np.asarray, 1, 0))
+    arguments, setting = op.arguments[:arity], setting_of(op, result)
+    if setting:  # `table["n"] += 1`
+        arguments[0] = op.arguments[2]
+    for place in range(result.names.length):
+        column = result.column(place)
+        if column.kind not in "iu" or (setting and result.name(place) not in setting.columns):
+            continue
+        laid = [overlay(op, argument, result, place, bool(setting)) for argument in arguments]
+        values = [each.spread(each.block.filled(0)[0, ...]) for each in laid if each and each.block]
+        if len(values) < arity:
+            if name != "Cast":
+                op.skip(_GONE)
+            continue
+        if any(value.dtype.kind not in ("iuf" if name == "Cast" else "iub") for value in values):
+            continue
+        if column.gaps is not None:
+            values = [np.where(column.gaps[0], 0, value) for value in values]
+        stored = column.filled(0)[0, ...]
+        if name == "Cast":
+            found = _outside_range(values[0], stored)
+        elif found := _wrapped(function, values, stored):
+            found[1]["operands"] = [int(value[tuple(found[1]["first"])]) for value in values]
+        if found:
+            details, axes = found[1], [result.axes[axis] for axis in column.axes]
+            details["dtype"] = stored.dtype.name
+            details["labels"] = labels_of(
+                [result.name(place)], [labels_text(axes, details["first"])]
+            )
+            details["first"] = list(result.index_of(place, details["first"]))
+            return found
+    return None
+
+
+def _is_matrix_product(op: LiveOp) -> bool:
+    """`*` and `**` are products of matrices for SciPy's older classes."""
+    matrices = [each for each in op.operands if each.layout.container.endswith("_matrix")]
+    name = ops.operation(op.node)
+    is_product = name == "Pow" or (name == "Mul" and all(o.layout.shape for o in op.operands[1:2]))
+    return bool(matrices) and is_product and (name == "Pow" or len(op.operands) == 2)
 
 
 def _function_of(node: Node) -> Any:
@@ -134,6 +209,8 @@ def _check_arithmetic(op: LiveOp, result: Array) -> _Found:
 def _check_call(op: LiveOp, result: Array) -> _Found:
     """Sums, products and filters: the library's own function is called again, on floats."""
     function, keywords = _function_of(op.node), op.node.keywords
+    if _is_matrix_product(op):
+        function = np.matmul if ops.operation(op.node) == "Mul" else np.linalg.matrix_power
     values = [op.value(argument) for argument in op.arguments]
     count = len(values) - len(keywords)
     named = dict(zip(keywords, values[count:], strict=True))
@@ -174,6 +251,12 @@ def _check_conversion(op: LiveOp, result: Array) -> _Found:
     array = _numbers(op.value(source))
     if array is None or array.dtype == result.dtype or not array.size:
         return None
+    found = _outside_range(array, result)
+    may_truncate = is_store and array.dtype.kind == "f" and found is None
+    return _lost_fraction(np.asarray, [array], result) if may_truncate else found
+
+
+def _outside_range(array: Array, result: Array) -> _Found:
     if array.dtype.kind != "f" and array.itemsize <= result.itemsize:
         # At the same width only the sign is read differently, which programs do on purpose.
         return None
@@ -187,7 +270,7 @@ def _check_conversion(op: LiveOp, result: Array) -> _Found:
         if array.dtype.kind != "f":
             details["exact"] = str(int(float(details["exact"])))
         return "int_overflow", details
-    return _lost_fraction(np.asarray, [array], result) if is_store else None
+    return None
 
 
 def _lost_fraction(function: Callable[..., Any], values: Sequence[Array], result: Array) -> _Found:

@@ -12,11 +12,13 @@ import numpy as np
 from nbdebug import ops
 from nbdebug.checks import screens
 from nbdebug.checks.registry import Check, LiveOp, LiveTensor, Observation, tensors_in
+from nbdebug.checks.tables.contact import TableContact, is_table_op
 from nbdebug.run import health
 from nbdebug.run.health import KINDS, count_of, first_index, infs_in, kinds_in
 from nbdebug.run.model import Array, Health, Node
 
 _MOST_LISTED = 4  # operands whose order is part of a pattern
+_MOST_TABLE_PATTERNS = 500
 
 
 class Made(TypedDict):
@@ -47,6 +49,9 @@ class NonFinite(Check):
         return screens.NONFINITE
 
     def inspect(self, op: LiveOp) -> Iterator[Observation]:
+        if is_table_op(op):
+            yield from self._inspect_tables(op)
+            return
         contact = _Contact(op)
         if (pattern := contact.pattern()) in self._patterns:
             return
@@ -59,6 +64,25 @@ class NonFinite(Check):
             yield Observation("nonfinite", contact.details(), "history")
         else:
             yield Observation("nonfinite", contact.details())
+
+    def _inspect_tables(self, op: LiveOp) -> Iterator[Observation]:
+        contact = TableContact(op)
+        if (signature := ("counts", contact.signature())) in self._patterns:
+            return
+        self._patterns.add(signature)
+        details = contact.details()
+        details["silenced"] = _silenced()
+        whys = [made["cause"]["why"] for made in details["made"].values()]
+        self.is_done = len(self._patterns) > _MOST_TABLE_PATTERNS
+        if self.is_done:
+            op.skip("its gaps varied too much to be followed each time")
+        yield Observation("nonfinite", details, "operands" if "arithmetic" in whys else "execution")
+
+
+def _silenced() -> list[str]:
+    """NumPy ignores only underflow unless the program says otherwise."""
+    state = np.geterr()
+    return [key for key in ("divide", "over", "invalid") if state[key] == "ignore"]
 
 
 class _Contact:
@@ -89,21 +113,20 @@ class _Contact:
         edges = [
             (operand.node, operand.writer and operand.writer.node, operand.layout[3:])
             for operand in operands
-            if any(operand.layout[3:])
+            if operand.layout.is_bad
         ]
         reads = tuple(edges) if len(edges) <= _MOST_LISTED else frozenset(edges)
         arms = [self._passes(operand) for operand in operands] if self._is_select else []
         return reads, frozenset(self._gives), tuple(self.made), tuple(map(tuple, arms))
 
     def details(self) -> NonFiniteDetails:
-        state, operands = np.geterr(), self._op.operands
+        operands = self._op.operands
         return {
             "reads": [self._reads(operand) for operand in operands],
             "passes": [self._passes(operand) for operand in operands],
             "infs": [infs_in(self._health(operand)) for operand in operands],
             "made": {kind: self._describe(kind) for kind in self.made},
-            # NumPy ignores only underflow unless the program says otherwise.
-            "silenced": [key for key in ("divide", "over", "invalid") if state[key] == "ignore"],
+            "silenced": _silenced(),
         }
 
     def _health(self, operand: LiveTensor) -> Health | None:

@@ -13,6 +13,7 @@ from functools import cache
 from typing import Any, Literal, NamedTuple, Protocol
 
 from nbdebug.run.model import Array, Health, Layout, Node
+from nbdebug.run.tables import Table
 
 _registered: list[type[Check]] = []
 
@@ -38,6 +39,18 @@ class LiveTensor:
         """The operand as the op read it, if that is known. It may be the program's own array."""
         raise NotImplementedError
 
+    def table(self) -> Table | None:
+        """A table as the op read or gave it, if that is known. It may be the program's own."""
+        return None
+
+    def bad_columns(self, kind: str) -> dict[str, int]:
+        """How many of "nan" or "inf" it had in each column. All but a frame have one, called ""."""
+        raise NotImplementedError
+
+    def has_unseen_bad_values(self) -> bool:
+        """Whether the program's own array has any, though its record says that it has none."""
+        raise NotImplementedError
+
 
 class LiveOp(Protocol):
     """One execution, just after it has run."""
@@ -49,8 +62,11 @@ class LiveOp(Protocol):
     arguments: list[Any]
     operands: list[LiveTensor]  # the tensors among them, in order
     outputs: list[LiveTensor]
-    result: Array | None  # the program's own, if there is one output and it can be read
     is_in_place: bool  # an output is one of the operands' own arrays
+
+    @property
+    def result(self) -> Array | None:
+        """The program's own, if there is one output and it can be read."""
 
     def value(self, argument: Any) -> Any:
         """An argument with arrays for its tensors, and None for those that are gone."""

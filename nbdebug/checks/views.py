@@ -29,7 +29,7 @@ class ChangedViews(Check):
     def inspect(self, op: LiveOp) -> Iterator[Observation]:
         writes_first = ops.is_store(op.node) or ops.is_update(op.node)
         for position, view in enumerate(op.operands):
-            if view.writer is None or not ops.is_a(view.node, "view"):
+            if view.writer is None or view.layout.container or not ops.is_a(view.node, "view"):
                 continue
             pattern = view.node, view.is_from_this_pass
             if (writes_first and position == 0) or pattern in self._noted:

@@ -11,19 +11,21 @@ from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.inherited import reaches, told_by, way_here
 from nbdebug.analysis.findings import Finding
 from nbdebug.arrays import natures
-from nbdebug.arrays.adapter import describe, nature_of
+from nbdebug.arrays.adapter import adapter_for, describe, nature_of
+from nbdebug.arrays.columns import is_value
 from nbdebug.history.cells import Holding
 from nbdebug.history.history import History, current
 from nbdebug.history.trails import Trail, add_to, follow, trails_of
 from nbdebug.recorder import active
-from nbdebug.recorder.handover import Fingerprint, Handover, Spot, fingerprint
+from nbdebug.recorder.handover import Fingerprint, Handover, Spot, fingerprint, spots_in_columns
 from nbdebug.recorder.segment import run_of
 from nbdebug.run.collector import collector_paused
-from nbdebug.run.errors import InputError
+from nbdebug.run.errors import InputError, unknown
 from nbdebug.run.health import first_index
-from nbdebug.run.model import Array, Layout, Node, Tensor, Totals
+from nbdebug.run.model import Array, Node, Tensor, Totals
 from nbdebug.run.names import IDENTITY
 from nbdebug.run.run import Run
+from nbdebug.run.tables import Table, label_text
 from nbdebug.run.values import snapshot, snapshot_bytes
 
 _LARGEST_SHOWN = 1 << 24  # bytes
@@ -33,7 +35,8 @@ _RECORD = "Run the code that made it again, after `%graphrun on`."
 def why(value: Any, index: Any = None) -> list[Finding]:
     """The findings that explain a value's NaN or inf, across cells, or where a healthy one is from.
 
-    `value` is an array or a number. With `index`, only `value[index]` is explained.
+    `value` is an array, a table or a number. With `index`, only `value[index]` is explained: for a
+    table, that is one column.
     """
     return list(explanation(value, index).findings or ())
 
@@ -45,14 +48,18 @@ def explanation(value: Any, index: Any = None, name: str = "") -> Run:
     is_array = nature_of(type(value)) == natures.ARRAY
     if not (is_number or is_array) or (found := fingerprint(value)) is None:
         kind = type(value).__name__
-        raise InputError(f"why explains a NumPy array of numbers, or a number, not this {kind}.")
+        raise InputError(f"why explains an array of numbers, a table or a number, not this {kind}.")
     with np.errstate(all="ignore"):
-        array = describe(value).array
-        assert array is not None
-        spots = None if index is None else _spots_in(array, index)
+        seen = describe(value)
+        if seen.table is not None:
+            spots = None if index is None else _spots_of_column(seen.table, index)
+            run, node = _run_of(value, name)
+        else:
+            assert seen.array is not None
+            spots = None if index is None else _spots_in(seen.array, index)
+            run, node = _run_of(seen.array if index is None else seen.array[index], name)
         code = f"`{name}`" if name else "the value" if index is None else "that part"
         holding, trails, is_exact, stale = _look_up(value, found, spots)
-        run, node = _run_of(array if index is None else array[index], name)
         add_to(run, [(trail, node) for trail in trails])
         findings = [_worded(run, trail, code, is_exact, spots) for trail in trails]
     is_bad = bool(found.health.bad if spots is None else spots)
@@ -108,16 +115,29 @@ def _spots_in(array: Array, index: Any) -> list[Spot]:
     ]
 
 
+def _spots_of_column(table: Table, name: Any) -> list[Spot]:
+    text = label_text(name) if is_value(name) else None
+    if not table.has_columns or text is None:
+        raise InputError("why follows a table by its columns. Give the table, or one column.")
+    if text not in table.places:
+        raise unknown("column", text, list(table.places))
+    return spots_in_columns(table, [table.places[text]])
+
+
 def _run_of(value: Any, name: str) -> tuple[Run, Node]:
-    array = np.asarray(value)
-    found = fingerprint(array)
+    value = value if describe(value).table else np.asarray(value)
+    seen, found = describe(value), fingerprint(value)
     assert found is not None
     node = Node(name if name.isidentifier() else "value", "Feed", "feed", expression=name)
     node.totals, health = Totals(count=1, bad=int(found.health.bad > 0)), found.health
-    layout = Layout(array.shape, array.dtype.name, array.nbytes, health.nan > 0, health.inf > 0)
+    layout = seen.layout._replace(has_nan=health.nan > 0, has_inf=health.inf > 0)
     tensor = Tensor(node, 0, 0, 0, layout, health=health, debug_ops=(IDENTITY,))
-    if snapshot_bytes(array) <= _LARGEST_SHOWN:
-        tensor.value = snapshot(array)
+    if seen.table is not None:
+        adapter: Any = adapter_for(type(value))
+        tensor.table = table = adapter.copy(seen)
+        tensor.value, tensor.missing = table.array, table.missing
+    elif snapshot_bytes(value) <= _LARGEST_SHOWN:
+        tensor.value = snapshot(value)
         tensor.value.flags.writeable = False
     else:
         tensor.missing = "too_large"

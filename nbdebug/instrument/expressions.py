@@ -21,14 +21,16 @@ from nbdebug.instrument.table import (
     Target,
     Use,
 )
-from nbdebug.ops.numpy import ATTRIBUTES, OPERATORS, WRITING_KEYWORDS
+from nbdebug.ops.numpy import ATTRIBUTES, NOT_COLUMNS, NOT_TABLES, OPERATORS, WRITING_KEYWORDS
+from nbdebug.run.source import Span
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _Suspension = ast.Yield | ast.YieldFrom | ast.Await
 _MOST_METHOD_ARGUMENTS = 28  # past this, CPython does not compile a call as a method call
+_LONGEST_CHAIN = 45  # characters before a method's arguments, past which its own part is shown
 # They stop at the next call, which must not be a tap.
 _DEBUGGERS = ("breakpoint", "set_trace", "runcall")
-GET_ITEM = "operator.getitem"
+GET_ITEM, GET_ATTRIBUTE = "operator.getitem", "operator.getattr"
 
 
 class Expressions:
@@ -122,8 +124,13 @@ class Expressions:
             case ast.Attribute(value, name, ast.Load()) if name in ATTRIBUTES:
                 site = self.site(node, "op", f"numpy.ndarray.{name}", 1)
                 return self._out(site, node, value=self.operands(site, [value], "indexed")[0])
+            case ast.Attribute(value, name, ast.Load()) if _may_be_column(node):
+                site, label = self.site(node, "op", GET_ATTRIBUTE, 2), at(node, ast.Constant(name))
+                value, _ = self.operands(site, [value, label], "attributed")
+                site.texts[2] = name
+                return self._out(site, node, value=value)
             case ast.Call(function) if syntax.label_of(function).rpartition(".")[2] in _DEBUGGERS:
-                call = map_expressions(node, self.tapped)
+                call = _with_arguments(node, list(map(self.tapped, _argument_values(node))))
                 warning = self.emit.call(function, self.emit.context.function, "debugging")
                 return changed(
                     call, func=self.emit.joined(function, ast.Or(), [warning, call.func])
@@ -286,6 +293,7 @@ class Expressions:
         site.position = position_of(moved)
         site.keywords = tuple(keyword.arg or "**" for keyword in node.keywords)
         site.may_write = not WRITING_KEYWORDS.isdisjoint(site.keywords)
+        site.link = self._link(node, site.span)
         site.callee_label = label.rpartition(".")[2]
         site.starred = tuple(
             site.first + 1 + n for n, a in enumerate(node.args) if isinstance(a, ast.Starred)
@@ -294,12 +302,27 @@ class Expressions:
         site.receiver = self.operand_entry(site, 0, owner, "argument")
         site.receiver.is_last = all(syntax.literal(v) is not syntax.NOT_LITERAL for v in values)
         site.texts[0] = emit.text(owner)
-        function = emit.call(node.func, site, "callee", self.tapped(node.func))
+        function = emit.call(node.func, site, "callee", self._callable(node.func))
         tapped = self.operands(site, values, "argument")
         self._site_of[node] = site
         if site.callee_label == "resize" and tapped:
             return emit.call(node, site, "out", self._resize(moved, function, tapped))
         return emit.call(node, site, "out", _with_arguments(changed(moved, func=function), tapped))
+
+    def _link(self, call: ast.Call, whole: Span) -> Span | None:
+        method = call.func
+        if not isinstance(method, ast.Attribute) or isinstance(method.value, ast.Name):
+            return None
+        end = self.emit.span(method)
+        if end.end_line == whole.line and end.end_column - whole.column < _LONGEST_CHAIN:
+            return None
+        column = end.end_column - len(method.attr)
+        has_dot = self.emit.source.line(end.end_line)[column - 1 : column] == "."
+        return whole._replace(line=end.end_line, column=column - has_dot)
+
+    def _callable(self, node: ast.expr) -> ast.expr:
+        is_method = isinstance(node, ast.Attribute)
+        return map_expressions(node, self.tapped) if is_method else self.tapped(node)
 
     def _resize(self, node: ast.Call, function: ast.expr, values: list[ast.expr]) -> ast.expr:
         emit, resizing = self.emit, Resize()
@@ -382,6 +405,12 @@ class Expressions:
 
 def _operator(operator: ast.AST) -> str:
     return f"operator.{OPERATORS[type(operator)][1]}"
+
+
+def _may_be_column(node: ast.Attribute) -> bool:
+    owner = node.value
+    is_known = isinstance(owner, ast.Name) and owner.id in NOT_TABLES
+    return not (is_known or node.attr in NOT_COLUMNS or node.attr.startswith("_"))
 
 
 def _argument_values(call: ast.Call) -> list[ast.expr]:

@@ -16,6 +16,7 @@ Use: TypeAlias = Literal[
     "temporary",  # any other operand of an operator
     "argument",
     "indexed",  # `a` in `a[i]`
+    "attributed",  # `a` in `a.x`, which is an op only if `a` is a table
     "target",  # `a` in `a[i] = v`
     "key",  # `i` in `a[i] = v`
     "owner",  # `a` in `a.x += v`
@@ -95,6 +96,7 @@ class Site:
     # A call's.
     keywords: tuple[str, ...] = ()
     callee_label: str = ""
+    link: Span | None = None  # in a long chain of methods: from this one's name on
     may_write: bool = False
     starred: tuple[int, ...] = ()  # slots
     receiver: Operand | None = None

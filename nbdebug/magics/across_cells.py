@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nbdebug.arrays.adapter import describe
 from nbdebug.display.show import show
 from nbdebug.display.views.explanation import Explanation
 from nbdebug.history import history
@@ -36,7 +37,7 @@ def explain(request: Request) -> None:
         return
     # Indexing makes a new value, so it is the array itself that the history knows.
     whole, key = _value_of(tree.value, request.namespace), _key_of(tree, request.namespace)
-    if isinstance(whole, np.ndarray):
+    if isinstance(whole, np.ndarray) or describe(whole).layout.container:
         show(Explanation(explanation(whole, (None,) if key is None else key, text)))
     else:
         part = ast.Subscript(ast.Name("_", ast.Load()), ast.Name("__", ast.Load()), ast.Load())

@@ -10,17 +10,22 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple, Protocol
 
-from nbdebug.ops import numpy, onnx, tensorflow
+from nbdebug.ops import numpy, onnx, tables, tensorflow
 from nbdebug.ops.table import FAMILIES_OF_NAMES, checked
 from nbdebug.ops.table import Op as Op
 
 _ROWS = [
     row for rows in (onnx.ROWS, tensorflow.ROWS, *numpy.MODULES.values()) for row in rows.values()
 ]
+# These take families from their namesakes, and give none: `Series.median` skips its gaps.
+_TABLE_ROWS = [
+    (op_type, replace(op, families=op.families - FAMILIES_OF_NAMES.keys()))
+    for op_type, op in tables.ROWS.values()
+]
 _FAMILIES: dict[str, set[str]] = {}
 for _, _op in _ROWS:
     _FAMILIES.setdefault(_op.name, set()).update(_op.families & FAMILIES_OF_NAMES.keys())
-# An op with no row of its own, such as `pandas.Series.abs`, is taken for its namesake.
+# An op with no row of its own, such as `scipy.sparse.csr_array.sqrt`, is taken for its namesake.
 _NAMES = {op_type: op.name for op_type, op in _ROWS if op_type not in _FAMILIES}
 
 
@@ -90,7 +95,7 @@ _checked = cache(checked)
 def members(family: str) -> frozenset[str]:
     """The names of the ops whose rows put them in a family."""
     checked([family])
-    return frozenset(op.name for _, op in _ROWS if family in op.families)
+    return frozenset(op.name for _, op in [*_ROWS, *_TABLE_ROWS] if family in op.families)
 
 
 def roles(node: Node, arguments: Sequence[object]) -> Roles:

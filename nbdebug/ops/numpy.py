@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from nbdebug.ops import tables
 from nbdebug.ops.table import Op, Rows, checked, joined, rows
 
 # The op type, and the name in the `operator` module.
@@ -41,6 +42,11 @@ OPERATORS: dict[type[ast.AST], tuple[str, str]] = {
 
 # Attributes of an array that are arrays.
 ATTRIBUTES = {"T": "Transpose", "mT": "Transpose", "real": "Real", "imag": "Imag"}
+# Any other attribute may be a table's column or values, but for these, or one of these names.
+NOT_COLUMNS = frozenset(
+    "at cat dt dtype iat iloc loc nbytes ndim plot shape size str".split()  # noqa: SIM905
+)
+NOT_TABLES = frozenset("cls math np numpy os pd plt scipy self sys torch".split())  # noqa: SIM905
 # Assigning to one of these changes the array.
 WRITING_ATTRIBUTES = frozenset({"dtype", "flat", "imag", "real", "shape"})
 # Keywords with which a NumPy call may write to an argument.
@@ -279,6 +285,7 @@ MODULES: dict[str, Rows] = {
     "operator": joined(
         *(_operator(op_type, name) for op_type, name in OPERATORS.values()),
         rows("GetItem=getitem", "move operator selection view", "none"),
+        rows("GetAttr=getattr", "move operator selection", "none"),  # of a table
         _scatters("SetItem=setitem", "move operator store storing", "none"),
     ),
     "builtins": joined(
@@ -305,7 +312,6 @@ MODULES: dict[str, Rows] = {
         rows("IsNan~isnan IsInf~isinf IsFinite~isfinite"),
     ),
     "matplotlib.pyplot": _impure("plot imshow", "plot"),
-    "pandas": _impure("isna isnull notna notnull", "finite_test"),
     "scipy.fft": _FFT,
     "scipy.linalg": _under_own_names(_LINALG),
     "scipy.ndimage": joined(
@@ -351,6 +357,8 @@ def row_of_call(callee: str) -> tuple[str, Op]:
     owner, _, name = callee.rpartition(".")
     if owner.partition(".")[0] == "numpy":
         op_type, op = _row_in_numpy(owner, name)
+    elif owner.partition(".")[0] in tables.PACKAGES:
+        return tables.row_of_call(owner, name)
     else:
         op_type, op = MODULES.get(owner, {}).get(name) or _unlisted(name)
         if owner in ("scipy.special", "ufunc"):

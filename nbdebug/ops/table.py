@@ -47,6 +47,18 @@ FAMILIES_OF_NAMES = {
 }
 # These hold only for the rows that give them: `Series.map` is no plumbing, though `map` is.
 FAMILIES_OF_CALLS = {
+    "aligning": "arithmetic that matches its operands' labels first",
+    "coerces": "converts text, with a gap for what it cannot read",
+    "gives_data": "reads or builds a table, so that its gaps came with the data",
+    "groups": "prepares groups or windows of a table for the next call",
+    "leaves_gaps": "leaves gaps by design",
+    "looks_up": "finds each value by a key, with a gap where there is none",
+    "matches_rows": "a join of two tables on keys",
+    "mends_gaps": "finds, fills or drops gaps",
+    "needs_sample": "has no value for fewer than two values, or for a constant",
+    "relative_change": "divides by the value before",
+    "sets_columns": "puts its arguments in a table as columns",
+    "side_by_side": "may put tables beside each other, matching their labels",
     "collector": "an op only when it makes arrays, as in list(map(np.exp, xs))",
     "filter": "a linear filter that works in the dtype of its image",
     "fixed_shape": "with no integer among its tensors, its shapes follow from its operands' shapes",

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from nbdebug.arrays.adapter import describe, measured
+from typing import Any
+
+from nbdebug.arrays.adapter import Seen, describe, measured
 from nbdebug.recorder.recorder import Recorder
 from nbdebug.recorder.rows import Row
 from nbdebug.run.errors import nearest
@@ -23,12 +25,24 @@ def final_rows(recorder: Recorder) -> list[Row]:
     ]
     alive = sorted(alive, key=lambda pair: -pair[1].id)[:_MOST_FINAL_ARRAYS]
     for value, row in alive:
-        is_wanted = row.copy is None and row.norm >= 0 and row.form.treatment.keeps_value
+        is_measured = row.norm >= 0 or bool(row.form.treatment.container)
+        is_wanted = row.copy is None and is_measured and row.form.treatment.keeps_value
         if is_wanted and row.form.copy_bytes <= retention.largest_copy:
-            array = describe(value).array
-            if array is not None and measured(value) == (row.health, row.norm):
-                row.copy = retention.copy(array, row.where.step)
+            seen = describe(value)
+            if seen.table is not None:
+                _copy_table(recorder, value, seen, row)
+            elif seen.array is not None and measured(value) == (row.health, row.norm):
+                row.copy = retention.copy(seen.array, row.where.step)
     return [row for _, row in alive]
+
+
+def _copy_table(recorder: Recorder, value: Any, seen: Seen, row: Row) -> None:
+    adapter = row.form.treatment.adapter
+    health, norm = adapter.probe(seen)
+    is_same = (health, -1.0 if norm is None else norm) == (row.health, row.norm)
+    if is_same and recorder.core.storage.change_to(value, row) is None:
+        if recorder.retention.reserve(row.form.copy_bytes, row.where.step):
+            row.copy = adapter.copy(seen)
 
 
 def note_unread(recorder: Recorder) -> None:
@@ -36,6 +50,9 @@ def note_unread(recorder: Recorder) -> None:
         for form in each.outputs:
             if what := _UNREAD.get(form.treatment.missing):
                 recorder.note_unchecked(what, "they are not read", each.log.node.span, each.count)
+            elif reason := form.treatment.unread:
+                what = form.treatment.container
+                recorder.note_unchecked(what, reason, each.log.node.span, each.count)
 
 
 def notes_for(run: Run, recorder: Recorder) -> list[str]:

@@ -17,7 +17,8 @@ STALE_BAD = 16
 TENSOR = 32  # a library's value
 NUMBER = 64  # a Python float that was computed from tensors
 INTEGRAL = 128
-LASTING = 224  # those three, which neither health nor a write changes
+TABLE = 4096
+LASTING = 4320  # those four, which neither health nor a write changes
 BAD_LITERAL = 256  # a NaN or an infinity that no recorded op gave
 # These three are not an operand's traits: a source adds them to `reads`.
 FLEETING = 512  # the result goes straight into an operator, and the program never has it

@@ -86,7 +86,7 @@ class Control:
     def test(self, row: Row, seen: Seen, timestamp: int) -> None:
         """Ask for a halt if this output is the first to pass the filter."""
         node = row.log.node
-        if self.filter is None or self.halt or seen.array is None:
+        if self.filter is None or self.halt or not seen.is_readable:
             return
         if self._excluded and any(map(self._excluded.match, (node.name, *row.log.aliases))):
             return

@@ -33,7 +33,7 @@ from nbdebug.recorder.rows import (
     Treatment,
 )
 from nbdebug.recorder.storage import Storage
-from nbdebug.run.health import CLEAN
+from nbdebug.run.health import CLEAN, KINDS
 
 TREND_POINTS = 256  # a node's trend has between this many points and twice as many
 # Shapes that vary without end would otherwise grow the recording without end.
@@ -183,7 +183,7 @@ class Core:
             self.hooks.tick()
 
     def measure_again(self, row: Row, value: Any) -> None:
-        """For an output whose node is treated differently now. The caller clears `row.live`."""
+        """For an output whose node is treated differently now. The caller lets go of the value."""
         self._measure(row, row.form.treatment.slot, value, codes.FOUND)
 
     def close(self) -> None:
@@ -252,7 +252,8 @@ class Core:
         finally:
             output = row
             while output is not None:
-                output.live, output = None, output.sibling
+                output.live = output.seen = None
+                output = output.sibling
 
     def _measure_all(self, row: Row, values: list[Any], how: int) -> int:
         output: Row | None = None
@@ -274,8 +275,8 @@ class Core:
         log, seen = row.log, None
         layout_key: int = kernels.layout_key(value)
         if not layout_key:
-            seen = describe(value)
-            layout_key = hash((seen.layout, seen.missing, id(type(value)), _repeats(seen)))
+            row.seen = seen = describe(value)
+            layout_key = hash((seen.layout, _dtype_key(value, seen), _repeats(seen)))
         form = log.form
         if form is None or form.layout_key != layout_key or form.treatment.slot != slot:
             form = log.form = self._form(log, slot, layout_key, value, seen)
@@ -379,6 +380,8 @@ class Core:
             allocated = self.storage.adopt(row.live, row, how != codes.FOUND)
             if how == codes.IN_PLACE:
                 self.storage.note_write(row.live, row, True)
+            if row.form.traits & codes.TABLE:
+                self.storage.note_parts(row.live, row)
             return allocated
         elif row.reads & codes.FLEETING:
             pass
@@ -445,10 +448,14 @@ class Core:
 
 
 def _probe(row: Row, seen: Any) -> Any:
-    if seen.array is None:
+    if not seen.is_readable:
         return None
     adapter: Any = adapter_for(type(row.live))
     health, norm = adapter.probe(seen)
+    if seen.table is not None and health.bad:
+        rows.note(row, "columns", {kind: seen.table.bad_columns(kind) for kind in KINDS})
+    if row.form.traits & codes.INTEGRAL:
+        row.low, row.high = adapter.bounds(seen)
     if norm is not None:
         row.norm = norm
         if not health.bad:
@@ -462,7 +469,9 @@ def _repeats(seen: Any) -> Any:
 
 
 def _dtype_key(value: Any, seen: Any) -> int:
-    return hash((seen.layout.dtype, seen.layout.shape == (), seen.missing, id(type(value))))
+    return hash(
+        (seen.layout.dtype, seen.layout.shape == (), seen.missing, seen.unread, id(type(value)))
+    )
 
 
 def _traits_of(health: Any) -> int:

@@ -7,7 +7,7 @@ So a value is known again by its address and a fingerprint.
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +18,13 @@ from nbdebug.recorder import codes
 from nbdebug.recorder.retention import Retention
 from nbdebug.recorder.rows import Row, Stale
 from nbdebug.recorder.storage import Storage
-from nbdebug.run.health import CLEAN
+from nbdebug.run.health import CLEAN, KINDS, first_index
 from nbdebug.run.model import Array, Health, Rewritten, Tensor
+from nbdebug.run.tables import Table
 from nbdebug.run.values import address_of
 
 _SAMPLE = 1_024
+_MOST_COLUMNS = 12
 MOST_PINNED = 50  # bad feeds
 _MOST_HEALTHY, _MOST_BAD = 1_000, 5_000
 _MOST_SEARCHED = 1 << 20  # elements
@@ -106,7 +108,10 @@ class Handover:
 def fingerprint(value: Any, operand: Row | Stale | None = None) -> Fingerprint | None:
     """None for a value that cannot be read. `operand` is what a recording knows it as."""
     is_plain = bool(kernels.layout_key(value))
-    array = np.asarray(value) if is_plain else describe(value).array
+    seen = None if is_plain else describe(value)
+    if seen is not None and seen.table is not None:
+        return _fingerprint_of_table(value, seen.table, operand)
+    array = np.asarray(value) if seen is None else seen.array
     if array is None or array.dtype.hasobject:
         return None
     if operand is not None and operand.form.traits & codes.UNINITIALIZED:
@@ -121,13 +126,27 @@ def fingerprint(value: Any, operand: Row | Stale | None = None) -> Fingerprint |
     address = 0
     if array.ndim:
         address = kernels.data_address(array) if is_plain else address_of(array)
+    return Fingerprint(
+        (address, array.shape, array.strides, array.dtype), _digest(array), health, norm
+    )
+
+
+def _fingerprint_of_table(value: Any, table: Table, operand: Row | Stale | None) -> Fingerprint:
+    health, norm = (operand.health, operand.norm) if type(operand) is Row else measured(value)
+    numbers = [block.values for block in table.blocks[:_MOST_COLUMNS] if block.kind != "O"]
+    digest = hash((*map(_digest, numbers), *table.places)) if table.names.length < _SAMPLE else 0
+    return Fingerprint((0, table.shape, (), table.container), digest, health or CLEAN, norm)
+
+
+def _digest(array: Array) -> int:
     sample = array if array.size <= _SAMPLE else array.flat[:: array.size // _SAMPLE | 1]
-    layout = address, array.shape, array.strides, array.dtype
-    return Fingerprint(layout, zlib.crc32(sample.tobytes()), health, norm)
+    return zlib.crc32(sample.tobytes())
 
 
 def bad_spots(value: Any, health: Health) -> tuple[Spot, ...]:
     """A few of its bad elements, far apart, in case they have different origins."""
+    if health.bad and not kernels.layout_key(value) and (table := describe(value).table):
+        return tuple(spots_in_columns(table, range(table.names.length)))
     spots: list[Spot] = []
     for kind, first, count in (
         ("nan", health.first_nan, health.nan),
@@ -136,6 +155,16 @@ def bad_spots(value: Any, health: Health) -> tuple[Spot, ...]:
         if count:
             spots += [(kind, index) for index in _spread(value, kind, first or (), count)]
     return tuple(spots)
+
+
+def spots_in_columns(table: Table, places: Iterable[int]) -> list[Spot]:
+    """The first gap and the first inf of each of a few columns."""
+    spots: list[Spot] = []
+    for place in places:
+        for kind in KINDS if len(spots) < _MOST_COLUMNS else ():
+            if (mask := table.column(place).mask(kind)) is not None and mask.any():
+                spots.append((kind, table.index_of(place, first_index(mask[0, ...]))))
+    return spots
 
 
 def _spread(value: Any, kind: str, first: tuple[int, ...], count: int) -> list[tuple[int, ...]]:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from nbdebug.arrays.adapter import describe
 from nbdebug.recorder.control import StopRun
 from nbdebug.recorder.injection import Injection, fitted, same_bits
 from nbdebug.recorder.recorder import Recorder
@@ -67,6 +68,9 @@ class Injector:
         return injection in self._matched
 
     def _replacement(self, injection: Injection, label: str, value: Any) -> Any:
+        if container := describe(value).layout.container:
+            advice = "Change it in the code, or inject into an array that is taken from it"
+            self._fail(InputError(f"Cannot inject into {label}: it is a {container}. {advice}."))
         try:
             with self._recorder.muted():
                 return fitted(value, injection.evaluate(value, self.namespace), label)

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from nbdebug.arrays.adapter import describe
+from nbdebug.arrays.tables import census
 from nbdebug.checks.registry import Check, LiveTensor, Observation, all_checks, tensors_in
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.retention import Retention
 from nbdebug.recorder.rows import Group, NodeLog, Row, Stale
 from nbdebug.recorder.storage import Storage
+from nbdebug.run.health import check, count_of, kinds_in
 from nbdebug.run.model import Array, Node
+from nbdebug.run.tables import Table
 
 _HISTORIES_KEPT = 4
+_LARGEST_DENSE = 1 << 20  # bytes of a sparse operand
 
 
 @dataclass(slots=True, eq=False)
@@ -36,7 +42,7 @@ class _Tensor(LiveTensor):
         self.layout, self.health = operand.form.layout(), row.health
         self.norm = None if row.norm < 0 else row.norm
         self.snapshot = rows.value_of(row)
-        self.writer = _Tensor(op, operand.write) if isinstance(operand, Stale) else None
+        self.writer = _tensor(op, operand.write) if isinstance(operand, Stale) else None
         self.is_uninitialized = bool(row.form.traits & codes.UNINITIALIZED)
         self.is_from_this_pass = row.where is op.where
 
@@ -49,6 +55,60 @@ class _Tensor(LiveTensor):
             return live
         return None if self.writer else self.snapshot
 
+    def bad_columns(self, kind: str) -> dict[str, int]:
+        if kind not in kinds_in(self.layout):
+            return {}
+        value = self.before() if self.writer else None
+        count = count_of(self.health if value is None else check(value)[0], kind)
+        return {"": max(count, 1)} if count or (self.writer and value is None) else {}
+
+    def has_unseen_bad_values(self) -> bool:
+        array = self.before()
+        return array is not None and array is not self.snapshot and check(array)[0].bad > 0
+
+
+class _Table(_Tensor):
+    """`now` and `before` give its numbers as a dense array, where they can be one."""
+
+    @cached_property
+    def _live(self) -> Table | None:
+        value = None if self.row.seen else self._op.storage.current_value(self.row)
+        table: Table | None = (self.row.seen or describe(value)).table
+        return table
+
+    @property
+    def _is_overwritten(self) -> bool:
+        return self.row.live is None and self.row.address in self._op.written_tables
+
+    def table(self) -> Table | None:
+        if self._live is not None and not self._is_overwritten:
+            return self._live
+        kept: Table | None = rows.table_of(self.row)
+        return kept if kept and kept.kept is None and not self.writer else None
+
+    def now(self) -> Array | None:
+        return self._live.dense() if self._live else None
+
+    def before(self) -> Array | None:
+        table = self.table()
+        return table.dense() if table else None
+
+    def bad_columns(self, kind: str) -> dict[str, int]:
+        if self.writer and any(self.layout[3:5]) and (table := self.table()):
+            if len(table.nan) != table.names.length:
+                census(table)
+            return table.bad_columns(kind)
+        counts: dict[str, int] = (self.row.notes or {}).get("columns", {}).get(kind, {})
+        return counts
+
+    def has_unseen_bad_values(self) -> bool:
+        is_live = self._live is not None and not self._is_overwritten
+        return is_live and self._live is not None and census(self._live)[0].bad > 0
+
+
+def _tensor(op: Execution, operand: Row | Stale) -> _Tensor:
+    return (_Table if operand.form.traits & codes.TABLE else _Tensor)(op, operand)
+
 
 class Execution:
     """The `LiveOp` for a row that is being recorded. Close it, since it holds live arrays."""
@@ -59,34 +119,36 @@ class Execution:
         outputs = rows.outputs_of(row)
         self.arguments = list(map(self._argument, rows.arguments_of(row)))
         self.operands = list(tensors_in(self.arguments))
-        self.outputs: list[LiveTensor] = [_Tensor(self, output) for output in outputs]
+        self.outputs: list[LiveTensor] = [_tensor(self, output) for output in outputs]
         is_plain = len(outputs) == 1 and not row.form.traits & codes.UNINITIALIZED
-        self.result = _readable(row.live) if is_plain else None
+        self._result = row.live if is_plain else None
         read = {rows.row_of(each).address for each in rows.operands_in(rows.arguments_of(row))}
         # A graph's kernels hand arrays on, but never write to them. A store's output is a new view,
         # which may have the address of the temporary that was stored.
         can_reuse = target is None and not row.log.output_dtypes
         reused = [output.live for output in outputs if can_reuse and output.address in read]
         self.is_in_place = bool(reused)
-        arrays = map(_readable, reused if target is None else [target])
+        written = reused if target is None else [target]
+        self.written_tables = set(map(id, written))
+        arrays = (_readable(value) for value in written if describe(value).table is None)
         self.written = [array for array in arrays if array is not None and array.shape]
+
+    @property
+    def result(self) -> Array | None:
+        is_table = self._result is not None and self.outputs[0].layout.container
+        return self.outputs[0].now() if is_table else _readable(self._result)
 
     def __enter__(self) -> Execution:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.result, self.written, self.arguments, self.operands, self.outputs = (
-            None,
-            [],
-            [],
-            [],
-            [],
-        )
+        self._result = None
+        self.written, self.arguments, self.operands, self.outputs = [], [], [], []
 
     def _argument(self, argument: Any) -> Any:
         if type(argument) is Group:
             return argument.kind(map(self._argument, argument.items))
-        return _Tensor(self, argument) if type(argument) in (Row, Stale) else argument
+        return _tensor(self, argument) if type(argument) in (Row, Stale) else argument
 
     def value(self, argument: Any) -> Any:
         if isinstance(argument, LiveTensor):
@@ -152,6 +214,10 @@ class Inspector:
         return event
 
     def _kept(self, operand: LiveTensor, row: Row) -> Array | None:
+        if operand.layout.container and math.prod(operand.layout.shape) * 8 > _LARGEST_DENSE:
+            return None
+        if operand.layout.is_labelled:
+            return None if operand.writer else operand.snapshot
         value, known = operand.before(), operand.snapshot
         if value is None or value is known:
             return value

@@ -75,7 +75,8 @@ class Placements:
 
 def _array_of(value: Any) -> Array | None:
     is_plain = kernels.nature(value) == natures.ARRAY and kernels.layout_key(value)
-    return value if is_plain else describe(value).array
+    seen = None if is_plain else describe(value)
+    return value if seen is None else None if seen.table else seen.array
 
 
 def _address(array: Array) -> int:

@@ -172,7 +172,7 @@ class Recorder:
                     self.retention.pin(head)
                 self.watch(row)
             finally:
-                row.live = None
+                row.live = row.seen = None
 
     def watch_in_call(self, watched: dict[NodeLog, dict[int, tuple[DebugOp, ...]]]) -> None:
         """Set the debug ops that a `Session.run` call adds, by node and slot."""
@@ -244,7 +244,7 @@ class Recorder:
     def watch(self, row: Row) -> None:
         """Apply the debug ops and the filter to an output that is being recorded."""
         control, treatment = self.control, row.form.treatment
-        seen = describe(row.live)
+        seen = row.seen or describe(row.live)
         if row.form.traits & codes.UNINITIALIZED:
             seen = Seen(seen.layout, None, "uninitialized")
         apply_debug_ops(row, seen)
@@ -252,7 +252,7 @@ class Recorder:
             self.listener.watched(row)
         if control.filter is None or not treatment.names:
             return
-        if row.copy is None and treatment.keeps_value and seen.array is not None:
+        if row.copy is None and treatment.keeps_value and seen.is_readable:
             self.retention.hold_for_step(row)
         with self.muted():
             control.test(row, seen, (row.ended - self.started) // 1000)
@@ -308,14 +308,9 @@ class _Hooks:
             return
         with Execution(recorder.inspector, row, target) as op:
             for at, operand in enumerate(op.arguments):
-                if (
-                    operand not in op.operands
-                    or any(operand.layout[3:])
-                    or operand.is_uninitialized
-                ):
+                if operand not in op.operands or operand.layout.is_bad or operand.is_uninitialized:
                     continue
-                array = operand.before()
-                if array is None or array is operand.snapshot or not health.check(array)[0].bad:
+                if not operand.has_unseen_bad_values():
                     continue
                 value = recorder.core.storage.current_value(rows.row_of(arguments[at]))
                 arguments[at] = recorder.core.operand(value)  # it may be there twice

@@ -385,9 +385,7 @@ class Retention:
 
 def copy_value(row: Row) -> None:
     adapter = row.form.treatment.adapter
-    row.copy = (
-        kernels.copy(row.live) if adapter is None else adapter.copy(adapter.describe(row.live))
-    )
+    row.copy = kernels.copy(row.live) if adapter is None else adapter.copy(row.seen)
 
 
 def _is_copyable(row: Row) -> bool:
@@ -403,5 +401,7 @@ def _is_copyable(row: Row) -> bool:
 def _explain(row: Row, missing: str, summarises: bool) -> None:
     rows.note(row, "missing", missing)
     row.where.step.lacks_values = True
+    if row.form.traits & codes.TABLE:
+        return
     if summarises and row.form.size <= _MOST_SUMMARISED and "stored_summary" not in row.notes:
         rows.note(row, "stored_summary", summarize(describe(row.live).elements))

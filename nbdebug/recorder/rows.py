@@ -68,6 +68,8 @@ class Treatment:
     slot: int
     key: int
     dtype: str
+    container: str  # as in a Layout
+    unread: str  # why some or all of such a value cannot be checked
     raw_dtype: Any  # for reading a copy that is only bytes
     traits: int
     nature: int
@@ -111,7 +113,8 @@ class Form:
     def layout(self) -> Layout:
         if self.known_layout is None:
             has_nan, has_inf = self.traits & codes.HAS_NAN != 0, self.traits & codes.HAS_INF != 0
-            parts = (self.shape, self.treatment.dtype, self.nbytes, has_nan, has_inf)
+            dtype, container = self.treatment.dtype, self.treatment.container
+            parts = (self.shape, dtype, self.nbytes, has_nan, has_inf, container)
             self.known_layout = tuple.__new__(Layout, parts)
         layout: Layout = self.known_layout
         return layout
@@ -236,6 +239,7 @@ class Row(Operand):
     notes: Any  # what few rows have, by the name of the Tensor's or the Execution's field
     address: int  # the value's, to find it while it lives
     live: Any  # the value, only while it is being recorded
+    seen: Any  # and its adapter's description, if it has one
     sibling: Row | None  # the execution's next output
     arity: int
     first: Any
@@ -283,7 +287,7 @@ def new_row() -> Row:
     row.is_listed = row.is_owner = False
     row.form = NO_OUTPUT
     row.arity = row.guard = row.reads = row.kept = row.charge = row.allocated = 0
-    row.health = row.copy = row.notes = row.sibling = row.live = None
+    row.health = row.copy = row.notes = row.sibling = row.live = row.seen = None
     return row
 
 
@@ -394,7 +398,13 @@ def value_of(row: Row) -> Array | None:
         return None
     if type(copy) is bytes:
         row.copy = copy = np.ndarray(row.form.shape, treatment.raw_dtype, copy)
-    return np.asarray(copy)
+    array: Array | None = copy.array if row.form.traits & codes.TABLE else np.asarray(copy)
+    return array
+
+
+def table_of(row: Row) -> Any:
+    """A table's snapshot, if it has one."""
+    return row.copy if row.form.traits & codes.TABLE and row.form.treatment.keeps_value else None
 
 
 def note(row: Row, field: str, value: Any) -> None:
@@ -407,7 +417,7 @@ def _no_output() -> Form:
     treatment = Treatment()
     treatment.key = treatment.traits = treatment.screens = treatment.slot = 0
     treatment.keeps_value = treatment.is_selected = False
-    treatment.dtype, treatment.names = "", ()
+    treatment.dtype, treatment.container, treatment.names = "", "", ()
     return new_form(treatment, 0, (), 0)
 
 

@@ -42,6 +42,8 @@ def tripped(row: Row, wanted: int, gives: int, specialisation: Specialisation) -
 def _story(row: Row, gives: int) -> int:
     """A bit for what the counts say beyond the guard; 0 if only the elements can tell."""
     number: int = 4 if row.reads & codes.BAD_LITERAL else 0
+    if gives & codes.BAD and gives & codes.TABLE and not row.log.is_move and not row.log.is_feed:
+        return 0
     if gives & codes.BAD and row.reads & codes.BAD:
         if row.log.is_select or (row.reads & codes.STALE_BAD and not row.log.is_move):
             return 0

@@ -165,7 +165,8 @@ class Segment:
     def _missing(self, row: Row) -> str:
         treatment = row.form.treatment
         if row.copy is not None and treatment.keeps_value:
-            return ""
+            table = rows.table_of(row)
+            return "" if table is None else str(table.missing)
         if row.form.traits & codes.UNINITIALIZED:
             return "uninitialized"
         if treatment.missing == "unwatched" and not self._control.checks:
@@ -241,6 +242,7 @@ class Segment:
             notes.get("debug_values", {}),
             "" if value is not None else self._missing(row),
             notes.get("stored_summary"),
+            rows.table_of(row),
         )
         return tensor
 

@@ -15,11 +15,13 @@ from nbdebug.arrays.adapter import adapter_for
 from nbdebug.arrays.kernels import Deaths, Table, Watch
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.rows import Row, Stale
+from nbdebug.run.values import address_of
 
 # Of each nature. Past this the oldest are forgotten, and come back as feeds.
 _MOST_VALUES: int = 100_000
 _CROWD: int = 4_096
 _YOUNG: int = 64
+_MOST_PARTS: int = 16
 _FEWEST_SWEPT: int = 512
 
 
@@ -205,6 +207,32 @@ class Storage:
         buffer.traits |= write.form.traits & codes.BAD
         buffer.low, buffer.high = min(buffer.low, write.low), max(buffer.high, write.high)
 
+    def note_parts(self, table: Any, row: Row) -> None:
+        """A table can be changed in many ways that no tap sees, but its parts then show it."""
+        parts = _parts_of(table)
+        rows.note(row, "parts", _version(parts))
+        for entry in self._entries_under(parts):
+            self.buffer(entry)  # so that even a write to all of it is noted
+
+    def change_to(self, table: Any, row: Row) -> Any:
+        """What has changed a table since its row: a NumPy write's row, True, or else None."""
+        entry: Entry
+        parts = _parts_of(table)
+        for entry in self._entries_under(parts):
+            write = None if entry.buffer is None else entry.buffer.write
+            if write is not None and write.id > row.id:
+                return write
+        return None if row.notes.get("parts") == _version(parts) else True
+
+    def _entries_under(self, parts: list[Any]) -> list[Any]:
+        found = []
+        for part in parts[:_MOST_PARTS]:
+            if kernels.nature(part) == natures.ARRAY:
+                entry = self.entry(self.owner(part))
+                if entry is not None:
+                    found.append(entry)
+        return found
+
     def forget(self, array: Any) -> None:
         """Drop the weak reference, which `resize` objects to."""
         entry = self.entry(array)
@@ -277,6 +305,25 @@ class Storage:
         for entry in list(self.entries.values()):
             self._remove(entry)
         self.scalars, self.young, self.freed_since_peak = Table(), [None] * _YOUNG, []
+
+
+def _parts_of(table: Any) -> list[Any]:
+    adapter: Any = adapter_for(type(table))
+    parts: list[Any] = adapter.parts(table)
+    return parts
+
+
+def _version(parts: list[Any]) -> int:
+    """An array is known by its memory, since a library may make a new view of all of it."""
+    version: int = 0
+    for part in parts:
+        is_array: bool = kernels.nature(part) == natures.ARRAY
+        key: int = kernels.layout_key(part) if is_array else 0
+        place: int = (
+            kernels.data_address(part) if key else address_of(part) if is_array else id(part)
+        )
+        version = kernels.mix(version + key, place)
+    return version
 
 
 def _allocated_bytes(owner: Any, row: Row) -> int:

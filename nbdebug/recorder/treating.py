@@ -50,15 +50,18 @@ def treatment_for(
     else:
         treatment.adapter, treatment.raw_dtype = adapter_for(type(value)), None
         dtype, missing = seen.layout.dtype, seen.missing
-    treatment.traits = _TRAITS.get(nature, 0) | (
-        codes.INTEGRAL if dtype in _LIMITS or dtype == "bool" else 0
+    treatment.container, treatment.unread = (
+        (seen.layout.container, seen.unread) if seen else ("", "")
     )
-    treatment.least, treatment.most = _LIMITS.get(dtype, (0.0, 0.0))
+    is_integral = dtype.lower() in _LIMITS or dtype == "bool"  # pandas' Int32 is an int32 too
+    treatment.traits = _TRAITS.get(nature, 0) | (codes.INTEGRAL if is_integral else 0)
+    treatment.traits |= codes.TABLE if treatment.container else 0
+    treatment.least, treatment.most = _LIMITS.get(dtype.lower(), (0.0, 0.0))
     if log.output_dtypes:  # its strings are bytes objects, which a copy may hold
         dtype = log.output_dtypes[slot] or dtype  # a model file may not declare one
         missing = "" if missing == "objects" else missing
     elif not is_usual(value):
-        log.node.attributes["value_type"] = name_of(type(value))
+        log.node.attributes["value_type"] = treatment.container or name_of(type(value))
     treatment.dtype = dtype
     treatment.debug_ops = debug_ops = control.debug_ops(log, dtype) + own_ops
     treatment.names = names = _names_of(debug_ops)
@@ -66,6 +69,8 @@ def treatment_for(
     treatment.missing = missing or unwatched
     treatment.keeps_value = not treatment.missing
     treatment.is_selected = bool(names) and control.selection.narrows
+    if treatment.is_selected and treatment.adapter is not None:
+        treatment.adapter = treatment.adapter.for_watch()
     treatment.screens = 0
     has_more_to_do = names != _VALUE_ONLY or (seen is not None and seen.mask is not None)
     if names and (has_more_to_do or (control.filter and not control.health_field)):
@@ -89,9 +94,9 @@ def apply_debug_ops(row: Row, seen: Seen) -> None:
     if treatment.names in ((), _VALUE_ONLY):
         return
     for name, op in {op.name: op for op in treatment.debug_ops}.items():
-        if name != IDENTITY and (seen.array is not None or seen.missing == "uninitialized"):
+        if name != IDENTITY and (seen.is_readable or seen.missing == "uninitialized"):
             dump = op.apply(
-                None if seen.array is None else seen.elements,
+                seen.elements if seen.is_readable else None,
                 seen.layout._replace(dtype=treatment.dtype),
             )
             if dump is not None:

@@ -13,6 +13,7 @@ from nbdebug.redaction.copying import Copier, with_texts
 from nbdebug.redaction.files import hide_paths
 from nbdebug.redaction.messages import redact_message, redact_note
 from nbdebug.redaction.strings import Strings
+from nbdebug.run.model import Event
 from nbdebug.run.run import Run
 
 _BACKTICKED = re.compile(r"`([^`]*)`")
@@ -60,11 +61,16 @@ def _redact_sentences(run: Run, new: Run, code: Code, strings: Strings) -> None:
     for event in new.events:
         if event.kind == "inherited":
             event.details = _redact_findings(event.details, code)
-        else:
+        elif not _is_about_labels(event):
             event.details = with_texts(event.details, lambda text: note(str(text)))
     if failure := run.failure:
         stack = tuple(filter(code.recorded_in, failure.stack))
         new.failure = replace(failure, message=redact_message(run, failure, strings), stack=stack)
+
+
+def _is_about_labels(event: Event) -> bool:
+    """Its details hold only a table's labels and keys, which its finding names."""
+    return event.kind.endswith("_rows") or "routes" in event.details or "labels" in event.details
 
 
 def _redact_findings(part: Any, code: Code, key: str = "") -> Any:
@@ -73,7 +79,7 @@ def _redact_findings(part: Any, code: Code, key: str = "") -> Any:
         return {name: _redact_findings(item, code, name) for name, item in part.items()}
     if isinstance(part, list):
         return [_redact_findings(item, code, key) for item in part]
-    if not isinstance(part, str) or key == "tensor":
+    if not isinstance(part, str) or key in ("tensor", "columns", "rows"):
         return part
     if key in ("loop", "operands"):
         return code.blank(part)

@@ -6,7 +6,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from nbdebug import ops
 from nbdebug.ops import is_graph_node
+from nbdebug.ops.tables import PACKAGES
 from nbdebug.redaction.files import base_name
 from nbdebug.redaction.literals import BLANK
 from nbdebug.redaction.strings import TEXT_DTYPES, Strings, strings_in
@@ -50,7 +52,9 @@ def redact_message(run: Run, failure: Failure, strings: Strings) -> str:
 
 def _saw_only_numbers(execution: Execution, failure: Failure, strings: Strings) -> bool:
     node = execution.node
-    if any(tensor.dtype in (*TEXT_DTYPES, "structured") for tensor in execution.inputs):
+    if any(
+        t.dtype in (*TEXT_DTYPES, "structured") or t.layout.is_labelled for t in execution.inputs
+    ):
         return False
     if not strings.withheld().isdisjoint(strings_in([execution.arguments, node.attributes])):
         return False
@@ -60,7 +64,12 @@ def _saw_only_numbers(execution: Execution, failure: Failure, strings: Strings) 
     span, last = node.span, failure.stack[-1] if failure.stack else None
     is_own = span and last and last.file == span.file and span.line <= last.line <= span.end_line
     has_objects = any(isinstance(item, Opaque) for item in _leaves(execution.arguments))
-    return bool(is_own) and node.callee.startswith(ARRAY_LIBRARIES) and not has_objects
+    return (
+        bool(is_own)
+        and node.callee.startswith(ARRAY_LIBRARIES)
+        and not has_objects
+        and ops.library_of(node) not in PACKAGES
+    )
 
 
 def _leaves(value: Any) -> Iterator[Any]:

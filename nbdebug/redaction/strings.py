@@ -34,6 +34,10 @@ class Strings:
         for tensor in run.all_tensors:
             if tensor.layout.dtype == "structured" and tensor.value is not None:
                 self.needed.update(strings_in(tensor.value.dtype.descr))
+            if table := tensor.table:  # its labels are saved anyway
+                self.needed.update(
+                    table.places, strings_in([(a.name, a.level_names) for a in table.axes])
+                )
         self._elements: dict[int, set[Any]] = {}
         # Those that compare strings with data, where a stand-in would give a wrong replay.
         self._on_text = {

@@ -9,7 +9,7 @@ import numpy as np
 from nbdebug.ops import family
 
 # Their string arguments choose what is computed, which the stepper and the profiler need.
-ARRAY_LIBRARIES = ("numpy.", "scipy.", "operator.")
+ARRAY_LIBRARIES = ("numpy.", "scipy.", "operator.", "pandas.", "xarray.")
 
 OPTIONS = family(
     """a c f k l r u no equiv safe same_kind same_value unsafe raise wrap clip ignore warn call
@@ -28,7 +28,9 @@ OPTIONS = family(
     evx gv gvd gvx n t braycurtis canberra chebyshev cityblock correlation dice euclidean jaccard
     jensenshannon mahalanobis minkowski rogerstanimoto russellrao seuclidean sokalsneath sqeuclidean
     yule taxicab chessboard tovector tomatrix explicit nhwc nchw ndhwc ncdhw
-    quick heap merge true false ms us ns ps fs as __main__"""
+    quick heap merge true false ms us ns ps fs as __main__
+    inner outer cross index columns coerce any all first last sum count std var min max size
+    category string csr csc coo"""
 )
 # The attributes of a node whose strings are names of tensors, types, nodes or methods.
 NAMING_ATTRIBUTES = family(

@@ -9,6 +9,7 @@ import numpy as np
 
 from nbdebug.run.lazy import LazyList
 from nbdebug.run.model import Array, Tensor
+from nbdebug.run.tables import Axis, Block, Table
 
 _SIMPLE = (int, str, bool, bytes, type(None))
 _fields: dict[type, tuple[str, ...]] = {}
@@ -33,7 +34,7 @@ def same(first: Any, second: Any) -> bool:
         kind = type(one)
         if one is other:
             continue
-        if kind is not type(other):
+        if kind is not type(other) and _base_of(one) is not _base_of(other):
             return False
         if kind in _SIMPLE:
             if one != other:
@@ -44,6 +45,11 @@ def same(first: Any, second: Any) -> bool:
                 return False
             pending += pairs
     return True
+
+
+def _base_of(part: Any) -> type:
+    """An adapter's own kind of column or table is saved as the plain one."""
+    return next((base for base in (Axis, Block, Table) if isinstance(part, base)), type(part))
 
 
 def _parts(one: Any, other: Any) -> list[tuple[Any, Any]] | None:

@@ -168,7 +168,7 @@ def dumped_nan_count(tensor: Tensor) -> int | None:
 def can_test(tensor_filter: TensorFilter, tensor: Tensor) -> bool:
     """Whether the Run kept what this filter needs."""
     return (
-        tensor.value is not None
+        tensor.has_value
         or (health_field(tensor_filter) is not None and tensor.health is not None)
         or (health_field(tensor_filter) == "nan" and dumped_nan_count(tensor) is not None)
         or (isinstance(tensor_filter, Condition) and tensor.summary is not None)
@@ -183,10 +183,10 @@ def passes(tensor_filter: TensorFilter, tensor: Tensor) -> bool:
         return True
     if isinstance(tensor_filter, Condition):
         return tensor_filter.holds(tensor.summary)
-    if tensor.value is None:
+    if not tensor.has_value:
         return False
     node = tensor.node
     info = DumpInfo(
         node.name, tensor.slot, IDENTITY, tensor.time // 1000, node.device, tensor.layout.nbytes
     )
-    return bool(tensor_filter(info, tensor.value))
+    return bool(tensor_filter(info, tensor.table.numbers() if tensor.table else tensor.value))

@@ -22,7 +22,7 @@ vdot: Any = getattr(np.vdot, "__wrapped__", np.vdot)
 
 
 def kinds_in(layout: Layout) -> list[str]:
-    return [kind for kind, has in zip(KINDS, layout[3:], strict=True) if has]
+    return [kind for kind, has in zip(KINDS, layout[3:5], strict=True) if has]
 
 
 def count_of(found: Health | None, kind: str) -> int:

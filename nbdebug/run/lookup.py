@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 from nbdebug.run.errors import ExecutionIndexError, InputError, TensorLookupError, nearest, suggest
 from nbdebug.run.evidence import Evidence
 from nbdebug.run.listing import in_view
-from nbdebug.run.model import Array, Node, SessionCall, Tensor
+from nbdebug.run.model import Node, SessionCall, Tensor
 from nbdebug.run.names import IDENTITY, TensorName, parse_tensor_name, same_device
+from nbdebug.run.rebuilding import rebuilt
 
 WHY_MISSING = {
     "unwatched": "it was unwatched. Widen the filter flags or %watch, or drop -t or -n",
@@ -21,6 +23,9 @@ WHY_MISSING = {
     "too_large": "it is over a quarter of the memory budget. Raise --budget",
     "history": "the history let go of it, to stay within its budget. Run its cell again",
     "mapped": "it is a large memory map, which is never read",
+    "columns": "it is a table, and no one array",
+    "excerpt": "only some rows of so large a table are kept. Use %watch to keep them all",
+    "lazy": "its data was not in memory, and is never loaded in order to check it",
     "objects": "it holds Python objects, which a copy would keep alive",
     "uninitialized": "it is uninitialised",
     "handle": "it is a handle, not an array",
@@ -33,14 +38,16 @@ _WITHOUT_SLOT = re.compile(r"([^:\[\]]+)(\[\d+\])?")
 
 def why_missing(tensor: Tensor) -> str:
     """A sentence on why a tensor has no value and what would keep it; empty if it has one."""
-    if tensor.value is not None:
+    if tensor.has_value:
         return ""
     return _not_kept(f"{tensor.name}[{tensor.index}]", tensor.missing)
 
 
-def value_of(run: Evidence, text: str) -> Array:
+def value_of(run: Evidence, text: str) -> Any:
     text = _with_slot(run, text)
     tensor, debug_op = find_tensor(run, text), parse_tensor_name(text).debug_op
+    if debug_op == IDENTITY and tensor.table and tensor.has_value:
+        return rebuilt(tensor.table)
     value = tensor.value if debug_op == IDENTITY else tensor.debug_values.get(debug_op)
     if value is not None:
         return value
@@ -86,7 +93,7 @@ def find_tensor(run: Evidence, text: str) -> Tensor:
     skipped = run.stop is not None and run.stop.tensor is None  # the steps before that of `-t`
     reason = "unwatched" if unwatched or skipped else "thinned"
     message = _not_kept(f"{label}[{index}]", "profile" if run.mode == "profile" else reason)
-    if kept := [tensor.index for tensor in tensors if tensor.value is not None]:
+    if kept := [tensor.index for tensor in tensors if tensor.has_value]:
         message += f" The nearest kept is {label}[{min(kept, key=lambda at: abs(at - index))}]."
     raise TensorLookupError(message)
 

@@ -22,7 +22,8 @@ def detached(tensor: Tensor, scope: str) -> Tensor:
     name = node.name if node.kind == "earlier" else f"{scope}/{node.name}"
     own = Node(name, node.op_type, "earlier", node.device, node.callee)
     own.span, own.expression, own.stack = node.span, node.expression, node.stack
-    is_small = tensor.value is not None and tensor.value.nbytes <= _LARGEST_VALUE
+    is_small = tensor.has_value and tensor.layout.nbytes <= _LARGEST_VALUE
+    missing = "history" if tensor.table else tensor.missing or "history"
     return replace(
         tensor,
         node=own,
@@ -31,7 +32,8 @@ def detached(tensor: Tensor, scope: str) -> Tensor:
         debug_ops=(),
         debug_values={},
         value=tensor.value if is_small else None,
-        missing="" if is_small else tensor.missing or "history",
+        missing=tensor.missing if is_small else missing,
+        table=tensor.table if is_small else None,
     )
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from nbdebug.run.lazy import LazyList
 from nbdebug.run.source import Frame, Span
 from nbdebug.run.summary import Summary, summarize
+from nbdebug.run.tables import LABELLED, Table
 
 Array: TypeAlias = NDArray[Any]
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
@@ -30,6 +31,20 @@ class Layout(NamedTuple):
     nbytes: int
     has_nan: bool = False
     has_inf: bool = False
+    container: str = ""  # for a table: "DataFrame", "Series", "DataArray", "csr_array"
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether it is a table that skips its gaps and matches its labels: no sparse matrix."""
+        return self.container in LABELLED
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(self.container) and not self.is_labelled
+
+    @property
+    def is_bad(self) -> bool:
+        return self.has_nan or self.has_inf
 
 
 class Health(NamedTuple):
@@ -196,6 +211,7 @@ class Tensor(Moment):
     debug_values: dict[str, Array] = field(default_factory=dict)  # but for DebugIdentity
     missing: str = ""  # why there is no snapshot: a key of lookup.WHY_MISSING
     stored_summary: Summary | None = None
+    table: Table | None = None  # a table's snapshot; `value` is its array, if it is one
 
     @property
     def name(self) -> str:
@@ -218,10 +234,18 @@ class Tensor(Moment):
         return math.prod(self.layout.shape)
 
     @property
+    def has_value(self) -> bool:
+        """Whether all of it was kept, as an array or as a table."""
+        return self.value is not None or (self.table is not None and self.table.kept is None)
+
+    @property
     def summary(self) -> Summary | None:
         """Statistics and a histogram, worked out from the snapshot when first asked for."""
         if self.stored_summary is None and self.value is not None:
             self.stored_summary = summarize(self.value)
+        elif self.stored_summary is None and self.table and self.has_value:
+            numbers = self.table.numbers()
+            return summarize(numbers) if numbers.size else None
         return self.stored_summary
 
     def __repr__(self) -> str:

@@ -57,8 +57,8 @@ class _Copier:
     def tensor(self, old: Tensor) -> Tensor:
         if old not in self.tensors:
             new = self.tensors[old] = replace(old, passes=self.passes(old.passes))
-            if old.value is not None and old.value.nbytes > _LARGEST_VALUE:
-                new.value, new.missing = None, "history"
+            if old.table or (old.value is not None and old.value.nbytes > _LARGEST_VALUE):
+                new.value, new.table, new.missing = None, None, "history"
         return self.tensors[old]
 
     def execution(self, old: Execution) -> Execution:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 from nbdebug.run import equality, listing, lookup
 from nbdebug.run.errors import InputError
 from nbdebug.run.evidence import Evidence
-from nbdebug.run.model import Array, Tensor
+from nbdebug.run.model import Tensor
 
 
 class Run(Evidence):
@@ -29,7 +29,8 @@ class Run(Evidence):
             return False
         return True
 
-    def __getitem__(self, name: str) -> Array:
+    def __getitem__(self, name: str) -> Any:
+        """A read-only array, or for a table a new object of its own library."""
         return lookup.value_of(self, name)
 
     def tensor(self, name: str) -> Tensor:

@@ -22,6 +22,7 @@ import numpy as np
 from nbdebug import ops
 from nbdebug.arrays import natures
 from nbdebug.arrays.adapter import class_member, members_of, module_of, mro_of, name_of, nature_of
+from nbdebug.ops import tables
 from nbdebug.sources.frames import Callee
 
 _DISPATCHER = type(np.sum)
@@ -48,7 +49,10 @@ def describe(function: Any, is_recorded: Callable[[Any], bool]) -> Callee:
     receiver = None if type(receiver) is ModuleType else receiver
     function = function.__func__ if type(function) is MethodType else function
     module, owner, name = _names(function, receiver)
-    package, full_name = module.partition(".")[0], ".".join(filter(None, (module, owner, name)))
+    package = module.partition(".")[0]
+    if package in tables.PACKAGES:  # their modules differ from version to version
+        module = package
+    full_name = ".".join(filter(None, (module, owner, name)))
     op_type, op = ops.describe_call(full_name)
     callee = Callee(op_type, full_name)
     callee.is_permanent = receiver is None and (
@@ -63,11 +67,13 @@ def describe(function: Any, is_recorded: Callable[[Any], bool]) -> Callee:
     )
     if callee.is_quiet:
         return callee
-    is_on_tensor = natures.ARRAY <= nature_of(type(receiver)) <= natures.TRUTH
+    nature = nature_of(type(receiver))
+    is_on_tensor = natures.ARRAY <= nature <= natures.TRUTH or nature == natures.PROXY
     callee.skipped, callee.is_maker = int(not is_on_tensor), "collector" in op.families
     callee.writes_first, callee.may_write = op.writes == "first", op.writes == "optional"
     callee.takes_out, callee.is_uninitialized = op.takes_out, op.uninitialized
-    callee.converts_lists = package == "numpy" or "reduction" in op.families
+    callee.converts_lists = package == "numpy" or bool({"reduction", "gives_data"} & op.families)
+    callee.takes_dicts = package in tables.PACKAGES
     if is_on_tensor or package == "numpy":
         callee.resizes = is_on_tensor and name == "resize"
     elif type(function) is FunctionType:
@@ -127,6 +133,9 @@ def _names(function: Any, receiver: Any) -> tuple[str, str, str]:
         kind = receiver if issubclass(type(receiver), type) else type(receiver)
         if issubclass(kind, np.ndarray | np.generic) and _is_builtin(type(function)):
             kind = np.ndarray
+        elif type(function) is FunctionType and _is_for_tables(function.__module__):
+            # A subclass's `merge` is still DataFrame's.
+            kind = next((base for base in mro_of(kind) if _is_for_tables(module_of(base))), kind)
         elif _is_builtin(type(function)):
             # The class that defines it: a user's list subclass still has list's append.
             kind = next((base for base in mro_of(kind) if name in members_of(base)), kind)
@@ -137,6 +146,10 @@ def _names(function: Any, receiver: Any) -> tuple[str, str, str]:
         return _public(module_of(function.__objclass__)), name_of(function.__objclass__), name
     module = module_of(function) if issubclass(type(function), type) else function.__module__
     return _public(module if type(module) is str else ""), "", name
+
+
+def _is_for_tables(module: Any) -> bool:
+    return type(module) is str and module.partition(".")[0] in tables.PACKAGES
 
 
 def _public(module: str) -> str:

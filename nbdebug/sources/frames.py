@@ -27,6 +27,7 @@ class Callee:
     is_operator: bool
     is_lookup: bool
     converts_lists: bool  # so that looking at all of a long one costs no more than the call
+    takes_dicts: bool  # whose values may be a table's columns
     skipped: int  # slots before the arguments; 0 for a tensor's method, whose tensor is first
     writes_first: bool
     may_write: bool  # its array arguments are compared before and after
@@ -39,7 +40,7 @@ class Callee:
         self.op_type, self.name, self.skipped = op_type, name, 1
         self.is_quiet = self.is_maker = self.is_operator = self.is_lookup = False
         self.converts_lists = self.writes_first = self.may_write = self.takes_out = False
-        self.is_uninitialized = self.is_permanent = self.resizes = False
+        self.is_uninitialized = self.is_permanent = self.resizes = self.takes_dicts = False
 
 
 class Hooks(Protocol):

@@ -14,7 +14,7 @@ from nbdebug.instrument import table
 from nbdebug.sources import frames
 from nbdebug.sources.frames import PROBATION
 
-_TENSORS = (natures.ARRAY, natures.SCALAR, natures.TRUTH, natures.FOREIGN)
+_TENSORS = (natures.ARRAY, natures.SCALAR, natures.TRUTH, natures.FOREIGN, natures.PROXY)
 
 
 class Flags:

@@ -97,7 +97,7 @@ class Linker:
 def operator_callee(name: str) -> Callee:
     callee = Callee("SetAttr" if name == "builtins.setattr" else ops.describe_call(name)[0], name)
     callee.is_maker = callee.converts_lists = True
-    callee.is_lookup = callee.op_type == "GetItem"
+    callee.is_lookup = callee.op_type in ("GetItem", "GetAttr")
     callee.is_operator = name.startswith("operator.") and not callee.is_lookup
     return callee
 

@@ -7,6 +7,7 @@ from typing import Any
 from nbdebug import ops
 from nbdebug.instrument import table
 from nbdebug.instrument.table import Position, Target
+from nbdebug.ops.tables import PACKAGES
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.recorder import Recorder
 from nbdebug.recorder.rows import NodeLog, Stale
@@ -25,7 +26,7 @@ class Naming:
         self._scopes: dict[tuple[Scope | None, Position | None, Function], Scope] = {}
         self._logs: dict[tuple[Scope, table.Site, str], NodeLog] = {}
         self._stems: dict[tuple[str, Target], str] = {}
-        self._feeds: dict[tuple[str, bool], NodeLog] = {}
+        self._feeds: dict[tuple[str, str], NodeLog] = {}
         self._scope_of: dict[NodeLog, Scope] = {}
 
     def scope(self, function: Function, caller: Activation | None, call: Position | None) -> Scope:
@@ -75,7 +76,8 @@ class Naming:
             name = recorder.names.take(
                 (f"{stem}/" if stem else scope.prefix) + _clean(callee.op_type)
             )
-        node = _node(name, callee.op_type, scope, site.span)
+        is_link = callee.name.startswith(PACKAGES)
+        node = _node(name, callee.op_type, scope, site.link if is_link and site.link else site.span)
         node.callee, node.keywords = callee.name, site.keywords
         node.attributes["arguments"] = site.texts[callee.skipped :]
         log = recorder.add_node(node)
@@ -110,13 +112,11 @@ class Naming:
                 _note_variable(row.log, name, scope.prefix + target.label)
                 recorder.add_alias(name, row, value)
 
-    def feed(self, scope: Scope, label: str, span: Span, is_view: bool) -> NodeLog:
-        if (log := self._feeds.get((label, is_view))) is None:
-            node = _node(
-                self._recorder.names.take(label), "View" if is_view else "Feed", scope, span
-            )
-            node.kind = "op" if is_view else "feed"
-            log = self._feeds[label, is_view] = self._recorder.add_node(node)
+    def feed(self, scope: Scope, label: str, span: Span, op_type: str) -> NodeLog:
+        if (log := self._feeds.get((label, op_type))) is None:
+            node = _node(self._recorder.names.take(label), op_type, scope, span)
+            node.kind = "feed" if op_type == "Feed" else "op"
+            log = self._feeds[label, op_type] = self._recorder.add_node(node)
         return log
 
     def note_variables(self, namespace: dict[str, Any]) -> None:
@@ -126,10 +126,11 @@ class Naming:
             if name.startswith("_"):
                 continue
             found = recorder.core.operand(value)
-            if isinstance(found, Stale):
+            is_table = found is not None and found.form.traits & codes.TABLE
+            if isinstance(found, Stale) or (is_table and storage.change_to(value, found)):
                 if not recorder.control.checks or recorder.control.halt:
                     continue
-                made = found.row.log.node
+                made = rows.row_of(found).log.node
                 node = Node(
                     recorder.names.take(f"{name}/final"), "Identity", "final", expression=name
                 )

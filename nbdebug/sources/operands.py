@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from nbdebug.arrays import kernels, natures
-from nbdebug.arrays.adapter import class_member
+from nbdebug.arrays.adapter import adapter_for, class_member, subject_of
+from nbdebug.arrays.columns import is_value
 from nbdebug.arrays.numpy import ELISION_BYTES, FLAT, is_safe_index
 from nbdebug.instrument import table
 from nbdebug.recorder import codes, rows
@@ -43,6 +44,7 @@ class OperandTap:
     is_last: bool
     is_alone: bool  # an operator's other operand is a literal, so a plain value makes no op
     is_subject: bool  # `a` in `a[i]` or `a.x`
+    is_attributed: bool  # `a` in `a.x`, which matters only if it is a table
     is_evidence: bool  # held only so that a finding can show its value
     is_argument: bool
     is_stored_with: bool  # a store needs it to find what it wrote
@@ -50,6 +52,7 @@ class OperandTap:
     is_owner: bool
     of_update: bool
     may_write: bool
+    may_be_in_place: bool  # it is the table whose method is called with `inplace`
 
     def __init__(self, info: table.Operand, function: Function, loop: Any) -> None:
         site, use = info.site, info.use
@@ -60,7 +63,11 @@ class OperandTap:
         ]
         self.is_alone = site.kind == "op" and site.last - site.first - len(literals) == 2
         self.is_subject = use in ("indexed", "target", "owner")
-        self.is_evidence, self.is_argument = use in ("temporary", "indexed"), use == "argument"
+        self.is_attributed, self.is_argument = use == "attributed", use == "argument"
+        self.is_evidence = use in ("temporary", "indexed", "attributed")
+        self.may_be_in_place = info.slot == site.first and bool(
+            {"inplace", "**"} & {*site.keywords}
+        )
         self.is_stored_with = use in ("target", "key", "owner")
         self.is_key, self.is_owner = use == "key", use == "owner"
         self.of_update, self.may_write = site.kind == "update", site.may_write
@@ -81,6 +88,9 @@ class OperandTap:
 
     def take(self, act: Activation, value: Any) -> None:
         """Note a value that is not the new result of an op, and begin the op if it is the last."""
+        if self.is_attributed and not _may_be_table(act, value):
+            act.slots[self.slot] = _CONTAINER
+            return
         if type(value) is int and not (self.is_subject or self.is_key):
             act.slots[self.slot] = value
             if self.is_alone:
@@ -96,7 +106,11 @@ class OperandTap:
     def put(self, act: Activation, value: Any, argument: Any) -> None:
         """Fill the slot, and hold what the record will need if that cannot change the program."""
         act.slots[self.slot] = argument
-        if self.is_stored_with:
+        if is_table(argument):
+            self._hold_table(act, value, argument)
+        elif self.is_attributed:
+            act.slots[self.slot] = _CONTAINER
+        elif self.is_stored_with:
             act.hold(self.slot, self._needed_by_store(act, value))
         elif not (self.is_evidence or self.is_argument):
             pass
@@ -109,6 +123,22 @@ class OperandTap:
         elif type(argument) is Stale:
             stale: Stale = argument
             self._hold_array(act, value, stale)
+
+    def _hold_table(self, act: Activation, value: Any, argument: Any) -> None:
+        """pandas counts the references to a table that is written, so its class stands for it."""
+        callee: Callee = act.slots[self.callee_slot]
+        if self.is_key:
+            act.hold(self.slot, (value,))
+        elif callee.is_quiet:
+            pass
+        elif self.is_stored_with or (self.is_argument and self._may_be_written(callee)):
+            act.hold(self.slot, type(value) if type(argument) is not Group else None)
+        elif self.is_evidence or self.is_argument:
+            act.hold(self.slot, value)
+
+    def _may_be_written(self, callee: Callee) -> bool:
+        is_receiver: bool = self.slot == self.callee_slot + 1
+        return self.may_be_in_place or (is_receiver and (callee.writes_first or callee.may_write))
 
     def _hold_array(self, act: Activation, value: Any, operand: Operand) -> None:
         is_evidence: bool = act.core.checks
@@ -131,9 +161,10 @@ class OperandTap:
             act.hold(self.slot, value)
 
     def _needed_by_store(self, act: Activation, value: Any) -> Any:
-        """None for a target that must not be held: pandas counts references to one."""
+        """None for a target that must not be held: a library may count references to one."""
         if self.is_key:  # any other is never used again, and holding it would delay its finalizer
             is_usable: bool = is_basic_key(act.slots[self.slot]) or is_safe_index(value, 0)
+            is_usable = is_usable or (is_table(act.slots[self.slot - 1]) and is_value(value))
             return (value if is_usable else rows.UNKNOWN,)
         kind = type(value)
         if act.core.nature(value) == natures.ARRAY or kind is _FLAT:
@@ -151,15 +182,19 @@ class OperandTap:
         nature: int = kernels.nature(value)
         if nature == natures.UNSEEN:
             nature = act.core.nature(value)
+            if nature == natures.PROXY:
+                return self.describe(act, subject_of(value), depth)
+            if nature == natures.ARRAY:
+                return self._describe_adapted(act, value)
         if nature == natures.ARRAY:
             found = act.core.storage.operand(value)
-            return self.feed(act, value) if found is None else found
+            return self.feed(act, value, None) if found is None else found
         if nature == natures.SCALAR or nature == natures.FLOAT:
             found = act.core.storage.scalar(value)
             if found is None:
                 if nature == natures.FLOAT and not _is_inherited_fault(act, value):
                     return value
-                return self.feed(act, value)
+                return self.feed(act, value, None)
             return found
         if nature == natures.PLAIN or nature == natures.TRUTH:
             return value
@@ -171,11 +206,32 @@ class OperandTap:
             return _CONTAINER
         if nature == natures.SEQUENCE and depth < 3:
             return self._describe_items(act, value, depth + 1)
+        if type(value) is dict and not depth and act.slots[self.callee_slot].takes_dicts:
+            if len(value) <= _MOST_SCALARS:
+                return self._describe_entries(act, value)
         if nature == natures.TEXT:
             return value if len(value) <= _LONGEST_TEXT and not self.is_subject else _LONG_TEXT
         if nature == natures.SLICE and _is_plain_slice(value):
             return value
         return self._describe_other(act, value, nature)
+
+    def _describe_adapted(self, act: Activation, value: Any) -> Any:
+        storage = act.core.storage
+        found = storage.operand(value)
+        if found is None:
+            return self.feed(act, value, None)
+        change = storage.change_to(value, rows.row_of(found)) if is_table(found) else None
+        if change is None:
+            return found
+        return self.feed(act, value, [found] if change is True else [found, change])
+
+    def _describe_entries(self, act: Activation, entries: Any) -> Any:
+        """A dict, as a list of pairs."""
+        pairs = []
+        for key, item in entries.items():
+            pair = [self.describe(act, key, 1), self.describe(act, item, 1)]
+            pairs.append(rows.new_group(tuple, pair))
+        return rows.new_group(list, pairs)
 
     def _describe_other(self, act: Activation, value: Any, nature: int) -> Any:
         """A class is known by itself, a function by its code, and anything else by its class."""
@@ -255,18 +311,24 @@ class OperandTap:
             if nans >= _MOST_BAD_ITEMS and infs:
                 return
 
-    def feed(self, act: Activation, value: Any) -> Row:
-        """Record a tensor that no recorded op gave: from outside, or a view made by iterating."""
+    def feed(self, act: Activation, value: Any, sources: Any) -> Row:
+        """Record a tensor that no recorded op gave: from outside, or a view made by iterating.
+
+        A table that has changed unseen has `sources`: what it was, and any write that is known.
+        """
         core, context, storage = act.core, act.context, act.core.storage
         row, started = rows.new_row(), core.now()
         owner = storage.owner(value) if core.nature(value) == natures.ARRAY else value
         entry = None if owner is value else storage.entry(owner)
         if entry is not None:
             rows.add_argument(row, storage.operand(owner) or entry.row)
+        for source in sources or ():
+            rows.add_argument(row, source)
         key = kernels.mix(kernels.address(self), kernels.address(act.scope) + row.arity)
         log: NodeLog | None = context.feeds.find(key)
         if log is None:
-            log = context.hooks.feed_for(act.scope, self.info, row.arity > 0)
+            op_type = "Changed" if sources else "View" if row.arity else "Feed"
+            log = context.hooks.feed_for(act.scope, self.info, op_type)
             context.feeds.put(key, log)
         assert log is not None
         if core.injects:
@@ -274,7 +336,7 @@ class OperandTap:
         row.log, row.where, row.thread = log, act.pass_in(self.loop), act.thread.number
         row.ended, row.nanos = started, 0
         core.record(row, value, codes.FOUND, None)
-        if entry is None and context.left_behind:
+        if not row.arity and context.left_behind:
             if row.form.traits & codes.BAD or kernels.address(value) in context.left_behind:
                 context.hooks.recorder.handover.note_fed(row, value, core.retention)
         if row.where.keeping and row.form.treatment.keeps_value and row.form.shape:
@@ -286,6 +348,27 @@ class OperandTap:
 
 
 _LARGEST: float = 1.7976931348623157e308
+
+
+def is_table(argument: Any) -> bool:
+    """Or a list, a tuple or a dict with a table in it."""
+    if type(argument) is Row or type(argument) is Stale:
+        operand: Operand = argument
+        return operand.form.traits & codes.TABLE != 0
+    if type(argument) is Group:
+        group: Group = argument
+        return group.traits & codes.TABLE != 0
+    return False
+
+
+def _may_be_table(act: Activation, value: Any) -> bool:
+    if kernels.nature(value) != natures.UNSEEN:
+        return False
+    nature: int = act.core.nature(value)
+    if nature != natures.ARRAY:
+        return nature == natures.PROXY
+    adapter: Any = adapter_for(type(value))
+    return bool(adapter.is_of_tables)
 
 
 def _is_inherited_fault(act: Activation, value: Any) -> bool:

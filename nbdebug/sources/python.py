@@ -287,10 +287,10 @@ class PythonSource:
         with self.recorder.core.lock:
             return self._naming.log(scope, site, callee, is_named)
 
-    def feed_for(self, scope: Scope, operand: table.Operand, is_view: bool) -> NodeLog:
+    def feed_for(self, scope: Scope, operand: table.Operand, op_type: str) -> NodeLog:
         label = (scope.prefix if operand.is_local else "") + operand.label
         with self.recorder.core.lock:
-            return self._naming.feed(scope, label, operand.span, is_view)
+            return self._naming.feed(scope, label, operand.span, op_type)
 
     @_own_time
     def name_result(self, act: Activation, site: Site, value: Any) -> None:
@@ -401,10 +401,10 @@ class PythonSource:
             return
         if (nature := core.nature(value)) == natures.FOREIGN:
             self.blindspots.foreign(type(value), place, is_result=True)
-        elif nature != natures.TRUTH:
-            log = self._naming.feed(act.scope, act.scope.prefix + sentry.info.label, place, False)
+        elif nature not in (natures.TRUTH, natures.PROXY):
+            log = self._naming.feed(act.scope, act.scope.prefix + sentry.info.label, place, "Feed")
             self.recorder.record(log, [], [value], act.pass_in(gate.sites[0].loop), codes.FOUND)
-        if any(site.callee != "operator.getitem" for site in gate.info.sites):
+        if not all(site.callee.startswith("operator.get") for site in gate.info.sites):
             reason = (
                 f"it gave an array after {PROBATION} runs without one, and only the result of that "
                 "run was seen. Use --tap_all to see every run"

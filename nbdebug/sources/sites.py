@@ -6,13 +6,14 @@ from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperTy
 from typing import Any
 
 from nbdebug.arrays import kernels, natures
+from nbdebug.arrays.adapter import subject_of
 from nbdebug.instrument import table
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.rows import Group, NodeLog, Operand, Row, Stale
 from nbdebug.sources import frames
 from nbdebug.sources.callees import has_own_name
 from nbdebug.sources.frames import PROBATION, Activation, Callee, Context, Function, Loop
-from nbdebug.sources.operands import CONTAINER, OperandTap
+from nbdebug.sources.operands import CONTAINER, OperandTap, is_table
 
 _CONTAINER: Any = CONTAINER
 _BUILTIN: Any = BuiltinFunctionType
@@ -104,7 +105,12 @@ class Site:
                 outputs = self.outputs(act, callee, self.draft(act, callee), value, nature)
                 value = act.context.hooks.injected(act, self, value, outputs)
             row = self.draft(act, callee)
-            outputs = self.outputs(act, callee, row, value, nature)
+            subject = subject_of(value) if nature == natures.PROXY else None
+            if subject is not None and core.storage.operand(subject) is None:
+                # As with `groups["x"]`, which has a column of its own.
+                outputs = self.outputs(act, callee, row, subject, core.nature(subject))
+            else:
+                outputs = self.outputs(act, callee, row, value, nature)
             if outputs is not None:
                 # Unless that operator has been an op, it may be a method of the program's own.
                 if self.result_traits and act.scope.logs[self.consumer_index] is not None:
@@ -338,12 +344,31 @@ class CallSite(Site):
             array = held[0] if type(held) is tuple else held
             if array is None:
                 continue
-            if (callee.writes_first and slot == self.first + callee.skipped) or (
+            if is_table(act.slots[slot]):
+                array = self.written_table(act, callee, slot)
+                if array is not None:
+                    found.append(array)
+            elif (callee.writes_first and slot == self.first + callee.skipped) or (
                 type(held) is tuple
                 and act.context.hooks.has_changed(act, array, held[1], self.calls)
             ):
                 found.append(array)
         return found or None
+
+    def written_table(self, act: Activation, callee: Callee, slot: int) -> Any:
+        if type(act.slots[slot]) is Group:
+            return None
+        storage, row = act.core.storage, rows.row_of(act.slots[slot])
+        value, keywords = storage.current_value(row), self.info.keywords
+        is_in_place: bool = callee.writes_first or (
+            "inplace" in keywords
+            and act.slots[self.last - len(keywords) + keywords.index("inplace")] is True
+        )
+        if value is None or (slot == self.first and is_in_place):
+            return value
+        # Unless a callback's own ops have recorded the change.
+        is_same: bool = storage.operand(value) is act.slots[slot]
+        return value if is_same and storage.change_to(value, row) is not None else None
 
 
 def _has_given_buffer(callee: Callee, array: Any) -> bool:
@@ -404,7 +429,11 @@ def _is_numeric(argument: Any) -> bool:
 
 def _is_known(act: Activation, value: Any, nature: int) -> bool:
     if nature == natures.ARRAY:
-        return act.core.storage.operand(value) is not None
+        found = act.core.storage.operand(value)
+        if found is None or not is_table(found):
+            return found is not None
+        # `assign` shows a callback the table that it then fills and returns.
+        return act.core.storage.change_to(value, rows.row_of(found)) is None
     return nature == natures.SCALAR and act.core.storage.scalar(value) is not None
 
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from nbdebug.arrays import kernels, natures
-from nbdebug.arrays.adapter import adapter_for
+from nbdebug.arrays.adapter import adapter_for, describe, measured
 from nbdebug.arrays.numpy import FLAT
 from nbdebug.instrument.table import NO_KEY
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.rows import UNKNOWN, Operand, Row, Stale
+from nbdebug.run.health import CLEAN
 from nbdebug.sources import frames, operands
 from nbdebug.sources.frames import Activation, Callee
 from nbdebug.sources.operands import OperandTap
@@ -18,6 +21,7 @@ from nbdebug.sources.sites import Site
 _FLAT: Any = FLAT
 _NO_KEY: Any = NO_KEY
 _ABSENT: Any = object()
+_MOST_CELLS_READ: int = 2_000
 
 
 class StoreSite(Site):
@@ -39,7 +43,10 @@ class StoreSite(Site):
     def end(self, act: Activation, variable: Any) -> None:
         core = act.core
         target = None if act.held is None else act.held[self.target_slot]
-        row = self.write(act, target, variable)
+        if target is not None and operands.is_table(act.slots[self.target_slot]):
+            row = self.store_in_table(act, target)
+        else:
+            row = self.write(act, target, variable)
         if not self.is_settled:
             self.note_run(act, natures.OTHER, row)
         if act.held_count:
@@ -74,6 +81,28 @@ class StoreSite(Site):
             self.record(act, row, callee, False, ended, target, codes.IN_PLACE, None)
         else:
             self.record(act, row, callee, False, ended, part, codes.STORED, target)
+        return row
+
+    def store_in_table(self, act: Activation, indexer: Any) -> Row | None:
+        """The output is the whole table, or one good cell of one too large to read each time."""
+        core, ended = act.core, act.core.now()
+        callee: Callee = act.slots[self.first - 1]
+        old = rows.row_of(act.slots[self.target_slot])
+        target = core.storage.current_value(old)
+        if target is None:  # it was a temporary
+            return None
+        if self.key is not _NO_KEY:
+            act.slots[self.target_slot + 1] = self.key
+        row, part, key = self.draft(act, callee), None, self.key_of(act)
+        if core.injects:
+            act.context.hooks.injected_store(self.log(act, callee, False), target, _NO_KEY, None)
+        if old.form.size > _MOST_CELLS_READ and core.storage.change_to(target, old) is None:
+            part = old.form.treatment.adapter.cell(target, indexer, key)
+        if part is not None and _is_good_part(act, part):
+            part = np.array(part) if type(part) is str else part
+            self.record(act, row, callee, False, ended, part, codes.STORED, target)
+        else:
+            self.record(act, row, callee, False, ended, target, codes.IN_PLACE, None)
         return row
 
     def key_of(self, act: Activation) -> Any:
@@ -126,6 +155,8 @@ class UpdateSite(StoreSite):
         core = act.core
         target = None if act.held is None else act.held[self.target_slot]
         act.started = core.now() - act.thread.spent
+        if operands.is_table(act.slots[self.target_slot]):
+            target = None
         if variable is _ABSENT and target is not None and not self.is_array(act, target):
             variable = self.element_of(act, target)
         if variable is not _ABSENT:
@@ -212,6 +243,13 @@ class UpdateSite(StoreSite):
         how: int = codes.IN_PLACE if is_same and nature == natures.ARRAY else codes.COMPUTED
         self.record(act, row, callee, True, ended, result, how, None)
         return row
+
+
+def _is_good_part(act: Activation, part: Any) -> bool:
+    if type(part) is str:
+        return True
+    is_sparse: bool = act.core.nature(part) == natures.ARRAY and describe(part).layout.is_sparse
+    return (is_sparse or kernels.layout_key(part) != 0) and measured(part)[0] == CLEAN
 
 
 def _is_scalar(argument: Any) -> bool:

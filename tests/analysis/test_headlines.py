@@ -91,36 +91,20 @@ def test_a_profiled_run_claims_no_check():
     assert coverage(record_source(example("heat_rod"), profile=True)[0])[0].startswith("No values")
 
 
-@pytest.mark.parametrize(
-    ("text", "what"),
-    [
-        (
-            "import pandas as pd\nsales = pd.Series(x * 0)\nratio = sales.div(sales)",
-            "pandas.Series",
-        ),
-        (
-            "from scipy import sparse\nm = sparse.csr_array([x])\nratio = m * np.inf * 0",
-            "csr_array",
-        ),
-    ],
-)
-def test_a_nan_in_a_type_that_is_not_read_gets_no_all_clear(text, what):
-    said = words_of(record_source(HEALTHY + text)[0])
+# xarray's Variable has no adapter, since it takes no weak reference.
+UNREAD = HEALTHY + "import xarray as xr\nzero = xr.Variable('i', x * 0)\nratio = zero / zero"
+
+
+def test_a_nan_in_a_type_that_is_not_read_gets_no_all_clear():
+    said = words_of(record_source(UNREAD)[0])
     assert said.startswith("No faults found in what was checked Not checked:")
-    assert f"{what}`, " in said
+    assert "xarray.Variable`, " in said
     assert ", line " in said
 
 
 def test_a_filter_that_passed_nothing_says_what_it_tested():
-    text = HEALTHY + "import pandas as pd\nratio = pd.Series(x * 0) / 0"
-    run, _ = record_source(text, till_filter_pass="has_nan")
+    run, _ = record_source(UNREAD, till_filter_pass="has_nan")
     assert run.notes == ["No tensor that was checked passed has_nan."]
-
-
-def test_a_nan_out_of_a_table_is_not_blamed_on_an_earlier_cell():
-    text = HEALTHY + "import pandas as pd\nm = pd.Series(x).rolling(2).mean().values\nt = m.sum()"
-    [finding] = nbdebug.diagnose(record_source(text)[0])
-    assert ("pandas.Series" in finding.message, "earlier cell" in finding.message) == (True, False)
 
 
 @pytest.mark.parametrize("line", ["y = image + image", "image *= 2"])
@@ -141,6 +125,6 @@ def test_a_nan_in_another_library_gets_no_all_clear(name):
 
 
 def test_an_op_on_an_unchecked_operand_is_not_called_the_origin():
-    [finding] = nbdebug.diagnose(record_source(OTHERS["citation_rank"])[0])
-    assert finding.title.startswith("NaN arrives in `walk.T @ rank`")
+    [finding] = nbdebug.diagnose(record_source(UNREAD + "\ntotal = np.dot(x, ratio)")[0])
+    assert finding.title.startswith("NaN arrives in `np.dot(x, ratio)`")
     assert "operand was not checked, and may have held it" in finding.message

@@ -25,7 +25,7 @@ LABELS = {
 }
 # The other answers that the labels' notes allow.
 ALSO_RIGHT = {
-    "dataframe_weights": {"line": 15, "expression": "frame.to_numpy()", "first_index": [57, 2]},
+    "dataframe_weights": {"first_index": [57, 2]},
     "cooling_plate": {"first_index": [1, 1]},
 }
 ALSO_RIGHT_CAUSE = {"video_denoise": {"expression": "np.hanning(96)"}}
@@ -146,7 +146,7 @@ def test_a_fault_at_step_50_000_keeps_its_operands_and_causes():
         ("heat_rod", "grows about 4.6x a step"),
         ("softmax_classifier", "Subtract the maximum"),
         ("hmm_forward", "underflows float64"),
-        ("dataframe_weights", "arrived from pandas"),
+        ("dataframe_weights", "lacks 20 of the 77 labels"),
         ("csv_regression", "arrived with the data"),
         ("column_target_fit", "(100, 1) and (100,) broadcast to (100, 100)"),
         ("discounted_returns", "1.9 is stored as 1"),

@@ -1,20 +1,13 @@
 """NumPy's own examples, read from the installed package, give the same results when recorded."""
 
-import ast
 import builtins
-import doctest
-import importlib
 import re
-import warnings
 
-import numpy as np
 import pytest
 
 from nbdebug.recorder.options import RecordOptions
 from nbdebug.recording import Recording
-from nbdebug.run.source import Source
-from tests.support import register
-from tests.transparency import observing, variables
+from tests.docstrings import examples_in, run_example
 
 OWNERS = [
     *("numpy", "numpy:ndarray", "numpy:ufunc", "numpy:matrix", "numpy.linalg", "numpy.fft"),
@@ -33,48 +26,10 @@ LEFT_OUT = re.compile(
 )
 
 
-def examples_in(owner_name):
-    module, _, member = owner_name.partition(":")
-    owner = importlib.import_module(module)
-    owner = getattr(owner, member) if member else owner
-    found = {}
-    with warnings.catch_warnings(action="ignore"):
-        for name in getattr(owner, "__all__", None) or dir(owner):
-            text = getattr(getattr(owner, name, None), "__doc__", None)
-            try:
-                parts = doctest.DocTestParser().get_examples(text if type(text) is str else "")
-                source = "".join(part.source for part in parts)
-                source = source.replace("default_rng()", "default_rng(0)")
-                ast.parse(source)
-            except (ValueError, SyntaxError):
-                continue
-            if source and not LEFT_OUT.search(source):
-                found.setdefault(source, name)
-    return {name: (source, register(source)) for source, name in sorted(found.items())}
-
-
-def run_example(text, file, recording):
-    """Statement by statement, printing each value, as at a prompt."""
-    namespace, outcomes = {"__name__": "__main__", "np": np}, []
-    source = Source(file, text)
-    with warnings.catch_warnings(action="ignore"):
-        plain = [
-            (node, compile(ast.Interactive([node]), file, "single"))
-            for node in ast.parse(text).body
-        ]
-    for node, code in plain:
-        if recording:
-            code = recording.code_for([node], code, source, "single")
-        with observing() as seen:
-            exec(code, namespace)
-        outcomes.append(seen)
-    return outcomes, variables(namespace)
-
-
 @pytest.mark.parametrize("owner", OWNERS)
 def test_examples_give_the_same_results(owner, monkeypatch):
     monkeypatch.setattr(builtins, "_", None, raising=False)  # printing a value sets it
-    examples = examples_in(owner)
+    examples = examples_in(owner, LEFT_OUT)
     plain = {name: run_example(*example, None) for name, example in examples.items()}
     with Recording(RecordOptions()) as recording:
         recorded = {name: run_example(*example, recording) for name, example in examples.items()}
@@ -83,4 +38,4 @@ def test_examples_give_the_same_results(owner, monkeypatch):
 
 
 def test_there_are_hundreds_of_examples():
-    assert sum(len(examples_in(owner)) for owner in OWNERS) > 700
+    assert sum(len(examples_in(owner, LEFT_OUT)) for owner in OWNERS) > 700

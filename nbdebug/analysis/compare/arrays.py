@@ -10,6 +10,7 @@ import numpy as np
 
 from nbdebug.analysis.compare.judge import judge
 from nbdebug.analysis.compare.result import Comparison, Difference
+from nbdebug.arrays.adapter import adapter_for
 from nbdebug.run import health
 from nbdebug.run.errors import InputError
 from nbdebug.run.model import Layout, Node, Tensor
@@ -69,6 +70,12 @@ def _tensors_of(arrays: Mapping[str, Any]) -> dict[str, Tensor]:
 
 
 def _tensor_of(name: str, given: Any) -> Tensor:
+    node, adapter = Node(name.removesuffix(":0"), op_type="", kind="feed"), adapter_for(type(given))
+    if adapter and adapter.is_of_tables and (seen := adapter.describe(given)).table:
+        found, norm = adapter.probe(seen)
+        table: Any = adapter.for_watch().copy(seen)
+        kept = {"value": table.array, "table": table, "missing": table.missing}
+        return Tensor(node, 0, 0, 0, seen.layout, health=found, norm=norm, **kept)
     try:
         value = np.asarray(given)
         if value.dtype.kind == "O" and not isinstance(given, np.ndarray):
@@ -77,5 +84,4 @@ def _tensor_of(name: str, given: Any) -> Tensor:
         raise InputError(f"The value for {name!r} is not an array: {error}") from None
     found, norm = health.check(value)
     layout = Layout(value.shape, dtype_name(value.dtype), value.nbytes)
-    node = Node(name.removesuffix(":0"), op_type="", kind="feed")
     return Tensor(node, 0, 0, 0, layout, health=found, norm=norm, value=value)

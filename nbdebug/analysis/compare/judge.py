@@ -3,24 +3,45 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
+
+import numpy as np
 
 from nbdebug.analysis.compare.measure import Gap, default_tolerance, measure
 from nbdebug.analysis.compare.result import Difference, Status
+from nbdebug.analysis.compare.tables import measure_tables
 from nbdebug.run.lookup import WHY_MISSING
 from nbdebug.run.model import Tensor
+from nbdebug.run.tables import Table
 
 _NORM_SLACK = 10  # a norm is itself a long sum, in the tensor's own precision
 
 
 def judge(a: Tensor, b: Tensor, tolerance: float | None) -> Difference:
+    if a.table and b.table and a.table.kept is None and b.table.kept is None:
+        return _of_tables(a, b, a.table, b.table, tolerance)
     if a.shape != b.shape:
         return row_for(a, b, None, tolerance)
     if a.value is not None and b.value is not None:
         return row_for(a, b, measure(a.value, b.value), tolerance)
     allowed = default_tolerance(a.dtype, b.dtype) if tolerance is None else tolerance
+    if a.table and b.table and a.table.kept is not None and b.table.kept is not None:
+        # Excerpts of the same rows can prove a difference, though never that there is none.
+        is_alike = np.array_equal(a.table.kept, b.table.kept)
+        if is_alike and (row := _of_tables(a, b, a.table, b.table, tolerance)).status == "differs":
+            return Difference(a, b, "differs", reason=f"in the rows that were kept: {row.reason}")
     if evidence := _evidence_without_values(a, b, allowed):
         return Difference(a, b, "differs", reason=f"{evidence}; the values were not kept")
     return not_kept(a, b, a.missing if a.value is None else b.missing)
+
+
+def _of_tables(
+    a: Tensor, b: Tensor, first: Table, second: Table, tolerance: float | None
+) -> Difference:
+    gap, allowed, reason = measure_tables(first, second, tolerance)
+    row = row_for(a, b, gap, allowed)
+    status = "close" if row.status == "same" and reason else row.status
+    return replace(row, status=status, reason=reason or row.reason)
 
 
 def row_for(a: Tensor, b: Tensor, gap: Gap | None, tolerance: float | None) -> Difference:
@@ -44,7 +65,8 @@ def _evidence_without_values(a: Tensor, b: Tensor, allowed: float) -> str:
     if a.health and b.health and a.health[:3] != b.health[:3]:
         return f"{a.health.bad:,} → {b.health.bad:,} NaN or Inf"
     if a.norm is not None and b.norm is not None:
-        slack = _NORM_SLACK * default_tolerance(a.dtype, b.dtype)
+        floats = [block.dtype for t in (a.table, b.table) if t for block in t.blocks]
+        slack = _NORM_SLACK * (default_tolerance(a.dtype, b.dtype, *map(str.lower, floats)) or 1e-4)
         if abs(a.norm - b.norm) > slack * a.norm + allowed * a.norm * math.sqrt(a.size):
             return f"norm {a.norm:.6g} → {b.norm:.6g}"
     if (first := a.summary) and (second := b.summary) and first.histogram and second.histogram:

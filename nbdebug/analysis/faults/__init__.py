@@ -22,6 +22,7 @@ from nbdebug.analysis.faults.lineage import Lineage
 from nbdebug.analysis.faults.magnitudes import runaway_values
 from nbdebug.analysis.faults.nonfinite import bad_values
 from nbdebug.analysis.faults.promotion import widened_floats
+from nbdebug.analysis.faults.rows import changed_rows
 from nbdebug.analysis.findings import Finding
 from nbdebug.analysis.intended import marked
 from nbdebug.run.model import Node
@@ -30,6 +31,7 @@ from nbdebug.run.model import Node
 _DETECTORS = (
     failing_op,
     bad_values,
+    changed_rows,
     accidental_broadcasts,
     wrapped_integers,
     truncated_floats,

@@ -183,8 +183,12 @@ def stage(spot: Spot, trait: Trait) -> Finding:
     if spot.value is not None and trait.kind in ("negative", "out_of_range"):
         message += f", {words.readably(spot.value)}"
     if spot.at:
-        message += f" at {list(spot.at)}"
-    ending = "." if trait is INF or tensor.value is not None else " (its value was not kept)."
+        message += f" at {words.position(tensor, spot.at)}"
+    ending = (
+        "."
+        if trait is INF or tensor.value is not None or tensor.table
+        else " (its value was not kept)."
+    )
     return finding_at(tensor, "note", trait.kind, message + ending, **details)
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from nbdebug import ops
+from nbdebug.analysis.faults.columns import step_back
 from nbdebug.analysis.faults.lineage import (
     Lineage,
     Operand,
@@ -72,6 +74,17 @@ _KEEPS_ZERO = ops.MOVES | {"Mul", "RealDiv", "Sqrt", "Abs", "Neg", "Square", "Po
 ZERO = Trait(
     "zero", _is_zero, _KEEPS_ZERO | {"Sum", "Mean", "Max", "Prod", "MatMul", "norm", "sum"}
 )
+
+
+def _is_in_order(execution: Execution) -> bool:
+    """Whether its operands are matched by position, and not by labels that differ."""
+    tables = [tensor for tensor in execution.inputs if tensor.layout.is_labelled]
+    if not tables:
+        return True
+    result = execution.outputs[0].table if execution.outputs else None
+    if result is None or not ops.is_a(execution.node, "elementwise"):
+        return False
+    return all(each.table and each.table.is_like(result) for each in tables)
 
 
 def _is_elementwise(execution: Execution) -> bool:
@@ -142,13 +155,22 @@ def _sources(lineage: Lineage, spot: Spot, trait: Trait) -> Iterator[Spot]:
     execution = lineage.maker(spot.tensor)
     if execution is None:
         return
+    if trait.kind in BAD and execution.node in lineage.table_events:
+        if back := step_back(lineage, execution, spot.tensor, spot.at, trait.kind):
+            found = _locate(lineage, back[0], back[1], trait)
+            yield from [found._replace(is_guess=found.is_guess or back[2])] if found else []
+        return
     op = ops.operation(execution.node)
     if trait.carried_by is not None and op not in trait.carried_by:
         return
     operands = list(operands_in(data_arguments(execution)))
     if op == "Cast" and operands and tensor_of(operands[0]).dtype == "bool":
         return
-    if spot.at is not None and (moved := moved_from(execution, spot.at)):
+    if (
+        spot.at is not None
+        and _is_in_order(execution)
+        and (moved := moved_from(execution, spot.at))
+    ):
         yield from filter(None, [_locate(lineage, *moved, trait)])
         return
     if trait.kind not in BAD and op not in ("Mul", "MatMul", "ConcatV2", "Pack", "Assign"):
@@ -202,7 +224,7 @@ def _is_all_zero(tensor: Tensor, operand: Operand, region: Region | None) -> boo
 
 def _region(execution: Execution, operand: Operand, index: Index | None) -> Region | None:
     """The elements of an operand that make one element of the result, if that is known."""
-    if index is None:
+    if index is None or not _is_in_order(execution):
         return None
     op, source, result = ops.operation(execution.node), tensor_of(operand), execution.outputs[0]
     if len(index) != len(result.shape) or not source.size:
@@ -241,6 +263,8 @@ def _locate(lineage: Lineage, operand: Operand, region: Region | None, trait: Tr
     if operand.value is None or operand.value.dtype.kind not in "biufc":
         if trait.kind in BAD and operand.health and count_of(operand.health, trait.kind):
             first = operand.health.first_inf if trait is INF else operand.health.first_nan
+            if operand.layout.is_labelled and region is not None and not _spans(region):
+                return Spot(operand, tuple(map(operator.index, region)))  # type: ignore[arg-type]
             return Spot(operand, first, operand.size > 1 and region != first)
         is_known = trait is ZERO and operand.norm == 0
         return Spot(operand, None) if is_known else None
@@ -285,7 +309,7 @@ def position_in_target(write: Execution, index: Index) -> Index:
     """Where an element of the part that was written lies in the whole array, if that is known."""
     target = target_of(write)
     part = None if target is None else _pick(_positions(tensor_of(target)), _key_of(write))
-    if target is None or part is None or part.ndim != len(index):
+    if target is None or part is None or part.ndim != len(index) or not _is_in_order(write):
         return index
     return _unravel(int(part[index]), tensor_of(target).shape)
 

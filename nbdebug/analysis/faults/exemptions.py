@@ -10,11 +10,13 @@ from nbdebug import ops
 from nbdebug.analysis.faults.broadcasting import AllPairs, MisplacedTotals
 from nbdebug.analysis.faults.facts import Exemption, Fact, Test
 from nbdebug.analysis.faults.fates import Fate
+from nbdebug.analysis.faults.gaps import Gap
 from nbdebug.analysis.faults.integers import Truncation, Wrap
 from nbdebug.analysis.faults.magnitudes import Growth
 from nbdebug.analysis.faults.origins import Way
 from nbdebug.analysis.faults.outcomes import Outcome, Role, when
 from nbdebug.analysis.faults.promotion import Promotion
+from nbdebug.analysis.faults.rows import Duplication, Loss
 from nbdebug.analysis.faults.second_names import Alias
 from nbdebug.analysis.findings import SEVERITIES, Severity
 
@@ -43,6 +45,11 @@ _TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
          "{op} makes the mask that drops it."),
         ("only_looked_at", "note", Outcome.is_only_looked_at,
          "{op} only looks at it."),
+        ("stays_in_table", "note", when(_GIVEN, test=Outcome.is_left_in_table),
+         "It stays in tables, which allow for it."),
+        ("mended_in_table", "note",
+         when(_COMPUTED, test=lambda it: it.is_left_in_table() and it.is_handled),
+         "The program fills, drops or tests for it."),
         ("unread_blank", "note",
          when(_BLANK, [*_IN_SIGHT, *_SLICED, *_FED_BACK], lambda it: not it.is_mixed),
          "Nothing computes with it."),
@@ -84,17 +91,57 @@ _TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
          "{op} accepts it."),
         ("gap_stays_a_gap", "note",
          when(_GAP, [*_IN_SIGHT, *_COMPARED, *_HIDDEN],
-              lambda it: not (it.is_mixed or it.is_decisive)),
+              lambda it: not (it.is_mixed or it.is_decisive or it.is_compared_as_array())),
          "It marks missing data, and no other element's result depends on it."),
         ("gap_in_state", "note",
          when(_GAP, _FED_BACK, lambda it: not (it.is_mixed or it.is_all_nan)),
          "It marks missing data, and stays in its place from pass to pass."),
+        ("gap_compared", "warning",
+         when(_GAP, _COMPARED, lambda it: it.is_compared_as_array() and not it.is_mixed),
+         "{op} gives False for each gap."),
         ("gap_hidden", "warning", when(_GAP, _HIDDEN, lambda it: not it.is_decisive),
          "{op} hides it: the result is finite but cannot be trusted."),
         ("gap_spoils_a_part", "warning",
          when(_GAP, [*_IN_SIGHT, *_COMPARED, *_FED_BACK],
               lambda it: it.origin.way is Way.WRITTEN and not it.is_all_nan),
          "It marks missing data, and spoils only a part of the result."),
+    ],
+    Gap: [
+        ("cause_unknown", "note", lambda it: it.why == "unknown",
+         "They may be missing data."),
+        ("small_groups", "note", lambda it: it.why == "too_little" and it.share < 1,
+         "The rest have values."),
+        ("part_of_other", "note", Gap.is_part_of_other,
+         "It is a part of the other table, so the rest may be meant to stay empty."),
+        ("few_failed", "note",
+         lambda it: it.why in ("lookup", "coercion") and it.share <= 0.5
+         and not (it.is_slip or it.is_ungrouped()),
+         "That is right if they are meant to be missing."),
+        ("mended", "note",
+         lambda it: it.is_mended() and not it.is_slip and (it.share < 1 or it.why == "too_little"),
+         "The program fills, drops or tests for them afterwards."),
+        ("partly_missing", "warning",
+         lambda it: it.share < 1 or it.why in ("coercion", "too_little") or it.is_mended(),
+         "That is right only if they are meant to be missing."),
+    ],
+    Duplication: [
+        ("with_itself", "note", Duplication.is_with_itself,
+         "The table meets itself, so pairs are the point."),
+        ("many_to_many", "note", Duplication.is_many_to_many,
+         "Most keys repeat on both sides, so all pairs may be meant."),
+        ("one_to_many", "note", Duplication.is_one_to_many,
+         "That is right if a key may have several rows."),
+        ("narrowed", "note", Duplication.is_narrowed,
+         "The program picks among the pairs afterwards."),
+    ],
+    Loss: [
+        ("gaps_dropped", "note", lambda it: it.is_asked_for and not it.is_empty,
+         "The program asked for rows with gaps to go."),
+        ("as_a_filter", "note", lambda it: not (it.is_most or it.is_slip or it.is_empty),
+         "That is right if they were meant to be left out."),
+        ("some_left", "warning",
+         lambda it: it.is_asked_for or not (it.is_empty or (it.is_most and it.is_slip)),
+         "That is right only if they were meant to be left out."),
     ],
     AllPairs: [
         ("meets_itself", "note", AllPairs.meets_itself,

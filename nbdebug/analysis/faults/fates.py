@@ -10,6 +10,8 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from nbdebug import ops
+from nbdebug.analysis.faults import words
+from nbdebug.analysis.faults.columns import Columns, carried, is_table_event
 from nbdebug.analysis.faults.lineage import Lineage, Operand, roles_of, target_of, tensor_of
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way
 from nbdebug.run.health import count_of, kinds_in
@@ -19,6 +21,9 @@ from nbdebug.run.model import Event, Execution, Node, Rewritten, Tensor, operand
 _MASK_OPS = ops.members("logical") | ops.BIT_OPS | ops.RESHAPES
 _MASK_OPS |= {"Cast", "Transpose", "Sum", "Equal", "Greater", "Select"}
 _EDGES = {"searchsorted": 0, "digitize": 1, "histogram": 1}  # the operand with the bins
+_TESTS = {"nan": ("IsNan", "IsFinite"), "inf": ("IsInf", "IsFinite")}
+_SLICERS = ("getitem", "head", "tail", "sample", "isel")
+_REFUSALS = ("ValueError", "NaNError", "LinAlgError", "MissingDataError")
 _TOTALS = ("reduction", "bilinear", "sum", "power")
 # Each element of the result depends on a few neighbours at most, so a gap stays a gap.
 _LOCAL = ("elementwise", "move", "choice", "guard", "local", "blank", "skips_nan")
@@ -33,6 +38,9 @@ class Fate(Enum):
     BECAME_NAN = auto()  # which is judged for itself
     SLICED = auto()  # only other elements were taken
     TESTED = auto()
+    RAISED = auto()  # the op refused a table's gaps
+    UNGROUPED = auto()  # it was a key of `groupby`, so its row is in no group
+    SKIPPED = auto()  # a table's own method left it out
     HIDDEN = auto()  # it gave a finite answer that means nothing
     SHOWN = auto()  # given to a call that returns no array
     KEPT = auto()  # nothing read it
@@ -48,6 +56,7 @@ class End(NamedTuple):
     execution: Execution
     mixer: Execution | None  # the first op on the way that spread it to other elements' results
     is_glance: bool = False  # the program only looks at it there
+    is_in_table: bool = False  # it is in a labelled table there, or that table's method has it
 
 
 class _Carrier(NamedTuple):
@@ -55,6 +64,7 @@ class _Carrier(NamedTuple):
     mixer: Execution | None
     is_shrunk: bool  # by a root or a logarithm, so its true value may be ordinary
     is_glance: bool = False
+    columns: Columns = None
 
 
 @dataclass
@@ -74,6 +84,7 @@ class Paths:
         self._lineage = lineage
         self._readers: dict[tuple[Node, str], list[tuple[Event, int]]] = {}
         self.glance_nans: set[Node] = set()  # glances that make NaN of an inf, as `std` does
+        self._callers = [event for event in contacts if event.details.get("has_callback")]
         stores: dict[Node, set[Node]] = {}
         for event in contacts:
             if target := target_of(event.execution):
@@ -100,8 +111,11 @@ class Paths:
         mixers: dict[Node, Execution | None] = {}
         # A sum of a list's items has spread a gap among them before any tensor holds it.
         is_total = origin.way not in COMPUTED and ops.is_a(origin.node, *_TOTALS)
-        queue = deque([_Carrier(origin.execution, origin.execution if is_total else None, False)])
-        seen = {(origin.node, is_total, False)}
+        is_total = is_total and not origin.cause
+        start = frozenset(origin.cause["columns"]) if origin.cause else None
+        mixer = origin.execution if is_total else None
+        queue = deque([_Carrier(origin.execution, mixer, False, False, start)])
+        seen = {(origin.node, is_total, False, start)}
         while queue:
             carrier = queue.popleft()
             node, is_used = carrier.execution.node, False
@@ -111,16 +125,19 @@ class Paths:
             mixers[node] = mixers.get(node) or carrier.mixer
             for event, position in self._readers.get((node, kind), ()):
                 reader = event.execution
-                goes_on = kind in event.details["passes"][position]
+                is_read, columns = carried(event, position, kind, carrier.columns)
+                goes_on = columns is None or bool(columns)
                 is_glance = carrier.is_glance or self._lineage.is_glance(reader.node, node)
                 if reader.id >= before or self._is_no_read(reader.node, is_glance):
                     continue
-                if fate := self._fate(origin, carrier, event, position, is_glance):
+                fate = self._fate(origin, carrier, event, position, is_glance) if is_read else None
+                if fate:
                     mixer = carrier.mixer
                     if is_glance and fate is Fate.BECAME_NAN:  # the look is at fault for that
                         self.glance_nans.add(reader.node)
                         fate, mixer = Fate.SHOWN, reader
-                    spread.ends.append(End(fate, reader, mixer, is_glance))
+                    is_in_table = _is_in_table(fate, event, position)
+                    spread.ends.append(End(fate, reader, mixer, is_glance, is_in_table))
                     is_looking = is_glance and not carrier.is_glance
                     is_used |= _is_meant(fate, event) if is_looking else fate is not Fate.TESTED
                 if fate is Fate.BECAME_NAN and _wipes_the_rest(origin, carrier, reader, position):
@@ -132,16 +149,32 @@ class Paths:
                     edges.setdefault(reader.node, set()).add(node)
                 mixer = carrier.mixer or (reader if self._mixes(event, position, kind) else None)
                 is_shrunk = carrier.is_shrunk or _is_root(reader)
-                if (key := (reader.node, mixer is not None, is_shrunk)) not in seen:
+                if (key := (reader.node, mixer is not None, is_shrunk, columns)) not in seen:
                     seen.add(key)
-                    queue.append(_Carrier(reader, mixer, is_shrunk, is_glance))
-            if not is_used:
-                spread.ends.append(
-                    End(Fate.KEPT, carrier.execution, carrier.mixer, carrier.is_glance)
-                )
+                    queue.append(_Carrier(reader, mixer, is_shrunk, is_glance, columns))
+            if not is_used and (caller := self._caller_of(carrier.execution, kind)):
+                made = caller.details["made"].get(kind, {}).get("cause", {})
+                columns = frozenset(made["columns"]) if made else None
+                if (key := (caller.execution.node, False, False, columns)) not in seen:
+                    seen.add(key)
+                    queue.append(_Carrier(caller.execution, None, False, False, columns))
+            elif not is_used:
+                spread.ends.append(_end_at(Fate.KEPT, *carrier[:2], carrier.is_glance))
         if state := _on_cycle(edges):
-            spread.ends.append(End(Fate.FED_BACK, spread.carriers[state], mixers[state]))
+            spread.ends.append(_end_at(Fate.FED_BACK, spread.carriers[state], mixers[state], False))
         return spread
+
+    def _caller_of(self, inner: Execution, kind: str) -> Event | None:
+        """The call, such as `apply`, that puts what an op's function returns in a table."""
+        for event in self._callers:
+            outer, stack = event.execution, inner.node.stack
+            span, depth = outer.node.span, len(outer.node.stack) - 1
+            if span and len(stack) > depth + 1 and stack[:depth] == outer.node.stack[:depth]:
+                is_inside = span.line <= stack[depth].line <= span.end_line
+                gives = any(kind in kinds_in(tensor.layout) for tensor in outer.outputs)
+                if is_inside and gives and stack[depth].file == span.file and outer.id > inner.id:
+                    return event
+        return None
 
     def _is_no_read(self, node: Node, is_glance: bool) -> bool:
         if node.kind == "final" or ops.is_a(node, "layout"):
@@ -157,8 +190,15 @@ class Paths:
         node, op = reader.node, ops.operation(reader.node)
         if kind not in event.details["reads"][position]:
             return Fate.DISCARDED  # it had been overwritten
+        if origin.way is Way.GAP and self._refuses_gaps(event):
+            return Fate.RAISED
         if _is_aware(node, kind):
             return Fate.HANDLED
+        if node.op_type == "Changed":  # by a write that no op on the table made
+            is_gone = carried(event, position, kind, carrier.columns)[1] == frozenset()
+            return Fate.HANDLED if is_gone else None
+        if is_table_event(event):
+            return _fate_in_table(origin, carrier, event, position, is_glance)
         if kind == "inf" and "nan" in event.details["made"]:
             return Fate.BECAME_NAN
         if kind in event.details["passes"][position]:
@@ -183,6 +223,17 @@ class Paths:
         is_hidden = (reader.outputs and not ops.is_a(node, "plot")) or ops.is_a(node, "extreme")
         return Fate.HIDDEN if is_hidden else Fate.SHOWN
 
+    def _refuses_gaps(self, event: Event) -> bool:
+        """Whether it is the op that raised, and is a conversion or another library's."""
+        reader, failure = event.execution, self._lineage.run.failure
+        is_refusal = failure and failure.type_name.endswith(_REFUSALS)
+        if not is_refusal or all(
+            e.execution is not reader for e in self._lineage.events("exception")
+        ):
+            return False
+        is_foreign = ops.library_of(reader.node) and not is_table_event(event)
+        return bool(is_foreign or ops.is_a(reader.node, "conversion", "factorisation"))
+
     def choosers(self, test: Node) -> list[Node]:
         """The ops that use the result of a test or a comparison to pick elements."""
         return [
@@ -204,6 +255,9 @@ class Paths:
         reader = event.execution
         operand = list(operands_in(reader.arguments))[position]
         source = tensor_of(operand)
+        if is_table_event(event):  # a table's own methods skip its gaps
+            families = ("bilinear",) if kind == "nan" else ("reduction", "statistic", "bilinear")
+            return ops.is_a(reader.node, *families)
         if ops.is_a(reader.node, *_LOCAL) or source.op_type == "sliding_window_view":
             return False
         result = next((t for t in reader.outputs if kind in kinds_in(t.layout)), None)
@@ -223,6 +277,54 @@ class Paths:
         return count + (count_of(operand.health, kind) if operand else 0)
 
 
+def _end_at(fate: Fate, execution: Execution, mixer: Execution | None, is_glance: bool) -> End:
+    is_in_table = any(tensor.layout.is_labelled for tensor in execution.outputs)
+    return End(fate, execution, mixer, is_glance, is_in_table)
+
+
+def _is_in_table(fate: Fate, event: Event, position: int) -> bool:
+    is_shown = fate is Fate.SHOWN and event.execution.inputs[position].layout.is_labelled
+    return is_shown or is_table_event(event)
+
+
+def _fate_in_table(
+    origin: Origin, carrier: _Carrier, event: Event, position: int, is_glance: bool
+) -> Fate | None:
+    reader, kind = event.execution, origin.kind
+    node, goes_on = reader.node, carried(event, position, kind, carrier.columns)[1] != frozenset()
+    if ops.is_a(node, "finite_test"):
+        is_seen = ops.operation(node) in _TESTS[kind] or (kind == "nan" and ops.library_of(node))
+        return (Fate.TESTED if is_glance else Fate.HANDLED) if is_seen else None
+    is_filler = kind == "nan" and not ops.is_a(node, "leaves_gaps") and position == 0
+    if ops.is_a(node, "mends_gaps") and (is_filler or not goes_on):
+        return Fate.HANDLED
+    made = event.details["made"].get("nan", {}).get("cause", {})
+    if kind == "inf" and made.get("why") == "arithmetic":
+        return Fate.BECAME_NAN
+    if ops.is_a(node, "groups"):
+        keys = (name for place, name, _ in event.details["keys"] if place == position)
+        is_key = any(
+            not name or carrier.columns is None or name in carrier.columns for name in keys
+        )
+        return Fate.UNGROUPED if is_key and kind == "nan" else None
+    if goes_on or ops.operation(node) == "GetAttr":
+        return None
+    if ops.is_a(node, "comparison"):
+        return Fate.COMPARED
+    if ops.is_a(node, "store", "sets_columns", "selection", "choice", "matches_rows"):
+        is_slice = words.function_name(node) in _SLICERS and not _is_masked(reader)
+        return Fate.SLICED if is_slice else Fate.DISCARDED
+    if ops.is_a(node, "sink") or not reader.outputs:
+        return Fate.SHOWN
+    if kind == "nan":
+        return Fate.SKIPPED
+    is_count = ops.is_a(node, "statistic") and reader.outputs[0].dtype.startswith(("int", "bool"))
+    is_place = words.function_name(node).startswith(("idx", "arg", "rank"))
+    if is_count or is_place:
+        return Fate.HIDDEN if is_place else Fate.DISCARDED
+    return _fate_of_inf(origin, carrier, event, position) or Fate.HIDDEN
+
+
 def _is_meant(fate: Fate, event: Event) -> bool:
     """Whether a glance leaves bad values out on purpose, and so is a use of their array."""
     reader = event.execution
@@ -234,7 +336,7 @@ def _takes_gaps(reader: Execution) -> bool:
     """Whether a library's result is whole, or a plot has something to show beside the gaps."""
     if ops.is_a(reader.node, "plot"):
         return not any(t.health and t.health.bad == t.size > 1 for t in reader.inputs)
-    is_finite = reader.outputs and not any(any(t.layout[3:]) for t in reader.outputs)
+    is_finite = reader.outputs and not any(t.layout.is_bad for t in reader.outputs)
     return bool(ops.library_of(reader.node) and is_finite)
 
 

@@ -39,6 +39,7 @@ def frozen(finding: Finding, scope: str) -> dict[str, Any]:
         "tensor": f"{scope}/{finding.tensor}" if is_own else finding.tensor,
         "first_index": finding.first_index and list(finding.first_index),
         "operands": list(map(list, finding.operands)),
+        "labels": finding.labels,
         "told": bool(finding.evidence.get("told")),
         "causes": [frozen(cause, scope) for cause in finding.causes if cause.tensor],
     }
@@ -64,6 +65,7 @@ def thawed(run: Run, stored: dict[str, Any]) -> Finding:
         expression=node.expression,
         first_index=None if first is None else tuple(first),
         operands=tuple((label, text) for label, text in stored["operands"]),
+        labels=stored.get("labels", {}),
         evidence=evidence,
         causes=tuple(thawed(run, cause) for cause in stored["causes"]),
     )

@@ -42,7 +42,8 @@ class Wrap(Fact):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.execution.outputs[0].dtype.removesuffix("_ref"))
+        name = self.details.get("dtype") or self.execution.outputs[0].dtype
+        return np.dtype(name.removesuffix("_ref"))
 
     @property
     def is_word(self) -> bool:
@@ -130,6 +131,7 @@ class Wrap(Fact):
             count=details["count"],
             first_index=tuple(details["first"]),
             operands=tuple(operands.items()),
+            labels=details.get("labels", {}),
             causes=() if source is result else (dtype_cause(source),),
         )
 

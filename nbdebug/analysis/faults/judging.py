@@ -14,6 +14,9 @@ from nbdebug.analysis.findings import SEVERITIES, Severity
 from nbdebug.run.model import Node
 
 _HARMS = {
+    Fate.RAISED: "{op} refuses it.",
+    Fate.SKIPPED: "{op} skips it, so its result hides the loss.",
+    Fate.UNGROUPED: "{op} leaves its row out of every group.",
     Fate.COMPARED: "{op} hides it in a plain True or False.",
     Fate.HIDDEN: "{op} hides it: the result is finite but cannot be trusted.",
 }

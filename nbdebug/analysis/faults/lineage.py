@@ -20,7 +20,10 @@ _LOOKING = (
     *("comparison", "finite_test", "layout", "logical", "ranking", "reduction", "reshape"),
     *("selection", "sink", "skips_nan", "statistic"),
 )
-_ALSO_LOOKING = ("Abs", "Round", "round", "Transpose", "tolist", "format", "repr", "str", "int")
+_ALSO_LOOKING = ops.family(
+    """Abs Round round Transpose tolist format repr str int
+    describe sort_values sort_index groupby unique table_to_dict table_tolist"""
+)
 _LONGEST_CHAIN = 5_000
 
 
@@ -69,6 +72,15 @@ class Lineage(Flow):
     def inherited(self) -> dict[int, dict[str, Any]]:
         """What is known of feeds that earlier cells left, by execution id."""
         return {event.execution.id: event.details for event in self.events("inherited")}
+
+    @cached_property
+    def table_events(self) -> dict[Node, list[Event]]:
+        """Where ops on labelled tables read or gave gaps and infs."""
+        found: dict[Node, list[Event]] = {}
+        for event in self.events("nonfinite"):
+            if "routes" in event.details:
+                found.setdefault(event.execution.node, []).append(event)
+        return found
 
     def maker(self, operand: Operand) -> Execution | None:
         """The execution that gave a tensor, if the Run kept it."""

@@ -6,9 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from nbdebug import ops
-from nbdebug.analysis.faults import reasons, words
+from nbdebug.analysis.faults import gap_words, reasons, words
 from nbdebug.analysis.faults.causes import as_cause, story_of
+from nbdebug.analysis.faults.exemptions import excuse
+from nbdebug.analysis.faults.facts import Fact
 from nbdebug.analysis.faults.fates import Fate, Paths
+from nbdebug.analysis.faults.gaps import SILENT, Gap
 from nbdebug.analysis.faults.judging import Judgement, judge
 from nbdebug.analysis.faults.lineage import Lineage, finding_at
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way, contacts, origins_in
@@ -32,7 +35,7 @@ class _Fault:
     outbreaks: dict[object, Origin] = field(default_factory=dict)  # where they did, by place
 
 
-def bad_values(lineage: Lineage) -> Iterator[Finding]:
+def bad_values(lineage: Lineage) -> Iterator[Fact | Finding]:
     events = contacts(lineage)
     if not events:
         return
@@ -48,8 +51,16 @@ def bad_values(lineage: Lineage) -> Iterator[Finding]:
         p.node for f in faults for m in f.members for p in parents.get(m.origin.node, ())
     )
     harmless: dict[object, Judgement] = {}
+    # What a callback made is told where it made it.
+    relayed = {n for each in judgements for n in each.spread.carriers if n is not each.origin.node}
     for judgement in judgements:
         origin = judgement.origin
+        if origin.way is Way.GAP:
+            if judgement.severity == "note" and origin.cause["why"] not in SILENT:
+                yield Gap(lineage, origin.execution, origin, judgement.spread)
+            continue
+        if origin.cause.get("why") == "callback" and origin.node in relayed:
+            continue
         is_echo = origin.way in (Way.STORED, Way.FED) and any(_belongs(f, origin) for f in faults)
         if not (origin.node in spoiled or is_echo or origin.way is Way.UNINITIALIZED):
             harmless.setdefault((origin.node.span or origin.node, origin.kind), judgement)
@@ -66,9 +77,9 @@ def judge_all(
     effort = _EFFORT_EACH * paths.size  # many origins can share one long path
     settled: set[object] = set()  # the kinds with a fault, and the places that were judged
     # Infs go before the NaNs that they cause, and a mark is not blamed for a fault's harm.
-    for origin in sorted(origins, key=lambda o: (o.kind == "nan", o.way is Way.WRITTEN)):
+    for origin in sorted(origins, key=lambda o: (o.kind == "nan", _is_innocent(o))):
         place = origin.node.span or origin.op, origin.kind
-        is_spare = origin.way is Way.WRITTEN or not settled.isdisjoint({place, origin.kind})
+        is_spare = _is_innocent(origin) or not settled.isdisjoint({place, origin.kind})
         is_glance = origin.kind == "nan" and origin.node in paths.glance_nans
         if (origin.node, origin.kind) in judged or is_glance or (effort < 0 and is_spare):
             continue
@@ -84,6 +95,10 @@ def judge_all(
         for end in judgement.spread.having(Fate.BECAME_NAN):
             parents.setdefault(end.execution.node, []).append(origin)
     return sorted(judged.values(), key=lambda each: each.origin.execution.id), parents
+
+
+def _is_innocent(origin: Origin) -> bool:
+    return origin.way is Way.WRITTEN or origin.cause.get("why") in SILENT
 
 
 def _file(lineage: Lineage, faults: list[_Fault], new: Judgement, parents: list[Origin]) -> None:
@@ -108,6 +123,8 @@ def _belongs(fault: _Fault, origin: Origin) -> bool:
         return False
     if first.origin.execution.id in origin.lineage.inherited and origin.way in COMPUTED:
         return False  # it is this cell's own, though it shares an array with an earlier cell's
+    if origin.way is Way.GAP:  # each column's gaps have their own cause
+        return origin.node in first.spread.carriers and origin.cause["why"] in SILENT
     if origin.node in fault.reached and (first.severity == "fault" or origin.way not in COMPUTED):
         return True
     if origin.node.span and origin.node.span == first.origin.node.span:
@@ -146,9 +163,11 @@ def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
     carriers = {n for m in fault.members for n in m.spread.carriers.keys() - m.spread.glances}
     spoiled = max(sum(node.totals.bad for node in carriers | {origin.node}) - 1, 0)
     reason = reasons.reason_for(origin).sentence
+    place = gap_words.place_text(origin.cause) if origin.cause and origin.way in COMPUTED else ""
     is_title = story.start and reason == f"`{reasons.formula(origin)}` is NaN."
     message = words.sentences(
         "" if is_title else reason,
+        place and f"It gives {origin.count:,} {words.NAMES[origin.kind]}{place}.",
         story.start,
         earlier,
         _harmless_before(head),
@@ -156,9 +175,14 @@ def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
         outcome,
         f"It reaches {words.counted(spoiled, 'later tensor')}." if spoiled else "",
     )
+    is_arrival = origin.way not in COMPUTED and origin.cause.get("why", "data") == "data"
+    severity = worst.severity
+    if origin.way is Way.GAP and origin.cause["why"] not in SILENT:
+        own = excuse(Gap(lineage, origin.execution, origin, head.spread))[0]
+        severity = min(severity, own, key=SEVERITIES.index)
     return finding_at(
         origin.tensor,
-        worst.severity,
+        severity,
         origin.kind,
         message,
         title=title_of(origin) + words.when(origin.execution),
@@ -167,13 +191,16 @@ def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
         first_index=origin.position,
         operands=reasons.operands(origin),
         exemption=worst.exemption.name if worst.exemption else "",
-        evidence={"later_tensors": spoiled, "arrived": origin.way not in COMPUTED},
+        evidence={"later_tensors": spoiled, "arrived": is_arrival} | origin.evidence,
+        labels=origin.labels,
         causes=causes,
     )
 
 
 def title_of(origin: Origin) -> str:
     name, formula, code = words.NAMES[origin.kind], reasons.formula(origin), words.code(origin.node)
+    if origin.way is Way.GAP:
+        return gap_words.title(origin)
     if origin.way is Way.WRITTEN and not ops.is_a(origin.node, "reduction"):
         return f"A{'n' * (name == 'inf')} {name} written by {code} spoils a result"
     if origin.way not in COMPUTED:
@@ -229,5 +256,6 @@ def _note(judgement: Judgement) -> Finding:
         count=origin.count,
         first_index=origin.position,
         operands=reasons.operands(origin),
+        labels=origin.labels,
         exemption=judgement.exemption.name if judgement.exemption else "",
     )

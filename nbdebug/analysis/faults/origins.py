@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 from bisect import bisect_left
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,7 @@ from nbdebug.run.model import (
     Tensor,
     operands_in,
 )
+from nbdebug.run.tables import labels_of
 
 _LOGS = ("Log", "Log1p", "Atanh")
 _POLES = ops.members("division") | {"Pow", "SqrtGrad"}
@@ -46,6 +48,7 @@ class Way(Enum):
     FED = auto()  # the array was there before the recording, or came by unseen means
     STORED = auto()  # read back from a graph's variable
     LOADED = auto()  # a call with no array operands gave it
+    GAP = auto()  # in a table, and no arithmetic made it
     UNINITIALIZED = auto()
     INVALID = auto()  # a NaN that arithmetic made
     POLE = auto()  # an exact infinity, such as 1/0
@@ -67,6 +70,16 @@ class Origin:
     is_written: bool = False
     silenced: tuple[str, ...] = ()
     is_from_python: bool = False
+    cause: dict[str, Any] = field(default_factory=dict)  # in a table: see checks/tables/causes.py
+
+    @property
+    def labels(self) -> dict[str, list[str]]:
+        return labels_of(self.cause.get("columns", ()), self.cause.get("rows", ()))
+
+    @property
+    def evidence(self) -> dict[str, Any]:
+        """For a gap: how it came about, and the keys that failed."""
+        return {key: self.cause[key] for key in ("why", "mismatch") if key in self.cause}
 
     @property
     def node(self) -> Node:
@@ -84,11 +97,27 @@ class Origin:
 
     @cached_property
     def elements(self) -> list[Element]:
-        return elements_of(self.execution, self.first, self.arrays)
+        if not self.cause:
+            return elements_of(self.execution, self.first, self.arrays)
+        found = []
+        for place, text, at in self.cause.get("values", ()):
+            argument = self.execution.arguments[place]
+            array = argument.value if isinstance(argument, Tensor) else None
+            found.append(Element(argument, array, None if at is None else tuple(at), _number(text)))
+        return found
 
     @cached_property
     def way(self) -> Way:
         node, arguments = self.node, data_arguments(self.execution)
+        if why := self.cause.get("why"):
+            if why == "arithmetic":
+                is_pole = self._is_pole() or ops.is_a(node, "relative_change")
+                return Way.INVALID if self.kind == "nan" else Way.POLE if is_pole else Way.OVERFLOW
+            if self.kind == "nan":
+                return Way.GAP
+            return (
+                Way.WRITTEN if self.is_written else Way.FED if node.kind == "feed" else Way.LOADED
+            )
         if self.is_written or node.kind == "constant":
             return Way.WRITTEN
         if node.kind == "variable" or node.op_type.startswith(_STATE_READERS):
@@ -106,7 +135,7 @@ class Origin:
             return Way.POLE if is_log else Way.PYTHON
         is_arithmetic = self.op in ops.ELEMENTWISE | ops.REDUCTIONS and not _opaque(arguments)
         is_parsed = any(tensor.dtype in ("string", "object") for tensor in self.execution.inputs)
-        if is_parsed or self.unchecked_operands or ops.library_of(node) == "pandas":
+        if is_parsed or self.unchecked_operands or node.callee.startswith("pandas."):
             return Way.LOADED
         if not (self.execution.inputs or is_arithmetic):
             return Way.LOADED
@@ -154,6 +183,7 @@ class Origin:
         count, first = bad_elements(tensor, self.kind)
         later = replace(self, execution=execution, tensor=tensor, count=count, first=first)
         is_given = any(type(a) is float and not np.isfinite(a) for a in execution.arguments)
+        later.cause = self.cause and self.cause | {"count": count, "rows": [], "values": []}
         return replace(later, arrays=(), is_from_python=self.is_from_python or is_given)
 
     def last_before(self, reader: Execution) -> Origin | None:
@@ -180,7 +210,7 @@ class Origin:
 
     def _is_pole(self) -> bool:
         is_known = ops.is_a(self.node, *_OVERFLOWERS, "factorisation") or self.op == "L2Loss"
-        if ops.library_of(self.node) or not (is_known or self.op == "polyval"):
+        if (ops.library_of(self.node) and not self.cause) or not (is_known or self.op == "polyval"):
             return not self.has_huge_operand
         if self.op in _LOGS:
             return True
@@ -190,6 +220,14 @@ class Origin:
         if divisor.value is None:
             return self.op != "Pow"
         return bool(divisor.value == 0)
+
+
+def _number(text: str | None) -> Any:
+    if text is None or text == "None":
+        return None
+    if text in ("True", "False"):
+        return np.bool_(text == "True")
+    return int(text) if text.lstrip("-").isdigit() else np.float64(text)
 
 
 def _ignores_warnings(block: ast.With) -> bool:
@@ -252,6 +290,6 @@ def origins_in(lineage: Lineage, events: list[Event]) -> list[Origin]:
             tensor = next(each for each in execution.outputs if each.slot == made["slot"])
             place = execution, tensor, kind, made["count"], tuple(made["first"])
             how = made["written"], tuple(details["silenced"]), made.get("from_python", False)
-            found.append(Origin(lineage, *place, event.operands, *how))
+            found.append(Origin(lineage, *place, event.operands, *how, made.get("cause", {})))
         carried.update((execution.node, kind) for kinds in details["passes"] for kind in kinds)
     return found

@@ -55,10 +55,12 @@ class Journey:
             return Role.COMPUTED if way in COMPUTED else Role.BLANK
         if self.origin.kind == "inf":
             return Role.MARKER
-        is_known = not self.fates.isdisjoint({Fate.HANDLED, Fate.TESTED, Fate.DISCARDED})
+        is_known = not self.fates.isdisjoint(
+            {Fate.HANDLED, Fate.TESTED, Fate.DISCARDED, Fate.SKIPPED}
+        )
         earlier = self.origin.lineage.inherited.get(self.origin.execution.id, {}).get("accounts")
         was_harmless = earlier and all(each["finding"]["severity"] == "note" for each in earlier)
-        return Role.GAP if way is Way.WRITTEN or is_known or was_harmless else Role.STRAY
+        return Role.GAP if way in (Way.WRITTEN, Way.GAP) or is_known or was_harmless else Role.STRAY
 
     @cached_property
     def is_rejected(self) -> bool:
@@ -67,7 +69,7 @@ class Journey:
         if not any(ops.is_a(node, "finite_test") for node in handlers):
             return False
         last = self.origin.lineage.last(self.origin.node)
-        return last is not None and not any(any(tensor.layout[3:]) for tensor in last.outputs)
+        return last is not None and not any(tensor.layout.is_bad for tensor in last.outputs)
 
 
 @dataclass(eq=False)
@@ -116,6 +118,15 @@ class Outcome(Fact):
         op = ops.operation(self.node)
         is_sure = op == "Cast" or (op in ("ArgMax", "ArgMin") and self.origin.kind == "nan")
         return self.end.fate is Fate.HIDDEN and is_sure
+
+    def is_left_in_table(self) -> bool:
+        return self.end.is_in_table and not self.is_mixed and self.end.fate is not Fate.RAISED
+
+    def is_compared_as_array(self) -> bool:
+        """Whether gaps that a table's op made have left the table, to count as False."""
+        is_made = self.origin.way is Way.GAP and self.origin.cause["why"] != "data"
+        is_array = any(tensor.shape for tensor in self.execution.outputs)
+        return is_made and is_array and self.end.fate is Fate.COMPARED and not self.is_handled
 
     def is_only_looked_at(self) -> bool:
         """Its uses are judged for themselves. A look that shows a wrong total needs more."""

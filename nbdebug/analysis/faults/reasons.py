@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbdebug import ops
-from nbdebug.analysis.faults import words
+from nbdebug.analysis.faults import gap_words, words
 from nbdebug.analysis.faults.elements import INF, NEGATIVE, ZERO, Element, Trait
 from nbdebug.analysis.faults.lineage import is_operand, tensor_of
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way
@@ -39,6 +39,7 @@ _GUARD_DIVISION = (
     "Handle the zero divisor: leave those elements out, or use "
     "`np.divide(a, b, out=np.zeros_like(a), where=b != 0)`."
 )
+_GUARD_IN_TABLE = "Leave those rows out, or say what they get: `(a / b).where(b != 0, 0)`."
 # Recording inside these would show no NumPy op, or none that is to blame.
 _COMPILED = ("cmath", "dask", "jax", "numba", "pandas", "torch", "ufunc", "xarray")
 _MISSING_DATA = "Drop or fill the missing values first, or use `np.nanmean` and its like."
@@ -95,6 +96,8 @@ def _text(element: Element) -> str:
 
 
 def reason_for(origin: Origin) -> Reason:
+    if origin.way is Way.GAP:
+        return Reason(*gap_words.reason(origin))
     if origin.way not in COMPUTED:
         return _arrival(origin)
     rules = _FOR_NAN if origin.kind == "nan" else _FOR_POLE if origin.way is Way.POLE else ()
@@ -211,7 +214,14 @@ def _from_division(origin: Origin) -> Reason | None:
         return None
     name = words.label(origin.execution, divisor.argument)
     sentence = f"{_call(origin)} is {words.NAMES[origin.kind]}: the divisor `{name}` is zero."
-    return Reason(sentence, _GUARD_DIVISION, divisor, ZERO)
+    return Reason(sentence, _GUARD_IN_TABLE if origin.cause else _GUARD_DIVISION, divisor, ZERO)
+
+
+def _from_change(origin: Origin) -> Reason | None:
+    if not ops.is_a(origin.node, "relative_change"):
+        return None
+    remedy = "Leave out the changes from zero, as with `.replace([np.inf, -np.inf], np.nan)`."
+    return Reason(f"{_call(origin)} divides by the value before, which is zero.", remedy)
 
 
 def _from_root_of_zero(origin: Origin) -> Reason | None:
@@ -308,4 +318,4 @@ _FOR_NAN = (
     _from_domain,
     _from_no_spread,
 )
-_FOR_POLE = (_from_division, _from_root_of_zero, _from_log_of_zero, _from_domain)
+_FOR_POLE = (_from_change, _from_division, _from_root_of_zero, _from_log_of_zero, _from_domain)

@@ -113,6 +113,7 @@ class WaysBack:
             first_index=origin.position,
             operands=reasons.operands(origin),
             variables=self._given.get(origin.execution.id, {}),
+            labels=origin.labels,
             causes=story.causes,
         )
         if origin.node.kind == "feed":

@@ -11,7 +11,8 @@ from nbdebug.analysis.faults.lineage import is_operand, tensor_of
 from nbdebug.analysis.findings import Finding
 from nbdebug.analysis.speed.flow import one_line as one_line
 from nbdebug.ops import is_graph_node
-from nbdebug.run.model import Argument, Execution, Node
+from nbdebug.run.model import Argument, Execution, Node, Tensor
+from nbdebug.run.tables import label_text
 
 _MOST_NAMED = 4
 NAMES = {"nan": "NaN", "inf": "inf"}
@@ -56,6 +57,23 @@ def readably(value: Any) -> str:
 def roughly(value: float) -> str:
     mantissa, _, exponent = f"{value:.3g}".partition("e")
     return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+
+
+def position(tensor: Tensor, index: tuple[int, ...]) -> str:
+    """An element by its labels, if the tensor has any and they were kept; or else "[2, 0]"."""
+    table = tensor.table
+    if (
+        table is None
+        or table.is_sparse
+        or table.kept is not None
+        or len(index) != len(tensor.shape)
+    ):
+        return str(list(index))
+    labels = [label_text(axis.label(at)) for axis, at in zip(table.axes, index, strict=False)]
+    if table.container in ("DataArray", "Dataset"):
+        labels = [f"{axis.name}={text}" for axis, text in zip(table.axes, labels, strict=True)]
+    row = f"{'' if '=' in ''.join(labels) else 'row '}`{one_line(', '.join(labels))}`"
+    return f"{row} of `{one_line(table.name(index[-1]))}`" if table.has_columns else row
 
 
 def counted(count: int, noun: str) -> str:

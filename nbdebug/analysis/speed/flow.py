@@ -20,11 +20,16 @@ class Flow:
     def __init__(self, run: Run) -> None:
         self.run = run
         self._producers: dict[Node, list[Node]] = {}
-        self.ops = [
+        self._all_ops = [
             node
             for node in run.nodes.values()
             if node.kind == "op" and node.totals.count and node.signatures
         ]
+        # Tables have their own rules for shapes, dtypes and views, so arrays' rules skip them.
+        self.ops = [node for node in self._all_ops if not _meets_table(node)]
+
+    def gives_table(self, node: Node) -> bool:
+        return any(out.container for each in node.signatures[:1] for out in each.outputs)
 
     @cached_property
     def executions(self) -> dict[Node, Sequence[Execution]]:
@@ -44,7 +49,7 @@ class Flow:
     @cached_property
     def consumers(self) -> dict[Node, list[Node]]:
         found: dict[Node, list[Node]] = {}
-        for node in self.ops:
+        for node in self._all_ops:
             for producer in self.producers(node):
                 found.setdefault(producer, []).append(node)
         return found
@@ -96,6 +101,11 @@ class Flow:
             "loop": first and first.loop and first.loop.header,
         }
         return Finding(severity="warning" if is_material else "note", kind=kind, **place | details)
+
+
+def _meets_table(node: Node) -> bool:
+    first = node.signatures[0]
+    return any(layout.container for layout in (*first.inputs, *first.outputs))
 
 
 def _post_order(start: Node, edges: dict[Node, list[Node]], seen: set[Node]) -> Iterator[Node]:

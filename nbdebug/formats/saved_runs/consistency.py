@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from nbdebug.formats.saved_runs.columns import SchemaError
 from nbdebug.run.run import Run
+from nbdebug.run.tables import Table
 
 
 def check_consistency(run: Run) -> None:
@@ -29,6 +30,8 @@ def _problems(run: Run) -> Iterator[str]:
             yield f"the node of {tensor.name!r} is not listed"
         if tensor.value is not None and tensor.value.shape != tensor.layout.shape:
             yield f"the value of {tensor.name!r} is not of its shape"
+        if tensor.table is not None and not _is_whole(tensor.table, tensor.shape):
+            yield f"the table of {tensor.name!r} does not fit its shape"
     for execution in run.executions:
         node = execution.node
         if node not in nodes:
@@ -38,3 +41,30 @@ def _problems(run: Run) -> Iterator[str]:
                 yield f"{output.name!r} is an output of an execution that did not make it"
     if any(first.id >= second.id for first, second in pairwise(run.executions)):
         yield "the executions are out of order"
+
+
+def _is_whole(table: Table, shape: tuple[int, ...]) -> bool:
+    """Whether every column is there once, with as many values as it has labels."""
+    width, lengths = table.names.length, [axis.length for axis in table.axes]
+    places = [place for block in table.blocks for place in block.places.ravel().tolist()]
+    if table.shape != shape or len(lengths) != len(table.lengths):
+        return False
+    if table.coordinates is not None:
+        lengths = (
+            [table.coordinates.shape[-1]] if table.coordinates.shape[:-1] == (len(shape),) else []
+        )
+    for block in table.blocks:
+        expected = (
+            len(block.places),
+            *(lengths[at] if at < len(lengths) else -1 for at in block.axes),
+        )
+        if any(part is not None and part.shape != expected for part in (block.values, block.gaps)):
+            return False
+    axes = (*table.axes, table.names)
+    return (
+        sorted(places) == list(range(width))
+        and table.nan.shape == table.inf.shape == (width,)
+        and table.is_sparse == (table.coordinates is not None)
+        and all(type(axis.span) is range or axis.span is None for axis in axes)
+        and all(level.values.shape == (1, axis.length) for axis in axes for level in axis.levels)
+    )

@@ -21,12 +21,12 @@ from nbdebug.formats.saved_runs.columns import (
 )
 from nbdebug.formats.saved_runs.tables import Field, Table
 from nbdebug.formats.saved_runs.values import ARRAY, VALUE
-from nbdebug.run import model
+from nbdebug.run import model, tables
 from nbdebug.run.run import Run
 from nbdebug.run.source import Frame, Source, Span
 from nbdebug.run.summary import Summary
 
-REVISION = 0
+REVISION = 1
 
 # A table refers only to those above it.
 SCHEMA = {
@@ -59,6 +59,7 @@ SCHEMA = {
         Field("bytes", COUNT, attribute="nbytes"),
         Field("has_nan", FLAG),
         Field("has_inf", FLAG),
+        Field("container", TEXT, since=1),
     ),
     "health": Table(
         model.Health,
@@ -82,6 +83,36 @@ SCHEMA = {
         Field("mean", Maybe(NUMBER)),
         Field("std", Maybe(NUMBER)),
         Field("histogram", Many(COUNT)),
+    ),
+    "block": Table(
+        tables.Block,
+        Field("dtype", TEXT),
+        Field("places", Row("array")),
+        Field("values", Row("array")),
+        Field("gaps", Maybe(Row("array"))),
+        Field("axes", Many(COUNT)),
+    ),
+    "axis": Table(
+        tables.Axis,
+        Field("name", TEXT),
+        Field("length", COUNT),
+        Field("span", VALUE),
+        Field("levels", Many(Row("block"))),
+        Field("level_names", Many(VALUE)),
+    ),
+    "table": Table(
+        tables.Table,
+        Field("container", TEXT),
+        Field("lengths", Many(COUNT)),
+        Field("axes", Many(Row("axis"))),
+        Field("names", Row("axis")),
+        Field("blocks", Many(Row("block"))),
+        Field("nan", Row("array")),
+        Field("inf", Row("array")),
+        Field("coordinates", Maybe(Row("array"))),
+        Field("stored", COUNT),
+        Field("kept", Maybe(Row("array"))),
+        Field("stride", COUNT),
     ),
     "signature": Table(
         model.Signature,
@@ -155,6 +186,7 @@ SCHEMA = {
         Field("debug_values", Map(TEXT, Row("array"))),
         Field("missing", TEXT),
         Field("summary", Maybe(Row("summary")), attribute="stored_summary"),
+        Field("table", Maybe(Row("table")), since=1),
     ),
     "rewritten": Table(
         model.Rewritten, Field("tensor", Row("tensor")), Field("write", Row("tensor"))

@@ -24,6 +24,8 @@ def count_flops(node: Node, signatures: Iterable[Signature], runs: int) -> tuple
         return 0, formula is nothing or not runs
     flops = 0
     for signature in signatures:
+        if any(layout.is_sparse for layout in signature.inputs):  # the formulas are for dense ones
+            continue
         try:
             flops += max(int(formula(Call.of_signature(node, signature))), 0) * signature.count
         except UNFIT:

@@ -1,0 +1,153 @@
+"""What the adapters of tables share: counting by column, and copying a table or an excerpt."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nbdebug.arrays.adapter import Adapter, Seen, bounds_of, measured
+from nbdebug.run.health import CLEAN
+from nbdebug.run.model import Array, Health, Layout
+from nbdebug.run.tables import Block, Table
+
+# A copy of more would cost about as much as the op that made it.
+MOST_ROWS, MOST_CELLS = 100_000, 2_000_000
+_FIRST_ROWS, _BAD_ROWS, _BAD_COLUMNS, _SAMPLED_ROWS = 50, 25, 8, 1_000
+_OVERHEAD = 8_200  # bytes of objects in a copy. It also keeps copies out of the window
+
+
+class TableAdapter(Adapter):
+    """For a library whose values have labels, columns of several dtypes, or no dense array."""
+
+    is_of_tables = True
+    keeps_all_rows = False
+
+    def table(self, value: Any) -> Table:
+        """A Table on the value's own memory, with no counts yet."""
+        raise NotImplementedError
+
+    def describe(self, value: Any) -> Seen:
+        return seen_as(self.table(value))
+
+    def for_watch(self) -> Adapter:
+        adapter = type(self)()
+        adapter.keeps_all_rows = True
+        return adapter
+
+    def probe(self, seen: Seen) -> tuple[Health, float | None]:
+        assert seen.table is not None
+        return census(seen.table)
+
+    def bounds(self, seen: Seen) -> tuple[float, float]:
+        assert seen.table is not None
+        ends = [end for block in seen.table.blocks for end in bounds_of(block.values)]
+        ends += [0] * (seen.table.is_sparse or not ends)
+        return min(ends), max(ends)
+
+    def copy(self, seen: Seen) -> Table:
+        table = seen.table
+        assert table is not None
+        if len(table.nan) != table.names.length:
+            census(table)
+        stride = self._stride(table)
+        rows = _excerpt(table, stride) if stride > 1 else None
+        axes = [axis.copy(None if table.is_sparse else rows) for axis in table.axes]
+        where = table.coordinates
+        return replace(
+            table,
+            axes=tuple(axes),
+            names=table.names.copy(),
+            blocks=_joined([block.copy(rows) for block in table.blocks]),
+            coordinates=None if where is None else where.copy() if rows is None else where[:, rows],
+            kept=rows,
+            stride=stride,
+        )
+
+    def copy_bytes(self, seen: Seen) -> int:
+        table = seen.table
+        if table is None:
+            return 0
+        labels = 8 * (sum(table.lengths) if table.coordinates is None else 2 * table.stored)
+        share = 1 if (stride := self._stride(table)) == 1 else 2 / stride
+        return _OVERHEAD + int((seen.layout.nbytes + labels) * share)
+
+    def _stride(self, table: Table) -> int:
+        """1 for a table that is copied whole. Labelled arrays are, as NumPy's are."""
+        if self.keeps_all_rows or table.container in ("DataArray", "Dataset"):
+            return 1
+        rows = table.stored if table.is_sparse else table.lengths[0]
+        width = max(table.names.length, 1)
+        if rows <= _FIRST_ROWS or (rows <= MOST_ROWS and rows * width <= MOST_CELLS):
+            return 1
+        return max(2, rows // min(_SAMPLED_ROWS, 1 + MOST_CELLS // 8 // width))
+
+
+def seen_as(table: Table, unread: str = "") -> Seen:
+    dtypes = {block.dtype for block in table.blocks}
+    dtype = dtypes.pop() if len(dtypes) == 1 else "mixed" if dtypes else "empty"
+    nbytes = sum([block.nbytes for block in table.blocks])
+    layout = Layout(table.shape, dtype, nbytes, container=table.container)
+    return Seen(layout, table.array, table=table, unread=unread)
+
+
+def census(table: Table) -> tuple[Health, float | None]:
+    """Give a table its counts by column. Returns its health, and the norm of its floats."""
+    table.nan, table.inf = np.zeros((2, table.names.length), np.int64)
+    norm, negative, firsts = None, 0, {"nan": list[Any](), "inf": list[Any]()}
+    for block in table.blocks:
+        kinds = ["nan", "inf"] if block.kind == "O" else ["nan"]
+        if block.kind in "fc":
+            found, size = measured(block.filled(0))
+            assert found is not None
+            norm, negative = math.hypot(norm or 0, size), negative + found.neg_inf
+            kinds = ["nan"] * bool(found.nan or block.gaps is not None) + ["inf"] * bool(found.inf)
+        for kind in kinds:
+            if (mask := block.mask(kind)) is not None and mask.any():
+                firsts[kind].append(_count(table, block, mask, kind))
+                if kind == "inf" and block.kind == "O":
+                    negative += sum(item < 0 for item in block.values[mask])
+    if not any(firsts.values()):
+        return CLEAN, norm
+    nan, inf = int(table.nan.sum()), int(table.inf.sum())
+    places = (min(found, default=None) for found in firsts.values())
+    return Health(nan, inf - negative, negative, *places), norm
+
+
+def _count(table: Table, block: Block, mask: Array, kind: str) -> tuple[int, ...]:
+    """Note how many each of a block's columns has. Returns where the first one is."""
+    flat = mask.reshape(len(mask), -1)
+    # Counting along an axis is several times slower than counting all.
+    counts = [np.count_nonzero(row) for row in flat] if len(flat) < 64 else flat.sum(axis=1)
+    (table.nan if kind == "nan" else table.inf)[block.places] = counts
+    starts = np.where(counts, flat.argmax(axis=1), flat.size)
+    place = int(block.places[starts == starts.min()].min())
+    return table.index_of(place, [*map(int, np.unravel_index(starts.min(), mask.shape[1:]))])
+
+
+def _excerpt(table: Table, stride: int) -> Array:
+    length = table.stored if table.is_sparse else table.lengths[0]
+    rows = [np.arange(min(_FIRST_ROWS, length)), np.arange(0, length, stride)]
+    for kind, counts in (("nan", table.nan), ("inf", table.inf)):
+        for place in np.flatnonzero(counts)[:_BAD_COLUMNS].tolist():
+            mask = table.column(place).mask(kind)
+            assert mask is not None
+            rows.append(np.flatnonzero(mask[0])[:_BAD_ROWS])
+    return np.unique(np.concatenate(rows))
+
+
+def _joined(blocks: list[Block]) -> tuple[Block, ...]:
+    """One block for a frame of one plain dtype, however it lay in memory, so it is an array."""
+    if not blocks or any(b.dtype != blocks[0].dtype or b.axes != (0,) for b in blocks):
+        return tuple(blocks)
+    places = np.concatenate([block.places for block in blocks])
+    is_one = len(blocks) == 1 and (np.diff(places) > 0).all()
+    if is_one or not all(block.is_plain for block in blocks):
+        return tuple(blocks)
+    values = np.empty((len(places), *blocks[0].values.shape[1:]), blocks[0].values.dtype)
+    for block in blocks:
+        values[block.places] = block.values
+    values.setflags(write=False)
+    return (Block(blocks[0].dtype, np.arange(len(places)), values),)
