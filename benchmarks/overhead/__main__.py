@@ -11,7 +11,7 @@ import re
 from functools import partial
 from pathlib import Path
 
-from benchmarks.overhead import fixed_costs, minilm, programs, scaling, steps, workloads
+from benchmarks.overhead import fixed_costs, minilm, programs, scaling, steps, tables, workloads
 from benchmarks.overhead.kernel import Kernel
 
 ROUNDS, PROGRAM_ROUNDS = 5, 2
@@ -19,6 +19,9 @@ TABLE = {
     **{name: partial(workloads.times, name) for name in workloads.EDITS},
     "one_line": partial(fixed_costs.one_line, flags="-q"),
     "session": steps.session,
+    "pipeline": partial(tables.times, tables.PIPELINE),
+    "table_rows": partial(tables.times, tables.ROWS),
+    "small_tables": partial(tables.times, tables.SMALL_TABLES),
 }
 NEED_A_PATH = ("minilm", "programs")
 MEMORY = {

@@ -29,12 +29,12 @@ def is_pandas_own(value: Any) -> bool:
 
 def block_of(array: Any, places: Array, axes: tuple[int, ...] = (0,)) -> Block:
     """`array` is an ndarray, whose first axis counts columns, or one of pandas' own."""
-    kind = name_of(type(array))
     if issubclass(type(array), np.ndarray):
         array = np.asarray(array)
         if array.dtype.kind == "O":
             return Objects("object", places, array, axes)
         return Block(dtype_name(array.dtype), places, array, None, axes)
+    kind = name_of(type(array))
     if not is_pandas_own(array):
         return Unknown(kind, places, len(array))
     dtype = str(array.dtype)
@@ -145,7 +145,9 @@ class Encoded(Block):
 
     @cached_property
     def gaps(self) -> Array | None:  # type: ignore[override]
-        return np.asarray(self._array.isna())[None]
+        arrow = getattr(self._array, "_pa_array", None)
+        has_none = arrow is not None and not arrow.null_count
+        return None if has_none else np.asarray(self._array.isna())[None]
 
     @cached_property
     def values(self) -> Array:  # type: ignore[override]

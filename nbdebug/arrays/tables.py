@@ -1,21 +1,21 @@
-"""What the adapters of tables share: counting by column, and copying a table or an excerpt."""
+"""What the adapters of tables share: describing and copying a table or an excerpt."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from nbdebug.arrays.adapter import Adapter, Seen, bounds_of, measured
-from nbdebug.run.health import CLEAN
+from nbdebug.arrays.adapter import Adapter, Seen, bounds_of
+from nbdebug.arrays.census import bad_places, bad_rows, census
+from nbdebug.run.health import KINDS
 from nbdebug.run.model import Array, Health, Layout
 from nbdebug.run.tables import Block, Table
 
 # A copy of more would cost about as much as the op that made it.
 MOST_ROWS, MOST_CELLS = 100_000, 2_000_000
-_FIRST_ROWS, _BAD_ROWS, _BAD_COLUMNS, _SAMPLED_ROWS = 50, 25, 8, 1_000
+_FIRST_ROWS, _BAD_COLUMNS, _SAMPLED_ROWS = 50, 8, 1_000
 _OVERHEAD = 8_200  # bytes of objects in a copy. It also keeps copies out of the window
 
 
@@ -59,7 +59,7 @@ class TableAdapter(Adapter):
         return replace(
             table,
             axes=tuple(axes),
-            names=table.names.copy(),
+            names=table.names.copy() if table.has_columns else table.names,
             blocks=_joined([block.copy(rows) for block in table.blocks]),
             coordinates=None if where is None else where.copy() if rows is None else where[:, rows],
             kept=rows,
@@ -93,53 +93,18 @@ def seen_as(table: Table, unread: str = "") -> Seen:
     return Seen(layout, table.array, table=table, unread=unread)
 
 
-def census(table: Table) -> tuple[Health, float | None]:
-    """Give a table its counts by column. Returns its health, and the norm of its floats."""
-    table.nan, table.inf = np.zeros((2, table.names.length), np.int64)
-    norm, negative, firsts = None, 0, {"nan": list[Any](), "inf": list[Any]()}
-    for block in table.blocks:
-        kinds = ["nan", "inf"] if block.kind == "O" else ["nan"]
-        if block.kind in "fc":
-            found, size = measured(block.filled(0))
-            assert found is not None
-            norm, negative = math.hypot(norm or 0, size), negative + found.neg_inf
-            kinds = ["nan"] * bool(found.nan or block.gaps is not None) + ["inf"] * bool(found.inf)
-        for kind in kinds:
-            if (mask := block.mask(kind)) is not None and mask.any():
-                firsts[kind].append(_count(table, block, mask, kind))
-                if kind == "inf" and block.kind == "O":
-                    negative += sum(item < 0 for item in block.values[mask])
-    if not any(firsts.values()):
-        return CLEAN, norm
-    nan, inf = int(table.nan.sum()), int(table.inf.sum())
-    places = (min(found, default=None) for found in firsts.values())
-    return Health(nan, inf - negative, negative, *places), norm
-
-
-def _count(table: Table, block: Block, mask: Array, kind: str) -> tuple[int, ...]:
-    """Note how many each of a block's columns has. Returns where the first one is."""
-    flat = mask.reshape(len(mask), -1)
-    # Counting along an axis is several times slower than counting all.
-    counts = [np.count_nonzero(row) for row in flat] if len(flat) < 64 else flat.sum(axis=1)
-    (table.nan if kind == "nan" else table.inf)[block.places] = counts
-    starts = np.where(counts, flat.argmax(axis=1), flat.size)
-    place = int(block.places[starts == starts.min()].min())
-    return table.index_of(place, [*map(int, np.unravel_index(starts.min(), mask.shape[1:]))])
-
-
 def _excerpt(table: Table, stride: int) -> Array:
     length = table.stored if table.is_sparse else table.lengths[0]
     rows = [np.arange(min(_FIRST_ROWS, length)), np.arange(0, length, stride)]
-    for kind, counts in (("nan", table.nan), ("inf", table.inf)):
-        for place in np.flatnonzero(counts)[:_BAD_COLUMNS].tolist():
-            mask = table.column(place).mask(kind)
-            assert mask is not None
-            rows.append(np.flatnonzero(mask[0])[:_BAD_ROWS])
+    for kind in KINDS:
+        rows += [bad_rows(table, place, kind) for place in bad_places(table, kind)[:_BAD_COLUMNS]]
     return np.unique(np.concatenate(rows))
 
 
 def _joined(blocks: list[Block]) -> tuple[Block, ...]:
     """One block for a frame of one plain dtype, however it lay in memory, so it is an array."""
+    if len(blocks) == 1 and len(blocks[0].places) == 1:
+        return tuple(blocks)
     if not blocks or any(b.dtype != blocks[0].dtype or b.axes != (0,) for b in blocks):
         return tuple(blocks)
     places = np.concatenate([block.places for block in blocks])

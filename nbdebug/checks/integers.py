@@ -17,7 +17,7 @@ import numpy as np
 from nbdebug import ops
 from nbdebug.checks import screens
 from nbdebug.checks.registry import Check, LiveOp, LiveTensor, Observation
-from nbdebug.checks.tables.arguments import setting_of
+from nbdebug.checks.tables.arguments import setting_of, terms_of
 from nbdebug.checks.tables.causes import labels_text
 from nbdebug.checks.tables.overlay import overlay
 from nbdebug.run.model import Array, Node
@@ -125,7 +125,7 @@ def _check_table(op: LiveOp) -> _Found:
     if result is None or not any(block.kind in "iu" for block in result.blocks):
         return None
     function, arity, _ = _ELEMENTWISE.get(name, (np.asarray, 1, 0))
-    arguments, setting = op.arguments[:arity], setting_of(op, result)
+    arguments, setting = terms_of(op)[:arity], setting_of(op, result)
     if setting:  # `table["n"] += 1`
         arguments[0] = op.arguments[2]
     for place in range(result.names.length):

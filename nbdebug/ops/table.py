@@ -47,7 +47,6 @@ FAMILIES_OF_NAMES = {
 }
 # These hold only for the rows that give them: `Series.map` is no plumbing, though `map` is.
 FAMILIES_OF_CALLS = {
-    "aligning": "arithmetic that matches its operands' labels first",
     "coerces": "converts text, with a gap for what it cannot read",
     "gives_data": "reads or builds a table, so that its gaps came with the data",
     "groups": "prepares groups or windows of a table for the next call",
@@ -56,6 +55,7 @@ FAMILIES_OF_CALLS = {
     "matches_rows": "a join of two tables on keys",
     "mends_gaps": "finds, fills or drops gaps",
     "needs_sample": "has no value for fewer than two values, or for a constant",
+    "reflected": "its own table is the right-hand operand",
     "relative_change": "divides by the value before",
     "sets_columns": "puts its arguments in a table as columns",
     "side_by_side": "may put tables beside each other, matching their labels",

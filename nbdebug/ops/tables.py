@@ -11,9 +11,13 @@ PACKAGES = ("pandas", "xarray")
 _writes = partial(rows, writes="first", roles=("target",))
 
 ROWS = joined(
-    rows("Add~add,radd Sub~sub,subtract Mul~mul,multiply,rmul Pow~pow", "aligning", "output"),
-    rows("RealDiv~div,divide,truediv FloorDiv~floordiv FloorMod~mod", "aligning", "output"),
-    rows("rsub rdiv rtruediv rfloordiv rmod rpow", "aligning elementwise", "output"),
+    rows("Add~add,radd Sub~sub,subtract Mul~mul,multiply,rmul Pow~pow", flops="output"),
+    rows("RealDiv~div,divide,truediv FloorDiv~floordiv FloorMod~mod", flops="output"),
+    rows(
+        "Sub~rsub RealDiv~rdiv,rtruediv FloorDiv~rfloordiv FloorMod~rmod Pow~rpow",
+        "reflected",
+        "output",
+    ),
     rows("Equal~eq NotEqual~ne Less~lt LessEqual~le Greater~gt GreaterEqual~ge", flops="output"),
     rows("between isin", "comparison"),
     rows("Abs~abs Round~round Cast~astype", flops="output"),

@@ -20,10 +20,11 @@ INTEGRAL = 128
 TABLE = 4096
 LASTING = 4320  # those four, which neither health nor a write changes
 BAD_LITERAL = 256  # a NaN or an infinity that no recorded op gave
-# These three are not an operand's traits: a source adds them to `reads`.
+# These four are not an operand's traits: a source adds them to `reads`.
 FLEETING = 512  # the result goes straight into an operator, and the program never has it
 SUMMAND = 1024  # this op and that one both add, subtract or multiply, so no NaN or Inf is lost
 UNCHANGED = 2048  # the result is a known array, and its latest row is still true of it
+SHARING = 8192  # a store has replaced a table's column, and written to no memory that it had
 
 # Why a row is kept.
 SAMPLED = 1

@@ -15,6 +15,7 @@ import numpy as np
 
 from nbdebug.arrays import kernels, natures
 from nbdebug.arrays.adapter import Seen, adapter_for, describe
+from nbdebug.arrays.census import census
 from nbdebug.arrays.kernels import Table
 from nbdebug.checks import screens
 from nbdebug.recorder import codes, retention, rows, screening
@@ -312,7 +313,7 @@ class Core:
                 is_read, row.health = False, known.health
         row.form = form
         if is_read:
-            row.health = kernels.measure(value, row) if seen is None else _probe(row, seen)
+            row.health = kernels.measure(value, row) if seen is None else _probe(row, seen, how)
         if row.health is not _CLEAN and row.health is not None:
             row.form = form.varied(_traits_of(row.health), None)
         if is_small and treatment.keeps_value and row.copy is None:
@@ -447,13 +448,11 @@ class Core:
         log.next_trend = row.index + log.trend_stride
 
 
-def _probe(row: Row, seen: Any) -> Any:
+def _probe(row: Row, seen: Any, how: int) -> Any:
     if not seen.is_readable:
         return None
     adapter: Any = adapter_for(type(row.live))
-    health, norm = adapter.probe(seen)
-    if seen.table is not None and health.bad:
-        rows.note(row, "columns", {kind: seen.table.bad_columns(kind) for kind in KINDS})
+    health, norm = adapter.probe(seen) if seen.table is None else _count(row, seen.table, how)
     if row.form.traits & codes.INTEGRAL:
         row.low, row.high = adapter.bounds(seen)
     if norm is not None:
@@ -461,6 +460,21 @@ def _probe(row: Row, seen: Any) -> Any:
         if not health.bad:
             row.low, row.high = -row.norm, row.norm
     return health
+
+
+def _count(row: Row, table: Any, how: int) -> Any:
+    """As with a large view of an array, a long column that an operand shares is not read again."""
+    known: dict[Any, Any] = {}
+    if (how == codes.COMPUTED and row.log.node.callee) or row.reads & codes.SHARING:
+        for operand in rows.operands_in(rows.arguments_of(row)):
+            if type(operand) is Row and operand.notes:
+                known.update(operand.notes.get("long_columns", ()))
+    health, norm = census(table, known)
+    if table.long_columns:
+        rows.note(row, "long_columns", table.long_columns)
+    if health.bad:
+        rows.note(row, "columns", {kind: table.bad_columns(kind) for kind in KINDS})
+    return health, norm
 
 
 def _repeats(seen: Any) -> Any:

@@ -14,11 +14,12 @@ import numpy as np
 
 from nbdebug.arrays import kernels, natures
 from nbdebug.arrays.adapter import describe, measured
-from nbdebug.recorder import codes
+from nbdebug.arrays.census import census
+from nbdebug.recorder import codes, rows
 from nbdebug.recorder.retention import Retention
 from nbdebug.recorder.rows import Row, Stale
 from nbdebug.recorder.storage import Storage
-from nbdebug.run.health import CLEAN, KINDS, first_index
+from nbdebug.run.health import CLEAN, KINDS
 from nbdebug.run.model import Array, Health, Rewritten, Tensor
 from nbdebug.run.tables import Table
 from nbdebug.run.values import address_of
@@ -97,7 +98,8 @@ class Handover:
             room[is_bad] -= is_array or is_bad
             is_wanted = id(value) in self.variables or (room[is_bad] >= 0 and (is_array or is_bad))
             if is_wanted and (found := fingerprint(value, operand)):
-                spots = bad_spots(value, found.health)
+                kept = rows.table_of(row) if operand is row else None
+                spots = bad_spots(value, found.health) if kept is None else _spots_of(kept)
                 entry = storage.entry(value) if is_array else None
                 is_written = entry and not entry.is_owner and entry.buffer and entry.buffer.write
                 owner = id(storage.owner(value)) if is_written else 0
@@ -146,7 +148,8 @@ def _digest(array: Array) -> int:
 def bad_spots(value: Any, health: Health) -> tuple[Spot, ...]:
     """A few of its bad elements, far apart, in case they have different origins."""
     if health.bad and not kernels.layout_key(value) and (table := describe(value).table):
-        return tuple(spots_in_columns(table, range(table.names.length)))
+        census(table)
+        return _spots_of(table)
     spots: list[Spot] = []
     for kind, first, count in (
         ("nan", health.first_nan, health.nan),
@@ -157,13 +160,17 @@ def bad_spots(value: Any, health: Health) -> tuple[Spot, ...]:
     return tuple(spots)
 
 
+def _spots_of(table: Table) -> tuple[Spot, ...]:
+    return tuple(spots_in_columns(table, np.flatnonzero(table.nan + table.inf).tolist()))
+
+
 def spots_in_columns(table: Table, places: Iterable[int]) -> list[Spot]:
     """The first gap and the first inf of each of a few columns."""
     spots: list[Spot] = []
     for place in places:
         for kind in KINDS if len(spots) < _MOST_COLUMNS else ():
             if (mask := table.column(place).mask(kind)) is not None and mask.any():
-                spots.append((kind, table.index_of(place, first_index(mask[0, ...]))))
+                spots.append((kind, table.first_of(place, mask)))
     return spots
 
 

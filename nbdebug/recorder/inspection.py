@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nbdebug.arrays.adapter import describe
-from nbdebug.arrays.tables import census
+from nbdebug.arrays.census import census
 from nbdebug.checks.registry import Check, LiveTensor, Observation, all_checks, tensors_in
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.retention import Retention

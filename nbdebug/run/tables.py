@@ -218,6 +218,11 @@ class Table:
         return all(mine.name == theirs.name and mine.is_like(theirs) for mine, theirs in pairs)
 
     @cached_property
+    def long_columns(self) -> dict[Any, Any]:
+        """What was counted of a live table's long columns, by their memory."""
+        return {}
+
+    @cached_property
     def _places(self) -> dict[int, tuple[Block, int]]:
         return {p: (b, at) for b in self.blocks for at, p in enumerate(b.places.tolist())}
 
@@ -248,6 +253,13 @@ class Table:
         known = dict(zip(self.column(place).axes, map(int, at), strict=True))
         index = tuple(known.get(axis, 0) for axis in range(len(self.lengths)))
         return (*index, place) if self.has_columns else index
+
+    def first_of(self, place: int, mask: Array) -> tuple[int, ...]:
+        """Where the first true cell of a column's mask lies in `shape`."""
+        at = np.unravel_index(int(mask.argmax()), mask.shape[1:])
+        if self.kept is not None and self.coordinates is None:
+            at = (self.kept[at[0]],)
+        return self.index_of(place, list(map(int, at)))
 
     @property
     def array(self) -> Array | None:

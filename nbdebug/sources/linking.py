@@ -60,6 +60,8 @@ class Linker:
                 made = _SITES[kind](entry, self._of(gate.function), self._of(loop), self._of(gate))
             case table.Operand(site):
                 made = OperandTap(entry, self._of(site.gate.function), self._of(site.loop))
+                if made.is_read_from and entry not in self._made:
+                    self._of(site).subject = made
             case table.Elements(source, sites):
                 parts = self._of(source), list(map(self._of, sites)), self._of(entry.statement)
                 made = ElementsTap(entry, *parts)

@@ -32,6 +32,7 @@ _MOST_SCALARS: int = 256
 _MOST_ARRAYS: int = 4_096
 _MOST_BAD_ITEMS: int = 4  # of each kind
 _LONGEST_TEXT: int = 200
+_MOST_ROWS_FED: int = 8
 
 
 class OperandTap:
@@ -45,6 +46,7 @@ class OperandTap:
     is_alone: bool  # an operator's other operand is a literal, so a plain value makes no op
     is_subject: bool  # `a` in `a[i]` or `a.x`
     is_attributed: bool  # `a` in `a.x`, which matters only if it is a table
+    is_read_from: bool  # `a` in `a[i]` or `a.x`, which are not assigned to
     is_evidence: bool  # held only so that a finding can show its value
     is_argument: bool
     is_stored_with: bool  # a store needs it to find what it wrote
@@ -64,6 +66,7 @@ class OperandTap:
         self.is_alone = site.kind == "op" and site.last - site.first - len(literals) == 2
         self.is_subject = use in ("indexed", "target", "owner")
         self.is_attributed, self.is_argument = use == "attributed", use == "argument"
+        self.is_read_from = use in ("indexed", "attributed") and site.callee.startswith("operator.")
         self.is_evidence = use in ("temporary", "indexed", "attributed")
         self.may_be_in_place = info.slot == site.first and bool(
             {"inplace", "**"} & {*site.keywords}
@@ -88,6 +91,12 @@ class OperandTap:
 
     def take(self, act: Activation, value: Any) -> None:
         """Note a value that is not the new result of an op, and begin the op if it is the last."""
+        if self.is_read_from and kernels.nature(value) == natures.UNSEEN:
+            if act.context.feeds.find(kernels.address(self)) is type(value):
+                act.slots[self.slot] = _CONTAINER
+                act.hold(self.slot, value)
+                act.started = act.core.now() - act.thread.spent
+                return
         if self.is_attributed and not _may_be_table(act, value):
             act.slots[self.slot] = _CONTAINER
             return
@@ -336,6 +345,9 @@ class OperandTap:
         row.log, row.where, row.thread = log, act.pass_in(self.loop), act.thread.number
         row.ended, row.nanos = started, 0
         core.record(row, value, codes.FOUND, None)
+        if log.count > _MOST_ROWS_FED and row.form.treatment.container == "Series":
+            # Rows, as from `iterrows`. From now on one is fed only if a bad cell is read from it.
+            context.feeds.put(kernels.address(self), type(value))
         if not row.arity and context.left_behind:
             if row.form.traits & codes.BAD or kernels.address(value) in context.left_behind:
                 context.hooks.recorder.handover.note_fed(row, value, core.retention)

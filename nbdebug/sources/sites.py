@@ -5,11 +5,14 @@ from __future__ import annotations
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
+import numpy as np
+
 from nbdebug.arrays import kernels, natures
-from nbdebug.arrays.adapter import subject_of
+from nbdebug.arrays.adapter import measured, subject_of
 from nbdebug.instrument import table
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.rows import Group, NodeLog, Operand, Row, Stale
+from nbdebug.run.health import CLEAN
 from nbdebug.sources import frames
 from nbdebug.sources.callees import has_own_name
 from nbdebug.sources.frames import PROBATION, Activation, Callee, Context, Function, Loop
@@ -20,6 +23,7 @@ _BUILTIN: Any = BuiltinFunctionType
 _FUNCTION: Any = FunctionType
 _METHOD: Any = MethodType
 _METHOD_WRAPPER: Any = MethodWrapperType
+_NAN: Any = np.nan
 _PROBATION: int = PROBATION
 _MOST_OUTPUTS: int = 256
 _MOST_FLOATS: int = 32
@@ -39,6 +43,7 @@ class Site:
     first: int
     last: int
     consumer: OperandTap | None  # the operand of another op that this one is
+    subject: OperandTap | None  # `a` in `a[i]` or `a.x`
     is_direct: bool
     is_marker: bool
     is_arithmetic: bool  # an operator whose operands are variables and literals, so none is held
@@ -60,7 +65,7 @@ class Site:
             info.is_simple,
             0,
         )
-        self.consumer_index = -1
+        self.consumer_index, self.subject = -1, None
         taker = info.consumer.site if info.consumer and info.consumer.use == "temporary" else None
         if taker is not None and taker.kind == "op" and taker.callee != "operator.getitem":
             is_summand = info.callee in _SUMS and taker.callee in _SUMS
@@ -95,6 +100,8 @@ class Site:
         if nature == natures.UNSEEN:
             nature = core.nature(value)
         row: Row | None = None
+        if callee.is_lookup and act.held_count and act.slots[self.first + 1] is _CONTAINER:
+            self.feed_row(act, value, nature)
         if not (
             callee.is_quiet
             or (callee.is_maker and nature == natures.PLAIN)
@@ -149,6 +156,16 @@ class Site:
             consumer.take(act, value)
         return value
 
+    def feed_row(self, act: Activation, cell: Any, nature: int) -> None:
+        """A table's row was held instead of being fed. It matters after all if a cell is bad."""
+        assert act.held is not None
+        table, tap = act.held[self.first + 1], self.subject
+        is_number: bool = nature == natures.FLOAT or nature == natures.SCALAR
+        if table is not None and tap is not None and (nature == natures.ARRAY or is_number):
+            is_finite: bool = type(cell) is float and cell - cell == 0
+            if not (is_finite or (is_number and measured(cell)[0] == CLEAN)):
+                act.slots[self.first + 1] = tap.describe(act, table, 0)
+
     def draft(self, act: Activation, callee: Callee) -> Row:
         """A new row with the op's arguments."""
         row = rows.new_row()
@@ -178,6 +195,8 @@ class Site:
         if nature == natures.SCALAR:
             is_new: bool = _is_numeric(row.first) or act.core.storage.scalar(value) is None
             return value if is_new else None
+        if nature == natures.FLOAT and row.reads & codes.TABLE and callee.is_lookup:
+            return value if value != value and value is not _NAN else None  # it is a table's gap
         if nature == natures.FLOAT and callee.is_operator:
             return value if row.reads & (codes.TENSOR | codes.NUMBER) else None
         return value if nature == natures.TRUTH else None

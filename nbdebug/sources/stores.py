@@ -102,6 +102,9 @@ class StoreSite(Site):
             part = np.array(part) if type(part) is str else part
             self.record(act, row, callee, False, ended, part, codes.STORED, target)
         else:
+            is_frame: bool = indexer is type(target) and old.form.treatment.container == "DataFrame"
+            if is_frame and type(key) is str and self.info.kind == "store":
+                row.reads |= codes.SHARING
             self.record(act, row, callee, False, ended, target, codes.IN_PLACE, None)
         return row
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from nbdebug.analysis.faults.lineage import Lineage, Operand, tensor_of
-from nbdebug.run.health import first_index
 from nbdebug.run.model import Event, Execution, Rewritten, Tensor, operands_in
 
 Columns = frozenset[str] | None  # None for any
@@ -62,7 +61,4 @@ def _first_bad(operand: Operand, name: str, kind: str) -> tuple[int, ...] | None
     if table is None or isinstance(operand, Rewritten) or name not in table.places:
         return None
     mask = table.column(table.places[name]).mask(kind)
-    if mask is None or not mask.any():
-        return None
-    at = first_index(mask[0, ...])
-    return table.index_of(table.places[name], at if table.kept is None else [table.kept[at[0]]])
+    return table.first_of(table.places[name], mask) if mask is not None and mask.any() else None

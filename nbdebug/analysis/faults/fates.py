@@ -261,6 +261,8 @@ class Paths:
         if ops.is_a(reader.node, *_LOCAL) or source.op_type == "sliding_window_view":
             return False
         result = next((t for t in reader.outputs if kind in kinds_in(t.layout)), None)
+        if result and source.layout.is_labelled and result.health == source.health:
+            return False  # they are where they were
         if result is None or count_of(result.health, kind) == result.size:
             return True
         if result.size == source.size and isinstance(operand, Rewritten):
@@ -314,7 +316,7 @@ def _fate_in_table(
     if ops.is_a(node, "store", "sets_columns", "selection", "choice", "matches_rows"):
         is_slice = words.function_name(node) in _SLICERS and not _is_masked(reader)
         return Fate.SLICED if is_slice else Fate.DISCARDED
-    if ops.is_a(node, "sink") or not reader.outputs:
+    if ops.is_a(node, "sink") or all(each.missing == "objects" for each in reader.outputs):
         return Fate.SHOWN
     if kind == "nan":
         return Fate.SKIPPED

@@ -32,6 +32,14 @@ def function_name(op: LiveOp) -> str:
     return op.node.callee.rpartition(".")[2]
 
 
+def terms_of(op: LiveOp) -> list[Any]:
+    """What an elementwise op's result is made of, from left to right."""
+    terms = op.arguments[ops.roles(op.node, op.arguments).data]
+    if op.node.callee.startswith("pandas.") and ops.is_a(op.node, "arithmetic"):
+        terms = [op.arguments[0], given(op, "other", 1)]  # the rest are options
+    return terms[::-1] if ops.is_a(op.node, "reflected") else terms
+
+
 def is_labelled(argument: Any) -> bool:
     """Whether it is a table whose labels are matched. An Index or an array is taken in order."""
     container = argument.layout.container if isinstance(argument, LiveTensor) else ""

@@ -11,6 +11,7 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 
 from nbdebug import ops
+from nbdebug.arrays.census import first_true
 from nbdebug.checks.registry import LiveOp, LiveTensor, tensors_in
 from nbdebug.checks.tables.arguments import (
     UNMATCHABLE,
@@ -19,6 +20,7 @@ from nbdebug.checks.tables.arguments import (
     given,
     is_labelled,
     table_of,
+    terms_of,
 )
 from nbdebug.checks.tables.joins import join_of
 from nbdebug.checks.tables.keys import Mismatch, commonest, key_text, mismatch
@@ -114,7 +116,7 @@ class Inquiry:
         result, (name, mask) = self._result, next(iter(masks.items()))
         place = result.places[name]
         axes = [result.axes[axis] for axis in result.column(place).axes]
-        cells = np.flatnonzero(mask)[:_MOST_ROWS].tolist()
+        cells = first_true(mask, _MOST_ROWS).tolist()
         places = [np.unravel_index(cell, mask.shape) for cell in cells]
         counts = [int(np.count_nonzero(each)) for each in masks.values()]
         return Cause(
@@ -129,7 +131,7 @@ class Inquiry:
     def _sources(self, name: str) -> list[Any]:
         op, setting = self._op, self._setting
         if setting is None:
-            return list(op.arguments[ops.roles(op.node, op.arguments).data])
+            return terms_of(op)
         target = op.arguments[ops.roles(op.node, op.arguments).target or 0]
         is_old = ops.is_update(op.node) or (setting.rows is not None and self._had(target, name))
         return [target] * is_old + [setting.columns[name]]
@@ -268,7 +270,7 @@ class Inquiry:
         return None
 
     def _side_by_side(self) -> Cause | None:
-        """Tables of one length, or with no label in common, were meant to lie row by row."""
+        """Tables of one length were meant to lie row by row, if one has no labels of its own."""
         op, result = self._op, self._result
         is_concat = function_name(op) == "concat"
         sources = list(filter(is_labelled, tensors_in([given(op, "objs", 0, op.arguments)])))
@@ -287,9 +289,8 @@ class Inquiry:
             "design", {name: self._mask(name) for name in [*self._bad][:_MOST_COLUMNS]}
         )
         is_counted = any(axis.span == range(axis.length) for axis in (axes[0][1], odd[1]))
-        if not len(failed) or not (
-            len(failed) == len(wanted) or (is_counted and len(wanted) == len(offered))
-        ):
+        is_mistaken = is_counted or len(failed) == len(wanted)
+        if not (len(failed) and is_mistaken and len(wanted) == len(offered)):
             return found
         return found | {
             "why": "alignment",
@@ -304,14 +305,22 @@ class Inquiry:
             return self._plain("design")
         kept, other = (join.left, join.right)[:: 1 if join.how == "left" else -1]
         wanted, offered = kept.keys(), other.keys()
-        is_unmatched = ~wanted.isin(offered)
         own = kept.table.places if kept.table.has_columns else ()
         suffix = "_x" if join.how == "left" else "_y"
         names = [n for n in self._bad if n not in own and n.removesuffix(suffix) not in own]
-        if not (names and (failed := wanted[is_unmatched]).size):
+        if not names:
             return self._plain("unknown")
-        mask = self._mask(names[0])
-        found = self._at("design", {names[0]: is_unmatched if len(mask) == len(wanted) else mask})
+        mask = self._mask(min(names, key=self._bad.__getitem__))
+        # With its rows as they were, only those that have a gap can lack a match.
+        is_in_order = len(mask) == len(wanted) and not given(self._op, "sort")
+        rows = np.flatnonzero(mask) if is_in_order else np.arange(len(wanted))
+        rows = rows[~wanted[rows].isin(offered)]
+        if not (failed := wanted[rows]).size:
+            return self._plain("unknown")
+        if is_in_order:
+            mask = np.zeros(len(mask), bool)
+            mask[rows] = True
+        found = self._at("design", {names[0]: mask})
         found |= {"columns": names, "count": len(failed) * len(names)}
         # A key that is itself missing has not failed to match.
         failed = failed if failed.nlevels > 1 else failed.dropna()
