@@ -48,6 +48,7 @@ _SAFE_BOUND: float = 1e18  # its square fits a float32
 _POINT_BYTES: int = 24
 _NEVER: int = 1 << 62
 _INFINITY: float = inf
+_NAN: Any = np.nan  # libraries return this very object, which the program may also write
 _CLEAN: Any = CLEAN
 # Those that are running a cell. A kernel's subshells run theirs beside the one that is recorded.
 cell_threads = set[int]()
@@ -387,7 +388,9 @@ class Core:
         elif row.reads & codes.FLEETING:
             pass
         elif nature == natures.SCALAR or (
-            nature == natures.FLOAT and not _is_among(row.live, rows.arguments_of(row))
+            nature == natures.FLOAT
+            and row.live is not _NAN
+            and not _is_among(row.live, rows.arguments_of(row))
         ):  # a float that was handed back, as by max(x, 0.0), may be a constant
             self.storage.add_scalar(row)
         return 0

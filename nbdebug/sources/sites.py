@@ -398,7 +398,9 @@ def _callee_key(function: Any, context: Context) -> int:
     """Equal for callables that one Callee describes."""
     kind = type(function)
     if kind is _FUNCTION:
-        return kernels.address(function.__code__)
+        # All the functions that one decorator has wrapped have the same code.
+        name = kernels.mix(kernels.address(function.__module__), hash(function.__qualname__))
+        return kernels.mix(kernels.address(function.__code__), name)
     if kind is _METHOD:
         return kernels.mix(
             _callee_key(function.__func__, context), _anchor(function.__self__, context)

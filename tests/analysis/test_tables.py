@@ -128,3 +128,8 @@ def test_a_fault_in_a_late_pass_is_found_among_inherited_gaps():
     text = "for k in range(30):\n    r = sales.rating.shift() / (sales.takings + (k != 20))"
     (finding,) = alarms(record_source(START + text)[0])
     assert (finding.kind, finding.step) == ("inf", 20)
+
+
+def test_gaps_from_a_store_to_an_attribute_get_a_note():
+    (note,) = nbdebug.diagnose(record_source(START + "shops.area = pd.Series([1.], [9])")[0])
+    assert (note.severity, note.labels["columns"]) == ("note", ["area"])

@@ -267,3 +267,8 @@ def test_a_store_of_one_cell_does_not_read_a_large_table(text):
     stores = [tensor for tensor in run.all_tensors if tensor.op_type in ("SetItem", "AssignAdd")]
     assert len(stores) == 18 and max(tensor.size for tensor in stores) <= 2
     assert abs(run["t/final"] - names["t"]).sum().sum() == 0
+
+
+def test_methods_that_share_a_decorator_keep_their_own_names():
+    run = record_source(IMPORTS + "s = pd.Series([1., 2])\na, b, c = s.mean(), s.std(), s.max()")[0]
+    assert [run.tensor(name).op_type for name in "abc"] == ["mean", "std", "max"]

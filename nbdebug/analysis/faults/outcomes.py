@@ -60,6 +60,8 @@ class Journey:
         )
         earlier = self.origin.lineage.inherited.get(self.origin.execution.id, {}).get("accounts")
         was_harmless = earlier and all(each["finding"]["severity"] == "note" for each in earlier)
+        # Iterating over a table gives Python numbers, which have no edge to it.
+        is_known = is_known or (way is Way.PYTHON and bool(self.origin.lineage.table_events))
         return Role.GAP if way in (Way.WRITTEN, Way.GAP) or is_known or was_harmless else Role.STRAY
 
     @cached_property

@@ -410,10 +410,16 @@ def fallback(op: LiveOp, kind: str) -> str:
     node = op.node
     if has_callback(op):
         return "callback"
+    if node.op_type == "Changed" or node.kind == "final":
+        old, new = (tensors[0].table() for tensors in (op.operands, op.outputs))
+        is_set = old and new and old.has_columns and old.is_like(new)  # as by `df.x = other`
+        return "unknown" if is_set else "data"
     if has_literal(op, kind) or ops.is_a(node, "store", "sets_columns", "move"):
         return "design"
-    if node.op_type == "Changed" or node.kind == "final" or ops.operation(node) == "Cast":
+    if ops.operation(node) == "Cast":
         return "data"
+    if node.op_type == "eval" and kind == "nan":
+        return "callback" if op.operands[0].bad_columns(kind) else "arithmetic"
     if kind == "inf":
         is_text = any(each.layout.dtype in ("object", "str", "string") for each in op.operands)
         return "data" if is_text else "arithmetic"
