@@ -177,6 +177,17 @@ class Outcome(Fact):
         is_overflow = origin.way is Way.OVERFLOW or (has_inf and not self.is_pole)
         return is_overflow and is_sorted and origin.is_expected and not self.is_mixed
 
+    def is_asked_if_escaped(self) -> bool:
+        """Whether elements overflow each by itself, and only their size is then asked about."""
+        origin, ends = self.origin, [end for end in self.journey.uses if end.fate not in HARMLESS]
+        asked = [end.execution for end in ends if end.fate is Fate.COMPARED]
+        is_by_size = all(any(ops.operation(t.node) == "Abs" for t in e.inputs) for e in asked)
+        has_inf = any(tensor.layout.has_inf for tensor in origin.execution.inputs)
+        is_overflow = origin.way is Way.OVERFLOW or (has_inf and not self.is_pole)
+        is_local = all(end.fate in (Fate.COMPARED, Fate.FED_BACK) and not end.mixer for end in ends)
+        is_partial = all(t.health and t.health.bad < t.size for e in asked for t in e.inputs)
+        return bool(asked) and is_by_size and is_overflow and is_local and is_partial
+
     def is_kept_knowingly(self) -> bool:
         is_meant = self.is_pole or ops.is_a(self.node, "plot")
         is_known = self.is_handled or (self.is_pole and self.is_used_well)

@@ -125,7 +125,9 @@ def _finding(flow: Flow, node: Node, signature: Signature, ending: Node) -> Find
     if flow.run.peak.nbytes:
         message += f" The run's peak is {spoken_bytes(flow.run.peak.nbytes)}."
     remedy = "Work through the first axis in blocks, so that only one block exists at a time."
-    if not is_product:
+    if function_of(node) == "diag":
+        remedy = "Keep the diagonal as a vector: `A @ np.diag(d)` is `A * d`. Or slice `d` first."
+    elif not is_product:
         remedy += (
             " A sum of products needs no temporary as `@` or `np.einsum`;"
             " squared distances are |a|^2 + |b|^2 - 2 a.b."
