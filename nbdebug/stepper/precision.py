@@ -21,6 +21,7 @@ from nbdebug.run.errors import InputError, unknown
 from nbdebug.run.model import Layout, Node, Tensor
 from nbdebug.run.run import Run
 from nbdebug.stepper.lifting import GuardError
+from nbdebug.stepper.lifting.tables import summary_of
 from nbdebug.stepper.precision_passes import MOST_EXECUTIONS, Key, Originals, Rounded, Survey
 from nbdebug.stepper.precision_problems import Problem
 from nbdebug.stepper.program import Program
@@ -45,7 +46,8 @@ class PrecisionReport(Comparison):
     def __repr__(self) -> str:
         serious = {f"{one.node} ({one.kind})": None for one in self.problems if one.is_serious}
         found = ", ".join([*serious][:3] + ["..."] * (len(serious) > 3))
-        return f"<PrecisionReport for {self.dtype}: {found or 'no serious problem'}>"
+        clear = "no serious problem" + " in what was checked" * bool(self.unchecked)
+        return f"<PrecisionReport for {self.dtype}: {found or clear}>"
 
 
 def check_precision(
@@ -82,6 +84,7 @@ def check_precision(
         labels=("original", form.name),
         sources=(sources, sources),
         notes=list(_notes(survey, rounded)),
+        unchecked=[summary_of(program.table_ops)] if program.table_ops else [],
         dtype=form.name,
         problems=[replace(problem, origin=nodes[problem.node]) for problem in problems],
         keep=tuple(name for name in nodes if name in kept or name in advised),

@@ -39,6 +39,7 @@ class Program:
         self.closure = Closure(start.targets, start.feeds, self.is_sequential)
         # For NumPy code, what each node replays, by the node's name.
         self.executions: dict[str, model.Execution] = {}
+        self.table_ops: list[model.Execution] = []  # of the step; none of them is replayed
         self.inputs: dict[str, model.Tensor] = {}
         self.writes: dict[model.Tensor, list[int]] = {}  # the executions that change each one
         self.sources: dict[str, Source] = dict(run.sources) if run else {}

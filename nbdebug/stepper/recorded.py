@@ -47,6 +47,7 @@ class LiftedProgram(Program):
         start = CallStart(lifted.graph, session._state, nodes, {})
         super().__init__(session, lifted.fetches, start, run, lifted.step)
         self.executions, self.inputs, self.writes = lifted.executions, lifted.inputs, lifted.writes
+        self.table_ops = lifted.table_ops
         if not lifted.executions:
             raise InputError("There is nothing to step through: no op in this step gave an array.")
 

@@ -13,6 +13,7 @@ from nbdebug.run.names import parse_tensor_name
 from nbdebug.run.run import Run
 from nbdebug.stepper.lifting.builder import GraphBuilder
 from nbdebug.stepper.lifting.steps import Step, find_step
+from nbdebug.stepper.lifting.tables import refusal, require_arrays, table_ops
 
 
 class Lifted:
@@ -22,6 +23,8 @@ class Lifted:
     """
 
     def __init__(self, run: Run, step: Step) -> None:
+        require_arrays(step.executions)
+        self.table_ops = table_ops(step.executions)
         built = GraphBuilder(run, step)
         draft = built.draft
         self.graph = draft.graph
@@ -44,6 +47,10 @@ class Lifted:
             node, slot = find_output(self._run, parse_tensor_name(own))
             found = [t for t in self._shown if t.node is node and t.slot == slot]
             found.sort(key=lambda tensor: self._shown[tensor].op.name in self.inputs)
+        own_tensors = () if found else self._run.tensors_by_node.get(node.name, ())
+        if table := next((tensor for tensor in own_tensors if tensor.layout.container), None):
+            arrays = [(tensor, shown.op.name) for tensor, shown in self._shown.items()]
+            raise TensorLookupError(refusal(text, table, arrays))
         if not found:
             part = "the replay" if self.step is None else f"step {self.step}"
             raise TensorLookupError(

@@ -18,6 +18,7 @@ from nbdebug.run.values import snapshot
 from nbdebug.stepper.lifting.memory import fills, moved, placed, root_of, with_access
 from nbdebug.stepper.lifting.ops import Op, Outcome, has_opaque_argument, plain_values
 from nbdebug.stepper.lifting.steps import Step
+from nbdebug.stepper.lifting.tables import table_in
 
 _PYTHON_NUMBERS = ("bool", "complex", "float", "int")
 _THEIR_DTYPES = ("bool", "complex128", "float64", "int64")
@@ -193,6 +194,8 @@ class Rehearsal:
     def _obstacle(self, op: Op, operands: list[Any]) -> str:
         execution = op.execution
         tensors = (*execution.inputs, *execution.outputs)
+        if container := table_in(execution):
+            return f"works on a {container}, which the stepper does not replay"
         if op.function is None or not execution.outputs:
             return "is not known to be pure"
         if has_opaque_argument(execution):
@@ -221,7 +224,13 @@ class Rehearsal:
         op, execution = done.op, done.op.execution
         values = [recorded_value(tensor) for tensor in execution.outputs]
         is_foreign = op.function is None and not ops.is_a(execution.node, "self_contained")
+        takes_table = any(tensor.layout.container for tensor in execution.inputs)
+        if takes_table and execution.node.op_type not in ("eval", "query"):  # which read variables
+            is_foreign = False
         done.sees_all = is_foreign or has_opaque_argument(execution) or self._touches_tangle(op)
+        if takes_table:
+            # A table may lie on an array's memory, and so see a write to that with no edge.
+            done.sees_all |= any(memory.last_write >= 0 for memory in self._memories.values())
         try:
             if any(value is None for value in (*values, *operands)) and op.targets:
                 raise ValueError("a value is missing")
@@ -281,6 +290,8 @@ class Rehearsal:
 
 def recorded_value(tensor: Tensor) -> Any:
     """A tensor's snapshot in memory of its own, as the type that the program had."""
+    if tensor.layout.container:  # its numbers alone would behave otherwise
+        return None
     if tensor.value is not None:
         return _typed(tensor, snapshot(tensor.value))
     if tensor.missing == "uninitialized" and tensor.dtype not in ("string", "structured"):

@@ -98,7 +98,8 @@ def _checked(run: Run, step: Step, first_id: int) -> Step:
     what = "This run" if step.loop is None else f"Step {step.number}"
     flag = "with no -t or -n" if step.number is None else f"-t {step.number + 1}"
     executions = [*step.before, *step.executions]
-    reasons = {t.missing for e in step.executions for t in e.outputs}.intersection(_NOT_KEPT)
+    arrays = (t for e in step.executions for t in e.outputs if not t.layout.container)
+    reasons = {tensor.missing for tensor in arrays}.intersection(_NOT_KEPT)
     if run.selective:
         raise InputError(f"{what} was not kept whole. Record it with no filter flags or %watch.")
     last_id = step.executions[-1].id if step.executions else -1
