@@ -20,8 +20,9 @@ from nbdebug.analysis.inspection.tables import Table
 from nbdebug.analysis.inspection.values import Choices, Printed
 from nbdebug.display import formatting
 from nbdebug.display.formatting import plural, text_table
+from nbdebug.display.table_commands import label_lines, table_lines
 from nbdebug.run.health import check
-from nbdebug.run.model import Array, Health, Node
+from nbdebug.run.model import Array, Health, Layout, Node
 from nbdebug.run.names import IDENTITY
 from nbdebug.run.run import Run
 from nbdebug.run.values import dtype_name
@@ -67,6 +68,10 @@ def _dump_name(row: DumpRow, indexed: bool) -> str:
     return f"{row.name}{op}" + (f"[{row.exec_index}]" if indexed else "")
 
 
+def _kind(row: DumpRow) -> str:
+    return formatting.kind(Layout(row.shape, row.dtype, row.size, container=row.container))
+
+
 def _dump_table(
     rows: Sequence[tuple[int, DumpRow]], most: int | None, numbered: bool = False
 ) -> list[str]:
@@ -81,7 +86,7 @@ def _dump_table(
             row.op_type,
             _dump_name(row, row.name in repeated),
             "" if row.step is None else str(row.step),
-            f"{row.dtype} {formatting.shape(row.shape)}",
+            f"{_kind(row)} {formatting.shape(row.shape)}",
             formatting.bad_counts(Health(row.nan or 0, row.inf or 0)),
             "" if row.kept else "not kept",
         ]
@@ -98,11 +103,14 @@ def value_text(printed: Printed, *, everything: bool = False, summary: bool = Fa
     value, tensor = printed.value, printed.tensor
     step = f" (step {tensor.step})" if tensor and tensor.step is not None else ""
     lines = [f"{printed.label}{step}"]
+    if value is None and printed.table:
+        return "\n".join([*lines, *table_lines(printed, everything, summary)])
     if value is None:
         assert tensor is not None
         return "\n".join([*lines, *_type_lines(tensor.dtype, tensor.shape), "", "Uninitialized"])
     is_text = tensor and tensor.dtype.startswith("string") and value.dtype.kind == "O"
     lines += _type_lines("string" if is_text else dtype_name(value.dtype), value.shape)
+    lines += label_lines(printed.table) if printed.table else []
     lines += [f"  {line}" for line in (*_bad_lines(value), printed.note) if line]
     if (count := printed.highlighted) is not None:
         share = count / value.size if value.size else 0

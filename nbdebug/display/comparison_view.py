@@ -225,12 +225,16 @@ def _precision_verdict(report: PrecisionReport) -> Verdict:
     cards = [_problem_card(group, report, at == 0) for at, group in enumerate(by_kind.values())]
     if not cards:
         title = f"No node overflows, vanishes or loses much in {report.dtype}"
+        title += ", in what was checked" * bool(report.unchecked)
         is_clean = not report.first_divergence and report.output_error != math.inf
-        cards = [Card("clean" if is_clean else "info", title, _outcome(report))]
+        cards = [
+            Card("clean" if is_clean and not report.unchecked else "info", title, _outcome(report))
+        ]
     minor = [problem for problem in report.problems if not problem.is_serious]
     minor.sort(key=lambda problem: -problem.error)
     folded = [Card("note", f"`{one.node}`", (one.message,)) for one in minor[:_MOST_MINOR]]
-    return Verdict(cards, report.notes, folded, len(minor))
+    missed = [f"Not checked: {gap}" for gap in report.unchecked]
+    return Verdict(cards, [*missed, *report.notes], folded, len(minor))
 
 
 def _outcome(report: PrecisionReport) -> tuple[str, ...]:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from nbdebug.run.model import Health
+from nbdebug.run.model import Health, Layout
+from nbdebug.run.tables import WITH_COLUMNS
 
 _BLOCKS = "▁▂▃▄▅▆▇█"
 _TIME_UNITS = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"), (1, "ns"))
@@ -92,6 +93,24 @@ def bad_counts(health: Health | None) -> str:
         return ""
     counts = ((health.nan, "NaN"), (health.inf, "inf"))
     return ", ".join(f"{count:,} {name}" for count, name in counts if count)
+
+
+def gap_counts(nan: int, inf: int, gaps: int) -> str:
+    """ "2 NaN, 3 gaps", where the gaps are a table's missing data."""
+    parts = [bad_counts(Health(nan, inf)), plural(gaps, "gap") if gaps else ""]
+    return ", ".join(filter(None, parts))
+
+
+def kind(layout: Layout) -> str:
+    """The dtype, after a table's container. A frame's columns have their own."""
+    if layout.container in WITH_COLUMNS or layout.dtype == "labels":
+        return layout.container
+    return f"{layout.container} {layout.dtype}".lstrip()
+
+
+def code(text: str) -> str:
+    """The user's text as code in a sentence, which a backtick of its own would end."""
+    return "`" + text.replace("`", "'") + "`"
 
 
 def shorten(text: str, width: int) -> str:

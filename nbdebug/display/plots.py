@@ -65,6 +65,11 @@ def plot_heat_map(
     """One plane of an array or of a Run's tensor. A cross marks NaN, and a triangle inf."""
     tensor = as_tensor(subject, name)
     value = tensor.value
+    if value is None and tensor.table and (value := tensor.table.dense()) is None:
+        reason = (
+            why_missing(tensor) or f"This {tensor.layout.container} is no one array of numbers."
+        )
+        raise InputError(f"{reason} nbdebug.show draws it as a table.")
     if value is None:
         raise InputError(why_missing(tensor))
     plane = parse_slicing(slicing, value.shape, first_bad(tensor)) if value.size else None
@@ -148,6 +153,7 @@ def _new_axes() -> Axes:
 def _axes_for(tensor: Tensor, ax: Axes | None) -> Axes:
     ax = ax or _new_axes()
     step = "" if tensor.step is None else f", step {tensor.step}"
-    title = f"{short_name(tensor)}\n{tensor.dtype} {formatting.shape(tensor.shape)}{step}"
+    layout = f"{formatting.kind(tensor.layout)} {formatting.shape(tensor.shape)}"
+    title = f"{short_name(tensor)}\n{layout}{step}"
     ax.set_title(title, parse_math=False, fontsize="medium")
     return ax

@@ -18,7 +18,7 @@ from nbdebug.display.stepper.render import render_stepper
 from nbdebug.display.views.explanation import Explanation
 from nbdebug.display.views.overview import TABS, Overview
 from nbdebug.display.views.profile import LABELS
-from nbdebug.display.views.subjects import as_run, as_tensor
+from nbdebug.display.views.subjects import as_run, as_tensor, is_table
 from nbdebug.display.views.verdict import findings_verdict
 from nbdebug.history.alerts import Alert
 from nbdebug.history.history import History
@@ -33,7 +33,7 @@ _MOST_SAVED_ROWS = 200
 
 
 def show(result: object, *, tab: str | None = None) -> None:
-    """Display a Run, a report, findings, a comparison, a stepper, tensors or an array.
+    """Display a Run, a report, findings, a comparison, a stepper, tensors, an array or a table.
 
     In a notebook this is a panel, with static output behind it for readers with no kernel.
     Elsewhere it is plain text. `tab` names the tab that a Run's panel opens on.
@@ -41,12 +41,13 @@ def show(result: object, *, tab: str | None = None) -> None:
     if tab is not None and tab not in TABS:
         raise unknown("tab", tab, TABS)
     render = next((RENDERERS[kind] for kind in type(result).__mro__ if kind in RENDERERS), None)
+    render = _render_array if is_table(result) else render  # a dok_array is a dict
     if result is None:
         raise InputError("There is nothing to show. Record a cell with %%graphrun first.")
     if render is None and not hasattr(result, "__array__"):
         raise InputError(
             f"Cannot show a {type(result).__name__}. "
-            "Give a Run, a profile report, findings, a list of tensors or an array."
+            "Give a Run, a profile report, findings, a list of tensors, an array or a table."
         )
     with interrupts_held():  # a second press of Stop must not cost the record of the first
         present((render or _render_array)(result, tab))

@@ -8,24 +8,29 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from html import escape
 
-from nbdebug.display import formatting
+from nbdebug.display import formatting, tables
 from nbdebug.display.text import HEADINGS, NUMERIC_COLUMNS, cells_of, table_footnotes
 from nbdebug.display.views.cards import Card, bad_elements
 from nbdebug.display.views.detail import statistics_of
-from nbdebug.display.views.distribution import Distribution, distribution_of
+from nbdebug.display.views.distribution import Distribution
 from nbdebug.display.views.excerpt import Excerpt, Line
 from nbdebug.display.views.overview import Overview
 from nbdebug.display.views.profile import COLUMNS, ProfileTree
 from nbdebug.display.views.rows import row_of
+from nbdebug.display.views.tables.blame import UNJUDGED, Blame
+from nbdebug.display.views.tables.facts import shape_text
+from nbdebug.display.views.tables.histograms import histogram_of
+from nbdebug.display.views.tables.sheet import Pages, Query, Sheet, has_sheet
 from nbdebug.display.views.verdict import Verdict
 from nbdebug.profiler.report import Report
-from nbdebug.run.model import Tensor
+from nbdebug.run.model import Execution, Tensor
 
 # Mid tones, which read on light and dark pages alike.
 COLOURS = {
     "negative": "#45b0a5",
     "zero": "#aab3c0",
     "positive": "#3f74d4",
+    "gap": "#aab3c0",
     "inf": "#d98a00",
     "nan": "#e0305a",
     "fault": "#e0305a",
@@ -75,7 +80,9 @@ def overview_html(overview: Overview, tab: str | None = None) -> str:
         return verdict or paragraph("No tensors.")
     notes = "".join(map(paragraph, table_footnotes(overview, rows)))
     listing = table([HEADINGS, *map(cells_of, rows)], NUMERIC_COLUMNS)
-    return verdict + listing + notes + tensor_html(overview.opening_tensor)
+    tensor = overview.opening_tensor
+    execution = overview.run.execution(tensor.execution_id)
+    return verdict + listing + notes + tensor_html(tensor, execution, overview.catalog.blame)
 
 
 def report_html(report: Report) -> str:
@@ -89,16 +96,33 @@ def report_html(report: Report) -> str:
     return table(rows, range(2, len(rows[0]))) + "".join(map(paragraph, report.notes))
 
 
-def tensor_html(tensor: Tensor) -> str:
-    row, distribution = row_of(tensor), distribution_of(tensor)
-    figures = [f"{label.lower()} {text}" for label, text, tone in statistics_of(tensor) if not tone]
-    facts = " · ".join(filter(None, [row.dtype, row.shape, bad_elements(tensor), *figures]))
-    html = f'<p style="margin:8px 0 0"><b>{escape(row.label)}</b> {escape(facts)}</p>'
+def tensor_html(tensor: Tensor, execution: Execution | None = None, blame: Blame = UNJUDGED) -> str:
+    row, statistics = row_of(tensor, blame=blame), statistics_of(tensor, execution, blame)
+    figures = [
+        f"{label.lower()} {text}" for label, text, tone in statistics if tone in ("", "warning")
+    ]
+    bad = row.bad if has_sheet(tensor) else bad_elements(tensor)
+    facts = " · ".join(filter(None, [row.dtype, shape_text(tensor), bad, *figures]))
+    html = f'<p style="margin:8px 0 0"><b>{escape(row.label)}</b> {sentence(facts)}</p>'
+    if has_sheet(tensor):
+        return html + _sheet_html(Pages(tensor, blame).page(Query()))
+    distribution = histogram_of(tensor, blame)
     if distribution.bars or distribution.bad:
         picture = base64.b64encode(_histogram_svg(distribution).encode()).decode()
         alt = escape(f"Histogram of {row.label}")
         html += f'<img alt="{alt}" src="data:image/svg+xml;base64,{picture}">'
     return html + paragraph(distribution.note)
+
+
+def _sheet_html(sheet: Sheet) -> str:
+    parts = [table(tables.column_rows(sheet))] if sheet.columns else []
+    if sheet.pattern:
+        picture = "\n".join(tables.pattern_lines(sheet.pattern))
+        parts.append(f'<pre style="line-height:1">{picture}</pre>')
+    if sheet.lines and sheet.columns:
+        parts.append(paragraph(f"{tables.lines_caption(sheet)}:"))
+        parts.append(table(tables.line_rows(sheet), tables.figure_places(sheet)))
+    return "".join([*parts, *map(paragraph, tables.sheet_notes(sheet))])
 
 
 def verdict_html(verdict: Verdict) -> str:

@@ -7,14 +7,18 @@ import sys
 import textwrap
 import unicodedata
 from collections.abc import Sequence
+from functools import partial
 
 from nbdebug.analysis.findings import Finding
-from nbdebug.display import formatting
+from nbdebug.display import formatting, tables
 from nbdebug.display.views.cards import Card, bad_elements
 from nbdebug.display.views.detail import statistics_of
 from nbdebug.display.views.excerpt import Line
 from nbdebug.display.views.overview import Overview
-from nbdebug.display.views.rows import Row, row_of
+from nbdebug.display.views.rows import Row, row_of, short_name
+from nbdebug.display.views.tables.blame import UNJUDGED
+from nbdebug.display.views.tables.facts import shape_text
+from nbdebug.display.views.tables.sheet import Pages, Query, has_sheet
 from nbdebug.display.views.verdict import Verdict, findings_verdict
 from nbdebug.profiler.report import Report
 from nbdebug.run.lookup import why_missing
@@ -25,9 +29,10 @@ HEADINGS = ("Tensor", "Step", "Op", "Shape", "Dtype", "Values", "Min", "Max", "H
 NUMERIC_COLUMNS = (1, 6, 7)
 _WIDTH = 100
 _MOST_PROFILE_ROWS = 40
+_MOST_BAD_ROWS, _MOST_COLUMNS = 5, 6
 _LABELS = {"fault": "Fault: ", "warning": "Warning: "}
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-_ASCII = str.maketrans(dict(zip("▁▂▃▄▅▆▇█×·µ…→±", "_.:-=+*#x-u~>~", strict=True)))
+_ASCII = str.maketrans(dict(zip("▁▂▃▄▅▆▇█×·µ…→±−░▒▓∞", "_.:-=+*#x-u~>~-:+*I", strict=True)))
 
 
 def run_text(run: Run) -> str:
@@ -37,10 +42,22 @@ def run_text(run: Run) -> str:
 
 def overview_text(overview: Overview, tab: str | None = None) -> str:
     if overview.opens_on_profile(tab):
-        body = [report_text(overview.report(), _MOST_PROFILE_ROWS)]
+        body = [[report_text(overview.report(), _MOST_PROFILE_ROWS)]]
     else:
-        body = _table_lines(overview)
-    return _joined([*_verdict_blocks(overview.verdict), body])
+        body = [_table_lines(overview), *_focus_blocks(overview)]
+    return _joined([*_verdict_blocks(overview.verdict), *body])
+
+
+def _focus_blocks(overview: Overview) -> list[list[str]]:
+    """The rows that the verdict is about, if it is about a table's."""
+    tensor = overview.focus
+    if tensor is None or not has_sheet(tensor):
+        return []
+    sheet = Pages(tensor, overview.catalog.blame).page(Query(), _MOST_BAD_ROWS, _MOST_COLUMNS)
+    if sheet.query.rows == "first":
+        return []
+    rows = formatting.text_table(tables.line_rows(sheet), tables.figure_places(sheet))
+    return [[f"`{short_name(tensor)}`: {tables.lines_caption(sheet).lower()}", *rows]]
 
 
 def report_text(report: Report, most: int | None = None) -> str:
@@ -65,9 +82,14 @@ def verdict_text(verdict: Verdict, *blocks: Sequence[str]) -> str:
 def tensor_text(tensor: Tensor) -> str:
     row = row_of(tensor)
     figures = [f"{label.lower()} {text}" for label, text, tone in statistics_of(tensor) if not tone]
+    title = f"{row.label}  {row.dtype}  {shape_text(tensor)}"
+    if has_sheet(tensor):
+        head = [title, *filter(None, [row.bad, "  ".join(figures)])]
+        sheet = Pages(tensor, UNJUDGED).page(Query())
+        return _joined([head, *tables.sheet_blocks(sheet, partial(_wrapped, indent=""))])
     histogram = formatting.sparkline(tensor.summary.histogram) if tensor.summary else ""
     lines = [
-        f"{row.label}  {row.dtype}  {row.shape}",
+        title,
         bad_elements(tensor),
         "  ".join(figures),
         histogram and f"{row.min} {histogram} {row.max}",
@@ -91,7 +113,7 @@ def cells_of(row: Row) -> list[str]:
     values = formatting.sparkline(row.bars) or ("not kept" if row.missing else "")
     step = "" if row.step is None else str(row.step)
     name = formatting.shorten(row.label, 48)
-    return [name, step, row.op, row.shape, row.dtype, values, row.min, row.max, row.bad]
+    return [name, step, row.op, row.shape, row.dtype, values, row.min, row.max, row.health]
 
 
 def table_footnotes(overview: Overview, rows: Sequence[Row]) -> list[str]:

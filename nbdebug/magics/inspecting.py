@@ -17,6 +17,7 @@ from nbdebug.analysis.inspection.values import Choices, Printed
 from nbdebug.analysis.variables import assignments
 from nbdebug.display import commands as text
 from nbdebug.display.text import report_text
+from nbdebug.display.views.subjects import as_tensor, is_table
 from nbdebug.formats.atomic import replacing
 from nbdebug.formats.profile_outputs import report_and_write
 from nbdebug.magics import command_flags as flags
@@ -25,7 +26,9 @@ from nbdebug.profiler.options import NOTEBOOK_DEFAULTS, VIEWS, parse_command
 from nbdebug.run import active
 from nbdebug.run.errors import InputError, nearest
 from nbdebug.run.filters import STATISTICS
+from nbdebug.run.model import Array
 from nbdebug.run.run import Run
+from nbdebug.run.tables import Table
 
 SETTINGS = {"graph_recursion_depth": DEFAULT_DEPTH}
 _MOST_PROFILE_ROWS = 40
@@ -113,7 +116,13 @@ def value_output(printed: Printed, given: argparse.Namespace) -> str:
     output = text.value_text(printed, everything=given.all, summary=given.numeric_summary)
     if not given.write_path:
         return output
-    if (value := printed.value) is None:
+    value, table = printed.value, printed.table
+    if value is None and table and (value := _as_array(table)) is None:
+        raise InputError(
+            f"-w writes one whole array, and this {table.container} is not one. Slice a column "
+            "from it, or write it with eval and a method of its own, such as to_csv."
+        )
+    if value is None:
         raise InputError(f"{printed.label} is uninitialised, so there is nothing to write.")
     if value.dtype.hasobject:  # .npy would pickle these
         items = value.ravel().tolist()
@@ -123,6 +132,12 @@ def value_output(printed: Printed, given: argparse.Namespace) -> str:
     with replacing(given.write_path) as file:
         np.save(file, value, allow_pickle=False)
     return f"{output}\n\nWrote {given.write_path}"
+
+
+def _as_array(table: Table) -> Array | None:
+    """None if that would put numbers in the place of gaps."""
+    is_masked = any(block.gaps is not None and block.gaps.any() for block in table.blocks)
+    return None if is_masked else table.dense()
 
 
 def _parse_eval(request: Request) -> tuple[str, argparse.Namespace]:
@@ -159,6 +174,10 @@ def evaluate_expression(request: Request) -> str:
         near = nearest(name, [*run.nodes, *run.aliases], 1) if name else []
         hint = f". Did you mean `{near[0]}:0`, in back-ticks?" if near else ""
         raise InputError(f"eval raised {type(error).__name__}: {error}{hint}") from None
+    if is_table(result):
+        table = as_tensor(result).table
+        given.numeric_summary = bool(table and table.container == "DataArray" and table.lengths)
+        return value_output(Printed(typed, None, table=table), given)
     is_array = isinstance(result, np.ndarray | np.generic | int | float | complex)
     if not is_array and not given.write_path:
         return repr(result) if given.all else _ABBREVIATING.repr(result)

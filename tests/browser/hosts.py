@@ -51,7 +51,8 @@ _RENDER = """async (state) => {
 # of a name, may lose its end; and a label in the icicle chart, whose row is in the tree.
 _CUT_TEXT = """(root) => {
     const found = [], texts = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
-    const mayGo = "style, option, svg, .nbd-icicle, .nbd-clip, .nbd-more-text, .nbd-code-cell";
+    const mayGo = "style, option, svg, .nbd-icicle, .nbd-clip, .nbd-more-text, .nbd-code-cell,"
+        + ".nbd-sheet-frame";  // which scrolls
     for (let text; (text = texts.nextNode()); ) {
         const parent = text.parentElement, range = document.createRange();
         if (!text.data.trim() || parent.closest(mayGo) || !parent.checkVisibility()) continue;
@@ -87,7 +88,7 @@ _CONTRASTS = """(root) => {
     for (let text; (text = texts.nextNode()); ) {
         const parent = text.parentElement, under = [];
         if (!text.data.trim() || !parent.checkVisibility()) continue;
-        if (parent.closest(".nbd-command:disabled")) continue;
+        if (parent.closest(".nbd-command:disabled, .nbd-action:disabled")) continue;
         for (let box = parent; box !== root.parentElement; box = box.parentElement)
             under.unshift(getComputedStyle(box).backgroundColor);
         const shape = parent.closest(".nbd-box:not(.nbd-open-box)")?.querySelector("rect");

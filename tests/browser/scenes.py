@@ -12,7 +12,7 @@ from nbdebug.history import history
 from nbdebug.history.why import explanation
 from tests.display.browser_end import act
 from tests.display.cells import MAKING, alert_of, passing, recording_shell, rendering_of, run_cells
-from tests.support import example, record_source
+from tests.support import DATA, example, record_source
 
 EXTREMES = """import numpy as np
 def normalise_activations(v):
@@ -51,6 +51,10 @@ def scenes():
     for name, run in (("softmax", softmax), ("extremes", extremes)):
         for tab in TABS:
             yield f"{name} {tab}", widgets.Panel(run, tab=tab)
+    for name in ("order_revenue", "citation_rank", "soil_carbon", "shop_growth"):
+        with np.errstate(all="ignore"):
+            run = record_source((DATA / "tables" / f"{name}.py").read_text("utf-8"))[0]
+        yield name, widgets.Panel(run)
     command = "scope -select micros,bytes,peak_bytes,output_bytes,float_ops,input_shapes"
     yield "columns", widgets.ProfileTree(extremes, command=command)
     yield "comparison", render_comparison(nbdebug.compare(extremes, other), None).widget()

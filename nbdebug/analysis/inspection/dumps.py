@@ -13,7 +13,7 @@ from nbdebug.run.model import Tensor
 from nbdebug.run.run import Run
 
 _FILTER_OPTIONS = {"tensor_filter", "filter_exclude_node_names"}
-_NEEDS_A_VALUE = ("thinned", "budget", "too_large", "other_op", "mapped")
+_NEEDS_A_VALUE = ("thinned", "budget", "too_large", "other_op", "mapped", "excerpt")
 
 
 class DumpRow(NamedTuple):
@@ -29,6 +29,7 @@ class DumpRow(NamedTuple):
     nan: int | None
     inf: int | None
     kept: bool
+    container: str = ""
 
 
 def list_tensors(
@@ -65,7 +66,8 @@ def row_of(dump: Dump, origin: int) -> DumpRow:
         tensor.shape,
         health.nan if health else None,
         health.inf if health else None,
-        dump.value is not None,
+        dump.value is not None or tensor.table is not None,
+        tensor.layout.container,
     )
 
 

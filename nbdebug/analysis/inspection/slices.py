@@ -26,12 +26,16 @@ class SliceError(InputError, IndexError):
 
 def take_slice(value: Array, text: str) -> Array:
     """Index an array with the inside of one bracket: integers, `start:stop:step` and `...`."""
-    parts = [] if text.strip() == "()" else text.strip().removesuffix(",").split(",")
-    index = [_parse_part(part.strip()) for part in parts]
+    index = parse_index(text)
     try:
         return value[(*index,) if ... in index else (*index, ...)]
     except (IndexError, ValueError) as error:
         raise SliceError(f"[{text}] does not fit shape {value.shape}: {error}.") from None
+
+
+def parse_index(text: str) -> list[Any]:
+    parts = [] if text.strip() == "()" else text.strip().removesuffix(",").split(",")
+    return [_parse_part(part.strip()) for part in parts]
 
 
 def _parse_part(part: str) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 from nbdebug.analysis.inspection.dumps import DumpRow, dumps_of, first_dump_time, row_of
 from nbdebug.analysis.inspection.overview import feed_names
 from nbdebug.analysis.inspection.slices import Range, SliceError, parse_ranges, take_slice, within
+from nbdebug.analysis.inspection.table_slices import slice_table
 from nbdebug.run import listing, lookup
 from nbdebug.run.errors import ExecutionIndexError, InputError, TensorLookupError, unknown
 from nbdebug.run.listing import Dump
@@ -18,6 +19,7 @@ from nbdebug.run.model import Array, Tensor
 from nbdebug.run.names import IDENTITY
 from nbdebug.run.run import Run
 from nbdebug.run.summary import summarize
+from nbdebug.run.tables import Table
 
 _TARGET = re.compile(r"(?:`([^`]*)`|([^\[\]`]+))\s*((?:\[[^\[\]]*\]\s*){0,2})")
 _INDEX = re.compile(r"[0-9]{1,18}")
@@ -28,10 +30,20 @@ class Printed:
     """A value, with what `-s` and `-r` say of it."""
 
     label: str
-    value: Array | None  # None if it is uninitialised
+    value: Array | None  # None if it is uninitialised, or a table
     ranges: list[Range] = field(default_factory=list)
     tensor: Tensor | None = None
     note: str = ""
+    table: Table | None = None  # with a `value`, it only gives the labels
+
+    def __post_init__(self) -> None:
+        table = self.table
+        if table is None or self.value is not None:
+            return
+        if table.container == "DataArray":
+            self.value = table.array
+        if self.ranges and not any(block.kind in "biuf" for block in table.blocks):
+            raise InputError(f"Ranges apply to real numbers, and this {table.container} has none.")
 
     @property
     def highlighted(self) -> int | None:
@@ -184,7 +196,11 @@ def _printed(
     label = dump.watch_key + (f"[{tensor.index}]" if repeats else "")
     if tensor.missing == "uninitialized" and value is None:
         return Printed(label, None, tensor=tensor)
-    note = ""
+    note, table = "", tensor.table if dump.debug_op == IDENTITY else None
+    if table and (table.container != "DataArray" or value is None):
+        if brackets and brackets != ["..."]:
+            table, label = slice_table(table, brackets[0]), f"{label}, slice [{brackets[0]}]"
+        return Printed(label, None, ranges, tensor, table=table)
     if value is None and (value := _as_fed(run, tensor)) is None:
         value, note = _at_checkpoint(run, tensor), "As it was when the watched step began."
     if value is None:
@@ -197,7 +213,7 @@ def _printed(
             value, label = take_slice(value, text), f"{label}, slice [{text}]"
         except SliceError as error:
             raise SliceError(f"{error} {note.strip()}".rstrip()) from None
-    return Printed(label, value, ranges, tensor, note.strip())
+    return Printed(label, value, ranges, tensor, note.strip(), table)
 
 
 def _as_fed(run: Run, tensor: Tensor) -> Array | None:

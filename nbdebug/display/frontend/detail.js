@@ -3,6 +3,7 @@ import { bound, copyButton, statistics } from "./controls.js";
 import { h } from "./dom.js";
 import { heatMap } from "./heatmap.js";
 import { distribution } from "./histogram.js";
+import { sheet } from "./sheet.js";
 
 /**
  * @typedef {Record<"name" | "label" | "layout" | "where" | "remark", string> & {hasCode: boolean}
@@ -29,5 +30,5 @@ export default function detail(link) {
       statistics(tensor.statistics),
     ];
   }
-  return h(".detail.padded", {}, bound(link, ".facts", "detail", draw), distribution(link, 2), heatMap(link));
+  return h(".detail.padded", {}, bound(link, ".facts", "detail", draw), sheet(link), distribution(link, 2), heatMap(link));
 }

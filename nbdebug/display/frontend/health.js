@@ -1,8 +1,8 @@
 // The small pictures of a tensor: sparkline, health bar and badge; and their legend.
 import { grouped, h } from "./dom.js";
 
-const PARTS = ["negative", "zero", "positive", "inf", "nan"];
-const NAMES = ["negative", "zero", "positive", "±inf", "NaN"];
+const PARTS = ["negative", "zero", "positive", "inf", "nan", "other", "gap"]; // only tables have the last two
+const NAMES = ["negative", "zero", "positive", "±inf", "NaN", "present", "missing"];
 
 /**
  * @param {number[]} bars
@@ -43,5 +43,5 @@ function compact(count) {
 }
 
 export function legend() {
-  return h("span.legend", {}, PARTS.map((part, at) => h("span", {}, h(`i.${part}`), NAMES[at])));
+  return h("span.legend", {}, PARTS.slice(0, 5).map((part, at) => h("span", {}, h(`i.${part}`), NAMES[at])));
 }

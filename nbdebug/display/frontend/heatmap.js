@@ -8,7 +8,8 @@ import { grouped, h, put } from "./dom.js";
  *   offsets: number[], texts: string[], levels: (number | string)[], low: string, high: string,
  *   row_labels: string[], column_labels: string[], transposed: boolean, block: number}} Elements
  * @typedef {{elements?: Elements, cursor: number[] | null, next: string, problem: string,
- *   note?: string}} HeatMap
+ *   note?: string, dimensions: Dimension[], isQuiet: boolean}} HeatMap
+ * @typedef {[name: string, labels: Record<number, string>]} Dimension
  */
 
 /** @type {Record<string, string>} */
@@ -18,7 +19,7 @@ const MOST_LABELLED = { columns: 4, cells: 24, letters: 32 };
 /** @param {Link} link */
 export function heatMap(link) {
   /** @param {HeatMap} data */
-  function draw({ elements, cursor, next, problem, note }) {
+  function draw({ elements, cursor, next, problem, note, dimensions, isQuiet }) {
     if (!elements) return note && message(note);
     const { shape, offsets, texts, levels, block } = elements;
     const cursorAt = cursor ? offsets.indexOf(cursor.reduce((sum, at, axis) => sum * shape[axis] + at, 0)) : -1;
@@ -26,15 +27,16 @@ export function heatMap(link) {
     /** @param {number} at */
     function read(at) {
       if (at < 0) return put(readout, h("span.muted", {}, block > 1 ? "Click a cell to zoom in" : "Point at a cell"));
-      const tone = GLYPHS[levels[at]] ? levels[at] : "";
-      put(readout, `[${unravel(offsets[at], shape).join(", ") || "()"}] = `, h(`b.${tone}`, {}, texts[at]));
+      const tone = GLYPHS[levels[at]] && !(isQuiet && levels[at] === "nan") ? levels[at] : "";
+      const index = unravel(offsets[at], shape).map((n, axis) => (dimensions[axis] ? `${dimensions[axis][0]}=${dimensions[axis][1][n]}` : n));
+      put(readout, `[${index.join(", ") || "()"}] = `, h(`b.${tone}`, {}, texts[at]));
     }
     read(cursorAt);
     return [
       sectionHeading("Elements", scale(elements)),
-      (shape.length > 2 || block > 1 || link.get("slicing")) && slicer(link, elements),
+      (shape.length > 2 || block > 1 || link.get("slicing")) && slicer(link, elements, dimensions),
       problem && message(problem, true),
-      grid(link, elements, cursorAt, read),
+      h(dimensions.length && isQuiet ? ".quiet" : "", {}, grid(link, named(elements, dimensions), cursorAt, read)),
       h(".section", {}, readout, next && action(next === "nan" ? "Next NaN ›" : "Next inf ›", () => link.act("next_bad", next))),
     ];
   }
@@ -46,6 +48,24 @@ export function heatMap(link) {
  * @param {number[]} shape */
 function unravel(offset, shape) {
   return shape.map((length, axis) => Math.floor(offset / shape.slice(axis + 1).reduce((a, b) => a * b, 1)) % length);
+}
+
+/** With a labelled array's names and labels at the ends of the plane.
+ * @param {Elements} elements
+ * @param {Dimension[]} dimensions */
+function named(elements, dimensions) {
+  const free = dimensions.filter((_, axis) => !elements.fixed.some(([other]) => other === axis));
+  const [down, across] = elements.transposed ? [free[1], free[0]] : [free[0], free.at(-1)];
+  if (!down || !across) return elements;
+  /**
+   * @param {string[]} ends
+   * @param {Dimension} dimension */
+  function labelled(ends, [name, labels]) {
+    const drawn = Object.values(labels);
+    const [first, last] = Number(ends[0]) > Number(ends[1]) ? [drawn.at(-1), drawn[0]] : [drawn[0], drawn.at(-1)];
+    return ends[0] ? [`${name} ${first}`, first === last ? `${name} ${first}` : `${last}`] : ends;
+  }
+  return { ...elements, row_labels: labelled(elements.row_labels, down), column_labels: labelled(elements.column_labels, across) };
 }
 
 /** @param {Elements} elements */
@@ -64,8 +84,9 @@ function colour(level) {
 
 /**
  * @param {Link} link
- * @param {Elements} elements */
-function slicer(link, { slicing, fixed, shape }) {
+ * @param {Elements} elements
+ * @param {Dimension[]} dimensions */
+function slicer(link, { slicing, fixed, shape }, dimensions) {
   /** @param {[number, number]} place */
   function walker([axis, position]) {
     const go = (/** @type {number} */ distance) => () => {
@@ -75,7 +96,8 @@ function slicer(link, { slicing, fixed, shape }) {
     };
     const button = (/** @type {string} */ text, /** @type {string} */ word, /** @type {number} */ distance) =>
       h("button.action", { onclick: go(distance), "aria-label": `${word} on axis ${axis}`, "data-key": word + axis }, text);
-    return shape[axis] > 1 && h("span.walker", {}, button("‹", "Previous", -1), `axis ${axis}`, button("›", "Next", 1));
+    const name = dimensions[axis] ? `${dimensions[axis][0]} ${dimensions[axis][1][position]}` : `axis ${axis}`;
+    return shape[axis] > 1 && h("span.walker", {}, button("‹", "Previous", -1), name, button("›", "Next", 1));
   }
   return h(
     ".slicer",

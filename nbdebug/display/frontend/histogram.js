@@ -4,7 +4,7 @@ import { grouped, h, percent } from "./dom.js";
 
 /** @typedef {import("./link.js").Link} Link */
 /** @typedef {[label: string, count: number, tone: string]} Bar */
-/** @typedef {{bars: Bar[], ticks: [number, string][], bad: Bar[], note: string}} Distribution */
+/** @typedef {{bars: Bar[], ticks: [number, string][], bad: Bar[], note: string, top: Bar[], title: string}} Distribution */
 
 /** @param {Link} link */
 export default function histogram(link) {
@@ -20,8 +20,10 @@ export function distribution(link, fewest = 1) {
   /** @param {Distribution} data */
   function draw(data) {
     const hasBars = [...data.bars, ...data.bad].reduce((sum, bar) => sum + bar[1], 0) >= fewest;
+    const title = (/** @type {string} */ words) => (data.title ? [`${words} of `, h("code", {}, data.title)] : words);
     return [
-      hasBars && sectionHeading("Distribution", flip("log count", "log_counts"), flip("log bins", "log_bins")),
+      data.top.length > 0 && [sectionHeading(title("Top values")), topValues(data.top)],
+      hasBars && sectionHeading(title("Distribution"), flip("log count", "log_counts"), flip("log bins", "log_bins")),
       hasBars && chart(data, link.get("log_counts")),
       data.note && message(data.note),
     ];
@@ -47,6 +49,16 @@ function chart({ bars, ticks, bad }, isLog) {
       h(".bars", { style: `max-width:${bars.length * 48}px` }, bars.map(column), ticks.map(([at, text]) => label(at / bars.length, text))),
     bad.map((bar) => h(".bars.apart", {}, column(bar), label(0.5, bar[0], bar[2]))),
   );
+}
+
+/** @param {Bar[]} bars the commonest first */
+function topValues(bars) {
+  const line = (/** @type {Bar} */ [label, count]) => [
+    h("span.clip", { title: label }, label),
+    h("span.meter", {}, h("i", { style: `width:${percent(count / bars[0][1])}` })),
+    h("span.muted", {}, grouped(count)),
+  ];
+  return h(".top-values", {}, bars.flatMap(line));
 }
 
 /** A labelled line across a chart.

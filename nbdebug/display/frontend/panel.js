@@ -25,6 +25,8 @@ export default function panel(link) {
   /** @type {Record<string, HTMLElement>} */
   const panes = {};
   link.watch(["_heading"], () => (tabs.hidden = content.hidden = link.view("heading")?.tabs?.length === 0));
+  // It stays so after the first table, or the list would jump about under the arrow keys.
+  link.watch(["_sheet"], () => link.view("sheet") && content.classList.add("nbd-stacked"));
   link.watch(["tab"], () => {
     const tab = link.get("tab");
     put(content, (panes[tab] ??= TABS[tab](link, side)));

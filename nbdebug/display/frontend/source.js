@@ -25,7 +25,7 @@ export function source(link, side) {
   function draw({ lines, note, selected }) {
     if (note) return message(note);
     const isAfterGap = (/** @type {number} */ at) => at > 0 && lines[at].number > lines[at - 1].number + 1;
-    return lines.map((line, at) => [isAfterGap(at) && h(".gap", {}, "⋯"), sourceLine(link, line, selected)]);
+    return lines.map((line, at) => [isAfterGap(at) && h(".elided", {}, "⋯"), sourceLine(link, line, selected)]);
   }
   const hint = (/** @type {Source} */ { lines = [] }) => `Click any expression${lines.some((line) => line.time) ? " · times are for the whole run" : ""}`;
   const listing = bound(link, ".listing", "source", draw);

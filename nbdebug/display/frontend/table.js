@@ -8,7 +8,7 @@ import { stepper } from "./steps.js";
 /** @typedef {import("./link.js").Link} Link */
 /**
  * @typedef {Record<"name" | "label" | "op" | "expression" | "shape" | "dtype" | "min" | "max" | "bad"
- *   | "tone" | "missing", string> & {bars: number[], negative_bars: number, parts: number[],
+ *   | "tone" | "missing" | "container" | "finding", string> & {bars: number[], negative_bars: number, parts: number[],
  *   step: number | null, is_assigned: boolean, is_estimate: boolean}} Row
  * @typedef {{scope: string, when: string, folded: boolean}} Heading
  * @typedef {{query: string, start: number, lines: ({order: number, row: Row} | Heading)[],
@@ -148,7 +148,7 @@ function viewport(link, frame) {
       shape: rows.map((row) => row.shape),
       dtype: rows.map((row) => row.dtype),
       number: rows.flatMap((row) => [row.min, row.max]),
-      badge: rows.map((row) => badgeText(row.bad)),
+      badge: rows.map((row) => badgeText(row.finding || row.bad)),
     });
     if (query !== shown?.query) element.scrollTop = 0;
     follow();
@@ -199,7 +199,9 @@ function row(link, order, row, table) {
   const detail = `${showsStep ? ` step ${row.step}` : ""}${row.is_assigned ? " =" : ""} ${row.expression || row.op}`;
   const values = row.missing
     ? h("span.muted", { title: row.missing }, "not kept")
-    : sparkline(row.bars, row.negative_bars, row.min === "0" && row.max === "0");
+    : !row.bars.length && row.container
+      ? h("span.muted", {}, "–")
+      : sparkline(row.bars, row.negative_bars, row.min === "0" && row.max === "0");
   const cells = [
     order,
     named(row.label, (showsStep || (row.expression || row.op) !== row.label) && detail),
@@ -208,7 +210,7 @@ function row(link, order, row, table) {
     values,
     row.min,
     row.max,
-    [healthBar(row), badge(row.bad, row.tone, table.origins.includes(row.name))],
+    [healthBar(row), row.finding ? badge(row.finding, "warning", true) : badge(row.bad, row.tone, table.origins.includes(row.name))],
   ];
   const attributes = {
     role: "row",

@@ -19,7 +19,7 @@ from nbdebug.display.views.selection import Selection
 from nbdebug.display.views.source import source_view
 from nbdebug.display.views.verdict import Verdict, findings_verdict
 
-_SIDE_PANE = ("_steps", "_detail", "_distribution", "_heat_map")
+_SIDE_PANE = ("_steps", "_detail", "_distribution", "_heat_map", "_sheet")
 _VIEWS_OF_TAB = {
     "tensors": ("_table", *_SIDE_PANE),
     "source": ("_source", *_SIDE_PANE),

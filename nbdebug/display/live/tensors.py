@@ -11,10 +11,13 @@ from nbdebug.display.live.selection import RunWidget
 from nbdebug.display.views import table
 from nbdebug.display.views.catalog import TONES, Positions
 from nbdebug.display.views.detail import code_for, detail_of, heat_map_of
-from nbdebug.display.views.distribution import Distribution, distribution_of
+from nbdebug.display.views.distribution import Distribution
 from nbdebug.display.views.elements import next_bad, unravel
 from nbdebug.display.views.query import matching
 from nbdebug.display.views.slicing import slicing_text
+from nbdebug.display.views.tables.histograms import histogram_of
+from nbdebug.display.views.tables.sheet import Pages, Query, Sheet, has_sheet
+from nbdebug.run.errors import InputError
 from nbdebug.run.listing import TensorList
 
 _QUERY = ("filter", "only_bad", "sort_by", "reverse")
@@ -98,18 +101,39 @@ class Histogram(RunWidget):
 
     log_counts = traitlets.Bool(True).tag(sync=True)
     log_bins = traitlets.Bool(False).tag(sync=True)
+    column = traitlets.CInt(None, allow_none=True, help="The position of a table's column.")
 
-    @view("selected", "log_bins")
+    @traitlets.validate("column")
+    def _inside_the_table(self, proposal: Any) -> int | None:
+        place: int | None = proposal.value
+        table = self.tensor.table if self.tensor and place is not None else None
+        width = table.names.length if table else 0
+        if place is not None and not 0 <= place < width:
+            raise InputError(f"There is no column {place}: the selected tensor has {width}.")
+        return place
+
+    def _on_new_tensor(self) -> None:
+        super()._on_new_tensor()
+        self.column = None
+
+    @view("selected", "log_bins", "column")
     def _distribution(self) -> Distribution | None:
-        return distribution_of(self.tensor, self.log_bins) if self.tensor else None
+        tensor, blame = self.tensor, self._catalog.blame
+        is_alone = self._kind == "histogram"
+        return histogram_of(tensor, blame, self.log_bins, self.column, is_alone) if tensor else None
 
 
 class TensorViewer(Histogram):
-    """Statistics, histogram and heat map of an array, or of the selected tensor of a Run."""
+    """Statistics, histogram and heat map or rows of an array, a table or a Run's selection."""
 
     _kind = "detail"
 
     _code = traitlets.Unicode().tag(sync=True)
+    _query: Any = traitlets.Any(Query())
+
+    def _on_new_tensor(self) -> None:
+        super()._on_new_tensor()
+        self._query = Query()
 
     @view("selected", "_loop", "step")
     def _detail(self) -> dict[str, Any] | None:
@@ -123,7 +147,24 @@ class TensorViewer(Histogram):
 
     @view("selected", "slicing", "cursor")
     def _heat_map(self) -> dict[str, Any] | None:
-        return heat_map_of(self.tensor, self.slicing, self.cursor) if self.tensor else None
+        tensor, blame = self.tensor, self._catalog.blame
+        return heat_map_of(tensor, self.slicing, self.cursor, blame) if tensor else None
+
+    @view("selected", "column", "_query")
+    def _sheet(self) -> Sheet | None:
+        tensor = self.tensor
+        if tensor is None or not has_sheet(tensor):
+            return None
+        pages = self._remember("pages", self.selected, lambda: Pages(tensor, self._catalog.blame))
+        return pages.page(self._query._replace(column=self.column))
+
+    def _do_query_sheet(self, changes: dict[str, Any]) -> None:
+        """A new choice of rows or columns starts on its first page."""
+        if "column" in changes:
+            self.column, changes = changes["column"], {"rows": ""}
+        starts = {"row_start": 0} if "rows" in changes else {}
+        starts |= {"column_start": 0} if "search" in changes else {}
+        self._query = self._query._replace(**starts | changes)
 
     def _shape(self) -> tuple[int, ...]:
         return self._selection.value(self._catalog).shape

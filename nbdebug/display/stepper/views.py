@@ -73,7 +73,9 @@ def heading(status: Status) -> str:
     if status.is_finalized:
         return f"{where}finalized"
     gaps = ", with some left to compute" if status.has_gaps else ""
-    return f"{where}{status.steps_made:,} of {status.step_count:,} done{gaps}"
+    count = len(status.program.table_ops)
+    tables = f" · {formatting.plural(count, 'op')} on tables cannot be replayed" if count else ""
+    return f"{where}{status.steps_made:,} of {status.step_count:,} done{gaps}{tables}"
 
 
 def node_rows(status: Status, numbers: list[int] | range) -> list[NodeRow]:

@@ -12,11 +12,14 @@ from nbdebug.display.views.catalog import full_name, is_captured
 from nbdebug.display.views.earlier import cell_label
 from nbdebug.display.views.excerpt import Excerpt, Pointer, excerpts, place, whole_line
 from nbdebug.display.views.rows import tone_of
+from nbdebug.display.views.tables.grid import place_text
 from nbdebug.run.model import Failure, LoopPass, Stop, Tensor
 from nbdebug.run.source import Source, Span
 
 _MOST_CAUSES = 6
 _ROUTE_START, _ROUTE_END = 2, 3  # links that are never folded
+_MOST_LABELS = 3
+_ROW_KINDS = {"duplicated_rows": "extra", "dropped_rows": "lost"}
 _LONGEST_LABEL = 80
 _LONGEST_MESSAGE = 600
 
@@ -224,12 +227,28 @@ def _step(step: int | None, loop: str | None) -> str:
 
 
 def _count(finding: Finding) -> str:
+    columns, rows = (_listed(finding.labels.get(part, ())) for part in ("columns", "rows"))
+    if finding.kind in _ROW_KINDS:
+        count = f"{finding.count:,} {_ROW_KINDS[finding.kind]}" if finding.count else ""
+        keys = f"with {columns or 'a label'} of {rows}" if rows else columns and f"by {columns}"
+        return ", ".join(filter(None, [count, keys]))
     parts = [formatting.plural(finding.count, "element")] if finding.count else []
-    if finding.first_index:
+    if columns:
+        parts = [f"{''.join(parts)} in {columns}".lstrip()]
+    first = formatting.index(finding.first_index) if finding.first_index else ""
+    if labels := finding.labels.get("rows"):
+        # A labelled array's have the names of their dimensions: "lat=60".
+        first = ("" if "=" in labels[0] else "row ") + formatting.code(labels[0])
+    if first:
         # A route is that of one element, which need not be the first.
         which = "among them" if finding.route and (finding.count or 0) > 1 else "first at"
-        parts.append(f"{which} {formatting.index(finding.first_index)}")
+        parts.append(f"{which} {first}")
     return ", ".join(parts)
+
+
+def _listed(labels: Sequence[str]) -> str:
+    texts = [formatting.code(formatting.shorten(label, 40)) for label in labels[:_MOST_LABELS]]
+    return ", ".join(texts + ["…"] * (len(labels) > _MOST_LABELS))
 
 
 def _cause_sentence(cause: Finding, sources: Mapping[str, Source]) -> str:
@@ -281,14 +300,18 @@ def bad_elements(tensor: Tensor) -> str:
     health = tensor.health
     if health is None or not health.bad:
         return ""
-    text = f"{formatting.bad_counts(health)} of {formatting.plural(tensor.size, 'element')}"
+    table, size = tensor.table, formatting.plural(tensor.size, "element")
+    size = f"{table.stored:,} stored" if table and table.is_sparse else size
+    text = f"{formatting.bad_counts(health)} of {size}"
     first = min((at for at in (health.first_nan, health.first_inf) if at), default=None)
-    return f"{text}, first at {formatting.index(first)}" if first else text
+    if not first:
+        return text
+    return f"{text}, first at {(table and place_text(table, first)) or formatting.index(first)}"
 
 
 def _extent(tensor: Tensor) -> str:
-    shape = formatting.shape(tensor.shape)
-    text = f"{tensor.dtype} of shape {shape}" if tensor.shape else f"{tensor.dtype} {shape}"
+    kind, shape = formatting.kind(tensor.layout), formatting.shape(tensor.shape)
+    text = f"{kind} of shape {shape}" if tensor.shape else f"{kind} {shape}"
     if (summary := tensor.summary) is None or summary.min is None:
         return text
     if summary.min == summary.max:

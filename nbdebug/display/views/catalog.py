@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from itertools import count
 from operator import attrgetter
@@ -14,9 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nbdebug import ops
+from nbdebug.analysis.findings import Finding
 from nbdebug.analysis.variables import Output, assignments, variable_name
 from nbdebug.display.views.earlier import is_earlier, with_value
 from nbdebug.display.views.glance import glance_at
+from nbdebug.display.views.tables.blame import Blame
 from nbdebug.run.columns import OUTSIDE as OUTSIDE
 from nbdebug.run.columns import Kind
 from nbdebug.run.lazy import LazyList
@@ -70,8 +72,8 @@ def likeness(tensor: Tensor, other: Tensor) -> tuple[bool, bool, bool]:
 class Catalog:
     """The watched tensors in execution order. Each column is made when it is first used."""
 
-    def __init__(self, run: Run) -> None:
-        self.run = run
+    def __init__(self, run: Run, findings: Callable[[], Sequence[Finding]] = list) -> None:
+        self.run, self.blame = run, Blame(run, findings)
         self._columns = columns = run.columns
         is_listed = np.array([kind.is_listed for kind in columns.kinds], bool)[columns.kind_ids]
         self._listed = np.flatnonzero(is_listed)
@@ -117,13 +119,18 @@ class Catalog:
 
     @cached_property
     def badness(self) -> NDArray[np.uint8]:
-        """Each tensor's place in TONES."""
-        tones = self._by_kind(lambda kind: 2 if kind.layout.has_nan else kind.layout.has_inf)
-        return tones.astype(np.uint8)
+        """Each tensor's place in TONES. A table's missing data does not count."""
+
+        def level(kind: Kind) -> int:
+            layout = kind.layout
+            is_faulty = layout.has_nan and (not layout.is_labelled or self.blame.reaches(kind.node))
+            return 2 if is_faulty else layout.has_inf
+
+        return self._by_kind(level).astype(np.uint8)
 
     @cached_property
     def bad(self) -> NDArray[np.bool_]:
-        return self.badness > 0
+        return self._by_kind(lambda kind: kind.layout.is_bad) > 0
 
     @cached_property
     def recorded_steps(self) -> dict[int, Positions]:

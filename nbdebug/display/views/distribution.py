@@ -32,6 +32,8 @@ class Distribution:
     ticks: tuple[Tick, ...] = ()
     bad: tuple[Bar, ...] = ()
     note: str = ""  # what the bars leave out, or why there are none
+    top: tuple[Bar, ...] = ()  # for text, the commonest values in place of bars
+    title: str = ""  # the column of a table that it is of
 
 
 def distribution_of(tensor: Tensor, log_bins: bool = False) -> Distribution:

@@ -41,7 +41,7 @@ def earlier_inputs(run: Run, node: Node) -> list[Tensor]:
 
 def with_value(tensor: Tensor) -> Tensor:
     """A later Run copies only small values. A large one is borrowed while its own cell has it."""
-    if tensor.value is not None or not is_earlier(tensor.node) or not (kept := history.current()):
+    if tensor.has_value or not is_earlier(tensor.node) or not (kept := history.current()):
         return tensor
     scope, _, name = full_name(tensor).partition("/")
     try:
@@ -50,6 +50,9 @@ def with_value(tensor: Tensor) -> Tensor:
         return tensor
     # A Run from a file may name a cell of another kernel.
     facts = [(t.layout, t.health, t.norm, t.node.expression) for t in (own, tensor)]
-    if own.value is None or facts[0] != facts[1]:
+    if (own.value is None and own.table is None) or facts[0] != facts[1]:
         return tensor
-    return replace(tensor, value=own.value, missing="", stored_summary=own.summary)
+    summary = None if own.table else own.summary
+    return replace(
+        tensor, value=own.value, table=own.table, missing=own.missing, stored_summary=summary
+    )

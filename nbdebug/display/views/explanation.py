@@ -29,5 +29,5 @@ class Explanation(Overview):
     def totals(self) -> str:
         tensor = self.run.all_tensors[-1]
         name = formatting.one_line(tensor.node.expression, 40)
-        layout = f"{tensor.dtype} {formatting.shape(tensor.shape)}"
+        layout = f"{formatting.kind(tensor.layout)} {formatting.shape(tensor.shape)}"
         return " · ".join(filter(None, [name, layout, bad_elements(tensor)]))

@@ -23,6 +23,8 @@ def glance_at(tensor: Tensor) -> Summary | None:
     is no mean or standard deviation.
     """
     value, health = tensor.value, tensor.health
+    if value is None and tensor.table and tensor.table.has_columns:
+        return None  # columns of several dtypes have no one range
     if value is None or health is None or health.inf or tensor.stored_summary:
         return tensor.summary
     if value.size <= 4 * SAMPLE or value.dtype.kind not in "biuf":

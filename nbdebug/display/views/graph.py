@@ -11,7 +11,6 @@ from nbdebug.display import formatting
 from nbdebug.display.views.catalog import Catalog, is_bad
 from nbdebug.display.views.earlier import is_earlier
 from nbdebug.display.views.layout import OUTER, Edge, Layout, Point, Size, lay_out
-from nbdebug.display.views.rows import tone_of
 from nbdebug.display.views.scopes import Part, ScopeTree
 from nbdebug.run.model import Node, Tensor
 
@@ -136,7 +135,7 @@ def _tones(catalog: Catalog, tree: ScopeTree, step: int | None) -> dict[Part, st
         leaf = tree.leaves.get(tensor.node.name)
         if leaf and tones.get(leaf) != "nan":
             for part in (leaf, *leaf.ancestors()):
-                tones[part] = max(tones.get(part, ""), tone_of(tensor))
+                tones[part] = max(tones.get(part, ""), catalog.blame.alarm(tensor))
     return tones
 
 

@@ -11,6 +11,7 @@ from nbdebug.display.views.excerpt import as_typed
 from nbdebug.history.cells import Cell
 from nbdebug.history.history import History
 from nbdebug.history.inventory import LiveArray
+from nbdebug.run.model import Health
 from nbdebug.run.run import Run
 
 MOST_ROWS = 20
@@ -118,15 +119,18 @@ def _first_line(run: Run) -> str:
 def _array_entry(at: int, array: LiveArray) -> Entry:
     layout, health = array.layout, array.health
     is_float = layout.dtype.startswith(("float", "complex"))
-    state = formatting.bad_counts(health) or ("finite" if is_float else "")
+    found = health or Health()
+    # Whether a table's gaps are more than missing data is for `why` to say.
+    gaps = found.nan * layout.is_labelled
+    state = formatting.gap_counts(found.nan - gaps, found.inf, gaps) or "finite" * is_float
     cell = "" if array.cell is None else f"Cell {array.cell}"
     texts = (
         formatting.one_line(array.path, 32),
         formatting.shape(layout.shape),
         f"not read: {array.unread}" if array.unread else state,
-        formatting.shorten(layout.dtype, 16),
+        formatting.shorten(formatting.kind(layout), 20 if layout.container else 16),
         formatting.byte_size(layout.nbytes),
         f"{cell}, changed since" if array.is_changed else cell,
     )
-    tone = "" if health is None or not health.bad else "nan" if health.nan else "inf"
+    tone = "nan" if found.nan > gaps else "inf" if found.inf else ""
     return Entry(None if array.unread else at, texts, tone)

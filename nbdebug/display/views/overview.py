@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import chain, pairwise
 
+from nbdebug.analysis.findings import Finding
 from nbdebug.display import formatting, profile_defaults
 from nbdebug.display.views.catalog import Catalog, is_unnamed
 from nbdebug.display.views.earlier import is_earlier
 from nbdebug.display.views.profile_detail import headline
 from nbdebug.display.views.rows import Row, opening_step, row_of, top_tensors
 from nbdebug.display.views.scopes import ScopeTree
-from nbdebug.display.views.verdict import Verdict, find, focus_of, run_verdict
+from nbdebug.display.views.verdict import Verdict, find, findings_of, focus_of, run_verdict
 from nbdebug.profiler.build import build_report
 from nbdebug.profiler.options import Options, Output
 from nbdebug.profiler.report import Report
@@ -31,12 +32,13 @@ class Overview:
     def __init__(self, run: Run, judged: bool = True) -> None:
         self.run = run
         self.judged = judged
-        self.catalog = Catalog(run)
+        self._findings = cache(partial(findings_of, run) if judged else list[Finding])
+        self.catalog = Catalog(run, self._findings)
         self._report: Report | None = None
 
     @cached_property
     def verdict(self) -> Verdict:
-        return run_verdict(self.run) if self.judged else Verdict()
+        return run_verdict(self.run, self._findings) if self.judged else Verdict()
 
     @cached_property
     def banner(self) -> Verdict:
@@ -58,15 +60,16 @@ class Overview:
 
     @cached_property
     def top_rows(self) -> list[Row]:
-        return [row_of(tensor, glance=self.catalog.glance) for tensor in self.top]
+        return [
+            row_of(tensor, glance=self.catalog.glance, blame=self.catalog.blame)
+            for tensor in self.top
+        ]
 
     @cached_property
     def opening_tensor(self) -> Tensor | None:
         """The subject of the verdict; else the latest tensor with something to draw."""
         candidates = self.top[::-1] if self.judged else self.top
-        arrays = (
-            tensor for tensor in candidates if tensor.size > 1 and self.catalog.glance(tensor)
-        )
+        arrays = (t for t in candidates if t.size > 1 and (t.table or self.catalog.glance(t)))
         return self.focus or next(arrays, candidates[0] if candidates else None)
 
     @cached_property

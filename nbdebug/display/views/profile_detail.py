@@ -71,7 +71,7 @@ def _operands(node: Node) -> list[tuple[str, str, str, bool]]:
         (
             formatting.one_line(role, 40),
             formatting.shape(layout.shape),
-            formatting.shorten(layout.dtype, 20),
+            formatting.shorten(formatting.kind(layout), 20),
             layout.dtype != result and layout.dtype[:5] == result[:5] == "float",
         )
         for role, layout in roles

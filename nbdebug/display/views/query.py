@@ -81,8 +81,9 @@ def _by_op(catalog: Catalog, positions: Positions, word: str) -> Mask:
 
 
 def _by_dtype(catalog: Catalog, positions: Positions, word: str) -> Mask:
-    chosen = _starting_with(word, {layout.dtype for layout in catalog.layouts[0]}, "dtype")
-    return catalog.by_layout(lambda layout: layout.dtype in chosen)[positions]
+    known = {name for one in catalog.layouts[0] for name in (one.dtype, one.container) if name}
+    chosen = _starting_with(word, known, "dtype")
+    return catalog.by_layout(lambda one: one.dtype in chosen or one.container in chosen)[positions]
 
 
 def _by_shape(catalog: Catalog, positions: Positions, word: str) -> Mask:

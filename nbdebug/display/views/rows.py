@@ -11,8 +11,9 @@ from nbdebug.display import formatting
 from nbdebug.display.views.catalog import Catalog, full_name, is_bad, is_captured, is_unnamed
 from nbdebug.display.views.glance import glance_at, is_estimate
 from nbdebug.display.views.subjects import PLAIN_ARRAY
+from nbdebug.display.views.tables.blame import UNJUDGED, Blame
 from nbdebug.run.lookup import why_missing
-from nbdebug.run.model import Node, Tensor
+from nbdebug.run.model import Health, Node, Tensor
 from nbdebug.run.summary import Summary
 
 _SPARK_BINS = 12
@@ -34,11 +35,17 @@ class Row:
     max: str
     bars: tuple[int, ...]  # a coarse histogram
     negative_bars: int  # how many of them lie below zero
-    parts: tuple[int, ...]  # counts of negative, zero, positive, inf and NaN elements
+    parts: tuple[int, ...]  # counts of negative, zero, positive, inf, NaN, other and missing values
     is_estimate: bool  # the bars and the first three parts come from a sample
     bad: str  # "2 NaN"
     tone: str
     missing: str  # why it has no statistics
+    container: str = ""
+    finding: str = ""  # one that no count of bad values shows: "+7 rows"
+
+    @property
+    def health(self) -> str:
+        return ", ".join(filter(None, [self.finding, self.bad]))
 
 
 def tone_of(tensor: Tensor) -> str:
@@ -62,12 +69,16 @@ def formula(node: Node) -> str:
 
 
 def row_of(
-    tensor: Tensor, scope: str = "", glance: Callable[[Tensor], Summary | None] = glance_at
+    tensor: Tensor,
+    scope: str = "",
+    glance: Callable[[Tensor], Summary | None] = glance_at,
+    blame: Blame = UNJUDGED,
 ) -> Row:
     """Pass a catalog's `glance` where the same rows are drawn again and again."""
     summary, node = glance(tensor), tensor.node
     is_store = is_captured(node) and node.op_type.startswith(("Assign", "SetItem"))
-    bars = _coarse(summary.histogram) if summary else ()
+    bars = coarse(summary.histogram) if summary else ()
+    health, nan = tensor.health or Health(), blame.faulty_nan(tensor)
     return Row(
         name=full_name(tensor),
         label=formatting.one_line(short_name(tensor, scope), 80),
@@ -76,16 +87,20 @@ def row_of(
         is_assigned=bool(formula(node)) and not (is_unnamed(node) or is_store),
         step=tensor.step,
         shape=formatting.shape(tensor.shape),
-        dtype=formatting.shorten(tensor.dtype, 24),
+        dtype=formatting.shorten(formatting.kind(tensor.layout), 24),
         min=formatting.number(summary.min) if summary else "",
         max=formatting.number(summary.max) if summary else "",
         bars=bars,
-        negative_bars=_negative_bars(summary, len(bars)) if summary else 0,
-        parts=parts_of(summary) if summary else (),
+        negative_bars=negative_bars(summary, len(bars)) if summary else 0,
+        parts=_table_parts(tensor, summary, nan) or (parts_of(summary) if summary else ()),
         is_estimate=summary is not None and is_estimate(summary),
-        bad=formatting.bad_counts(tensor.health),
-        tone=tone_of(tensor),
-        missing=why_missing(tensor) if summary is None and tensor.value is None else "",
+        bad=formatting.gap_counts(nan, health.inf, health.nan - nan),
+        tone=blame.tone(tensor),
+        missing=why_missing(tensor)
+        if summary is None and tensor.value is None and not tensor.table
+        else "",
+        container=tensor.layout.container,
+        finding=blame.mark(tensor).badge,
     )
 
 
@@ -94,12 +109,21 @@ def parts_of(summary: Summary) -> tuple[int, ...]:
     return summary.negative, summary.zero, summary.positive, inf, summary.nan
 
 
-def _coarse(histogram: tuple[int, ...]) -> tuple[int, ...]:
+def _table_parts(tensor: Tensor, summary: Summary | None, nan: int) -> tuple[int, ...]:
+    table, health = tensor.table, tensor.health
+    if table is None or health is None:
+        return ()
+    signs = parts_of(summary)[:3] if summary else (0, 0, 0)
+    others = (table.stored if table.is_sparse else tensor.size) - health.bad
+    return *signs, health.inf, nan, 0 if summary else others, health.nan - nan
+
+
+def coarse(histogram: tuple[int, ...]) -> tuple[int, ...]:
     width = max(len(histogram) // _SPARK_BINS, 1)
     return tuple(sum(histogram[at : at + width]) for at in range(0, len(histogram), width))
 
 
-def _negative_bars(summary: Summary, count: int) -> int:
+def negative_bars(summary: Summary, count: int) -> int:
     if summary.min is None or summary.max is None or summary.min >= 0:
         return 0
     if summary.max <= 0:

@@ -9,6 +9,7 @@ from nbdebug.display.views.catalog import OUTSIDE, Catalog
 from nbdebug.display.views.detail import first_bad
 from nbdebug.display.views.elements import plane_around
 from nbdebug.display.views.slicing import Plane, parse_slicing, slicing_text
+from nbdebug.display.views.tables.sheet import has_sheet
 from nbdebug.run.errors import InputError
 from nbdebug.run.model import Array, Tensor
 
@@ -47,7 +48,8 @@ class Selection(NamedTuple):
     def on_finding(self, catalog: Catalog, tensor: Tensor, at: Sequence[int] | None) -> Selection:
         """A tensor with the element that a finding is about, whatever was looked at before."""
         moved = self.on_tensor(catalog, tensor)._replace(slicing="", cursor=None)
-        if at is None or tensor.value is None or not is_inside(at, tensor.shape):
+        has_map = tensor.value is not None and not has_sheet(tensor)
+        if at is None or not has_map or not is_inside(at, tensor.shape):
             return moved
         return moved.on_element(catalog, tuple(at))
 

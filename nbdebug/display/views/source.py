@@ -10,7 +10,7 @@ from nbdebug.display.views.catalog import Catalog, full_name, is_bad
 from nbdebug.display.views.earlier import is_earlier
 from nbdebug.display.views.excerpt import as_typed
 from nbdebug.display.views.glance import glance_at
-from nbdebug.display.views.rows import row_of, tone_of
+from nbdebug.display.views.rows import row_of
 from nbdebug.run.model import Node, Tensor
 from nbdebug.run.source import Source, Span
 
@@ -111,7 +111,7 @@ def _line_results(
                 span.column,
                 span.end_column if span.end_line == span.line else _WIDEST_LINE,
                 full_name(tensor),
-                tone_of(tensor),
+                catalog.blame.tone(tensor),
             )
             for span, tensor in found
         ],
@@ -120,7 +120,8 @@ def _line_results(
 
 
 def _result(catalog: Catalog, tensor: Tensor) -> dict[str, Any]:
-    row = row_of(tensor, glance=glance_at if is_earlier(tensor.node) else catalog.glance)
+    glance = glance_at if is_earlier(tensor.node) else catalog.glance
+    row = row_of(tensor, glance=glance, blame=catalog.blame)
     return {key: getattr(row, key) for key in _RESULT_FIELDS}
 
 

@@ -32,7 +32,7 @@ def _sort_keys(catalog: Catalog, positions: Positions, sort_by: str) -> Array:
         return positions
     if sort_by == "dtype":
         layouts, layout_ids = catalog.layouts
-        return _ranks([layout.dtype for layout in layouts])[layout_ids[positions]]
+        return _ranks([formatting.kind(layout) for layout in layouts])[layout_ids[positions]]
     if sort_by in ("name", "op"):
         words = [node.name if sort_by == "name" else node.op_type for node in catalog.nodes]
         return _ranks(words)[catalog.node_ids[positions]]
@@ -111,7 +111,7 @@ class Listing:
         tensor = self.catalog.tensors[position]
         scope = self._scopes[self._scope_ids[at]] if self._scopes else ""
         if not self.is_heading[at]:
-            row = row_of(tensor, scope, self.catalog.glance)
+            row = row_of(tensor, scope, self.catalog.glance, self.catalog.blame)
             if self._scopes and (variable := self.catalog.variables.get(tensor.name)):
                 row = replace(row, label=variable, is_assigned=True)
             return {"order": position, "row": row}

@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from nbdebug.display import formatting
-from nbdebug.display.views.catalog import Catalog, is_bad, likeness
-from nbdebug.display.views.rows import short_name, tone_of
+from nbdebug.display.views.catalog import Catalog, likeness
+from nbdebug.display.views.rows import short_name
 from nbdebug.display.views.statistics import WITHOUT_VALUE, statistic_of
 from nbdebug.run.errors import unknown
 from nbdebug.run.model import Tensor
@@ -92,11 +92,11 @@ class Measured:
             raise unknown("statistic", statistic, STATISTICS)
         if statistic == "auto":
             statistic = "mean" if tensor.size == 1 else "norm"
-        self._tensor, self._statistic = tensor, statistic
+        self._tensor, self._statistic, self._tone = tensor, statistic, catalog.blame.alarm
         variable = catalog.variables.get(tensor.name) or tensor.node.attributes.get("variable")
         self._label = variable or short_name(tensor)
         history = _history(catalog, tensor, axis)
-        self.first_bad = min((at for at, other in history.items() if is_bad(other)), default=None)
+        self.first_bad = min((at for at, t in history.items() if self._tone(t)), default=None)
         self._trend: dict[int, float] = {}
         # A trend does not say which of a step's executions it measured.
         is_mixed = _repeats_within_steps(tensor) and len(tensor.node.signatures) > 1
@@ -120,7 +120,7 @@ class Measured:
             kept = self._history.get(at)
             value = statistic_of(kept, statistic) if kept else self._trend[at]
             is_finite = value is not None and math.isfinite(value)
-            points.append(Point(at, value if is_finite else None, tone_of(kept) if kept else ""))
+            points.append(Point(at, value if is_finite else None, self._tone(kept) if kept else ""))
         measure = "value" if statistic == "mean" and tensor.size == 1 else statistic
         return Series(tensor.name, self._label, measure, points, self.first_bad)
 
@@ -139,7 +139,7 @@ def series_of(
 
 
 def _has_statistics(tensor: Tensor) -> bool:
-    return tensor.value is not None or tensor.stored_summary is not None
+    return tensor.has_value or tensor.stored_summary is not None
 
 
 def bands_of(catalog: Catalog, tensor: Tensor, axis: str) -> Bands | None:
@@ -151,7 +151,7 @@ def bands_of(catalog: Catalog, tensor: Tensor, axis: str) -> Bands | None:
         return None
     low, high = min(ends), max(ends)
     columns = [_rebinned(summary, low, high) for summary in summaries]
-    return Bands(steps, columns, [tone_of(history[at]) for at in steps], low, high)
+    return Bands(steps, columns, [catalog.blame.alarm(history[at]) for at in steps], low, high)
 
 
 def _rebinned(summary: Summary | None, low: float, high: float) -> list[int]:

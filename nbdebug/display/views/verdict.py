@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from nbdebug.analysis.coverage import (
@@ -63,9 +63,14 @@ def findings_verdict(
     )
 
 
-def run_verdict(run: Run) -> Verdict:
+def findings_of(run: Run) -> list[Finding]:
+    return diagnose(run) if run.mode != "off" else []
+
+
+def run_verdict(run: Run, found: Callable[[], list[Finding]] | None = None) -> Verdict:
+    """`found` gives the Run's findings, for a caller that keeps them."""
     try:
-        findings = diagnose(run) if run.mode != "off" else []
+        findings = found() if found else findings_of(run)
         verdict = findings_verdict(findings, run.sources, variables=variable_names(run))
     except Exception as error:
         if is_strict():

@@ -1,0 +1,1 @@
+"""Views of pandas' and xarray's tables, and of sparse matrices."""
