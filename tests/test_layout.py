@@ -19,7 +19,7 @@ MODULES = {
 MAY_ASK_FOR_NDARRAY = {
     "nbdebug.checks.integers": "what an adapter gave is told from a plain argument",
     "nbdebug.checks.nonfinite": "the same",
-    "nbdebug.checks.tables.causes": "the same",
+    "nbdebug.checks.tables.lookups": "the same",
     "nbdebug.checks.tables.overlay": "the same",
     "nbdebug.recorder.injection": "an injected value is given the type of the one it replaces",
     "nbdebug.run.equality": "snapshots are compared",

@@ -18,8 +18,8 @@ from nbdebug import ops
 from nbdebug.checks import screens
 from nbdebug.checks.registry import Check, LiveOp, LiveTensor, Observation
 from nbdebug.checks.tables.arguments import setting_of, terms_of
-from nbdebug.checks.tables.causes import labels_text
 from nbdebug.checks.tables.overlay import overlay
+from nbdebug.run.labels import labels_text
 from nbdebug.run.model import Array, Node
 from nbdebug.run.tables import LABELLED, labels_of
 

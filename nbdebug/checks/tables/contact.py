@@ -8,7 +8,9 @@ from typing import Any
 from nbdebug import ops
 from nbdebug.checks.registry import LiveOp, LiveTensor, tensors_in
 from nbdebug.checks.tables.arguments import function_name, given, names_in, setting_of
-from nbdebug.checks.tables.causes import Cause, Inquiry, fallback, has_callback
+from nbdebug.checks.tables.causes import cause_of
+from nbdebug.checks.tables.fallback import fallback, has_callback
+from nbdebug.checks.tables.inquiry import Cause, Inquiry
 from nbdebug.checks.tables.routes import routes_of
 from nbdebug.ops.tables import PACKAGES
 from nbdebug.run.health import KINDS, count_of
@@ -66,7 +68,7 @@ class TableContact:
             unexplained = [name for name in columns if name not in fed]
             cause = self._unlabelled(kind, unexplained)
             if columns and result:
-                cause = Inquiry(op, result, kind, unexplained, setting).cause()
+                cause = cause_of(Inquiry(op, result, kind, unexplained, setting))
             if cause:
                 made[kind] = self._made(kind, cause)
         size = sum(len(ends) for each in routes for kind in KINDS for ends in each[kind].values())

@@ -11,12 +11,11 @@ from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
-from nbdebug.run.tables import plain
+from nbdebug.run.labels import key_text
 
 _MOST_NAMED = 3
 _MOST_TRIED, _MOST_OFFERED = 200, 50_000  # distinct keys
 _NEAR = 0.05  # of the usual step between labels
-_LONGEST = 60
 
 
 class Mismatch(TypedDict):
@@ -49,15 +48,6 @@ def commonest(keys: Any) -> Mismatch:
 
 def dtype_of(index: Any) -> str:
     return ", ".join(map(str, index.dtypes if index.nlevels > 1 else [index.dtype]))
-
-
-def key_text(key: Any) -> str:
-    if type(key) is tuple:
-        return f"({', '.join(map(key_text, key))})"
-    key = plain(key)
-    text = repr(key) if isinstance(key, str | bytes) else str(key).removesuffix(" 00:00:00")
-    text = "NaN" if text == "nan" else text.replace("`", "'")
-    return text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…"
 
 
 def _rounded(tried: Any, offered: Any) -> tuple[Any, Any] | None:

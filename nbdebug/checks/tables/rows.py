@@ -13,7 +13,8 @@ from nbdebug.checks import screens
 from nbdebug.checks.registry import Check, LiveOp, Observation
 from nbdebug.checks.tables.arguments import UNMATCHABLE, function_name, given, is_labelled
 from nbdebug.checks.tables.joins import Join, Side, join_of
-from nbdebug.checks.tables.keys import Mismatch, key_text, mismatch
+from nbdebug.checks.tables.keys import Mismatch, mismatch
+from nbdebug.run.labels import key_text
 from nbdebug.run.model import Node
 from nbdebug.run.tables import Table
 
