@@ -77,10 +77,7 @@ def coverage(run: Run) -> list[str]:
     giving = (node for node in run.nodes.values() if any(s.outputs for s in node.signatures[:1]))
     unseen = {each.name for each in run.unseen if each.kind == "library"}
     if libraries := unseen and sorted(unseen.intersection(map(ops.library_of, giving))):
-        sentences.append(
-            f"Of the calls into {listed(libraries)}, only the NumPy arrays that they returned "
-            "were checked."
-        )
+        sentences.append(f"Calls into {listed(libraries)} were checked only by their results.")
     if run.selective:
         sentences.append(f"Only watched tensors were kept, so {_NEED_VALUES} in the others.")
     elif unkept := {kind.node for kind in run.columns.kinds if kind.lacks_room}:

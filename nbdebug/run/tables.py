@@ -18,6 +18,8 @@ Array: TypeAlias = NDArray[Any]
 
 WITH_COLUMNS = ("DataFrame", "Dataset")  # the last axis of their shape counts columns
 LABELLED = (*WITH_COLUMNS, "Series", "DataArray", "Index", "Array")  # any other is sparse
+# Gaps with these causes are no finding while they stay in tables, and no filter stops for them.
+EXPECTED_CAUSES = ("data", "design", "callback")
 _MOST_DENSE = 1 << 22  # elements
 
 
@@ -298,11 +300,11 @@ class Table:
                 dense[...] = block.filled(False)[0]
         return dense
 
-    def numbers(self) -> Array:
+    def numbers(self, kinds: str = "biufc") -> Array:
         """The values of its numeric columns, with NaN for gaps, in no particular shape."""
         if (array := self.array) is not None:
             return array
-        parts = [block.filled(np.nan).ravel() for block in self.blocks if block.kind in "biufc"]
+        parts = [block.filled(np.nan).ravel() for block in self.blocks if block.kind in kinds]
         return np.concatenate(parts) if parts else np.zeros(0)
 
 
@@ -316,6 +318,8 @@ def plain(item: Any) -> Any:
         return None if np.isnat(item) else np.datetime_as_string(item, "auto").replace("T", " ")
     if isinstance(item, np.timedelta64):
         return None if np.isnat(item) else str(item.astype("m8[us]").item())
+    if isinstance(item, np.float16 | np.float32):
+        return float(str(item))  # 60.1, and not the double 60.099998474121094
     return item.item() if isinstance(item, np.generic) else item
 
 

@@ -64,7 +64,7 @@ def test_a_library_that_returns_arrays_is_no_gap():
     run, _ = record_source(HEALTHY + "import scipy.special\ny = scipy.special.softmax(x)")
     text = words_of(run)
     assert text.startswith(f"No faults found Checked {run.execution_count} operations")
-    assert "`scipy`, only the NumPy arrays" in text
+    assert "`scipy` were checked only by their results" in text
     assert "--include" not in text
 
 

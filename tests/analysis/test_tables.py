@@ -6,6 +6,8 @@ import re
 import pytest
 
 import nbdebug
+from nbdebug.analysis.coverage import coverage
+from nbdebug.analysis.faults import words
 from tests.support import DATA, record_source
 
 pytest.importorskip("pandas")
@@ -133,3 +135,35 @@ def test_a_fault_in_a_late_pass_is_found_among_inherited_gaps():
 def test_gaps_from_a_store_to_an_attribute_get_a_note():
     (note,) = nbdebug.diagnose(record_source(START + "shops.area = pd.Series([1.], [9])")[0])
     assert (note.severity, note.labels["columns"]) == ("note", ["area"])
+
+
+def test_calls_into_a_library_are_checked_by_their_results():
+    run = record_source(START + "sales = sales.assign(units=sales.units * 2)")[0]
+    assert any(
+        re.fullmatch("Calls into .*`pandas`.* were checked only by their results.", sentence)
+        for sentence in coverage(run)
+    )
+
+
+def test_a_label_is_quoted_one_way_and_as_short_as_its_dtype_allows():
+    labels = '{"y": np.float32([60.1]), "x": ["a", "b"]}'
+    run = record_source(f"{START}a = xr.DataArray([[1., 0.]], {labels})\nratio = a / a")[0]
+    (finding,) = alarms(run)
+    assert finding.labels["rows"] == ["y=60.1, x='b'"]
+    assert words.position(run.tensor("ratio:0"), (0, 1)) == "`y=60.1, x='b'`"
+
+
+def test_a_near_match_has_the_digits_that_tell_float32_from_float64():
+    program = "narrow = grid.assign_coords(x=grid.x.astype('f4'))\ngrid.reindex_like(narrow)"
+    (finding,) = alarms(record_source(START + program)[0])
+    assert finding.title.startswith("No match for all labels")
+    assert "no entry for `0.1`, `0.2`, `0.3` and 1 more" in finding.message
+    assert "`0.10000000149011612` nearly matches `0.1`" in finding.message
+
+
+def test_a_repeated_key_is_told_by_its_rows():
+    program = "twice = shops.iloc[[0, 0, 1, 2]]\nsales.merge(twice, on='shop')"
+    (finding,) = alarms(record_source(START + program)[0])
+    assert finding.message.startswith(
+        "In `twice`, 2 identical rows have `'a'` as their `shop`. So do 2 rows of `sales`."
+    )

@@ -11,6 +11,7 @@ import numpy as np
 
 from nbdebug.analysis.compare.measure import Gap, default_tolerance, measure
 from nbdebug.analysis.faults.words import counted, listed, one_line
+from nbdebug.run.labels import key_text, labels_text
 from nbdebug.run.model import Array
 from nbdebug.run.tables import Axis, Block, Table, label_text
 
@@ -58,10 +59,12 @@ def _order(mine: Axis, theirs: Axis, noun: str) -> Array | str | None:
     first, second = _numbered(mine), _numbered(theirs)
     alone = [[key for key in x if key not in y] for x, y in ((first, second), (second, first))]
     if not any(alone):
-        return np.array([second[key] for key in first], np.intp)
+        places = [second[key] for key in first]  # labels may differ only in their precision
+        return None if places == sorted(places) else np.array(places, np.intp)
+    text = label_text if noun == "column" else key_text
     parts = [
         f"{counted(len(keys), noun)} only in the {side}: "
-        + listed([one_line(label_text(key[0])) for key in keys])
+        + listed([one_line(text(key[0])) for key in keys])
         for side, keys in zip(("first", "second"), alone, strict=True)
         if keys
     ]
@@ -98,8 +101,7 @@ def _column_gaps(
             values = values if orders[axis] is None else values.take(orders[axis], at)
         gap = measure(_values(mine), values)
         if gap.worst_index is not None:
-            steps = zip(mine.axes, gap.worst_index, strict=True)
-            labels = ", ".join(label_text(a.axes[axis].label(at)) for axis, at in steps)
+            labels = labels_text([a.axes[axis] for axis in mine.axes], gap.worst_index)
             at_label = f"at `{one_line(labels)}`" * bool(labels)
             allowed = default_tolerance(mine.values.dtype.name, theirs.values.dtype.name)
             yield TableGap(

@@ -17,9 +17,10 @@ def title(origin: Origin) -> str:
     cause, code = origin.cause, words.code(origin.node)
     failed, total = cause.get("failed", (0, 0))
     share = f"{failed:,} of {total:,}" if failed < total else "all"
+    noun = "label" if origin.tensor.layout.container in ("DataArray", "Dataset") else "row"
     return {
         "alignment": f"Labels do not line up in {code}, which leaves NaN",
-        "lookup": f"No match for {share} {'row' if total == 1 else 'rows'} in {code}",
+        "lookup": f"No match for {share} {noun}{'s' * (total != 1)} in {code}",
         "coercion": f"{code} turns {share} values into NaN",
         "too_little": f"Too few values for {code}, which gives NaN",
         "unknown": f"New gaps in {code}",

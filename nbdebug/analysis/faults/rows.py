@@ -71,14 +71,13 @@ class Duplication(_Rows):
     def finding(self, severity: Severity) -> Finding:
         details, lookup = self.details, self.details["lookup"]
         key, *counts = details["keys"][0]
-        on = f"{words.listed(details['on'])} of " if details["on"] else "the label "
-        times = [f"{count:,} times" if count > 1 else "once" for count in counts]
+        on, matches = words.listed(details["on"]) or "label", counts[1 - lookup]
         others = details["repeated"] - 1
         shared = words.listed(details["shared_columns"])
         message = words.sentences(
-            f"{self.side(lookup)} has {on}`{key}` {times[lookup]}"
-            + ", in rows that are all alike" * details["is_copy"]
-            + f", and {self.side(1 - lookup)} has it {times[1 - lookup]}.",
+            f"In {self.side(lookup)}, {counts[lookup]:,} {'identical ' * details['is_copy']}rows "
+            f"have `{key}` as their {on}. So {'does' if matches == 1 else 'do'} "
+            f"{words.counted(matches, 'row')} of {self.side(1 - lookup)}.",
             f"Every pair gives a row, {counts[0] * counts[1]:,} in all.",
             f"{words.counted(others, 'other key')} repeat{'s' * (others == 1)} too." * (others > 0),
             f"Both sides also have {shared}, which may belong in the key." * bool(shared),

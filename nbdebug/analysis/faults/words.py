@@ -11,8 +11,8 @@ from nbdebug.analysis.faults.lineage import is_operand, tensor_of
 from nbdebug.analysis.findings import Finding
 from nbdebug.analysis.speed.flow import one_line as one_line
 from nbdebug.ops import is_graph_node
+from nbdebug.run.labels import labels_text
 from nbdebug.run.model import Argument, Execution, Node, Tensor
-from nbdebug.run.tables import label_text
 
 _MOST_NAMED = 4
 NAMES = {"nan": "NaN", "inf": "inf"}
@@ -69,10 +69,8 @@ def position(tensor: Tensor, index: tuple[int, ...]) -> str:
         or len(index) != len(tensor.shape)
     ):
         return str(list(index))
-    labels = [label_text(axis.label(at)) for axis, at in zip(table.axes, index, strict=False)]
-    if table.container in ("DataArray", "Dataset"):
-        labels = [f"{axis.name}={text}" for axis, text in zip(table.axes, labels, strict=True)]
-    row = f"{'' if '=' in ''.join(labels) else 'row '}`{one_line(', '.join(labels))}`"
+    labels = labels_text(table.axes, index[: len(table.axes)])
+    row = f"{'' if table.container in ('DataArray', 'Dataset') else 'row '}`{one_line(labels)}`"
     return f"{row} of `{one_line(table.name(index[-1]))}`" if table.has_columns else row
 
 

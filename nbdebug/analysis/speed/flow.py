@@ -10,6 +10,7 @@ from nbdebug import ops
 from nbdebug.analysis.findings import Finding
 from nbdebug.run.model import Execution, Layout, Node, Tensor
 from nbdebug.run.run import Run
+from nbdebug.run.tables import WITH_COLUMNS
 
 _LONGEST_CODE = 60
 
@@ -141,7 +142,9 @@ def one_line(text: str) -> str:
 
 
 def describe(layout: Layout) -> str:
-    return f"{layout.shape} {layout.dtype}"
+    """A frame's columns have dtypes of their own, so it goes by its class."""
+    has_one = layout.container not in WITH_COLUMNS and layout.dtype != "labels"
+    return " ".join(filter(None, [str(layout.shape), layout.container, layout.dtype * has_one]))
 
 
 def mention(node: Node) -> str:

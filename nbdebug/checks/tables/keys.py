@@ -35,14 +35,19 @@ def mismatch(failed: Any, offered: Any) -> Mismatch:
         return found
     slip = _rounded(tried, offered) or _respelt(tried, offered[:_MOST_OFFERED])
     if near := slip or _misspelt(tried[:_MOST_NAMED], offered[:_MOST_TRIED]):
-        found["near"], found["is_slip"] = list(map(key_text, near)), bool(slip)
+        texts = list(map(key_text, near))
+        if texts[0] == texts[1]:  # all of a float32's digits show how it differs from a double
+            texts = [key_text(float(key) if isinstance(key, np.floating) else key) for key in near]
+        found["near"], found["is_slip"] = texts, bool(slip)
     return found
 
 
 def commonest(keys: Any) -> Mismatch:
     counts = keys.value_counts(dropna=False, sort=False)
     counts = counts[counts > 0].sort_values(ascending=False, kind="stable")
-    listed = [[key_text(key), int(count)] for key, count in counts.iloc[:_MOST_NAMED].items()]
+    # Iterating over an Index would turn a float32 into a double.
+    firsts = enumerate(counts.iloc[:_MOST_NAMED])
+    listed = [[key_text(counts.index[at]), int(count)] for at, count in firsts]
     return Mismatch(keys=listed, distinct=len(counts), dtypes=[dtype_of(keys)])
 
 

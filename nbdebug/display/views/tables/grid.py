@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from nbdebug.checks.tables.keys import key_text
 from nbdebug.display import formatting
+from nbdebug.run.labels import key_text
 from nbdebug.run.model import Array
 from nbdebug.run.tables import Block, Table, label_text, plain
 
