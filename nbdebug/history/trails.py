@@ -38,6 +38,11 @@ class Trail(NamedTuple):
         return self.tensors[self.account["finding"]["tensor"]][0].op_type == "Feed"
 
     @property
+    def is_expected(self) -> bool:
+        """Whether it is of gaps that came with the data, or that an op leaves by design."""
+        return self.account["finding"]["why"] in ("data", "design")
+
+    @property
     def nbytes(self) -> int:
         values = (tensor.value for tensor, _ in self.tensors.values())
         return sum(_STAGE_BYTES + (0 if value is None else value.nbytes) for value in values)
@@ -157,4 +162,6 @@ def _distinct(trails: Iterable[Trail]) -> list[Trail]:
         same = by_kind.setdefault(trail.kind, {})
         if node not in same or (trail.account["is_sure"] and not same[node].account["is_sure"]):
             same[node] = trail
-    return [trail for same in by_kind.values() for trail in list(same.values())[:_MOST_OF_A_KIND]]
+    # Missing data must not crowd out a fault.
+    ranked = (sorted(same.values(), key=attrgetter("is_expected")) for same in by_kind.values())
+    return [trail for same in ranked for trail in same[:_MOST_OF_A_KIND]]

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.inherited import reaches, told_by, way_here
-from nbdebug.analysis.findings import Finding
+from nbdebug.analysis.findings import SEVERITIES, Finding
 from nbdebug.arrays import natures
 from nbdebug.arrays.adapter import adapter_for, describe, nature_of
 from nbdebug.arrays.columns import is_value
@@ -28,6 +29,7 @@ from nbdebug.run.run import Run
 from nbdebug.run.tables import Table, label_text
 from nbdebug.run.values import snapshot, snapshot_bytes
 
+BY_COLUMNS = "why follows a table by its columns. Give the table, or one column."
 _LARGEST_SHOWN = 1 << 24  # bytes
 _RECORD = "Run the code that made it again, after `%graphrun on`."
 
@@ -62,6 +64,7 @@ def explanation(value: Any, index: Any = None, name: str = "") -> Run:
         holding, trails, is_exact, stale = _look_up(value, found, spots)
         add_to(run, [(trail, node) for trail in trails])
         findings = [_worded(run, trail, code, is_exact, spots) for trail in trails]
+    findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
     is_bad = bool(found.health.bad if spots is None else spots)
     run.findings = findings or [_dead_end(code, is_bad, holding, stale)]
     return run
@@ -118,7 +121,7 @@ def _spots_in(array: Array, index: Any) -> list[Spot]:
 def _spots_of_column(table: Table, name: Any) -> list[Spot]:
     text = label_text(name) if is_value(name) else None
     if not table.has_columns or text is None:
-        raise InputError("why follows a table by its columns. Give the table, or one column.")
+        raise InputError(BY_COLUMNS)
     if text not in table.places:
         raise unknown("column", text, list(table.places))
     return spots_in_columns(table, [table.places[text]])
@@ -159,9 +162,20 @@ def _worded(run: Run, trail: Trail, code: str, is_exact: bool, spots: list[Spot]
         reaches(trail.account, code) if way or not trail.account["is_sure"] else "",
         "" if is_exact or spots is None else doubt,
     )
+    finding = replace(finding, message=message, route=(*finding.route, end))
+    if trail.is_expected and _spoils_nothing(trail):
+        source = f"`{words.one_line(finding.expression)}`"
+        is_data = finding.evidence["why"] == "data"
+        title = f"Missing data from {source}" if is_data else f"Gaps that {source} leaves by design"
+        return replace(finding, severity="note", title=title, remedy="")
     # Whatever it meant to its own cell, it is what the user is asking about.
-    severity = "warning" if finding.severity == "note" else finding.severity
-    return replace(finding, severity=severity, message=message, route=(*finding.route, end))
+    return replace(finding, severity="warning") if finding.severity == "note" else finding
+
+
+def _spoils_nothing(trail: Trail) -> bool:
+    """Whether the gaps stayed in tables, or left them only to be moved about."""
+    tensors = (trail.tensors[stage["tensor"]][0] for stage in trail.account["route"])
+    return all(tensor.layout.is_labelled or ops.is_a(tensor.node, "move") for tensor in tensors)
 
 
 def _dead_end(code: str, is_bad: bool, holding: Holding | None, is_changed: bool) -> Finding:

@@ -11,7 +11,7 @@ from nbdebug.arrays.adapter import describe
 from nbdebug.display.show import show
 from nbdebug.display.views.explanation import Explanation
 from nbdebug.history import history
-from nbdebug.history.why import explanation
+from nbdebug.history.why import BY_COLUMNS, explanation
 from nbdebug.magics import command_flags as flags
 from nbdebug.magics.inspecting import Request
 from nbdebug.run import active
@@ -32,6 +32,9 @@ def explain(request: Request) -> None:
         arrays = [name for name in names if hasattr(type(request.namespace.get(name)), "dtype")]
         hint = f"Try `why {arrays[0]}`" if arrays else "Give a variable, or a part of one"
         raise InputError(f"why explains what a cell left, and {text} is a new value. {hint}.")
+    if column := _column_in(tree, request.namespace):
+        show(Explanation(explanation(*column, text)))
+        return
     if not isinstance(tree, ast.Subscript):
         show(Explanation(explanation(_value_of(tree, request.namespace), name=text)))
         return
@@ -60,6 +63,22 @@ def kernel_history() -> history.History:
     if (found := history.current()) is None:
         raise InputError("Only IPython keeps a history of cells. Run `%load_ext nbdebug` there.")
     return found
+
+
+def _column_in(tree: ast.expr, namespace: dict[str, Any]) -> tuple[Any, str] | None:
+    """The table and the name in `df.price`, which gives a new value that no cell left."""
+    inner = tree.value if isinstance(tree, ast.Subscript) else tree
+    # It may be evaluated again, so it must call nothing.
+    if not isinstance(inner, ast.Attribute) or any(type(n) is ast.Call for n in ast.walk(inner)):
+        return None
+    whole = _value_of(inner.value, namespace)
+    if (table := describe(whole).table) is None:
+        return None
+    if inner is tree and inner.attr in table.places:
+        return whole, inner.attr
+    if inner.attr in ("loc", "iloc", "at", "iat"):
+        raise InputError(f"{BY_COLUMNS} Try `why {ast.unparse(inner.value)}`.")
+    return None
 
 
 def _key_of(tree: ast.Subscript, namespace: dict[str, Any]) -> Any:

@@ -161,7 +161,11 @@ def bad_spots(value: Any, health: Health) -> tuple[Spot, ...]:
 
 
 def _spots_of(table: Table) -> tuple[Spot, ...]:
-    return tuple(spots_in_columns(table, np.flatnonzero(table.nan + table.inf).tolist()))
+    """From both ends, since a join or a new column adds its gaps after those of the data."""
+    places = np.flatnonzero(table.nan + table.inf).tolist()
+    half = _MOST_COLUMNS // 2
+    firsts, lasts = places[:half], places[half:][-half:]
+    return (*spots_in_columns(table, firsts), *spots_in_columns(table, lasts))
 
 
 def spots_in_columns(table: Table, places: Iterable[int]) -> list[Spot]:

@@ -40,6 +40,7 @@ def frozen(finding: Finding, scope: str) -> dict[str, Any]:
         "first_index": finding.first_index and list(finding.first_index),
         "operands": list(map(list, finding.operands)),
         "labels": finding.labels,
+        "why": finding.evidence.get("why", ""),
         "told": bool(finding.evidence.get("told")),
         "causes": [frozen(cause, scope) for cause in finding.causes if cause.tensor],
     }
@@ -55,7 +56,7 @@ def thawed(run: Run, stored: dict[str, Any]) -> Finding:
     tensor = run.tensor(stored["tensor"])
     node, first = tensor.node, stored["first_index"]
     evidence = {"node": node.name, "execution": tensor.execution_id, "passes": []}
-    evidence |= {name: stored[name] for name in ("told", "skipped") if stored.get(name)}
+    evidence |= {name: stored[name] for name in ("told", "skipped", "why") if stored.get(name)}
     return Finding(
         **{name: stored[name] for name in _WORDED},
         tensor=stored["tensor"],

@@ -15,7 +15,7 @@ from nbdebug.analysis.faults.inherited import with_earlier_cells
 from nbdebug.analysis.faults.judging import Judgement
 from nbdebug.analysis.faults.lineage import Lineage, Operand, finding_at, tensor_of
 from nbdebug.analysis.faults.nonfinite import judge_all, title_of
-from nbdebug.analysis.faults.origins import Origin, bad_elements, contacts, origins_in
+from nbdebug.analysis.faults.origins import Origin, Way, bad_elements, contacts, origins_in
 from nbdebug.analysis.findings import Finding
 from nbdebug.analysis.intended import marked
 from nbdebug.run.model import Node, Rewritten, Tensor, operands_in
@@ -114,6 +114,7 @@ class WaysBack:
             operands=reasons.operands(origin),
             variables=self._given.get(origin.execution.id, {}),
             labels=origin.labels,
+            evidence=origin.evidence if origin.way is Way.GAP else {},
             causes=story.causes,
         )
         if origin.node.kind == "feed":

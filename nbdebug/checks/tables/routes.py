@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from nbdebug import ops
 from nbdebug.checks.registry import LiveOp, LiveTensor, tensors_in
-from nbdebug.checks.tables.arguments import Setting, names_in
+from nbdebug.checks.tables.arguments import Setting, function_name, given, names_in
 from nbdebug.run.tables import WITH_COLUMNS, Table, label_text
 
 _MOST_MATCHED = 200  # new columns that are searched for an old one's name
@@ -72,9 +72,11 @@ def _by_name(
     others = [table for each in op.operands if (table := each.table()) and table.has_columns]
     new = [name for name in results if all(name not in table.places for table in others)]
     is_renamed = ops.is_a(op.node, "move") and source.shape == result.shape
-    routes = {}
+    named, routes = _named_aggregates(op, source), {}
     for name in own:
-        if name in result.places:
+        if named:
+            routes[name] = [each for each in results if named.get(each) == name]
+        elif name in result.places:
             routes[name] = [name] if name in results else []
         elif is_renamed and result.name(source.places[name]) in new:
             routes[name] = [result.name(source.places[name])]
@@ -82,3 +84,17 @@ def _by_name(
             alike = [each for each in new if name in each] if len(new) <= _MOST_MATCHED else []
             routes[name] = alike or new
     return routes
+
+
+def _named_aggregates(op: LiveOp, source: Table) -> dict[str, str]:
+    """For `agg(total=("price", "sum"))`, each new column's source; nothing unless all are known."""
+    if function_name(op) not in ("agg", "aggregate") or "GroupBy" not in op.node.callee:
+        return {}
+    pairs = {name: given(op, name) for name in op.node.keywords}
+    found = {
+        name: column
+        for name, pair in pairs.items()
+        if type(pair) is tuple and len(pair) == 2
+        for column in names_in(pair[0], source)
+    }
+    return found if len(found) == len(pairs) else {}
