@@ -83,15 +83,17 @@ class Control:
             return ()
         return self.selection.debug_ops([log.node.name, *log.aliases], log.node.op_type, dtype)
 
-    def test(self, row: Row, seen: Seen, timestamp: int) -> None:
+    def test(self, row: Row, seen: Seen, timestamp: int, has_expected_gaps: bool) -> None:
         """Ask for a halt if this output is the first to pass the filter."""
         node = row.log.node
         if self.filter is None or self.halt or not seen.is_readable:
             return
         if self._excluded and any(map(self._excluded.match, (node.name, *row.log.aliases))):
             return
-        if self.health_field:
-            passed = getattr(row.health, self.health_field, 0)
+        if self.health_field and has_expected_gaps:
+            passed = self.health_field != "nan" and bool(row.health and row.health.inf)
+        elif self.health_field:
+            passed = bool(getattr(row.health, self.health_field, 0))
         else:
             info = filters.DumpInfo(
                 node.name,

@@ -32,6 +32,7 @@ from nbdebug.run.model import Array, Failure, Loop, Node, SessionCall, Unchecked
 from nbdebug.run.names import UniqueNames
 from nbdebug.run.run import Run
 from nbdebug.run.source import Source, Span
+from nbdebug.run.tables import EXPECTED_CAUSES
 
 NODE_BYTES = 4_200  # roughly what a node costs, here and in the Run
 _FREE_NODE_BYTES = 74_000_000  # nodes count against the budget past this
@@ -254,8 +255,9 @@ class Recorder:
             return
         if row.copy is None and treatment.keeps_value and seen.is_readable:
             self.retention.hold_for_step(row)
+        is_expected = seen.layout.is_labelled and self._has_expected_gaps(row)
         with self.muted():
-            control.test(row, seen, (row.ended - self.started) // 1000)
+            control.test(row, seen, (row.ended - self.started) // 1000, is_expected)
         if control.halt and control.halt.row is row:
             self.core.is_halting = True
             if head := self.retention.in_window(row.id):
@@ -266,6 +268,18 @@ class Recorder:
             Unchecked(what, count, place and place.file, place and place.line, reason)
             for (what, reason), (count, place) in self.unchecked.items()
         ]
+
+    def _has_expected_gaps(self, row: Row) -> bool:
+        """Whether a table's gaps came with the data, are by design, or were only carried along.
+
+        An execution that is like an earlier one of its node has no event, so the latest speaks.
+        """
+        events = reversed(self.inspector.events if row.form.traits & codes.BAD else [])
+        event = next((e for e in events if e.row.log is row.log and "routes" in e.details), None)
+        if event is None:
+            return False
+        made = event.details["made"].get("nan")
+        return made is None or made["cause"]["why"] in EXPECTED_CAUSES
 
     def _note_skipped(self, node: Node, reason: str) -> None:
         self.note_unchecked(f"`{node.expression or node.name}`", reason, node.span)

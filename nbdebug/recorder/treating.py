@@ -95,10 +95,9 @@ def apply_debug_ops(row: Row, seen: Seen) -> None:
         return
     for name, op in {op.name: op for op in treatment.debug_ops}.items():
         if name != IDENTITY and (seen.is_readable or seen.missing == "uninitialized"):
-            dump = op.apply(
-                seen.elements if seen.is_readable else None,
-                seen.layout._replace(dtype=treatment.dtype),
-            )
+            array = seen.elements if seen.is_readable and seen.table is None else None
+            array = array if seen.table is None else op.numbers_of(seen.table)
+            dump = op.apply(array, seen.layout._replace(dtype=treatment.dtype))
             if dump is not None:
                 dumps[name] = dump
     rows.note(row, "debug_values", dumps)

@@ -14,6 +14,7 @@ from nbdebug.run.health import check
 from nbdebug.run.model import Array, Layout
 from nbdebug.run.names import IDENTITY
 from nbdebug.run.summary import chunks, summarize
+from nbdebug.run.tables import Table
 
 NAN_COUNT = "DebugNanCount"
 NUMERIC_SUMMARY = "DebugNumericSummary"
@@ -43,6 +44,8 @@ DTYPE_CODES = {
 }
 
 _CALL = re.compile(r"\s*(\w*)\s*(?:\((.*)\))?\s*", re.DOTALL)
+# With pandas' nullable, sparse and Arrow dtypes, and a table whose columns have several.
+_REAL = re.compile(r"(sparse\[)?(float|halffloat|double|u?int(?!erval)|bool|mixed)", re.IGNORECASE)
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -54,8 +57,12 @@ class DebugOp:
     mute_if_healthy: bool = False
 
     def accepts(self, dtype: str) -> bool:
-        real = dtype.startswith(("float", "int", "uint", "bool"))
+        real = bool(_REAL.match(dtype))
         return self.name == IDENTITY or real or (self.name == NAN_COUNT and dtype[:7] == "complex")
+
+    def numbers_of(self, table: Table) -> Array:
+        """The cells of those columns that it accepts."""
+        return table.numbers("biufc" if self.name == NAN_COUNT else "biuf")
 
     def apply(self, array: Array | None, layout: Layout) -> Array | None:
         """The dump of an array (None: uninitialised), or None if the op is muted."""

@@ -63,7 +63,7 @@ def _parts(one: Any, other: Any) -> list[tuple[Any, Any]] | None:
     if not (names := data_fields(type(one))):
         return [] if one == other else None
     # A summary is worked out from the value when first asked for, so it may be in only one.
-    is_lazy = isinstance(one, Tensor) and one.value is not None
+    is_lazy = isinstance(one, Tensor) and one.has_value
     if is_lazy and None in (one.stored_summary, other.stored_summary):
         names = tuple(name for name in names if name != "stored_summary")
     return [(getattr(one, name), getattr(other, name)) for name in names]

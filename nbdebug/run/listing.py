@@ -50,7 +50,7 @@ def _record(tensor: Tensor) -> dict[str, Any]:
         **{name: getattr(summary, name, None) for name in ("min", "max", "mean", "std")},
         "expression": tensor.node.expression,
         "line": tensor.node.span.line if tensor.node.span else None,
-        "kept": tensor.value is not None,
+        "kept": tensor.has_value,
     }
 
 

@@ -245,7 +245,7 @@ class Tensor(Moment):
             self.stored_summary = summarize(self.value)
         elif self.stored_summary is None and self.table and self.has_value:
             numbers = self.table.numbers()
-            return summarize(numbers) if numbers.size else None
+            self.stored_summary = summarize(numbers) if numbers.size else None
         return self.stored_summary
 
     def __repr__(self) -> str:

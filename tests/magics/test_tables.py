@@ -108,3 +108,9 @@ def test_numbers_are_written_and_a_graph_is_exported(tfdbg, run, tmp_path):
 def test_a_stop_names_the_row_and_the_column(shell, capsys):
     run_cells(shell, MERGE, "%%graphrun -f has_inf\nratio = 1 / joined[['amount', 'rate']]")
     assert "first at row `0`, column `amount`" in capsys.readouterr().out
+
+
+def test_a_stop_points_past_missing_data(shell, capsys):
+    merge = "orders[2:].merge(rates, on='region', how='left')"
+    run_cells(shell, MERGE, f"%%graphrun -f has_nan\nlater = {merge}")
+    assert "the first new one at row `1`, column `rate`" in capsys.readouterr().out

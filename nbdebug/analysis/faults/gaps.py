@@ -14,8 +14,9 @@ from nbdebug.analysis.faults.fates import End, Fate, Spread
 from nbdebug.analysis.faults.lineage import finding_at
 from nbdebug.analysis.faults.origins import Origin
 from nbdebug.analysis.findings import Finding, Severity
+from nbdebug.run.tables import EXPECTED_CAUSES
 
-SILENT = ("data", "design", "callback")  # these are findings only if they spoil an array
+SILENT = EXPECTED_CAUSES  # these are findings only if they spoil an array
 _HARMS = {
     Fate.UNGROUPED: "{} leaves those rows out of every group.",
     Fate.SKIPPED: "{} skips them, so its result hides the loss.",

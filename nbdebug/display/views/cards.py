@@ -267,7 +267,7 @@ def _passes(passes: Sequence[LoopPass]) -> str:
     )
 
 
-def stop_card(stop: Stop, sources: Mapping[str, Source]) -> Card:
+def stop_card(stop: Stop, sources: Mapping[str, Source], findings: Sequence[Finding] = ()) -> Card:
     left = "The rest did not run; variables are as they were at that point."
     tensor = stop.tensor
     if stop.by_stepper:
@@ -284,19 +284,24 @@ def stop_card(stop: Stop, sources: Mapping[str, Source]) -> Card:
     step = "" if stop.step is None else f", step {stop.step}"
     where = [place(sources, span.file, span.line) if span else "", _passes(stop.passes)]
     note = formatting.bad_counts(tensor.health)
+    own = (each for each in findings if each.tensor == name and each.kind in ("nan", "inf"))
+    made_at = next((each.first_index for each in own if each.labels), None)
     return Card(
         tone=tone,
         title=f"Stopped by `{stop.filter_name}` at `{expression}`{step}",
         sentences=(left,),
         where=", ".join(filter(None, where)),
-        facts=f"`{name}`: {bad_elements(tensor) or _extent(tensor)}",
+        facts=f"`{name}`: {bad_elements(tensor, made_at) or _extent(tensor)}",
         tensor=name,
         excerpts=excerpts(sources, [Pointer(span, tone, note, name)]) if span else (),
     )
 
 
-def bad_elements(tensor: Tensor) -> str:
-    """ "2 inf of 480 elements, first at [19, 1]", or nothing."""
+def bad_elements(tensor: Tensor, made_at: tuple[int, ...] | None = None) -> str:
+    """ "2 inf of 480 elements, first at [19, 1]", or nothing.
+
+    `made_at` is the first that a table's op made, which missing data may come before.
+    """
     health = tensor.health
     if health is None or not health.bad:
         return ""
@@ -306,7 +311,9 @@ def bad_elements(tensor: Tensor) -> str:
     first = min((at for at in (health.first_nan, health.first_inf) if at), default=None)
     if not first:
         return text
-    return f"{text}, first at {(table and place_text(table, first)) or formatting.index(first)}"
+    at = made_at or first
+    where = (table and place_text(table, at)) or formatting.index(at)
+    return f"{text}, {'first' if at == first else 'the first new one'} at {where}"
 
 
 def _extent(tensor: Tensor) -> str:

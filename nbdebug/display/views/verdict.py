@@ -76,9 +76,9 @@ def run_verdict(run: Run, found: Callable[[], list[Finding]] | None = None) -> V
         if is_strict():
             raise
         notices = [*run.notes, f"No verdict: nbdebug failed with {error!r}."]
-        return Verdict(_with_stop_and_failure(run, [], False), notices)
+        return Verdict(_with_stop_and_failure(run, [], [], False), notices)
     is_explained = any(f.kind == "exception" for f in findings[: len(verdict.cards)])
-    ordered = _with_stop_and_failure(run, verdict.cards, is_explained)
+    ordered = _with_stop_and_failure(run, findings, verdict.cards, is_explained)
     gaps = gaps_in(run) if run.mode == "debug" else []
     missed = not_checked(run) if gaps else []
     return replace(
@@ -90,10 +90,12 @@ def run_verdict(run: Run, found: Callable[[], list[Finding]] | None = None) -> V
     )
 
 
-def _with_stop_and_failure(run: Run, found: list[Card], is_explained: bool) -> list[Card]:
+def _with_stop_and_failure(
+    run: Run, findings: Sequence[Finding], found: list[Card], is_explained: bool
+) -> list[Card]:
     ordered = list(found)
     if run.stop:
-        stop = cards.stop_card(run.stop, run.sources)
+        stop = cards.stop_card(run.stop, run.sources, findings)
         same = next((card for card in found if stop.tensor and card.tensor == stop.tensor), None)
         rest = [card for card in found if card is not same]
         ordered = [cards.explained_stop(stop, same) if same else stop, *rest]
