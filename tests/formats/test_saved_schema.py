@@ -129,6 +129,31 @@ def test_a_file_still_gives_its_finding(version, name):
     assert nbdebug.profile(run, "op -step all -output none").root.children
 
 
+def test_a_file_with_tables_still_opens_whole(tmp_path):
+    pd = pytest.importorskip("pandas")
+    pytest.importorskip("xarray")
+    run = nbdebug.load_run(SAVED / "version_2_tables.nbdebug")
+    first = nbdebug.diagnose(run)[0]
+    assert (first.kind, first.severity, first.line) == ("nan", "warning", 7)
+    assert first.labels == {"columns": ["price"], "rows": ["0"]}
+    assert first.evidence["mismatch"]["near"] == ["'north '", "'north'"]
+    joined = run["joined"].astype(object)
+    assert joined.where(joined.notna(), None).to_dict("list") == {
+        "region": ["north ", "south", "south"],
+        "note": [None, "gift", None],
+        "units": [3, None, 2],
+        "day": [pd.Timestamp("2024-01-01"), pd.Timestamp("2024-01-02"), None],
+        "price": [None, 4.0, 4.0],
+    }
+    assert run["totals"].to_dict() == {("north ", 3): 0.0, ("south", 2): 4.0}
+    assert run["grid"].sel(town="York").values.tolist() == [0, 1]
+    assert run["both"]["b"].to_series().to_dict() == {"Hull": 1, "York": 1}
+    assert run["links"].toarray().tolist() == np.diag([1, 2, 3]).tolist()
+    assert "of its 200,000 rows were kept" in " ".join(tfdbg(run, "pt large:0").split())
+    nbdebug.save_run(run, tmp_path / "new", source="all")
+    assert nbdebug.load_run(tmp_path / "new") == run
+
+
 @pytest.mark.parametrize("path", sorted(SAVED.glob("version_1*")), ids=lambda path: path.stem)
 def test_a_version_1_file_loses_nothing_when_saved_again(path, tmp_path):
     nbdebug.save_run(old := nbdebug.load_run(path), tmp_path / "new", source="all")
