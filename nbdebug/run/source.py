@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import glob
 import linecache
 import os
 import re
 import sys
 import sysconfig
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
@@ -96,7 +98,20 @@ def is_library_file(file: str) -> bool:
     path = os.path.abspath(file)
     if {"site-packages", "dist-packages"} & set(path.split(os.sep)):
         return True
-    return path.startswith(PACKAGE_DIR) or os.path.realpath(path).startswith(_library_dirs())
+    if path.startswith(PACKAGE_DIR) or os.path.realpath(path).startswith(_library_dirs()):
+        return True
+    folders = (os.path.join(os.path.abspath(each), "") for each in sys.path if type(each) is str)
+    return any(path.startswith(folder) and path in _installed_in(folder) for folder in folders)
+
+
+@cache
+def _installed_in(folder: str) -> frozenset[str]:
+    """The sources that `pip install --target` put in a folder, which may hold the user's too."""
+    found: list[str] = []
+    for record in glob.glob(os.path.join(glob.escape(folder), "*.dist-info", "RECORD")):
+        with suppress(OSError), open(record, encoding="utf-8", errors="replace") as lines:
+            found += (line.partition(",")[0] for line in lines)
+    return frozenset(os.path.normpath(folder + name) for name in found if name.endswith(".py"))
 
 
 @cache
