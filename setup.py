@@ -24,6 +24,7 @@ COMPILED = [
     *(f"nbdebug.recorder.{name}" for name in ("retention", "screening", "core", "indexing")),
     *(f"nbdebug.sources.{name}" for name in ("lengths", "frames", "operands", "sites")),
     *(f"nbdebug.sources.{name}" for name in ("stores", "elements", "nodes")),
+    "nbdebug.sources.pytorch.backward",
 ]
 C_TYPES = {"int": "long long", "float": "double", "bool": "bint", "list": "list", "dict": "dict"}
 DIRECTIVES = {

@@ -13,6 +13,7 @@ from functools import cache
 from typing import Any, ClassVar, NamedTuple
 
 from nbdebug.arrays import kernels, natures
+from nbdebug.arrays.devices import Remote
 from nbdebug.run import health
 from nbdebug.run.model import Array, Health, Layout
 from nbdebug.run.tables import Table
@@ -38,6 +39,11 @@ class Seen(NamedTuple):
     mask: Array | None = None  # true for the elements that do not count
     table: Table | None = None  # on the same memory. It has no `array` unless it is one
     unread: str = ""  # why some or all of it cannot be checked
+    remote: Remote | None = None  # if it is on an accelerator
+
+    def fetched(self) -> Seen:
+        """With a copy on the host, for which this waits."""
+        return self if self.remote is None else Seen(self.layout, self.remote.fetch())
 
     @property
     def is_readable(self) -> bool:
@@ -66,8 +72,19 @@ class Adapter:
         raise NotImplementedError
 
     def nature(self, kind: type) -> int:
-        """ARRAY if the type takes weak references, and otherwise SCALAR. Or PROXY."""
+        """ARRAY if the type takes weak references, and otherwise SCALAR. Or PROXY, or LENT."""
         return natures.ARRAY
+
+    def lend(self, tensor: Any, is_noting: bool) -> tuple[Any, int]:
+        """A LENT tensor's stand-in, and whether it was written since a call that `is_noting`.
+
+        If it has none: None, and the nature that it is to be taken for.
+        """
+        raise NotImplementedError
+
+    def member(self, tensor: Any, name: str) -> Any:
+        """A LENT tensor's attribute, if that is a tensor and reading it is harmless."""
+        return None
 
     def subject(self, proxy: Any) -> Any:
         """The table that a PROXY leads to, as `df.loc` does to `df`; None if it is half made."""
@@ -130,6 +147,17 @@ def unread(container: str, reason: str) -> Seen:
 def subject_of(proxy: Any) -> Any:
     adapter: Any = adapter_for(type(proxy))
     return adapter.subject(proxy)
+
+
+def stand_in_for(value: Any) -> Any:
+    """What the recorder knows a value by: a LENT tensor's stand-in, or else the value itself."""
+    if kernels.nature(value) != natures.UNSEEN:
+        return value
+    adapter = adapter_for(type(value))
+    if adapter is None or adapter.nature(type(value)) != natures.LENT:
+        return value
+    stand_in = adapter.lend(value, False)[0]
+    return value if stand_in is None else stand_in
 
 
 def module_of(kind: type) -> str:

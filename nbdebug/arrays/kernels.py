@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from nbdebug.arrays import natures
+from nbdebug.arrays.loans import Loan
 from nbdebug.run import health
 from nbdebug.run.model import Health
 from nbdebug.run.values import address_of
@@ -112,10 +113,10 @@ def dtype_key(value: Any) -> int:
 
 
 def owner_of(array: Any) -> Any:
-    """The array that allocated an exact ndarray's memory; None if no exact ndarray did."""
+    """The array that allocated or borrowed an exact ndarray's memory; None if no exact one did."""
     while type(array.base) is _ndarray:
         array = array.base
-    return array if array.base is None else None
+    return array if array.base is None or type(array.base) is Loan else None
 
 
 def data_address(array: Any) -> int:

@@ -14,6 +14,7 @@ from nbdebug.arrays cimport natures
 
 import numpy as np
 
+from nbdebug.arrays import loans
 from nbdebug.run import health
 from nbdebug.run.model import Health
 
@@ -238,7 +239,7 @@ cpdef long long layout_key(value) noexcept:
     for axis in range(array.rank):
         repeats |= array.strides[axis] == 0 and array.shape[axis] > 1
         key, nbytes = mix(key, array.shape[axis]), nbytes * array.shape[axis]
-    if (repeats and nbytes) or (nbytes > MOST_BORROWED_BYTES and last_base(array).base != NULL):
+    if (repeats and nbytes) or (nbytes > MOST_BORROWED_BYTES and not is_owner(last_base(array))):
         return 0
     return key | 1
 
@@ -256,9 +257,16 @@ cdef inline Array *last_base(Array *array) noexcept:
     return array
 
 
+cdef object Loan = loans.Loan
+
+
+cdef inline bint is_owner(Array *array) noexcept:
+    return array.base == NULL or Py_TYPE(<object>array.base) == <void *>Loan
+
+
 cpdef owner_of(array):
     cdef Array *owner = last_base(<Array *><void *>array)
-    return <object><void *>owner if owner.base == NULL else None
+    return <object><void *>owner if is_owner(owner) else None
 
 
 cpdef size_t data_address(array) noexcept:

@@ -13,3 +13,10 @@ CONTAINER = 9
 FOREIGN = 10  # it looks like an array, and has no adapter
 OTHER = 11
 PROXY = 12  # it stands for a table, as `df.loc` and `df.groupby("k")` do
+LENT = 13  # a tensor that is known by a stand-in: see loans.py
+TRACED = 14  # a compiler's placeholder, which has no values yet
+
+# Whether a lent tensor was written since it was last noted.
+UNWRITTEN = 20
+WRITTEN = 21
+MAYBE_WRITTEN = 22  # its writes are not counted

@@ -71,6 +71,8 @@ class CodeSwapper:
         self._swapped: list[tuple[weakref.ref[FunctionType], CodeType, CodeType]] = []
         self._prune_at = 1_024
         self._is_suspended = self._is_held = self._is_finished = False
+        # Pairs of functions, to be called when it is suspended and when it is resumed.
+        self.followers: list[tuple[Callable[[], None], Callable[[], None]]] = []
         self._walked: dict[int, Any] = {}  # by id: classes, and the code of functions
 
     def reach_names(
@@ -131,6 +133,8 @@ class CodeSwapper:
     def suspend(self) -> None:
         """Give every function its plain code, those made during the recording too."""
         self._is_suspended = True
+        for on_suspend, _ in self.followers:
+            on_suspend()
         for reference, plain, tapped in self._swapped:
             if (function := reference()) is not None and function.__code__ is tapped:
                 function.__code__ = plain
@@ -138,6 +142,8 @@ class CodeSwapper:
     def resume(self) -> None:
         if self._is_held:
             return
+        for _, on_resume in self.followers:
+            on_resume()
         for reference, plain, tapped in self._swapped if self._is_suspended else ():
             if (function := reference()) is not None and function.__code__ is plain:
                 function.__code__ = tapped
@@ -158,6 +164,7 @@ class CodeSwapper:
         self._is_held = self._is_finished = True
         self.suspend()
         self._swapped.clear()
+        self.followers.clear()
         self._walked.clear()
 
     def is_wanted(self, file: Any) -> bool:

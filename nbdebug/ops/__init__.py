@@ -10,12 +10,14 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple, Protocol
 
-from nbdebug.ops import numpy, onnx, tables, tensorflow
+from nbdebug.ops import frameworks, numpy, onnx, tables, tensorflow
 from nbdebug.ops.table import FAMILIES_OF_NAMES, checked
 from nbdebug.ops.table import Op as Op
 
 _ROWS = [
-    row for rows in (onnx.ROWS, tensorflow.ROWS, *numpy.MODULES.values()) for row in rows.values()
+    row
+    for rows in (frameworks.ROWS, onnx.ROWS, tensorflow.ROWS, *numpy.MODULES.values())
+    for row in rows.values()
 ]
 # These take families from their namesakes, and give none: `Series.median` skips its gaps.
 _TABLE_ROWS = [
@@ -27,6 +29,7 @@ for _, _op in _ROWS:
     _FAMILIES.setdefault(_op.name, set()).update(_op.families & FAMILIES_OF_NAMES.keys())
 # An op with no row of its own, such as `scipy.sparse.csr_array.sqrt`, is taken for its namesake.
 _NAMES = {op_type: op.name for op_type, op in _ROWS if op_type not in _FAMILIES}
+_FRAMEWORKS_BY_TYPE = {"Tensor": "torch", "ArrayImpl": "jax"}
 
 
 class Node(Protocol):
@@ -114,6 +117,18 @@ def is_graph_node(node: Node) -> bool:
     return "output_dtypes" in node.attributes
 
 
+def is_backward(node: Node) -> bool:
+    """Whether it works out a gradient, of the expression that is its own."""
+    return node.attributes.get("phase") == "backward"
+
+
+def framework_of(node: Node) -> str:
+    """ "torch" or "jax" for an op of one of those, or on its tensors; otherwise nothing."""
+    package = node.callee.partition(".")[0]
+    by_type = _FRAMEWORKS_BY_TYPE.get(node.attributes.get("value_type", ""), "")
+    return package if package in frameworks.PACKAGES else by_type
+
+
 def is_update(node: Node) -> bool:
     """Whether NumPy code wrote it as `a += b` or the like."""
     return "update" in of(node).families
@@ -126,6 +141,8 @@ def is_store(node: Node) -> bool:
 def library_of(node: Node) -> str:
     """The package of a call whose insides went unseen; nothing for NumPy, Python and graphs."""
     package = node.callee.partition(".")[0]
+    if package in frameworks.PACKAGES and (of(node).families or is_backward(node)):
+        return ""  # the table says what it does
     return "" if package in ("numpy", "operator", "builtins", "math", "onnx", "copy") else package
 
 

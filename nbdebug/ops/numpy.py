@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from nbdebug.ops import tables
+from nbdebug.ops import frameworks, tables
 from nbdebug.ops.table import Op, Rows, checked, joined, rows
 
 # The op type, and the name in the `operator` module.
@@ -359,6 +359,8 @@ def row_of_call(callee: str) -> tuple[str, Op]:
         op_type, op = _row_in_numpy(owner, name)
     elif owner.partition(".")[0] in tables.PACKAGES:
         return tables.row_of_call(owner, name)
+    elif owner.partition(".")[0] in (*frameworks.PACKAGES, "optax"):
+        return frameworks.row_of_call(owner, name, _NUMPY)
     else:
         op_type, op = MODULES.get(owner, {}).get(name) or _unlisted(name)
         if owner in ("scipy.special", "ufunc"):

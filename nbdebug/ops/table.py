@@ -47,6 +47,17 @@ FAMILIES_OF_NAMES = {
 }
 # These hold only for the rows that give them: `Series.map` is no plumbing, though `map` is.
 FAMILIES_OF_CALLS = {
+    "attention": "weighs values by a softmax, in which a mask of -inf leaves some out",
+    "known": "a library's op whose insides need no explaining, and that has no other family",
+    "loss": "holds its first operand, a prediction, against its second",
+    "masks": "makes a mask of -inf",
+    "normalises": "a softmax or its log",
+    "pairs_up": "a loss that broadcasts its operands against each other",
+    "reads_gradients": "its result comes from the latest backward pass",
+    "scales_loss": "multiplies a loss so that small gradients survive in float16",
+    "scatters": "gives a copy of an array with a part changed, as `x.at[i].set(v)` does",
+    "takes_logit": "applies a sigmoid to its first operand",
+    "takes_logits": "applies a softmax to its first operand",
     "coerces": "converts text, with a gap for what it cannot read",
     "gives_data": "reads or builds a table, so that its gaps came with the data",
     "groups": "prepares groups or windows of a table for the next call",

@@ -51,7 +51,7 @@ def note_unread(recorder: Recorder) -> None:
             if what := _UNREAD.get(form.treatment.missing):
                 recorder.note_unchecked(what, "they are not read", each.log.node.span, each.count)
             elif reason := form.treatment.unread:
-                what = form.treatment.container
+                what = form.treatment.container or "tensors"
                 recorder.note_unchecked(what, reason, each.log.node.span, each.count)
 
 

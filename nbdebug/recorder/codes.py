@@ -25,6 +25,7 @@ FLEETING = 512  # the result goes straight into an operator, and the program nev
 SUMMAND = 1024  # this op and that one both add, subtract or multiply, so no NaN or Inf is lost
 UNCHANGED = 2048  # the result is a known array, and its latest row is still true of it
 SHARING = 8192  # a store has replaced a table's column, and written to no memory that it had
+PENDING = 16384  # and the core adds this one: a result is on a device, and will be checked late
 
 # Why a row is kept.
 SAMPLED = 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from nbdebug.arrays.adapter import Seen
+from nbdebug.arrays.loans import loan_of
 from nbdebug.recorder.options import RecordOptions
 from nbdebug.recorder.rows import LoopLog, NodeLog, Pass, Row, Step
 from nbdebug.run import filters
@@ -104,7 +105,9 @@ class Control:
                 row.form.nbytes,
             )
             try:
-                passed = bool(self.filter(info, read_only(seen.elements)))
+                # A filter may keep what it is given, and lent memory may be freed.
+                elements = seen.elements.copy() if loan_of(seen.array) else seen.elements
+                passed = bool(self.filter(info, read_only(elements)))
             except Exception as error:
                 passed, self.filter = False, None
                 self.notes.append(

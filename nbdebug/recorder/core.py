@@ -69,6 +69,9 @@ class Hooks(Protocol):
     def inspect(self, row: Row, tripped: int, how: int, target: Any) -> None:
         """Run the checks, watches and filters whose screens an execution tripped."""
 
+    def check_late(self, row: Row, seen: Seen) -> None:
+        """Queue the check of an output that is on an accelerator."""
+
     def step_began(self, where: Pass) -> None:
         """Called while steps are being counted."""
 
@@ -97,7 +100,7 @@ class Core:
     is_shared: bool  # by several threads, so that the lock is needed
     threads: Any
     thread_count: int
-    natures: dict[int, tuple[int, type]]
+    natures: dict[int, tuple[int, type, Any]]  # with the adapter's `lend`
     treatments: dict[int, Treatment]
     forms: Table
     by_guard: Table
@@ -139,15 +142,27 @@ class Core:
             kind = type(value)
             known = self.natures.get(kernels.address(kind))
             if known is None:
-                known = self.natures[kernels.address(kind)] = (self.hooks.classify(kind), kind)
+                nature = self.hooks.classify(kind)
+                adapter: Any = adapter_for(kind) if nature == natures.LENT else None
+                if adapter is not None:
+                    self.storage.lent_kinds.add(kernels.address(kind))
+                known = (nature, kind, adapter and adapter.lend)
+                self.natures[kernels.address(kind)] = known
             nature = known[0]
         return nature
 
     def operand(self, value: Any) -> Any:
         """The Row or Stale that one of the program's values is now; None if no op gave it."""
-        if self.nature(value) == natures.ARRAY:
+        nature = self.nature(value)
+        if nature == natures.LENT:
+            return self.storage.operand(self.lend(value, False)[0])
+        if nature == natures.ARRAY:
             return self.storage.operand(value)
         return self.storage.scalar(value)
+
+    def lend(self, tensor: Any, is_noting: bool) -> Any:
+        """As `Adapter.lend`, for a value whose nature has been found to be LENT."""
+        return self.natures[kernels.address(type(tensor))][2](tensor, is_noting)
 
     def sweep(self) -> None:
         """Take note of the arrays that have died."""
@@ -187,6 +202,10 @@ class Core:
     def measure_again(self, row: Row, value: Any) -> None:
         """For an output whose node is treated differently now. The caller lets go of the value."""
         self._measure(row, row.form.treatment.slot, value, codes.FOUND)
+
+    def add_trend(self, row: Row) -> None:
+        if row.index >= row.log.next_trend:
+            self._add_trend(row)
 
     def close(self) -> None:
         self.storage.close()
@@ -248,7 +267,8 @@ class Core:
             if wanted & ~(screens.NONFINITE | screens.STALE_VIEW) or (gives | row.reads) & (
                 codes.BAD | codes.STALE_VIEW
             ):
-                tripped = screening.tripped(row, wanted & ~log.muted, gives, specialisation)
+                wanted &= ~(log.muted | (screens.NONFINITE if row.reads & codes.PENDING else 0))
+                tripped = screening.tripped(row, wanted, gives, specialisation)
                 if tripped:
                     self.hooks.inspect(row, tripped, how, target)
         finally:
@@ -256,6 +276,8 @@ class Core:
             while output is not None:
                 output.live = output.seen = None
                 output = output.sibling
+            if self.storage.secured:
+                self.storage.secured = []
 
     def _measure_all(self, row: Row, values: list[Any], how: int) -> int:
         output: Row | None = None
@@ -283,6 +305,8 @@ class Core:
         if form is None or form.layout_key != layout_key or form.treatment.slot != slot:
             form = log.form = self._form(log, slot, layout_key, value, seen)
         treatment = form.treatment
+        if seen is not None and seen.remote is not None and treatment.is_fetched:
+            row.seen = seen = seen.fetched()
         row.live, row.address = value, kernels.address(value)
         row.norm, row.low, row.high = -1.0, -_INFINITY, _INFINITY
         is_read: bool = self.checks
@@ -304,7 +328,8 @@ class Core:
                 )
                 return row.form.traits
             # A large view of memory that was found clean is not read again.
-            if buffer is not None and not is_small and not buffer.traits & codes.BAD:
+            is_unproved: bool = seen is not None and seen.remote is not None
+            if buffer is not None and not (is_small or is_unproved or buffer.traits & codes.BAD):
                 is_read, row.low, row.high = False, buffer.low, buffer.high
             elif row.reads & codes.SUMMAND and is_read and self._is_proved_finite(row, form):
                 is_read, row.health = False, _CLEAN
@@ -314,7 +339,12 @@ class Core:
                 is_read, row.health = False, known.health
         row.form = form
         if is_read:
-            row.health = kernels.measure(value, row) if seen is None else _probe(row, seen, how)
+            if seen is None:
+                row.health = kernels.measure(value, row)
+            elif seen.remote is None:
+                row.health = _probe(row, seen, how)
+            else:
+                self.hooks.check_late(row, seen)
         if row.health is not _CLEAN and row.health is not None:
             row.form = form.varied(_traits_of(row.health), None)
         if is_small and treatment.keeps_value and row.copy is None:
@@ -357,7 +387,10 @@ class Core:
             treatment.key = like
         if seen is not None:
             form = rows.new_form(treatment, layout_key, seen.layout.shape, seen.layout.nbytes)
-            form.copy_bytes = treatment.adapter.copy_bytes(seen) if treatment.keeps_value else 0
+            if not treatment.keeps_value:
+                form.copy_bytes = 0
+            elif seen.remote is None:
+                form.copy_bytes = treatment.adapter.copy_bytes(seen)
         elif treatment.nature == natures.ARRAY:
             form = rows.new_form(treatment, layout_key, value.shape, value.nbytes)
         else:

@@ -47,10 +47,12 @@ class _Tensor(LiveTensor):
         self.is_from_this_pass = row.where is op.where
 
     def now(self) -> Array | None:
-        return _readable(self._op.storage.current_value(self.row))
+        return self._op.readable(self._op.storage.current_value(self.row))
 
     def before(self) -> Array | None:
         live = self.now()
+        if self.row.address in self._op.written_tables and self.row.form.treatment.adapter:
+            live = None  # its adapter may give a copy, which shares memory with nothing
         if live is not None and not any(np.may_share_memory(live, w) for w in self._op.written):
             return live
         return None if self.writer else self.snapshot
@@ -130,13 +132,18 @@ class Execution:
         self.is_in_place = bool(reused)
         written = reused if target is None else [target]
         self.written_tables = set(map(id, written))
-        arrays = (_readable(value) for value in written if describe(value).table is None)
+        arrays = (self.readable(value) for value in written if describe(value).table is None)
         self.written = [array for array in arrays if array is not None and array.shape]
 
     @property
     def result(self) -> Array | None:
         is_table = self._result is not None and self.outputs[0].layout.container
-        return self.outputs[0].now() if is_table else _readable(self._result)
+        return self.outputs[0].now() if is_table else self.readable(self._result)
+
+    def readable(self, value: Any) -> Array | None:
+        seen = None if value is None else describe(value)
+        seen = seen.fetched() if seen and self._inspector.fetches else seen
+        return None if seen is None or seen.missing or seen.mask is not None else seen.array
 
     def __enter__(self) -> Execution:
         return self
@@ -174,6 +181,7 @@ class Inspector:
         self.storage, self._retention, self.on_skip = storage, retention, on_skip
         self._checks: dict[tuple[NodeLog, type[Check]], Check] = {}
         self._histories_left = _HISTORIES_KEPT
+        self.fetches = False  # operands, from an accelerator
 
     def screens_for(self, node: Node, dtype: str) -> int:
         found = 0
@@ -225,11 +233,6 @@ class Inspector:
             # The snapshot may be thinned out later, so this reference is charged for itself.
             return known if self._retention.reserve(known.nbytes, row.where.step) else None
         return self._retention.copy(value, row.where.step)
-
-
-def _readable(value: Any) -> Array | None:
-    seen = None if value is None else describe(value)
-    return None if seen is None or seen.missing or seen.mask is not None else seen.array
 
 
 def _same_bits(first: Array, second: Array) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 from nbdebug.arrays import kernels, natures
 from nbdebug.arrays.adapter import describe
+from nbdebug.arrays.loans import loan_of
 from nbdebug.recorder.retention import MOST_ROWS, Retention
 from nbdebug.recorder.rows import Pass, Row
 from nbdebug.recorder.storage import Storage
@@ -64,7 +65,7 @@ class Placements:
         owner: Array | None = array
         if row.form.treatment.nature == natures.ARRAY:
             entry = self._storage.entry(self._storage.owner(value))
-            owner = None if entry is None else _array_of(entry.array())
+            owner = None if entry is None else _array_of(self._storage.array_of(entry))
             key = key if entry is None else (entry.born, entry.address)
         if owner is None or not _is_dense(owner):
             return None
@@ -74,6 +75,8 @@ class Placements:
 
 
 def _array_of(value: Any) -> Array | None:
+    if loan_of(value) is not None:  # no step of PyTorch's is replayed
+        return None
     is_plain = kernels.nature(value) == natures.ARRAY and kernels.layout_key(value)
     seen = None if is_plain else describe(value)
     return value if seen is None else None if seen.table else seen.array

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
@@ -20,6 +20,7 @@ from nbdebug.recorder.control import Control
 from nbdebug.recorder.core import Core
 from nbdebug.recorder.handover import Handover
 from nbdebug.recorder.inspection import Execution, Inspector
+from nbdebug.recorder.late import LateChecks
 from nbdebug.recorder.options import RecordOptions, parse_size
 from nbdebug.recorder.placements import Placements
 from nbdebug.recorder.retention import PROFILE_WINDOW, WINDOW, Retention
@@ -58,6 +59,7 @@ class Recorder:
         self.core = core = Core(_Hooks(self), self.tracer or clock, self.retention)
         self.inspector = Inspector(core.storage, self.retention, self._note_skipped)
         self.inspector.markers = {id(n): n for n in (np.nan, np.inf, math.nan, math.inf)}
+        self.late = LateChecks(core, self.inspector)
         self.placements = Placements(core.storage, self.retention)
         self.call_starts = CallStarts(self.retention.budget // 10)
         self.names = UniqueNames()
@@ -78,6 +80,8 @@ class Recorder:
         self.prompt: Callable[[Run, dict[str, Any]], RecordOptions | None] | None = None
         self.listener: Listener | None = None
         self.on_new_type: Callable[[type], None] | None = None
+        # Given the row of a call that has made a NaN or an Inf: the rows inside it that did.
+        self.look_inside: Callable[[Row], list[Row]] | None = None
         self.handover: Handover | None = None  # if a history follows values from cell to cell
         self.give_way: Callable[[], None] | None = None  # ends a recording that nobody asked for
         self.on_close: Callable[[], None] | None = None
@@ -129,6 +133,15 @@ class Recorder:
         core.record(row, list(values), how, None)
         return row
 
+    def record_row(
+        self, row: Row, log: NodeLog, value: Any, where: Pass, how: int, nanos: int = 0
+    ) -> Row:
+        """The same, for a row that has its arguments, and one output."""
+        row.log, row.where, row.thread = log, where, self.core.thread().number
+        row.ended, row.nanos = self.core.now(), nanos
+        self.core.record(row, value, how, None)
+        return row
+
     def skip_executions(self, log: NodeLog, index: int) -> None:
         """For a replay, which has gaps: give the node's next execution this index."""
         log.count = index
@@ -141,6 +154,16 @@ class Recorder:
         with Execution(self.inspector, row, None) as op:
             event = self.inspector.add(Observation("exception", {}), row, op)
         event.operands = event.operands if operands is None else operands
+
+    def add_event(self, row: Row, kind: str, details: Mapping[str, Any]) -> dict[str, Any]:
+        """Note what a source saw of a recorded execution. It may add to the details later."""
+        with self.core.lock, Execution(self.inspector, row, None) as op:
+            return self.inspector.add(Observation(kind, details, "execution"), row, op).details
+
+    def rename(self, log: NodeLog, name: str) -> None:
+        """The name must have come from `names`."""
+        self.logs[name] = self.logs.pop(log.node.name)
+        log.node.name = name
 
     def as_rewritten(self, row: Row, write: Row, value: Any) -> Stale:
         """For a replay: an operand that was read after a write, and as `value` if that is known."""
@@ -213,6 +236,7 @@ class Recorder:
         """Follow a `run` command from now on, or what it now watches."""
         self.control, core = control, self.core
         core.checks, core.counts_steps = control.checks, control.counts_steps
+        self.inspector.fetches = control.filter is not None
         core.is_halting = control.halt is not None
         core.screens = screens.NONFINITE | screens.STALE_VIEW if control.checks else 0
         core.screens |= screens.WATCHED if self.tracer else 0
@@ -330,9 +354,13 @@ class _Hooks:
                 arguments[at] = recorder.core.operand(value)  # it may be there twice
                 if not arguments[at].form.traits & codes.BAD:
                     arguments[at] = self._feed_again(row, at, operand.node, value)
-        rows.drop_arguments(row)
-        for argument in arguments:
-            rows.add_argument(row, argument)
+        rows.set_arguments(row, arguments)
+        look_inside, recorder.look_inside = recorder.look_inside, None
+        if look_inside is not None and (inner := look_inside(row)):
+            rows.add_hidden_operands(row, inner, len(row.log.node.keywords))
+
+    def check_late(self, row: Row, seen: Seen) -> None:
+        self._recorder.late.add(row, seen)
 
     def _feed_again(self, reader: Row, position: int, maker: Node, value: Any) -> Row:
         recorder, node = self._recorder, reader.log.node

@@ -31,6 +31,7 @@ class NodeLog:
     is_elementwise: bool
     is_move: bool
     is_select: bool
+    is_bulky: bool  # its values are kept only if they are watched
     count: int
     nanos: int
     allocated: int
@@ -55,6 +56,7 @@ class NodeLog:
         self.tag = self.form = self.specialisation = self.trend = None
         self.aliases = self.output_dtypes = ()
         self.is_view = self.is_elementwise = self.is_move = self.is_select = self.was_zero = False
+        self.is_bulky = False
         self.count = self.nanos = self.allocated = self.output_bytes = self.steps = self.bad = 0
         self.kinds_made = self.muted = self.epoch = self.specialisation_count = self.next_trend = 0
         self.first_id = self.step_serial = -1
@@ -79,6 +81,7 @@ class Treatment:
     missing: str  # why values are not kept
     keeps_value: bool
     is_selected: bool  # by a watch or a regex flag, and so kept at every step
+    is_fetched: bool  # from an accelerator, at once
     screens: int
     least: float  # what an integer dtype can safely hold
     most: float
@@ -356,6 +359,19 @@ def drop_arguments(row: Row) -> None:
     row.first = row.second = row.third = row.rest = None
 
 
+def set_arguments(row: Row, arguments: list[Any]) -> None:
+    drop_arguments(row)
+    for argument in arguments:
+        add_argument(row, argument)
+
+
+def add_hidden_operands(row: Row, operands: list[Any], keyword_count: int) -> None:
+    """Give an op edges from values that it used, though the program did not pass them."""
+    arguments = arguments_of(row)
+    arguments.insert(max(len(arguments) - keyword_count, 0), new_group(list, operands))
+    set_arguments(row, arguments)
+
+
 def outputs_of(row: Row | None) -> list[Row]:
     outputs = []
     while row is not None and row.form is not NO_OUTPUT:
@@ -416,7 +432,7 @@ def note(row: Row, field: str, value: Any) -> None:
 def _no_output() -> Form:
     treatment = Treatment()
     treatment.key = treatment.traits = treatment.screens = treatment.slot = 0
-    treatment.keeps_value = treatment.is_selected = False
+    treatment.keeps_value = treatment.is_selected = treatment.is_fetched = False
     treatment.dtype, treatment.container, treatment.names = "", "", ()
     return new_form(treatment, 0, (), 0)
 

@@ -48,6 +48,7 @@ def run_of(recorder: Recorder, ended: int | None = None) -> Run:
     """The Run of all that has been recorded. Unless it was stopped, the recording may go on."""
     wall = (recorder.core.now() if ended is None else ended) - recorder.started
     with recorder.core.lock, collector_paused():
+        recorder.late.finish()
         segment = Segment(recorder)
         run = segment.run(recorder)
         if recorder.handover is not None:

@@ -11,8 +11,9 @@ from operator import attrgetter
 from typing import Any
 
 from nbdebug.arrays import kernels, natures
-from nbdebug.arrays.adapter import adapter_for
+from nbdebug.arrays.adapter import adapter_for, stand_in_for
 from nbdebug.arrays.kernels import Deaths, Table, Watch
+from nbdebug.arrays.loans import loan_of
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.rows import Row, Stale
 from nbdebug.run.values import address_of
@@ -44,8 +45,6 @@ class Entry:
     buffer: Buffer | None
     stale: Stale | None  # as it was last read after a write
 
-    def array(self) -> Any:
-        return None if self.watch is None else self.watch.get()
 
 
 class Storage:
@@ -60,13 +59,15 @@ class Storage:
     peak_bytes: int
     peak_id: int
     freed_since_peak: list[Entry]
+    lent_kinds: Any  # the ids of the types met whose values have stand-ins
+    secured: list[Any]  # lent memory that is being looked at, until the next op is recorded
 
     def __init__(self) -> None:
         self.entries, self.dead, self.scalars = Table(), Deaths(), Table()
-        self.freed_since_peak, self.is_crowded = [], False
+        self.freed_since_peak, self.secured, self.is_crowded = [], [], False
         self.young, self.scalar_count, self.sweep_scalars_at = [None] * _YOUNG, 0, _FEWEST_SWEPT
         self.live_bytes = self.peak_bytes = 0
-        self.peak_id = -1
+        self.peak_id, self.lent_kinds = -1, set()
 
     def entry(self, array: Any) -> Entry | None:
         entry: Entry | None = self.entries.find(kernels.address(array))
@@ -75,6 +76,15 @@ class Storage:
             if entry is not None and entry.watch is not None and entry.watch.is_of(array)
             else None
         )
+
+    def array_of(self, entry: Entry) -> Any:
+        """The entry's array, if it is alive and safe to read."""
+        array = None if entry.watch is None else entry.watch.get()
+        loan = loan_of(array)
+        if loan is not None:
+            self.secured.append(loan.secure())
+            return None if self.secured[-1] is None else array
+        return array
 
     def operand(self, array: Any) -> Any:
         """What an op that reads this array now has as its input: a Row, a Stale or None."""
@@ -102,7 +112,7 @@ class Storage:
             return row.copy
         entry: Entry | None = self.entries.find(row.address)
         # A younger entry is that of another array at the same address.
-        return entry.array() if entry is not None and entry.born <= row.id else None
+        return self.array_of(entry) if entry is not None and entry.born <= row.id else None
 
     def add_scalar(self, row: Row) -> None:
         if self.scalars.count() >= self.sweep_scalars_at:
@@ -165,7 +175,8 @@ class Storage:
             if _allocated_bytes(owner, row) != row.form.nbytes:  # the rest of it went unseen
                 buffer = self.buffer(entry)
                 buffer.low, buffer.high = -inf, inf
-        self.add(array, row, 0, False).buffer = self.buffer(entry)
+        buffer = self.add(array, row, 0, False).buffer = self.buffer(entry)
+        buffer.traits |= row.form.traits & codes.BAD  # it may lie in a part that went unseen
         return nbytes
 
     def add(self, array: Any, row: Row, nbytes: int, is_owner: bool) -> Entry:
@@ -267,6 +278,8 @@ class Storage:
         found = []
         variables: dict[Any, Any] = dict.copy(namespace)
         for name, value in variables.items():
+            if kernels.address(type(value)) in self.lent_kinds:
+                value = stand_in_for(value)
             address: int = kernels.address(value)
             if self.entries.find(address) is not None or self.scalars.find(address) is not None:
                 if type(name) is str:
@@ -284,7 +297,7 @@ class Storage:
         entry: Entry
         found = []
         for entry in sorted(self.entries.values(), key=attrgetter("born")):
-            array = entry.array()
+            array = self.array_of(entry)
             if array is not None and entry.row.address == entry.address:
                 found.append((array, entry.row))
         return found
@@ -305,6 +318,7 @@ class Storage:
         for entry in list(self.entries.values()):
             self._remove(entry)
         self.scalars, self.young, self.freed_since_peak = Table(), [None] * _YOUNG, []
+        self.secured = []
 
 
 def _parts_of(table: Any) -> list[Any]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nbdebug.arrays import natures
 from nbdebug.arrays.adapter import Seen, adapter_for, name_of
+from nbdebug.arrays.loans import loan_of
 from nbdebug.arrays.numpy import is_usual
 from nbdebug.checks import screens
 from nbdebug.recorder import codes, rows
@@ -60,15 +61,21 @@ def treatment_for(
     if log.output_dtypes:  # its strings are bytes objects, which a copy may hold
         dtype = log.output_dtypes[slot] or dtype  # a model file may not declare one
         missing = "" if missing == "objects" else missing
+    elif loan_of(value) is not None:
+        log.node.attributes["value_type"] = "Tensor"
     elif not is_usual(value):
         log.node.attributes["value_type"] = treatment.container or name_of(type(value))
     treatment.dtype = dtype
     treatment.debug_ops = debug_ops = control.debug_ops(log, dtype) + own_ops
     treatment.names = names = _names_of(debug_ops)
     unwatched = "" if IDENTITY in names else "other_op" if names else "unwatched"
-    treatment.missing = missing or unwatched
-    treatment.keeps_value = not treatment.missing
     treatment.is_selected = bool(names) and control.selection.narrows
+    is_remote = seen is not None and seen.remote is not None
+    treatment.is_fetched = is_remote and (treatment.is_selected or control.filter is not None)
+    treatment.missing = unwatched if treatment.is_fetched else missing or unwatched
+    if log.is_bulky and not (treatment.missing or treatment.is_selected):
+        treatment.missing = "large_model"
+    treatment.keeps_value = not treatment.missing
     if treatment.is_selected and treatment.adapter is not None:
         treatment.adapter = treatment.adapter.for_watch()
     treatment.screens = 0

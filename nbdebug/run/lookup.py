@@ -26,6 +26,9 @@ WHY_MISSING = {
     "columns": "it is a table, and no one array",
     "excerpt": "only some rows of so large a table are kept. Use %watch to keep them all",
     "lazy": "its data was not in memory, and is never loaded in order to check it",
+    "large_model": "so large a model's weights and gradients are checked, but not copied. Use "
+    "%watch to keep it, or raise --budget",
+    "device": "it was on an accelerator. Use %watch or -f, which wait for the device",
     "objects": "it holds Python objects, which a copy would keep alive",
     "uninitialized": "it is uninitialised",
     "handle": "it is a handle, not an array",

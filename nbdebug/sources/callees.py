@@ -21,8 +21,8 @@ import numpy as np
 
 from nbdebug import ops
 from nbdebug.arrays import natures
-from nbdebug.arrays.adapter import class_member, members_of, module_of, mro_of, name_of, nature_of
-from nbdebug.ops import tables
+from nbdebug.arrays.adapter import class_member, members, members_of, module_of, mro_of, name_of, nature_of, public_name
+from nbdebug.ops import frameworks, tables
 from nbdebug.sources.frames import Callee
 
 _DISPATCHER = type(np.sum)
@@ -30,6 +30,10 @@ _CYTHON = ("cython_function_or_method", "fused_cython_function")
 _CONTAINER_MODULES = ("builtins", "collections", "_heapq", "_bisect", "itertools")
 # These count references, so their arguments must not be held.
 _INSPECTORS = ("sys", "gc", "weakref", "_weakref")
+_ALSO_TENSORS = (natures.PROXY, natures.LENT)
+_JITTED = "PjitFunction"
+_JAX_CALLABLES = (_JITTED, "ufunc", "custom_jvp", "custom_vjp")
+_TREE_PACKAGES = ("jax", "optax", "flax", "equinox")
 _RESIZE_DEPTH = 3  # calls
 
 
@@ -52,6 +56,8 @@ def describe(function: Any, is_recorded: Callable[[Any], bool]) -> Callee:
     package = module.partition(".")[0]
     if package in tables.PACKAGES:  # their modules differ from version to version
         module = package
+    module, owner, name = _in_framework(function, receiver) or (module, owner, name)
+    package = module.partition(".")[0]
     full_name = ".".join(filter(None, (module, owner, name)))
     op_type, op = ops.describe_call(full_name)
     callee = Callee(op_type, full_name)
@@ -68,13 +74,20 @@ def describe(function: Any, is_recorded: Callable[[Any], bool]) -> Callee:
     if callee.is_quiet:
         return callee
     nature = nature_of(type(receiver))
-    is_on_tensor = natures.ARRAY <= nature <= natures.TRUTH or nature == natures.PROXY
+    is_on_tensor = natures.ARRAY <= nature <= natures.TRUTH or nature in _ALSO_TENSORS
     callee.skipped, callee.is_maker = int(not is_on_tensor), "collector" in op.families
     callee.writes_first, callee.may_write = op.writes == "first", op.writes == "optional"
     callee.takes_out, callee.is_uninitialized = op.takes_out, op.uninitialized
     callee.converts_lists = package == "numpy" or bool({"reduction", "gives_data"} & op.families)
     callee.takes_dicts = package in tables.PACKAGES
-    if is_on_tensor or package == "numpy":
+    callee.reads_gradients = package == "torch" and "reads_gradients" in op.families
+    callee.takes_trees = package in _TREE_PACKAGES and not op.families and "jax" in sys.modules
+    callee.is_compiled = module == "jax.jit" and name_of(type(function)) == _JITTED
+    callee.scatters = "scatters" in op.families
+    if callee.is_compiled:
+        info = members(function).get("_jit_info")
+        callee.donates = bool(getattr(info, "donate_argnums", getattr(info, "donate_argnames", ())))
+    if is_on_tensor or package in ("numpy", *frameworks.PACKAGES):
         callee.resizes = is_on_tensor and name == "resize"
     elif type(function) is FunctionType:
         kind: Any = type(receiver)
@@ -108,7 +121,36 @@ def _reads_attribute(code: CodeType, name: str) -> bool:
 def has_own_name(kind: type) -> bool:
     """Whether the objects of this type, as callables or as receivers, differ by name."""
     named = (type, ModuleType, np.ufunc, _DISPATCHER, MethodDescriptorType)
-    return issubclass(kind, named) or name_of(kind) in _CYTHON
+    return issubclass(kind, named) or name_of(kind) in _CYTHON or _is_jax_callable(kind)
+
+
+def is_network_module(kind: type) -> bool:
+    return "torch" in sys.modules and "torch.Module" in map(public_name, mro_of(kind))
+
+
+def _is_jax_callable(kind: type) -> bool:
+    return name_of(kind) in _JAX_CALLABLES and module_of(kind).startswith("jax")
+
+
+def _in_framework(function: Any, receiver: Any) -> tuple[str, str, str] | None:
+    """As `_names`, for PyTorch's and JAX's methods, and for JAX's wrappers of functions.
+
+    What JAX has made of the user's function, by `jit`, `grad` or `vmap`, is in the module "jax.jit".
+    """
+    kind, name = type(receiver), _own_name(function) or ""
+    if receiver is not None:
+        if nature_of(kind) == natures.LENT:
+            return "torch", "Tensor", name
+        owner = {"ArrayImpl": "Array", "_IndexUpdateRef": "at"}.get(name_of(kind))
+        if owner and module_of(kind).startswith("jax"):
+            return "jax", owner, name.lstrip("_")
+    home = function.__globals__.get("__name__") if type(function) is FunctionType else None
+    is_wrapper = receiver is None and type(home) is str and home.startswith("jax.")
+    if not (is_wrapper or _is_jax_callable(type(function))):
+        return None
+    module, name = (str(getattr(function, key, "")) for key in ("__module__", "__name__"))
+    is_jaxs = module.partition(".")[0] in ("jax", "optax")
+    return (_public(module) if is_jaxs else "jax.jit"), "", name.strip("<>") or "function"
 
 
 def _own_name(function: Any) -> str | None:

@@ -35,12 +35,22 @@ class Callee:
     is_uninitialized: bool
     is_permanent: bool  # the callable lives for ever, so a site may hold on to it
     resizes: bool  # it may call `resize`, which refuses an array that is weakly referred to
+    reads_gradients: bool
+    takes_trees: bool  # JAX's nests of arrays, as arguments and as its result
+    is_compiled: bool  # by `jax.jit`, so that a look inside needs its very arguments
+    donates: bool
+    scatters: bool  # as `x.at[i].set` does
+    module: Any  # a weak reference, if it is a module of a network
+    layer: Any  # and that module's Layer
 
     def __init__(self, op_type: str, name: str) -> None:
         self.op_type, self.name, self.skipped = op_type, name, 1
         self.is_quiet = self.is_maker = self.is_operator = self.is_lookup = False
         self.converts_lists = self.writes_first = self.may_write = self.takes_out = False
         self.is_uninitialized = self.is_permanent = self.resizes = self.takes_dicts = False
+        self.reads_gradients = self.takes_trees = self.is_compiled = False
+        self.donates = self.scatters = False
+        self.module = self.layer = None
 
 
 class Hooks(Protocol):
@@ -57,12 +67,15 @@ class Scope:
     stack: Any  # the callers' frames
     parent: Scope | None
     call: Any  # the position at which the parent called it
+    layer: Any  # the innermost module of a network that it is in, if any
+    # For a library's `forward` and its helpers: the user's call, at which all their ops stand.
+    outer_call: Any
     logs: list[NodeLog | None]  # by site: the one used last
     named: list[bool]  # by site: whether its result has been given its target's name
 
     def __init__(self, function: Function, prefix: str, stack: Any, parent: Any, call: Any) -> None:
         self.function, self.prefix, self.stack = function, prefix, stack
-        self.parent, self.call = parent, call
+        self.parent, self.call, self.layer, self.outer_call = parent, call, None, None
         self.logs, self.named = [None] * len(function.sites), [False] * len(function.sites)
 
 
@@ -72,12 +85,14 @@ class Point:
     function: Function | None  # None if its code is not tapped
     position: Any
     loop: Loop | None
+    site: Any  # if it is in the middle of one's op
     is_comprehension: bool
     is_floor: bool  # the recording began here, so tapped code above it is another's
 
     def __init__(self, function: Any, position: Any, loop: Any, is_comprehension: bool) -> None:
         self.function, self.position, self.loop = function, position, loop
         self.is_comprehension, self.is_floor = is_comprehension, False
+        self.site = None if function is None else function.site_at.get(position)
 
 
 class Context:
@@ -91,12 +106,14 @@ class Context:
     feeds: Table
     named_kinds: Table
     anchors: Table
+    follow: Any  # given a row and its lent results, it follows them into the backward pass
     left_behind: Any  # the ids of the values that earlier cells left
     others: Table  # an argument that is no tensor, and what stands for it
 
     def __init__(self, core: Core, hooks: Any, left_behind: Any) -> None:
         self.core, self.hooks, self.left_behind = core, hooks, left_behind
         self.points, self.scopes, self.callees, self.feeds = Table(), Table(), Table(), Table()
+        self.follow = None
         self.named_kinds, self.anchors, self.others = Table(), Table(), Table()
 
     def activate(self, function: Function, frame: Any) -> Activation | None:
@@ -154,6 +171,16 @@ class Context:
             outer = rows.new_pass(old.log, old.number, old.length, outer, step, outer.keeping)
             act.passes[depth] = outer
 
+    def caller_of(self, frame: Any) -> Any:
+        """The activation of the nearest tapped frame above, and its Point; or None."""
+        above = self._tapped_above(frame)
+        if above is None:
+            return None
+        point: Point = above[0]
+        assert point.function is not None
+        act = point.function.find(above[1], 0)
+        return None if act is None else (act, point)
+
     def _point(self, frame: Any) -> Point:
         key = kernels.mix(kernels.address(frame.f_code), frame.f_lasti)
         point: Point | None = self.points.find(key)
@@ -194,13 +221,18 @@ class Context:
         thread: Thread,
     ) -> Activation:
         key: int = kernels.address(function)
+        layer = None
         if caller is not None:
             key = kernels.mix(
                 kernels.mix(key, kernels.address(caller.scope)), kernels.address(point)
             )
+            if point is not None and point.site is not None:
+                callee: Callee = caller.slots[point.site.first - 1]
+                layer = callee.layer
+                key = key if layer is None else kernels.mix(key, kernels.address(layer))
         scope: Scope | None = self.scopes.find(key)
         if scope is None:
-            scope = self.hooks.scope_for(function, caller, point)
+            scope = self.hooks.scope_for(function, caller, point, layer)
             self.scopes.put(key, scope)
         assert scope is not None
         act: Activation = Activation.__new__(Activation)
@@ -212,6 +244,7 @@ class Context:
             self.core.outside if caller is None or point is None else caller.pass_in(point.loop)
         )
         act.started = act.how = act.held_count = 0
+        act.has_lent_parts = False
         return act
 
 
@@ -232,8 +265,11 @@ class Activation:
     elements: list[Any] | None  # those that a `for` has taken for the pass that is about to begin
     started: int  # when the latest op began, by a clock that stands still during ops
     how: int  # its outputs came about
+    has_lent_parts: bool  # among them
 
     def pass_in(self, loop: Loop | None) -> Pass:
+        if self.scope.outer_call is not None:  # a loop over layers is no loop of the user's
+            loop = None
         where: Pass | None = self.passes[0 if loop is None else loop.depth]
         if loop is not None and (where is None or where.log is not loop.log):
             return loop.wake(self)
@@ -403,6 +439,9 @@ class Loop:
 
     def _advance(self, act: Activation) -> None:
         core = act.core
+        if act.scope.outer_call is not None:
+            act.elements = None
+            return
         previous: Pass | None = act.passes[self.depth]
         if previous is not None and act.early_pass is previous:
             act.early_pass = None

@@ -14,7 +14,10 @@ from nbdebug.instrument import table
 from nbdebug.sources import frames
 from nbdebug.sources.frames import PROBATION
 
-_TENSORS = (natures.ARRAY, natures.SCALAR, natures.TRUTH, natures.FOREIGN, natures.PROXY)
+_TENSORS = (
+    *(natures.ARRAY, natures.SCALAR, natures.TRUTH),
+    *(natures.FOREIGN, natures.PROXY, natures.LENT),
+)
 
 
 class Flags:

@@ -192,5 +192,5 @@ class ResizeTaps(Flags):
     def release(self, last_argument: Any) -> Any:
         address, context = self._addresses.pop(get_ident(), 0), frames.context()
         if context is not None and (entry := context.core.storage.entries.get(address)):
-            context.core.storage.forget(entry.array())
+            context.core.storage.forget(context.core.storage.array_of(entry))
         return last_argument

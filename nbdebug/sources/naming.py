@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from nbdebug import ops
@@ -20,21 +21,27 @@ _FOLDED = "There were too many call paths for the budget, so later ones share th
 
 
 class Naming:
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, is_users: Callable[[str], bool]) -> None:
+        self._is_users = is_users
         self.entry: Function | None = None  # the function that stands for a cell
         self._recorder = recorder
-        self._scopes: dict[tuple[Scope | None, Position | None, Function], Scope] = {}
+        self._scopes: dict[tuple[Scope | None, Position | None, Function, Any], Scope] = {}
         self._logs: dict[tuple[Scope, table.Site, str], NodeLog] = {}
         self._stems: dict[tuple[str, Target], str] = {}
         self._feeds: dict[tuple[str, str], NodeLog] = {}
         self._scope_of: dict[NodeLog, Scope] = {}
 
-    def scope(self, function: Function, caller: Activation | None, call: Position | None) -> Scope:
+    def scope(
+        self, function: Function, caller: Activation | None, call: Position | None, layer: Any
+    ) -> Scope:
+        """`layer` is that of the module being called, if it is one."""
         parent = caller.scope if caller else None
-        if (known := self._scopes.get((parent, call, function))) is not None:
+        outer = parent.layer if parent else None
+        is_forward, layer = layer is not None and function.info.name == "forward", layer or outer
+        if (known := self._scopes.get((parent, call, function, layer))) is not None:
             return known
         ancestor = parent
-        while ancestor is not None:
+        while ancestor is not None and ancestor.layer is layer:
             # Recursion is folded, so it adds no nodes however deep it goes.
             if ancestor.function is function and (
                 ancestor is parent or ancestor.call == call or len(ancestor.stack) > _MOST_DEPTH
@@ -42,21 +49,23 @@ class Naming:
                 return ancestor
             ancestor = ancestor.parent
         prefix, stack = (parent.prefix, parent.stack) if parent else ("", ())
-        name = _scope_name(function, caller, call)
+        name = layer.name_within(outer) if is_forward else _scope_name(function, caller, call)
+        is_librarys = not self._is_users(function.info.file)
+        outer_call = _outer_call(parent, call) if is_librarys else None
         if not self._recorder.has_room_for(len(self._scopes)):
             if _FOLDED not in (notes := self._recorder.control.notes):
                 notes.append(_FOLDED)
-            parent, call, prefix, stack = None, (0, 0, 0, 0), "_/", ()
-        elif parent and call:
+            parent, call, prefix, stack, layer = None, (0, 0, 0, 0), "_/", (), None
+        elif parent and call and parent.outer_call is None:
             info = parent.function.info
             stack = (*stack, Frame(info.file, call[0] + info.shift, info.name))
-        if (scope := self._scopes.get((parent, call, function))) is None:
+        if (scope := self._scopes.get(key := (parent, call, function, layer))) is None:
             is_entry = function is self.entry and parent is None
-            if function.info.kind not in ("module", "genexpr") and not is_entry:
+            is_helper = outer_call is not None and not is_forward
+            if function.info.kind not in ("module", "genexpr") and not (is_entry or is_helper):
                 prefix = self._recorder.names.take(prefix + name) + "/"
-            scope = self._scopes[parent, call, function] = Scope(
-                function, prefix, stack, parent, call
-            )
+            scope = self._scopes[key] = Scope(function, prefix, stack, parent, call)
+            scope.layer, scope.outer_call = layer, outer_call
         return scope
 
     def log(self, scope: Scope, site: table.Site, callee: Callee, is_named: bool) -> NodeLog:
@@ -77,7 +86,8 @@ class Naming:
                 (f"{stem}/" if stem else scope.prefix) + _clean(callee.op_type)
             )
         is_link = callee.name.startswith(PACKAGES)
-        node = _node(name, callee.op_type, scope, site.link if is_link and site.link else site.span)
+        span = site.link if is_link and site.link else site.span
+        node = node_in(scope, span, name, callee.op_type)
         node.callee, node.keywords = callee.name, site.keywords
         node.attributes["arguments"] = site.texts[callee.skipped :]
         log = recorder.add_node(node)
@@ -87,7 +97,7 @@ class Naming:
         return log
 
     def add_named(self, scope: Scope, span: Span, name: str, op_type: str) -> NodeLog:
-        return self._recorder.add_node(_node(name, op_type, scope, span))
+        return self._recorder.add_node(node_in(scope, span, name, op_type))
 
     def stem(self, scope: Scope, target: Target) -> str:
         if target.is_part:
@@ -114,7 +124,7 @@ class Naming:
 
     def feed(self, scope: Scope, label: str, span: Span, op_type: str) -> NodeLog:
         if (log := self._feeds.get((label, op_type))) is None:
-            node = _node(self._recorder.names.take(label), op_type, scope, span)
+            node = node_in(scope, span, self._recorder.names.take(label), op_type)
             node.kind = "feed" if op_type == "Feed" else "op"
             log = self._feeds[label, op_type] = self._recorder.add_node(node)
         return log
@@ -167,10 +177,26 @@ def _note_variable(log: NodeLog, name: str, variable: str) -> None:
         log.node.attributes["variable"] = variable
 
 
-def _node(name: str, op_type: str, scope: Scope, span: Span) -> Node:
+def node_in(scope: Scope, span: Span, name: str, op_type: str) -> Node:
+    """An op inside a library's module stands at the user's call, and its own code is a detail."""
     info = scope.function.info
     stack = (*scope.stack, Frame(info.file, span.line, info.name))
-    return Node(name, op_type, span=span, expression=info.source.segment(span), stack=stack)
+    node = Node(name, op_type, span=span, expression=info.source.segment(span), stack=stack)
+    if scope.outer_call is not None:
+        node.attributes["inner_expression"] = node.expression
+        (node.span, node.expression), node.stack = scope.outer_call, scope.stack
+    if scope.layer is not None:
+        node.attributes["layer"] = scope.layer.name
+    return node
+
+
+def _outer_call(parent: Scope | None, call: Position | None) -> tuple[Span, str] | None:
+    if parent is None or call is None or parent.outer_call is not None:
+        return parent and parent.outer_call
+    info, site = parent.function.info, parent.function.site_at.get(call)
+    line = call[0] + info.shift
+    span = site.info.span if site else Span(info.file, line, 0, line, len(info.source.line(line)))
+    return span, info.source.segment(span).strip()
 
 
 def _clean(op_type: str) -> str:

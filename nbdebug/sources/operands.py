@@ -100,7 +100,8 @@ class OperandTap:
         if self.is_attributed and not _may_be_table(act, value):
             act.slots[self.slot] = _CONTAINER
             return
-        if type(value) is int and not (self.is_subject or self.is_key):
+        callee: Callee = act.slots[self.callee_slot]
+        if type(value) is int and not (self.is_subject or self.is_key or callee.is_compiled):
             act.slots[self.slot] = value
             if self.is_alone:
                 return
@@ -115,7 +116,14 @@ class OperandTap:
     def put(self, act: Activation, value: Any, argument: Any) -> None:
         """Fill the slot, and hold what the record will need if that cannot change the program."""
         act.slots[self.slot] = argument
-        if is_table(argument):
+        callee: Callee = act.slots[self.callee_slot]
+        if callee.is_compiled:
+            act.hold(self.slot, (value,))
+            if callee.donates:
+                act.context.hooks.jax.spare(value)
+        elif kernels.nature(value) == natures.UNSEEN and act.core.nature(value) == natures.LENT:
+            self._hold_lent(act, value)
+        elif is_table(argument):
             self._hold_table(act, value, argument)
         elif self.is_attributed:
             act.slots[self.slot] = _CONTAINER
@@ -132,6 +140,15 @@ class OperandTap:
         elif type(argument) is Stale:
             stale: Stale = argument
             self._hold_array(act, value, stale)
+
+    def _hold_lent(self, act: Activation, tensor: Any) -> None:
+        """Python has it until the op returns, and nothing in PyTorch counts those references."""
+        if self.is_attributed or self.is_owner:
+            act.slots[self.slot] = _CONTAINER
+        if self.is_key:
+            act.hold(self.slot, (rows.UNKNOWN,))
+        elif not (self.is_attributed or act.slots[self.callee_slot].is_quiet):
+            act.hold(self.slot, tensor)
 
     def _hold_table(self, act: Activation, value: Any, argument: Any) -> None:
         """pandas counts the references to a table that is written, so its class stands for it."""
@@ -195,6 +212,8 @@ class OperandTap:
                 return self.describe(act, subject_of(value), depth)
             if nature == natures.ARRAY:
                 return self._describe_adapted(act, value)
+            if nature == natures.LENT:
+                return self._describe_lent(act, value)
         if nature == natures.ARRAY:
             found = act.core.storage.operand(value)
             return self.feed(act, value, None) if found is None else found
@@ -207,6 +226,11 @@ class OperandTap:
             return found
         if nature == natures.PLAIN or nature == natures.TRUTH:
             return value
+        callee: Callee = act.slots[self.callee_slot]
+        if callee.takes_trees and not depth and nature >= natures.SEQUENCE:
+            tree = act.context.hooks.jax.describe_tree(act, self, value)
+            if tree is not None:
+                return tree
         if (
             self.is_subject
             and not depth
@@ -215,7 +239,7 @@ class OperandTap:
             return _CONTAINER
         if nature == natures.SEQUENCE and depth < 3:
             return self._describe_items(act, value, depth + 1)
-        if type(value) is dict and not depth and act.slots[self.callee_slot].takes_dicts:
+        if type(value) is dict and not depth and callee.takes_dicts:
             if len(value) <= _MOST_SCALARS:
                 return self._describe_entries(act, value)
         if nature == natures.TEXT:
@@ -233,6 +257,23 @@ class OperandTap:
         if change is None:
             return found
         return self.feed(act, value, [found] if change is True else [found, change])
+
+    def _describe_lent(self, act: Activation, tensor: Any) -> Any:
+        core = act.core
+        lent = core.lend(tensor, True)
+        stand_in = lent[0]
+        if stand_in is None:
+            return self._describe_other(act, tensor, lent[1])
+        found = core.storage.operand(stand_in)
+        if found is None:
+            row = self.feed(act, stand_in, None)
+        elif lent[1] == natures.WRITTEN:
+            row = self.feed(act, stand_in, [found])
+            core.storage.note_write(stand_in, row, True)
+        else:
+            return found
+        act.context.follow(row, tensor, act.thread)
+        return row
 
     def _describe_entries(self, act: Activation, entries: Any) -> Any:
         """A dict, as a list of pairs."""
@@ -279,7 +320,8 @@ class OperandTap:
         return sequence if is_plain else rows.new_group(kind, items)
 
     def _is_worth_listing(self, act: Activation, sequence: Any, size: int) -> bool:
-        if act.core.nature(sequence[0]) == natures.ARRAY:
+        nature: int = act.core.nature(sequence[0])
+        if nature == natures.ARRAY or nature == natures.LENT:
             return size <= _MOST_ARRAYS
         storage = act.core.storage
         return size <= _MOST_SCALARS and (
@@ -323,18 +365,21 @@ class OperandTap:
     def feed(self, act: Activation, value: Any, sources: Any) -> Row:
         """Record a tensor that no recorded op gave: from outside, or a view made by iterating.
 
-        A table that has changed unseen has `sources`: what it was, and any write that is known.
+        One that has changed unseen has `sources`: what it was, and any write that is known.
         """
+        return self.feed_as(act, value, sources, None)
+
+    def feed_as(self, act: Activation, value: Any, sources: Any, log: NodeLog | None) -> Row:
         core, context, storage = act.core, act.context, act.core.storage
         row, started = rows.new_row(), core.now()
         owner = storage.owner(value) if core.nature(value) == natures.ARRAY else value
         entry = None if owner is value else storage.entry(owner)
-        if entry is not None:
+        if entry is not None and log is None and not sources:
             rows.add_argument(row, storage.operand(owner) or entry.row)
         for source in sources or ():
             rows.add_argument(row, source)
         key = kernels.mix(kernels.address(self), kernels.address(act.scope) + row.arity)
-        log: NodeLog | None = context.feeds.find(key)
+        log = log or context.feeds.find(key)
         if log is None:
             op_type = "Changed" if sources else "View" if row.arity else "Feed"
             log = context.hooks.feed_for(act.scope, self.info, op_type)

@@ -11,12 +11,12 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import wraps
+from functools import cached_property, wraps
 from types import CodeType, FrameType, FunctionType, MethodType
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from nbdebug.arrays import natures
-from nbdebug.arrays.adapter import class_member, module_of, name_of
+from nbdebug.arrays.adapter import class_member, module_of, name_of, nature_of
 from nbdebug.arrays.numpy import is_dtype
 from nbdebug.instrument import table
 from nbdebug.instrument.compiler import nested_code
@@ -45,6 +45,10 @@ from nbdebug.sources.linking import Linker
 from nbdebug.sources.naming import Naming
 from nbdebug.sources.sites import Site
 from nbdebug.sources.unchecked import Blindspots, name_place
+
+if TYPE_CHECKING:
+    from nbdebug.sources.jax.source import JaxSource
+    from nbdebug.sources.pytorch.source import TorchSource
 
 F = TypeVar("F", bound=Callable[..., Any])
 _STACK_MARGIN = 60  # frames that taps need on top of the program's own
@@ -110,7 +114,7 @@ class PythonSource:
         self.floors: set[CodeType] = set()  # code that runs what is to be recorded
         self._has_ended = False  # by a stop or an exception
         self._left_magic: list[BaseException] | None = None  # errors, while a magic runs code
-        self._readers, self._naming = Readers(self.code), Naming(recorder)
+        self._readers, self._naming = Readers(self.code), Naming(recorder, self.code.is_wanted)
         self._injector: Injector | None = recorder.states.get(Injector)
         if self._injector:
             injecting = Injecting(recorder, self._injector, self._naming)
@@ -126,18 +130,38 @@ class PythonSource:
 
     def start(self) -> None:
         recorder = self.recorder
-        recorder.on_close, recorder.on_new_type = self._deactivate, self.code.reach
+        recorder.on_close, recorder.on_new_type = self._deactivate, self._note_type
         recorder.inspector.call_numbers = objects.call_numbers
         self._recursion_limit = sys.getrecursionlimit()
         sys.setrecursionlimit(self._recursion_limit + _STACK_MARGIN)
         self._readers.notice_imports()
         left_behind = recorder.handover.left_behind if recorder.handover else ()
-        frames.set_context(frames.Context(recorder.core, self, left_behind))
+        self._context = frames.Context(recorder.core, self, left_behind)
+        frames.set_context(self._context)
+
+    @cached_property
+    def torch(self) -> TorchSource:
+        from nbdebug.sources.pytorch.source import TorchSource
+
+        return TorchSource(self.recorder, self._context, self.code, self._namespace)
+
+    @cached_property
+    def jax(self) -> JaxSource:
+        from nbdebug.sources.jax.source import JaxSource
+
+        return JaxSource(self.recorder, self._naming, self.code.is_wanted)
+
+    def _note_type(self, kind: type) -> None:
+        self.code.reach(kind)
+        if nature_of(kind) == natures.LENT and not self.recorder.core.is_closed:
+            self.torch.optimizers.hook()
 
     def restore(self) -> None:
         """Put the program back as it was. After an interrupt it can be called again."""
         frames.set_context(None)
         self.code.finish()
+        if "torch" in vars(self):
+            self.torch.close()
         self._readers.close()
         if sys.getrecursionlimit() == self._recursion_limit + _STACK_MARGIN:
             sys.setrecursionlimit(self._recursion_limit)
@@ -147,7 +171,10 @@ class PythonSource:
         self._raising = self.recorder.on_new_type = None
 
     def finish(self) -> None:
-        self.blindspots.finish(gate.info.span for gate in self.cooled)
+        idle = (gate.info.span for gate in self.cooled)
+        self.blindspots.finish(span for span in idle if not self._is_in_module(span))
+        if "torch" in vars(self) and self.recorder.core.checks and not self.recorder.core.is_closed:
+            self.torch.finish()
         if self._namespace is not None and not self.recorder.core.is_closed:
             self._naming.note_variables(self._namespace)
 
@@ -276,12 +303,12 @@ class PythonSource:
         return point
 
     def scope_for(
-        self, function: Function, caller: Activation | None, point: Point | None
+        self, function: Function, caller: Activation | None, point: Point | None, layer: Any
     ) -> Scope:
         with self.recorder.core.lock:
             self._entered.add(function)
             self.recorder.sources[function.info.file] = function.info.source
-            return self._naming.scope(function, caller, point.position if point else None)
+            return self._naming.scope(function, caller, point.position if point else None, layer)
 
     def node_for(self, scope: Scope, site: table.Site, callee: Callee, is_named: bool) -> NodeLog:
         with self.recorder.core.lock:
@@ -303,8 +330,8 @@ class PythonSource:
                 self._naming.alias(act.scope, info, target, item)
 
     @_own_time
-    def describe_callee(self, function: Any, place: Span) -> Callee:
-        self._place = place
+    def describe_callee(self, function: Any, site: table.Site, act: Activation) -> Callee:
+        place = self._place = act.scope.outer_call[0] if act.scope.outer_call else site.span
         if self._readers.notice_imports():
             self.code.forget_sources()
         inner = function.__func__ if type(function) is MethodType else function
@@ -317,9 +344,35 @@ class PythonSource:
             # A library may hold functions that nothing here names, such as a graph's kernels.
             variables, self._variables = list(self._variables.values()), None
             self.code.reach(*(value for value in variables if type(value) is FunctionType))
-        if not callee.is_quiet:
+        if "torch" in sys.modules:
+            self._describe_for_torch(function, callee, site, act)
+        if not callee.is_quiet and callee.layer is None:
             self.blindspots.call(callee.name, place)
         return callee
+
+    def _describe_for_torch(
+        self, function: Any, callee: Callee, site: table.Site, act: Activation
+    ) -> None:
+        receiver, name = callees.receiver_of(function), callee.name.rpartition(".")[2]
+        module = function if receiver is None else receiver
+        if not callees.is_network_module(type(module)):
+            if name == "zero_grad" and callee.name.startswith("torch.optim"):
+                self.torch.optimizers.has_zeroed = True
+        elif receiver is None or name == "forward":
+            self.torch.note_module(module, callee, act, site)
+        elif act.scope.outer_call and type(function) is MethodType:  # a helper of `forward`
+            if type(helper := function.__func__) is FunctionType and not name.startswith("__"):
+                if helper.__qualname__.partition(".")[0] != "Module":
+                    self.code.swap(helper)
+                    callee.is_quiet = table.mark_of(helper.__code__) is not None
+
+    def _is_in_module(self, place: Span) -> bool:
+        """Whether it is in a library's `forward`."""
+        return not self.code.is_wanted(place.file)
+
+    def _users_place(self, place: Span) -> Span | None:
+        found = self._context.caller_of(sys._getframe()) if self._is_in_module(place) else None
+        return place if found is None or not found[0].scope.outer_call else found[0].scope.outer_call[0]
 
     def describe_other(self, value: Any, nature: int, place: Span) -> Any:
         """An argument that is neither a tensor nor one of Python's plain values."""
@@ -327,14 +380,14 @@ class PythonSource:
         if is_dtype(value):
             return value
         if nature == natures.FOREIGN:
-            self.blindspots.foreign(kind, place, is_result=False)
+            self.blindspots.foreign(kind, self._users_place(place), is_result=False)
         elif kind is FunctionType and not table.mark_of(value.__code__):
             self.code.reach(value)  # it may be a callback
         return Opaque(f"{module_of(kind)}.{name_of(kind)}".removeprefix("builtins."))
 
     def note_result(self, value: Any, nature: int, place: Span) -> None:
         if nature == natures.FOREIGN:
-            self.blindspots.foreign(type(value), place, is_result=True)
+            self.blindspots.foreign(type(value), self._users_place(place), is_result=True)
         elif nature == natures.FLOAT:
             self.recorder.note_marker(value)
 
@@ -399,9 +452,12 @@ class PythonSource:
         act, place = gate.flags.taps.find(frame, 0), gate.info.span
         if act is None or core.operand(value) is not None:
             return
-        if (nature := core.nature(value)) == natures.FOREIGN:
+        if (nature := core.nature(value)) == natures.LENT:
+            stand_in, state = core.lend(value, True)
+            value, nature = (value, state) if stand_in is None else (stand_in, natures.ARRAY)
+        if nature == natures.FOREIGN:
             self.blindspots.foreign(type(value), place, is_result=True)
-        elif nature not in (natures.TRUTH, natures.PROXY):
+        elif nature not in (natures.TRUTH, natures.PROXY, natures.TRACED):
             log = self._naming.feed(act.scope, act.scope.prefix + sentry.info.label, place, "Feed")
             self.recorder.record(log, [], [value], act.pass_in(gate.sites[0].loop), codes.FOUND)
         if not all(site.callee.startswith("operator.get") for site in gate.info.sites):

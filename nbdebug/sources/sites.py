@@ -14,7 +14,7 @@ from nbdebug.recorder import codes, rows
 from nbdebug.recorder.rows import Group, NodeLog, Operand, Row, Stale
 from nbdebug.run.health import CLEAN
 from nbdebug.sources import frames
-from nbdebug.sources.callees import has_own_name
+from nbdebug.sources.callees import has_own_name, is_network_module
 from nbdebug.sources.frames import PROBATION, Activation, Callee, Context, Function, Loop
 from nbdebug.sources.operands import CONTAINER, OperandTap, is_table
 
@@ -23,6 +23,7 @@ _BUILTIN: Any = BuiltinFunctionType
 _FUNCTION: Any = FunctionType
 _METHOD: Any = MethodType
 _METHOD_WRAPPER: Any = MethodWrapperType
+_BY_ADDRESS: Any = object()
 _NAN: Any = np.nan
 _PROBATION: int = PROBATION
 _MOST_OUTPUTS: int = 256
@@ -100,20 +101,30 @@ class Site:
         if nature == natures.UNSEEN:
             nature = core.nature(value)
         row: Row | None = None
+        result = value  # or its stand-in
         if callee.is_lookup and act.held_count and act.slots[self.first + 1] is _CONTAINER:
             self.feed_row(act, value, nature)
         if not (
             callee.is_quiet
+            or nature == natures.TRACED
             or (callee.is_maker and nature == natures.PLAIN)
             or (callee.is_lookup and act.slots[self.first + 1] is _CONTAINER)
         ):
             ended = core.now()
             if core.injects:
-                outputs = self.outputs(act, callee, self.draft(act, callee), value, nature)
-                value = act.context.hooks.injected(act, self, value, outputs)
+                result = value = self.injected(act, callee, value, nature)
             row = self.draft(act, callee)
+            if callee.reads_gradients:
+                act.context.hooks.torch.add_gradients(row, len(self.info.keywords))
             subject = subject_of(value) if nature == natures.PROXY else None
-            if subject is not None and core.storage.operand(subject) is None:
+            if nature == natures.LENT:
+                lent = core.lend(value, True)
+                result, nature = lent[0], lent[1] if lent[0] is None else natures.LENT
+                outputs = self.lent_outputs(act, callee, row, result, lent[1])
+            elif callee.takes_trees:
+                outputs = act.context.hooks.jax.tree_outputs(act, self, callee, row, value)
+                act.how, ended = codes.COMPUTED, core.now()  # it has waited for the results
+            elif subject is not None and core.storage.operand(subject) is None:
                 # As with `groups["x"]`, which has a column of its own.
                 outputs = self.outputs(act, callee, row, subject, core.nature(subject))
             else:
@@ -124,14 +135,21 @@ class Site:
                     row.reads |= self.result_traits
                 is_named: bool = type(outputs) is not list or len(outputs) == 1
                 self.record(act, row, callee, is_named, ended, outputs, act.how, None)
+                if nature == natures.LENT or act.has_lent_parts:
+                    act.has_lent_parts = False
+                    act.context.follow(row, value, act.thread)
+                elif callee.takes_trees:
+                    act.context.hooks.jax.end_tree_call(act, self, row, value)
             else:
                 row = None
                 if nature == natures.FOREIGN or self.is_marker:
                     act.context.hooks.note_result(value, nature, self.info.span)
+        elif callee.scatters and nature == natures.TRACED:
+            act.context.hooks.jax.note_traced_update(act, self, callee)
         elif core.injects and self.is_direct:
             value = act.context.hooks.injected(act, self, value, None)
         is_output: bool = (
-            row is not None and row.form.treatment.slot == 0 and rows.is_of(row, value)
+            row is not None and row.form.treatment.slot == 0 and rows.is_of(row, result)
         )
         if not self.is_settled:
             self.note_run(act, nature, row)
@@ -155,6 +173,37 @@ class Site:
         elif consumer is not None:
             consumer.take(act, value)
         return value
+
+    def injected(self, act: Activation, callee: Callee, value: Any, nature: int) -> Any:
+        row = self.draft(act, callee)
+        if nature == natures.LENT:
+            lent = act.core.lend(value, False)
+            outputs = self.lent_outputs(act, callee, row, lent[0], lent[1])
+        else:
+            outputs = self.outputs(act, callee, row, value, nature)
+        return act.context.hooks.injected(act, self, value, outputs)
+
+    def lent_outputs(
+        self, act: Activation, callee: Callee, row: Row, stand_in: Any, state: int
+    ) -> Any:
+        """As `outputs`, for a result that has a stand-in."""
+        storage = act.core.storage
+        act.how = codes.ALLOCATED if callee.is_uninitialized else codes.COMPUTED
+        entry = None if stand_in is None else storage.entry(stand_in)
+        if entry is None or entry.row.address != entry.address:
+            return stand_in
+        position = position_among(row, stand_in, 0)
+        if position < 0:
+            # A view that was taken before from the same place has the same stand-in.
+            if entry.is_owner or callee.layer is not None or not row.reads & codes.TENSOR:
+                return None
+            storage.forget(stand_in)
+        elif callee.writes_first or (state != natures.UNWRITTEN and callee.layer is None):
+            act.how = codes.IN_PLACE
+            self.log(act, callee, True).node.attributes["writes"] = [position]
+        else:
+            return None
+        return stand_in
 
     def feed_row(self, act: Activation, cell: Any, nature: int) -> None:
         """A table's row was held instead of being fed. It matters after all if a cell is bad."""
@@ -244,7 +293,8 @@ class Site:
 
     def note_run(self, act: Activation, nature: int, row: Row | None) -> None:
         """Count a run towards the gate's going cold, or open the gate for good."""
-        has_met: bool = nature == natures.FOREIGN or natures.ARRAY <= nature <= natures.TRUTH
+        has_met: bool = natures.ARRAY <= nature <= natures.TRUTH
+        has_met = has_met or nature == natures.FOREIGN or nature == natures.LENT
         for slot in range(self.first, self.last):
             has_met = has_met or _traits_of(act.slots[slot]) & codes.TENSOR != 0
         if row is not None and act.core.latest_tensor_id != self.latest_tensor_id:
@@ -292,6 +342,8 @@ class CallSite(Site):
         if not callee.skipped:
             tensor = function.__self__
             self.receiver.put(act, tensor, self.receiver.describe(act, tensor, 0))
+        elif callee.is_compiled:
+            act.hold(self.first, (function,))
         elif callee.resizes:
             act.context.hooks.forget_arrays_of(function)
         if self.receiver.is_last and not callee.is_quiet:
@@ -302,8 +354,8 @@ class CallSite(Site):
     def identify(self, act: Activation, function: Any) -> Callee:
         key = _callee_key(function, act.context)
         callee: Callee | None = act.context.callees.find(key)
-        if callee is None:
-            callee = act.context.hooks.describe_callee(function, self.info.span)
+        if callee is None or (callee.module is not None and not _is_its_module(callee, function)):
+            callee = act.context.hooks.describe_callee(function, self.info, act)
             # A function that has just been given its tapped code has another key.
             act.context.callees.put(_callee_key(function, act.context), callee)
         if callee.is_permanent:
@@ -361,7 +413,7 @@ class CallSite(Site):
         for slot in range(self.first, self.last):
             held = act.held[slot]
             array = held[0] if type(held) is tuple else held
-            if array is None:
+            if array is None or act.core.nature(array) == natures.LENT:
                 continue
             if is_table(act.slots[slot]):
                 array = self.written_table(act, callee, slot)
@@ -390,6 +442,10 @@ class CallSite(Site):
         return value if is_same and storage.change_to(value, row) is not None else None
 
 
+def _is_its_module(callee: Callee, function: Any) -> bool:
+    return callee.module() is (function.__self__ if type(function) is _METHOD else function)
+
+
 def _has_given_buffer(callee: Callee, array: Any) -> bool:
     return callee.op_type in ("ndarray", "recarray") and array.base is not None
 
@@ -415,9 +471,11 @@ def _anchor(thing: Any, context: Context) -> int:
     kind = type(thing)
     is_named = context.named_kinds.find(kernels.address(kind))
     if is_named is None:
-        is_named = has_own_name(kind)
+        is_named = _BY_ADDRESS if is_network_module(kind) else has_own_name(kind)
         context.named_kinds.put(kernels.address(kind), is_named)
         context.anchors.put(kernels.address(kind), kind)
+    if is_named is _BY_ADDRESS:  # it must not be kept alive, so its Callee checks that it still is
+        return kernels.address(thing)
     anchor = thing if is_named else kind
     context.anchors.put(kernels.address(anchor), anchor)  # so that its address is not used again
     return kernels.address(anchor)
@@ -478,6 +536,9 @@ def _parts_of(act: Activation, value: Any, nature: int, has_floats: bool) -> lis
     has_any: bool = False
     for item in kind.__iter__(value) if size <= _MOST_OUTPUTS else ():
         inner = act.core.nature(item)
+        if inner == natures.LENT:
+            item = act.core.lend(item, True)[0]
+            inner, act.has_lent_parts = act.core.nature(item), True
         is_part: bool = natures.ARRAY <= inner <= natures.TRUTH or (
             has_floats and inner == natures.FLOAT and size <= _MOST_FLOATS
         )

@@ -45,6 +45,10 @@ class StoreSite(Site):
         target = None if act.held is None else act.held[self.target_slot]
         if target is not None and operands.is_table(act.slots[self.target_slot]):
             row = self.store_in_table(act, target)
+        elif self.is_lent_target(act, target):
+            row = self.write(act, core.lend(target, True)[0], variable)
+            if row is not None:
+                act.context.follow(row, target, act.thread)
         else:
             row = self.write(act, target, variable)
         if not self.is_settled:
@@ -59,8 +63,14 @@ class StoreSite(Site):
             if core.is_halting:
                 act.context.hooks.pause()
 
+    def is_lent_target(self, act: Activation, target: Any) -> bool:
+        """Whether part of a tensor with a stand-in is written, and not one of its attributes."""
+        described = act.slots[self.target_slot]
+        is_tensor: bool = type(described) is Row or type(described) is Stale
+        return is_tensor and act.core.nature(target) == natures.LENT
+
     def write(self, act: Activation, target: Any, variable: Any) -> Row | None:
-        if target is None:
+        if target is None or act.core.nature(target) == natures.LENT:
             return None
         return self.store(act, target, self.key_of(act), act.slots[self.first + 3])
 
@@ -160,6 +170,8 @@ class UpdateSite(StoreSite):
         act.started = core.now() - act.thread.spent
         if operands.is_table(act.slots[self.target_slot]):
             target = None
+        elif self.is_lent_target(act, target):
+            target = core.lend(target, False)[0]
         if variable is _ABSENT and target is not None and not self.is_array(act, target):
             variable = self.element_of(act, target)
         if variable is not _ABSENT:
@@ -193,6 +205,10 @@ class UpdateSite(StoreSite):
     def element_of(self, act: Activation, holder: Any) -> Any:
         """The container's item or the object's attribute, if reading it runs none of their code."""
         key = self.key_of(act)
+        if act.core.nature(holder) == natures.LENT:
+            adapter: Any = adapter_for(type(holder))
+            member = adapter.member(holder, key) if self.part is None else None
+            return _ABSENT if member is None else member
         if self.part is None:
             is_readable = act.context.hooks.readable_attributes.get(
                 (kernels.address(type(holder)), key)
@@ -228,7 +244,10 @@ class UpdateSite(StoreSite):
         ended = core.now()
         callee: Callee = act.slots[self.first - 1]
         result = variable if target is None else self.element_of(act, target)
-        row, nature = self.draft(act, callee), core.nature(result)
+        row, nature, tensor = self.draft(act, callee), core.nature(result), None
+        if nature == natures.LENT:
+            tensor, lent = result, core.lend(result, True)
+            result, nature = (tensor, lent[1]) if lent[0] is None else (lent[0], natures.ARRAY)
         if not natures.ARRAY <= nature <= natures.TRUTH and not (
             nature == natures.FLOAT and row.reads & (codes.TENSOR | codes.NUMBER)
         ):
@@ -245,6 +264,8 @@ class UpdateSite(StoreSite):
         )
         how: int = codes.IN_PLACE if is_same and nature == natures.ARRAY else codes.COMPUTED
         self.record(act, row, callee, True, ended, result, how, None)
+        if tensor is not None:
+            act.context.follow(row, tensor, act.thread)
         return row
 
 

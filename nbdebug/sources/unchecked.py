@@ -6,15 +6,16 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from nbdebug.arrays.adapter import public_name
+from nbdebug.arrays.adapter import adapter_for, public_name
 from nbdebug.instrument.swapping import CodeSwapper
 from nbdebug.recorder.recorder import Recorder
 from nbdebug.run.model import Unseen
 from nbdebug.run.source import Span, label_of
 from nbdebug.sources.frames import PROBATION
 
-_NOT_LIBRARIES = ("numpy", "__main__", "ufunc", "", "IPython", "ipykernel")
+_NOT_LIBRARIES = ("numpy", "__main__", "ufunc", "", "IPython", "ipykernel", "torch", "jax", "jaxlib")
 _MAY_USE_WORKERS = ("joblib", "sklearn", "dask", "xarray")
+_ODD_TENSORS = "these are meta, sparse, nested, quantised, or inside a function transform"
 _WORKERS = "what runs in other processes is not recorded"
 
 
@@ -23,9 +24,10 @@ class Blindspots:
         self._recorder, self._code = recorder, code
         self._may_use_workers: Span | None = None
 
-    def foreign(self, kind: type, place: Span, *, is_result: bool) -> None:
+    def foreign(self, kind: type, place: Span | None, *, is_result: bool) -> None:
         """An array of a library that has no adapter. An operand counts only if it is the first."""
-        key = public_name(kind), "nbdebug cannot read this type yet"
+        reason = _ODD_TENSORS if adapter_for(kind) else "nbdebug cannot read this type yet"
+        key = public_name(kind), reason
         if is_result or key not in self._recorder.unchecked:
             self._recorder.note_unchecked(*key, place)
 

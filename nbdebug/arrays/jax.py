@@ -1,0 +1,104 @@
+"""JAX's concrete arrays. Tracers have no values, and are left alone.
+
+No NumPy view of an array may be kept: that would silently cancel its donation.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from nbdebug.arrays import devices, kernels, natures
+from nbdebug.arrays.adapter import Adapter, Seen, name_of
+from nbdebug.arrays.devices import Delivery, Remote
+from nbdebug.run import health
+from nbdebug.run.model import Array, Health, Layout
+from nbdebug.run.values import dtype_name
+
+
+class Arrays(Adapter):
+    types = ("jaxlib.ArrayImpl", "jax.ArrayImpl")
+
+    def describe(self, value: Any) -> Seen:
+        shape, dtype = value.aval.shape, value.aval.dtype
+        layout = Layout(shape, dtype_name(dtype), math.prod(shape) * dtype.itemsize)
+        if value.is_deleted():
+            return Seen(layout, None, "unreadable")
+        sharding = value.sharding
+        if not sharding.is_fully_addressable:
+            return Seen(layout, None, "device", unread="part of it is on another host")
+        if _platform(sharding) not in devices.HOSTS:
+            return Seen(layout, None, "device", remote=_OnDevice(value))
+        return Seen(layout, as_numpy(value))
+
+    def probe(self, seen: Seen) -> tuple[Health, float | None]:
+        array = seen.array
+        assert array is not None
+        if array.dtype.kind != "f" or array.itemsize < 4:
+            return health.check(array)
+        measures = kernels.Measures()
+        return kernels.measure(array, measures), measures.norm
+
+
+class Others(Adapter):
+    """What is met beside arrays: tracers, random keys, and `x.at[i]`."""
+
+    types = ("jax.Tracer", "jax.PRNGKeyArray", "jax._IndexUpdateRef")
+
+    def nature(self, kind: type) -> int:
+        if name_of(kind) == "_IndexUpdateRef":
+            return natures.PROXY
+        return natures.OTHER if name_of(kind) == "PRNGKeyArray" else natures.TRACED
+
+    def describe(self, value: Any) -> Seen:
+        return Seen(Layout((), "resource", 0), None, "handle")
+
+    def subject(self, proxy: Any) -> Any:
+        return proxy.array, proxy.index
+
+
+def as_numpy(value: Any) -> Array:
+    """With float32 for the narrow floats that NumPy lacks, such as bfloat16."""
+    array = np.asarray(value)
+    if array.dtype.isbuiltin == 2:
+        return array.astype(np.float32 if "float" in array.dtype.name else np.int8)
+    return array
+
+
+def _platform(sharding: Any) -> str:
+    return str(next(iter(sharding.device_set)).platform)
+
+
+@cache
+def _summariser() -> Any:
+    jax = sys.modules["jax"]
+
+    def summary(array: Any) -> Any:
+        sizes = abs(array).astype(jax.numpy.promote_types(abs(array).dtype, "float32"))
+        return jax.numpy.stack([sizes.max(initial=0), jax.numpy.sqrt((sizes * sizes).sum())])
+
+    return jax.jit(summary)
+
+
+class _OnDevice(Remote):
+    queue = "jax"
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def summary(self) -> Any:
+        value, self._value = self._value, None
+        with sys.modules["jax"].core.eval_context():  # the program may be tracing a function
+            return _summariser()(value)
+
+    def send(self, summaries: list[Any]) -> Delivery:
+        for each in summaries:
+            each.copy_to_host_async()
+        return Delivery(summaries[-1].is_ready, lambda: np.array(list(map(np.asarray, summaries))))
+
+    def fetch(self) -> Array:
+        return as_numpy(self._value).copy()

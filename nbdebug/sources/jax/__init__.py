@@ -1,0 +1,1 @@
+"""Calls of JAX's transformed functions, and what can be learnt from their jaxprs."""

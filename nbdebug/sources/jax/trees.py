@@ -1,0 +1,67 @@
+"""The arrays in a pytree, by path. JAX's own walk would run the program's flattening functions."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from nbdebug.arrays import natures
+from nbdebug.recorder.core import Core
+
+_MOST_LEAVES = 4_096
+_MOST_DEPTH = 16
+_NO_PARTS = (natures.PLAIN, natures.FLOAT, natures.TEXT, natures.SCALAR, natures.TRUTH)
+
+
+def leaves_of(core: Core, tree: Any) -> list[Any] | None:
+    """None if there is a tracer among them."""
+    found: list[Any] = []
+    return found if _add_leaves(core, tree, found, None, "", 0) else None
+
+
+def paths_in(core: Core, tree: Any) -> list[str]:
+    """Of those leaves: ".dense.0.w"."""
+    paths: list[str] = []
+    _add_leaves(core, tree, [], paths, "", 0)
+    return paths
+
+
+def _add_leaves(
+    core: Core, value: Any, found: list[Any], paths: list[str] | None, path: str, depth: int
+) -> bool:
+    nature = core.nature(value)
+    if nature == natures.ARRAY:
+        found.append(value)
+        if paths is not None:
+            paths.append(path)
+    elif nature not in _NO_PARTS and depth < _MOST_DEPTH:
+        for key, part in _parts_of(value):
+            if len(found) == _MOST_LEAVES:
+                break
+            inner = "" if paths is None else path + _step_to(key)
+            if not _add_leaves(core, part, found, paths, inner, depth + 1):
+                return False
+    return nature != natures.TRACED
+
+
+def _parts_of(value: Any) -> Any:
+    kind = type(value)
+    if issubclass(kind, dict):
+        return dict.items(value)
+    if issubclass(kind, list):
+        return enumerate(list.__iter__(value))
+    if issubclass(kind, tuple):
+        fields = vars(kind).get("_fields") or range(tuple.__len__(value))
+        return zip(fields, tuple.__iter__(value), strict=False)
+    if not sys.modules["jax"].tree_util.default_registry.is_node(kind):
+        return ()
+    try:
+        return object.__getattribute__(value, "__dict__").items()
+    except AttributeError:
+        return ()
+
+
+def _step_to(key: Any) -> str:
+    text = str(key) if type(key) in (str, int) else "item"
+    # A private member only holds the rest, as a frozen dict's does.
+    return "" if text[:1] == "_" else "." + "".join(c if c.isalnum() else "_" for c in text)

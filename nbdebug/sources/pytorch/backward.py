@@ -1,0 +1,277 @@
+"""The backward pass, as ops that stand at the forward expressions whose gradients they work out.
+
+One forward op may add many nodes to autograd's graph. Only those whose results leave that op get a
+hook, and an op that only moves elements gets none.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from threading import get_ident
+from typing import Any
+
+from nbdebug.arrays import natures
+from nbdebug.arrays.torch import attribute
+from nbdebug.ops.frameworks import BACKWARD
+from nbdebug.recorder import codes, rows
+from nbdebug.recorder.core import Core
+from nbdebug.recorder.recorder import Recorder
+from nbdebug.recorder.rows import NodeLog, Row, Thread
+from nbdebug.run.model import Node
+from nbdebug.sources import frames
+from nbdebug.sources.pytorch.parameters import Parameters
+
+_KEY = "nbdebug"  # in an autograd node's metadata
+
+
+class Inbox:
+    """The gradients that have reached a forward op's results, or a leaf, in the latest pass."""
+
+    backward: Backward
+    leaf: Any  # the tensor
+    task: int
+    parts: list[Any]
+
+    def __init__(self, backward: Backward, leaf: Any) -> None:
+        self.backward, self.leaf, self.task, self.parts = backward, leaf, -1, []
+
+
+class Hook:
+    """It lives as long as its autograd node, which may be long after the recording."""
+
+    inbox: Inbox
+    targets: list[Any]  # for each of the node's results: its Inbox, or None if it stays inside
+    log: NodeLog
+    forward: Row
+    operands: list[Any]
+    thread: Thread
+    thread_ident: int
+    is_whole: bool  # it is its op's only node
+
+    def run(self, given: Any, received: Any, /) -> None:
+        backward = self.inbox.backward
+        if backward.is_open and not (backward.core.is_closed or self.thread.is_muted):
+            try:
+                backward.passed(self, given, received)
+            except Exception as error:
+                frames.absorb(error)
+
+
+class Task:
+    """One backward pass."""
+
+    number: int
+    caller: Any  # a `Caller`, or None
+    started: int  # by the clock that stands still during ops
+    leaves: list[Any]  # each an Inbox, and the gradient that its tensor had before
+
+
+class Backward:
+    core: Core
+    is_open: bool
+    recorder: Any
+    parameters: Any
+    caller_in: Any
+    torch: Any
+    task_number: Any
+    tasks: dict[int, Task]
+    logs: dict[Any, NodeLog]
+    latest: list[Any]  # what reached the leaves in the latest pass, and any that was bad
+
+    def __init__(
+        self, recorder: Recorder, parameters: Parameters, caller_in: Callable[[Any], Any]
+    ) -> None:
+        self.recorder, self.core, self.parameters = recorder, recorder.core, parameters
+        self.caller_in, self.is_open = caller_in, True
+        self.torch = sys.modules["torch"]
+        self.task_number = self.torch._C._current_graph_task_id
+        self.tasks, self.logs, self.latest = {}, {}, []
+
+    def close(self) -> None:
+        self.is_open = False
+        self.recorder = self.parameters = self.caller_in = None
+        self.tasks, self.logs, self.latest = {}, {}, []
+
+    def follow(self, row: Row, value: Any, thread: Thread) -> None:
+        """Hook the autograd nodes that are new in an op's result, or in a feed."""
+        roots = []
+        for tensor in value if issubclass(type(value), (tuple, list)) else (value,):
+            root = self._grad_fn(tensor)
+            if root is not None and self._inbox_in(root) is None:
+                roots.append(root)
+        if not roots:
+            return
+        if row.log.is_move and len(roots) == 1:
+            edges = roots[0].next_functions
+            target = self._target(edges[0][0]) if len(edges) == 1 else None
+            if target is not None:
+                roots[0].metadata[_KEY] = target
+                return
+        self._hook_boundary(row, roots, thread)
+
+    def _grad_fn(self, tensor: Any) -> Any:
+        try:
+            is_lent: bool = self.core.nature(tensor) == natures.LENT
+            return attribute(tensor, "grad_fn") if is_lent else None
+        except RuntimeError:  # a view made under `no_grad`, whose base has been written since
+            return None
+
+    def _hook_boundary(self, row: Row, roots: list[Any], thread: Thread) -> None:
+        inbox, operands, nodes = Inbox(self, None), rows.arguments_of(row), []
+        seen = set()
+        for node in roots:
+            if node not in seen:
+                seen.add(node)
+                nodes.append(node)
+        ordinal: int = 0
+        while ordinal < len(nodes):
+            node, targets = nodes[ordinal], []
+            is_boundary: bool = False
+            for edge in node.next_functions:
+                target = None if edge[0] in seen else self._target(edge[0])
+                targets.append(target)
+                is_boundary = is_boundary or target is not None
+                if target is None and edge[0] is not None and edge[0] not in seen:
+                    seen.add(edge[0])
+                    nodes.append(edge[0])
+            if is_boundary:
+                hook: Hook = Hook.__new__(Hook)
+                hook.inbox, hook.targets, hook.forward, hook.operands = inbox, targets, row, operands
+                hook.thread, hook.thread_ident = thread, get_ident()
+                hook.is_whole = len(nodes) == 1
+                hook.log = self._log(row.log, node.name(), ordinal)
+                node.register_hook(hook.run)
+            ordinal += 1
+        for node in nodes:
+            node.metadata[_KEY] = inbox
+
+    def _inbox_in(self, node: Any) -> Any:
+        inbox: Inbox | None = node.metadata.get(_KEY)
+        return inbox if inbox is not None and inbox.backward is self else None
+
+    def _target(self, node: Any) -> Any:
+        """The inbox of an earlier op's node, or of a leaf."""
+        if node is None:
+            return None
+        inbox = self._inbox_in(node)
+        if inbox is None and type(node).__name__ == "AccumulateGrad":
+            inbox = node.metadata[_KEY] = Inbox(self, node.variable)
+            self.parameters.note_in_graph(node.variable)
+        return inbox
+
+    def _log(self, forward: NodeLog, op_type: str, ordinal: int) -> NodeLog:
+        log: NodeLog | None = self.logs.get((forward, op_type, ordinal))
+        if log is None:
+            with self.core.lock:
+                log = self.recorder.add_node(_node_for(self.recorder, forward.node, op_type))
+            assert log is not None
+            log.is_bulky = self.parameters.is_bulky
+            self.logs[forward, op_type, ordinal] = log
+        return log
+
+    def passed(self, hook: Hook, given: Any, received: Any) -> None:
+        """An autograd node has worked out `given` from `received`."""
+        target: Inbox | None
+        output: Row
+        core, thread, inbox = self.core, hook.thread, hook.inbox
+        ended: int = core.now()
+        number: int = self.task_number()
+        task: Task | None = self.tasks.get(number)
+        if task is None:
+            task = self._begin(number, hook)
+        parts = inbox.parts if inbox.task == number else []
+        values: list[Any] = [None] * len(given)
+        how: int = codes.COMPUTED
+        has_any: bool = False
+        for slot in range(len(given)):
+            target, gradient = hook.targets[slot], given[slot]
+            if target is None or gradient is None:
+                continue
+            if hook.is_whole and parts and gradient is received[0]:  # as a sum hands it on
+                self._deliver(task, target, parts)
+                continue
+            lent = core.lend(gradient, True) if core.nature(gradient) == natures.LENT else None
+            if lent is None or lent[0] is None:
+                self.recorder.note_unchecked("gradients", _UNREAD, hook.log.node.span)
+                continue
+            values[slot], has_any = lent[0], True
+            how = codes.FOUND if lent[1] == natures.WRITTEN else how
+        if has_any:
+            row = rows.new_row()
+            rows.add_argument(row, rows.new_group(list, parts.copy()))
+            for operand in hook.operands:
+                rows.add_argument(row, operand)
+            rows.add_argument(row, hook.forward if rows.has_output(hook.forward) else None)
+            row.log, row.where, row.thread = hook.log, hook.forward.where, thread.number
+            row.ended, row.nanos = ended, ended - thread.spent - task.started
+            core.record(row, values, how, None)
+            for output in rows.outputs_of(row):
+                self._deliver(task, hook.targets[output.form.treatment.slot], [output])
+                if output.form.traits & codes.BAD and len(self.latest) < 8:
+                    self.latest.append(output)
+            if core.storage.dead.has_any():
+                core.sweep()
+            thread.spent = core.now() - task.started
+
+    def _begin(self, number: int, hook: Hook) -> Task:
+        task = self.tasks[number] = Task()
+        task.number, task.leaves, self.latest = number, [], []
+        # On an accelerator, hooks run in other threads while the caller waits.
+        task.caller = self.caller_in(sys._current_frames().get(hook.thread_ident))
+        task.started = self.core.now() - hook.thread.spent
+        if task.caller is not None:
+            task.started = task.caller.started(task.started)
+        engine = self.torch.autograd.Variable._execution_engine
+        engine.queue_callback(partial(self.end, task, hook))
+        return task
+
+    def _deliver(self, task: Task, target: Inbox, parts: list[Any]) -> None:
+        if target.task != task.number:
+            target.task, target.parts = task.number, []
+            if target.leaf is not None:
+                task.leaves.append((target, self.parameters.earlier_gradient(target.leaf)))
+        target.parts += parts
+
+    def end(self, task: Task, hook: Hook) -> None:
+        inbox: Inbox
+        if not self.is_open or self.core.is_closed:
+            return
+        try:
+            del self.tasks[task.number]
+            caller, started = task.caller, self.core.now()
+            where = hook.forward.where if caller is None else caller.where
+            node_for = partial(_gradient_node, caller, hook.log.node)
+            for inbox, before in task.leaves:
+                self.parameters.add_gradient(inbox.leaf, inbox.parts, before, node_for, where)
+                self.latest += [part for part in inbox.parts if part not in self.latest[:8]]
+            hook.thread.spent += self.core.now() - started
+        except Exception as error:
+            frames.absorb(error)
+
+
+_UNREAD = "they are sparse, or belong to a function transform"
+
+
+def _node_for(recorder: Recorder, forward: Node, op_type: str) -> Node:
+    op_type = op_type.rpartition(":")[2]
+    node = Node(recorder.names.take(f"{forward.name}/{op_type}"), op_type)
+    node.callee, node.device = BACKWARD + op_type, forward.device
+    node.span, node.expression, node.stack = forward.span, forward.expression, forward.stack
+    texts = forward.attributes.get("arguments", ())
+    node.attributes = {"phase": "backward", "forward": forward.name}
+    node.attributes["arguments"] = ["the gradient", *texts, forward.expression]
+    if "layer" in forward.attributes:
+        node.attributes["layer"] = forward.attributes["layer"]
+    return node
+
+
+def _gradient_node(caller: Any, fallback: Node, name: str) -> Node:
+    node = Node(name, "Gradient", callee=BACKWARD + "Gradient")
+    node.span, node.stack = fallback.span, fallback.stack
+    if caller is not None:
+        node = caller.node(name, "Gradient", node.callee)
+    node.expression = name
+    node.attributes["phase"] = "backward"
+    return node
