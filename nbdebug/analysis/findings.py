@@ -13,7 +13,8 @@ SPEED_KINDS = ("memory", "slow_growth", "slow_matmul", "slow_loop")
 KINDS = (
     *("nan", "inf", "exception", "broadcast", "int_overflow", "truncation", "promotion"),
     *("aliasing", "dead_units", "exploding", "vanishing", *SPEED_KINDS),
-    *("duplicated_rows", "dropped_rows"),
+    *("duplicated_rows", "dropped_rows", "untrained_parameters", "stale_gradients"),
+    *("double_softmax", "out_of_bounds", "lost_write"),
 )
 
 
@@ -40,6 +41,7 @@ class Finding:
     variables: dict[str, float] = field(default_factory=dict, hash=False)
     # For a table: the `columns` and the first few `rows` that it is about, as text.
     labels: dict[str, list[str]] = field(default_factory=dict, hash=False)
+    phase: str = ""  # for PyTorch, JAX and graphs' gradients: "forward" or "backward"
     exemption: str = ""  # the name of the one that lowered its severity
     evidence: dict[str, Any] = field(default_factory=dict, hash=False)  # JSON values
     causes: tuple[Finding, ...] = ()  # nearest first

@@ -82,6 +82,10 @@ class Adapter:
         """
         raise NotImplementedError
 
+    def holding(self, value: Any, array: Array, is_in_place: bool) -> Any:
+        """For `--inject`, in a library that is not NumPy: the value with these elements instead."""
+        raise NotImplementedError
+
     def member(self, tensor: Any, name: str) -> Any:
         """A LENT tensor's attribute, if that is a tensor and reading it is harmless."""
         return None

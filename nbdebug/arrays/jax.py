@@ -35,6 +35,9 @@ class Arrays(Adapter):
             return Seen(layout, None, "device", remote=_OnDevice(value))
         return Seen(layout, as_numpy(value))
 
+    def holding(self, value: Any, array: Array, is_in_place: bool) -> Any:
+        return sys.modules["jax"].device_put(array.astype(value.dtype), value.sharding)
+
     def probe(self, seen: Seen) -> tuple[Health, float | None]:
         array = seen.array
         assert array is not None

@@ -64,8 +64,15 @@ class Tensors(Adapter):
                 return _lend(tensor, is_noting)
         return _lend(tensor, is_noting)
 
+    def holding(self, value: Any, array: Array, is_in_place: bool) -> Any:
+        value = value if is_in_place else value.clone()
+        value.data.copy_(torch.from_numpy(array.copy()))  # autograd must not count this write
+        return value
+
     def member(self, tensor: Any, name: str) -> Any:
-        return attribute(tensor, name) if name in ("data", "grad") else None
+        # Asking any tensor but a leaf for its gradient gives a warning.
+        is_safe = name == "data" or (name == "grad" and attribute(tensor, "is_leaf"))
+        return attribute(tensor, name) if is_safe else None
 
 
 def attribute(tensor: Any, name: str) -> Any:

@@ -15,6 +15,7 @@ import numpy as np
 from nbdebug.analysis.faults.lineage import tensor_of
 from nbdebug.analysis.findings import SPEED_KINDS, Finding
 from nbdebug.arrays import kernels
+from nbdebug.arrays.adapter import stand_in_for
 from nbdebug.history.cells import Cell, Holding
 from nbdebug.history.linking import link
 from nbdebug.history.live import live_values
@@ -140,10 +141,10 @@ class History:
         It may have made a new array at a dead one's address, with the same contents.
         """
         for name in assigned:
-            holding = self.holdings.get(id(self.namespace.get(name)))
+            holding = self.holdings.get(self._address_of(name))
             if holding is None or holding.scalar is not None:
                 continue
-            is_alias = id(self.namespace.get(holding.variable or "")) == holding.address
+            is_alias = self._is_named(holding)
             if holding.variable == name or not (is_alias or holding.fingerprint.norm):
                 self._forget(holding.address)
 
@@ -245,7 +246,10 @@ class History:
                 self._forget(holding.address)
 
     def _is_named(self, holding: Holding) -> bool:
-        return id(self.namespace.get(holding.variable or "")) == holding.address
+        return self._address_of(holding.variable or "") == holding.address
+
+    def _address_of(self, variable: str) -> int:
+        return id(stand_in_for(self.namespace.get(variable)))
 
     def _forget(self, address: int) -> None:
         if holding := self.holdings.pop(address, None):

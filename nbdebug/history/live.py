@@ -10,9 +10,11 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from nbdebug.arrays import natures
-from nbdebug.arrays.adapter import module_of, nature_of
+from nbdebug.arrays.adapter import adapter_for, module_of, nature_of, stand_in_for
+from nbdebug.sources.callees import is_network_module
 
-_MOST_VISITS, _MOST_ITEMS, _MOST_DEPTH = 50_000, 1_000, 5
+_MOST_VISITS, _MOST_ITEMS, _MOST_DEPTH = 50_000, 1_000, 8
+_MODULE_PARTS = ("_parameters", "_buffers", "_modules")
 _NOT_DATA = ("IPython", "ipykernel", "ipywidgets", "matplotlib", "nbdebug")
 
 
@@ -26,11 +28,18 @@ def live_values(namespace: dict[str, Any]) -> Iterator[tuple[str, Any]]:
         if id(value) in seen:
             continue
         seen.add(id(value))
-        if nature_of(type(value)) in (natures.ARRAY, natures.SCALAR):
-            yield path, value
+        if nature_of(type(known := stand_in_for(value))) in (natures.ARRAY, natures.SCALAR):
+            yield path, known
+            if known is not value and (gradient := _gradient_of(value)) is not None:
+                queue.append((f"{path}.grad", gradient, depth + 1))
         elif depth < _MOST_DEPTH and gc.is_tracked(value) | (type(value) in (dict, tuple)):
             parts = islice(_parts(value), _MOST_ITEMS)
             queue += [(path + suffix, part, depth + 1) for suffix, part in parts]
+
+
+def _gradient_of(tensor: Any) -> Any:
+    adapter: Any = adapter_for(type(tensor))
+    return adapter.member(tensor, "grad")
 
 
 def _is_name(key: Any) -> bool:
@@ -52,4 +61,9 @@ def _parts(value: Any) -> Iterable[tuple[str, Any]]:
     except AttributeError:
         return ()
     named = list(members.items()) if type(members) is dict else []
+    if is_network_module(kind):  # these read as its own attributes
+        parts = [pair for key in _MODULE_PARTS for pair in dict.items(members.get(key, {}))]
+        numbered = [(f"[{name}]", item) for name, item in parts if name.isdigit()]
+        named = [*parts, *(pair for pair in named if str(pair[0])[:1] != "_")]
+        return numbered + [(f".{name}", item) for name, item in named if _is_name(name)]
     return [(f".{name}", item) for name, item in named if _is_name(name)]

@@ -12,7 +12,7 @@ from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.inherited import reaches, told_by, way_here
 from nbdebug.analysis.findings import SEVERITIES, Finding
 from nbdebug.arrays import natures
-from nbdebug.arrays.adapter import adapter_for, describe, nature_of
+from nbdebug.arrays.adapter import adapter_for, describe, nature_of, stand_in_for
 from nbdebug.arrays.columns import is_value
 from nbdebug.history.cells import Holding
 from nbdebug.history.history import History, current
@@ -46,13 +46,14 @@ def why(value: Any, index: Any = None) -> list[Finding]:
 @collector_paused()
 def explanation(value: Any, index: Any = None, name: str = "") -> Run:
     """A Run of the value and the tensors that led to it, whose findings are the answer."""
+    _held, value = value, stand_in_for(value)  # a tensor's memory must outlive its stand-in
     is_number = type(value) is float or nature_of(type(value)) in (natures.SCALAR, natures.TRUTH)
     is_array = nature_of(type(value)) == natures.ARRAY
     if not (is_number or is_array) or (found := fingerprint(value)) is None:
         kind = type(value).__name__
         raise InputError(f"why explains an array of numbers, a table or a number, not this {kind}.")
     with np.errstate(all="ignore"):
-        seen = describe(value)
+        seen = describe(value).fetched()
         if seen.table is not None:
             spots = None if index is None else _spots_of_column(seen.table, index)
             run, node = _run_of(value, name)

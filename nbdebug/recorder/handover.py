@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbdebug.arrays import kernels, natures
-from nbdebug.arrays.adapter import describe, measured
+from nbdebug.arrays.adapter import Seen, describe, measured
 from nbdebug.arrays.census import census
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.retention import Retention
 from nbdebug.recorder.rows import Row, Stale
 from nbdebug.recorder.storage import Storage
-from nbdebug.run.health import CLEAN, KINDS
+from nbdebug.run.health import CLEAN, KINDS, check
 from nbdebug.run.model import Array, Health, Rewritten, Tensor
 from nbdebug.run.tables import Table
 from nbdebug.run.values import address_of
@@ -114,6 +114,8 @@ def fingerprint(value: Any, operand: Row | Stale | None = None) -> Fingerprint |
     if seen is not None and seen.table is not None:
         return _fingerprint_of_table(value, seen.table, operand)
     array = np.asarray(value) if seen is None else seen.array
+    if seen is not None and seen.remote is not None:
+        return _fingerprint_on_device(seen, operand)
     if array is None or array.dtype.hasobject:
         return None
     if operand is not None and operand.form.traits & codes.UNINITIALIZED:
@@ -127,10 +129,25 @@ def fingerprint(value: Any, operand: Row | Stale | None = None) -> Fingerprint |
         health = found or CLEAN
     address = 0
     if array.ndim:
-        address = kernels.data_address(array) if is_plain else address_of(array)
+        # What an adapter gives may be a copy.
+        is_own = is_plain or issubclass(type(value), np.ndarray)
+        address = kernels.data_address(array) if is_plain else address_of(array) if is_own else 0
     return Fingerprint(
         (address, array.shape, array.strides, array.dtype), _digest(array), health, norm
     )
+
+
+def _fingerprint_on_device(seen: Seen, operand: Row | Stale | None) -> Fingerprint | None:
+    """By its layout and its kinds of bad value, which is all that a late check learns."""
+    if operand is not None:
+        traits = operand.form.traits
+        has_nan, has_inf = traits & codes.HAS_NAN, traits & codes.HAS_INF
+    else:
+        array = seen.fetched().array
+        found = CLEAN if array is None else check(array)[0]
+        has_nan, has_inf = found.nan, found.inf
+    health = Health(nan=1) if has_nan else Health(pos_inf=1) if has_inf else CLEAN
+    return Fingerprint((0, seen.layout.shape, (), seen.layout.dtype), 0, health, -1.0)
 
 
 def _fingerprint_of_table(value: Any, table: Table, operand: Row | Stale | None) -> Fingerprint:

@@ -37,7 +37,7 @@ NAMING_ATTRIBUTES = family(
     """variable value_type output_dtypes _output_names _class frame_name shared_name body cond f
     then_branch else_branch branches equation padding data_format mode method auto_pad direction
     activations coordinate_transformation_mode nearest_mode keep_aspect_ratio_policy reduction
-    approximate fused_ops round_mode"""
+    approximate fused_ops round_mode layer parameter phase forward jitted first_operand checked"""
 )
 # What libraries say about arrays. The rest of an exception's message may be the program's text.
 MESSAGE_WORDS = family(

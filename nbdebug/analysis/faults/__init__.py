@@ -9,13 +9,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.aliasing import changed_aliases
 from nbdebug.analysis.faults.broadcasting import accidental_broadcasts
 from nbdebug.analysis.faults.dead_units import dead_layers
+from nbdebug.analysis.faults.dialects import translated
 from nbdebug.analysis.faults.exceptions import failing_op
 from nbdebug.analysis.faults.exemptions import excuse
 from nbdebug.analysis.faults.facts import Fact
+from nbdebug.analysis.faults.indexing import indexing_faults
 from nbdebug.analysis.faults.inherited import with_earlier_cells
 from nbdebug.analysis.faults.integers import truncated_floats, wrapped_integers
 from nbdebug.analysis.faults.lineage import Lineage
@@ -23,6 +26,7 @@ from nbdebug.analysis.faults.magnitudes import runaway_values
 from nbdebug.analysis.faults.nonfinite import bad_values
 from nbdebug.analysis.faults.promotion import widened_floats
 from nbdebug.analysis.faults.rows import changed_rows
+from nbdebug.analysis.faults.training import training_faults
 from nbdebug.analysis.findings import Finding
 from nbdebug.analysis.intended import marked
 from nbdebug.run.model import Node
@@ -32,6 +36,8 @@ _DETECTORS = (
     failing_op,
     bad_values,
     changed_rows,
+    indexing_faults,
+    training_faults,
     accidental_broadcasts,
     wrapped_integers,
     truncated_floats,
@@ -50,6 +56,7 @@ def value_findings(lineage: Lineage) -> list[Finding]:
     findings = _one_a_place([each for detect in detectors for each in _worded(detect(lineage))])
     given = {event.execution.id: event.variables for event in run.events if event.variables}
     findings = [replace(f, variables=given.get(f.evidence["execution"], {})) for f in findings]
+    findings = [_in_its_dialect(lineage, finding) for finding in findings]
     findings = marked(run, findings)  # before one that is meant can be taken for a cause
     for symptom in [each for each in findings if _is_symptom(each)][::-1]:
         if any(each is symptom for each in findings):
@@ -71,6 +78,11 @@ def _worded(facts: Iterable[Fact | Finding]) -> Iterator[Finding]:
                 remedy = "" if severity == "note" else finding.remedy
                 finding = replace(finding, message=message, remedy=remedy, exemption=exemption.name)
             yield finding
+
+
+def _in_its_dialect(lineage: Lineage, finding: Finding) -> Finding:
+    framework = ops.framework_of(_node_of(lineage, finding))
+    return replace(finding, remedy=translated(finding.remedy, framework)) if framework else finding
 
 
 def _one_a_place(findings: list[Finding]) -> list[Finding]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -209,7 +210,7 @@ class MisplacedTotals(Fact):
         )
 
 
-def accidental_broadcasts(lineage: Lineage) -> Iterator[Fact]:
+def accidental_broadcasts(lineage: Lineage) -> Iterator[Fact | Finding]:
     found: list[Fact | None] = []
     for node in lineage.of_type(_BINARY):
         if execution := _first_with(lineage, node, _is_all_pairs):
@@ -222,6 +223,32 @@ def accidental_broadcasts(lineage: Lineage) -> Iterator[Fact]:
         elif execution := _first_with(lineage, node, _is_ambiguous):
             found.append(_misplaced_totals(lineage, execution))
     yield from sorted(filter(None, found), key=lambda fact: fact.execution.id)
+    for node in (node for node in lineage.ops if ops.is_a(node, "pairs_up")):
+        if execution := _first_with(lineage, node, lambda shapes, _: bool(_outgrown(shapes[:2]))):
+            yield _mismatched_loss(lineage, execution)
+
+
+def _outgrown(shapes: list[Shape]) -> Shape:
+    """What two shapes broadcast to, if that is larger than either."""
+    common = np.broadcast_shapes(*shapes)
+    return common if all(math.prod(shape) < math.prod(common) for shape in shapes) else ()
+
+
+def _mismatched_loss(lineage: Lineage, execution: Execution) -> Finding:
+    prediction, target = execution.inputs[:2]
+    common = _outgrown([prediction.shape, target.shape])
+    return finding_at(
+        execution.outputs[0],
+        "fault",
+        "broadcast",
+        f"{words.code(execution.node)} holds every prediction against every target: "
+        f"{math.prod(common):,} errors from {prediction.size:,} predictions. The model can then "
+        "learn only their mean.",
+        title=f"{prediction.shape} and {target.shape} broadcast to {common}",
+        remedy="Give both the same shape, with `squeeze(-1)` on one or `unsqueeze(-1)` on the other.",
+        operands=(("prediction", f"shape {prediction.shape}"), ("target", f"shape {target.shape}")),
+        causes=(shape_cause(lineage, max(prediction, target, key=lambda t: len(t.shape))),),
+    )
 
 
 def _first_with(

@@ -11,6 +11,7 @@ from nbdebug.analysis.faults.broadcasting import AllPairs, MisplacedTotals
 from nbdebug.analysis.faults.facts import Exemption, Fact, Test
 from nbdebug.analysis.faults.fates import Fate
 from nbdebug.analysis.faults.gaps import Gap
+from nbdebug.analysis.faults.indexing import OutOfBounds
 from nbdebug.analysis.faults.integers import Truncation, Wrap
 from nbdebug.analysis.faults.magnitudes import Growth
 from nbdebug.analysis.faults.origins import Way
@@ -18,6 +19,7 @@ from nbdebug.analysis.faults.outcomes import Outcome, Role, when
 from nbdebug.analysis.faults.promotion import Promotion
 from nbdebug.analysis.faults.rows import Duplication, Loss
 from nbdebug.analysis.faults.second_names import Alias
+from nbdebug.analysis.faults.training import DoubleSoftmax, StaleGradients, Untrained
 from nbdebug.analysis.findings import SEVERITIES, Severity
 
 _ANY = tuple(Role)
@@ -31,6 +33,8 @@ _IF_ALL_PAIRS = "That is right only if a table of all pairs was meant."
 # fmt: off
 _TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
     Outcome: [
+        ("loss_scaling", "note", lambda it: it.journey.is_scaled_overflow,
+         "The loss is scaled up on purpose, and the scaler skips a step that overflows."),
         ("handled", "note", when(_ANY, [Fate.HANDLED]),
          "{op} deals with it."),
         ("discarded", "note", when(_ANY, [Fate.DISCARDED]),
@@ -217,6 +221,32 @@ _TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
          "It grows no more than a fast transform of its length does."),
         ("escaping", "note", Growth.is_escaping,
          "The program asks which elements ran away."),
+    ],
+    Untrained: [
+        ("not_in_the_loss", "note", lambda it: it.why == "unused",
+         "That is right if they are frozen, or serve another task."),
+        ("partly_trained", "note",
+         lambda it: it.why == "no_optimizer" and it.details["is_partly_trained"],
+         "The optimizer has other parts of the model, so these may be meant to stay."),
+        ("in_eval_mode", "note",
+         lambda it: it.why in ("no_optimizer", "unregistered") and it.details["is_in_eval_mode"],
+         "The module is in eval mode, so it may be meant to stay."),
+        ("may_be_fixed", "warning", lambda it: it.why in ("no_optimizer", "detached", "no_step"),
+         "That is right only if they are meant to stay as they are."),
+    ],
+    StaleGradients: [
+        ("once", "note", lambda it: it.times == 1,
+         "It happens only once."),
+    ],
+    DoubleSoftmax: [
+        ("not_trained_on", "warning", DoubleSoftmax.is_only_shown,
+         "It keeps their order, so it is harmless if only the greatest is wanted."),
+    ],
+    OutOfBounds: [
+        ("mode_given", "note", OutOfBounds.has_mode,
+         "The program says what becomes of them."),
+        ("masked_after", "note", OutOfBounds.is_masked,
+         "`where` chooses among the results."),
     ],
     Promotion: [
         ("asked_for", "note", Promotion.was_asked_for,

@@ -130,6 +130,8 @@ class Paths:
                 is_glance = carrier.is_glance or self._lineage.is_glance(reader.node, node)
                 if reader.id >= before or self._is_no_read(reader.node, is_glance):
                     continue
+                if _is_unused_by_backward(event, position, kind):
+                    continue
                 fate = self._fate(origin, carrier, event, position, is_glance) if is_read else None
                 if fate:
                     mixer = carrier.mixer
@@ -194,7 +196,7 @@ class Paths:
             return Fate.RAISED
         if _is_aware(node, kind):
             return Fate.HANDLED
-        if node.op_type == "Changed":  # by a write that no op on the table made
+        if node.op_type == "Changed":  # by a write that was not recorded
             is_gone = carried(event, position, kind, carrier.columns)[1] == frozenset()
             return Fate.HANDLED if is_gone else None
         if is_table_event(event):
@@ -203,6 +205,8 @@ class Paths:
             return Fate.BECAME_NAN
         if kind in event.details["passes"][position]:
             return None
+        if ops.is_backward(node) and not any(t.layout.is_bad for t in reader.outputs):
+            return Fate.DISCARDED  # only a choice of elements turns a gradient finite
         if any(t.health is None and "float" in t.dtype for t in reader.outputs):
             return Fate.SHOWN  # its result was not checked
         is_itself = op in ("Equal", "NotEqual") and _compares_with_itself(reader)
@@ -277,6 +281,16 @@ class Paths:
             write = self._lineage.maker(operand.write)
             operand = target_of(write) if write else None
         return count + (count_of(operand.health, kind) if operand else 0)
+
+
+def _is_unused_by_backward(event: Event, position: int, kind: str) -> bool:
+    """A backward op is given all of its forward op's operands, and its formula may use none."""
+    reader = event.execution
+    if "forward" not in reader.node.attributes or position < len(reader.arguments[0]):
+        return False
+    gives = {each for tensor in reader.outputs for each in kinds_in(tensor.layout)}
+    was_bad = any(event.details["reads"][: len(reader.arguments[0])])
+    return not gives or (was_bad and not event.details["made"])
 
 
 def _end_at(fate: Fate, execution: Execution, mixer: Execution | None, is_glance: bool) -> End:

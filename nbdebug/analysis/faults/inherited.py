@@ -41,6 +41,7 @@ def frozen(finding: Finding, scope: str) -> dict[str, Any]:
         "operands": list(map(list, finding.operands)),
         "labels": finding.labels,
         "why": finding.evidence.get("why", ""),
+        "phase": finding.phase,
         "told": bool(finding.evidence.get("told")),
         "causes": [frozen(cause, scope) for cause in finding.causes if cause.tensor],
     }
@@ -67,6 +68,7 @@ def thawed(run: Run, stored: dict[str, Any]) -> Finding:
         first_index=None if first is None else tuple(first),
         operands=tuple((label, text) for label, text in stored["operands"]),
         labels=stored.get("labels", {}),
+        phase=stored.get("phase", ""),
         evidence=evidence,
         causes=tuple(thawed(run, cause) for cause in stored["causes"]),
     )

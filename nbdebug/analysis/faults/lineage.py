@@ -24,6 +24,7 @@ _ALSO_LOOKING = ops.family(
     """Abs Round round Transpose tolist format repr str int
     describe sort_values sort_index groupby unique table_to_dict table_tolist"""
 )
+_IN_PYTORCH = {"axis": "dim", "keepdims": "keepdim"}
 _LONGEST_CHAIN = 5_000
 
 
@@ -54,8 +55,9 @@ def target_of(execution: Execution) -> Operand | None:
 def keyword(execution: Execution, name: str, position: int | None = None) -> Argument:
     keywords, arguments = execution.node.keywords, execution.arguments
     count = len(arguments) - len(keywords)
-    if name in keywords and count >= 0:
-        return arguments[count + keywords.index(name)]
+    for spelling in (name, _IN_PYTORCH.get(name)):
+        if spelling in keywords and count >= 0:
+            return arguments[count + keywords.index(spelling)]
     return arguments[position] if position is not None and position < count else None
 
 
@@ -123,12 +125,14 @@ class Lineage(Flow):
         if statement is None or statement.value == "used":
             return False
         rest = [each for each in self.downstream(node) if self.is_same_statement(node, each)]
+        rest = [each for each in rest if not ops.is_backward(each)]
         ends = [each.span[3:] for each in (node, *rest) if each.span]
         return all(map(_may_look, rest)) and (statement.call is None or statement.call in ends)
 
     def uses(self, node: Node) -> list[Node]:
-        """Its readers, but for glances. Only these are evidence of what the program means."""
-        return [each for each in self.readers(node) if not self.is_glance(each, node)]
+        """Its readers, but for glances and backward ops. Only these show what the program means."""
+        readers = (each for each in self.readers(node) if "forward" not in each.attributes)
+        return [each for each in readers if not self.is_glance(each, node)]
 
     def used_by(self, node: Node, through: Collection[str] | None = None) -> list[Node]:
         return list(_walk(node, self.uses, through))
@@ -182,6 +186,7 @@ def finding_at(
         "expression": node.expression,
         "loop": subject.loop and subject.loop.header,
         "step": subject.step,
+        "phase": "backward" if ops.is_backward(node) else ops.framework_of(node) and "forward",
     }
     order = subject.execution_id if isinstance(subject, Tensor) else subject.id
     known = {"node": node.name, "execution": order, "passes": passes}

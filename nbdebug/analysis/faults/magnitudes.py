@@ -58,7 +58,11 @@ class Growth(Fact):
 
     @cached_property
     def is_layers(self) -> bool:
-        near = self.near_peak
+        near, lineage = self.near_peak, self.lineage
+        if ops.is_a(self.node, "activation") and _is_signed(list(self.execution.inputs[:1])):
+            sums = lineage.upstream(self.node, {"Add"})  # as in a recurrent cell
+            if any(ops.is_a(node, "product") and node in lineage.downstream(self.node) for node in sums):
+                return True
         return _is_layers(self.lineage, _cycle(self.lineage, near[-1]) if near else [])
 
     def keeps_its_sign(self) -> bool:
@@ -117,7 +121,7 @@ def runaway_values(lineage: Lineage) -> Iterator[Fact | Finding]:
     cyclic = lineage.on_cycles([node for node in nodes if node.totals.count > _FEWEST_LAYERS])
     # The node that hands its value to the next pass comes last, and is the one to name.
     state = [node for node in reversed(repeated) if node in cyclic or _is_variable(node)]
-    state.sort(key=lambda node: ops.operation(node) in ops.MOVES)
+    state.sort(key=lambda node: (ops.is_backward(node), ops.operation(node) in ops.MOVES))
     moves = {node: widest_moves(lineage, node) for node in state}
     rising = (node for node in state if moves[node][0] >= 10**_FEWEST_DECADES)
     yield from filter(None, (_growth(lineage, node) for node in rising))

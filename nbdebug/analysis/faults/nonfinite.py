@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from nbdebug import ops
 from nbdebug.analysis.faults import gap_words, reasons, words
@@ -12,6 +13,7 @@ from nbdebug.analysis.faults.exemptions import excuse
 from nbdebug.analysis.faults.facts import Fact
 from nbdebug.analysis.faults.fates import Fate, Paths
 from nbdebug.analysis.faults.gaps import SILENT, Gap
+from nbdebug.analysis.faults.gradients import MASK_FIRST, forward_of, is_gradient
 from nbdebug.analysis.faults.judging import Judgement, judge
 from nbdebug.analysis.faults.lineage import Lineage, finding_at
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way, contacts, origins_in
@@ -22,7 +24,10 @@ from nbdebug.run.model import Node
 _MOST_NOTES = 20
 _MOST_PLACES = 5
 _EFFORT_EACH = 10  # visits to each edge, after which only a new kind of trouble is followed
-_GRADIENT = "`where` guards the value but not its gradient: make the operand safe before the op."
+_LATE = (
+    "It was checked late, on its device, so its elements are not known. "
+    "`-f has_inf_or_nan` waits for each op, and shows them."
+)
 # A bad value that left the recorded ops may come back in any of these ways.
 _RETURNS = (Way.STORED, Way.PYTHON, Way.FED, Way.LOADED, Way.WRITTEN)
 
@@ -144,12 +149,19 @@ def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
     worst = min(fault.members, key=lambda member: SEVERITIES.index(member.severity))
     head = first if first.origin.kind == "nan" else next(nans, worst)
     origin, outcome, lineage = head.origin, head.outcome(), head.origin.lineage
-    sources = parents.get(origin.node, [])
-    if len(fault.outbreaks) > 1 and len(sources) == 1 and sources[0].way is Way.POLE:
+    sources, kind = parents.get(origin.node, []), origin.kind
+    is_one_pole = len(sources) == 1 and sources[0].way is Way.POLE
+    if len(fault.outbreaks) > 1 and is_one_pole and not is_gradient(lineage, origin.node):
         # No one of the NaNs is the fault, but the inf that they all come from.
-        origin, sources = sources[0], []
+        origin, sources, kind = sources[0], [], "inf"
         places = (lineage.line_of(each.node, origin.node) for each in fault.outbreaks.values())
         outcome = f"It turns into NaN on {', '.join(list(dict.fromkeys(places))[:_MOST_PLACES])}."
+    elif origin.kind == "nan" and (inf := _inf_behind_gradient(origin, sources, first)):
+        outcome = f"NaN follows in {words.code(origin.node)}"
+        outcome += f" on {lineage.line_of(origin.node, inf.node)}."
+        outcome = "" if origin.node.span == inf.node.span and inf in sources else outcome
+        origin, sources = inf, []
+        kind = "nan" if is_gradient(lineage, inf.node) else "inf"
     story = story_of(origin, sources)
     causes, earlier = story.causes, ""
     is_told = any(cause.evidence["node"] == first.origin.node.name for cause in causes)
@@ -165,6 +177,7 @@ def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
     reason = reasons.reason_for(origin).sentence
     place = gap_words.place_text(origin.cause) if origin.cause and origin.way in COMPUTED else ""
     is_title = story.start and reason == f"`{reasons.formula(origin)}` is NaN."
+    is_late = origin.node.attributes.get("checked") == "late"
     message = words.sentences(
         "" if is_title else reason,
         place and f"It gives {origin.count:,} {words.NAMES[origin.kind]}{place}.",
@@ -172,6 +185,9 @@ def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
         earlier,
         _harmless_before(head),
         words.inner_passes(origin.execution),
+        words.inside(origin.node),
+        origin.node.attributes.get("replay", ""),
+        _LATE if is_late else "",
         outcome,
         f"It reaches {words.counted(spoiled, 'later tensor')}." if spoiled else "",
     )
@@ -183,22 +199,50 @@ def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
     return finding_at(
         origin.tensor,
         severity,
-        origin.kind,
+        kind,
         message,
-        title=title_of(origin) + words.when(origin.execution),
-        remedy=_GRADIENT if _leaks_through_gradient(head) else story.remedy,
-        count=origin.count,
-        first_index=origin.position,
+        title=title_of(origin, kind) + words.when(origin.execution),
+        remedy=MASK_FIRST if _leaks_through_gradient(head) else story.remedy,
+        count=None if is_late else origin.count,
+        first_index=None if is_late else origin.position,
         operands=reasons.operands(origin),
         exemption=worst.exemption.name if worst.exemption else "",
         evidence={"later_tensors": spoiled, "arrived": is_arrival} | origin.evidence,
         labels=origin.labels,
         causes=causes,
+        **_at_forward_op(origin),
     )
 
 
-def title_of(origin: Origin) -> str:
-    name, formula, code = words.NAMES[origin.kind], reasons.formula(origin), words.code(origin.node)
+def _inf_behind_gradient(nan: Origin, infs: list[Origin], earliest: Judgement) -> Origin | None:
+    """The inf to blame for a NaN that a backward pass or an update only made of it in passing."""
+    lineage = nan.lineage
+    if not (is_gradient(lineage, nan.node) or nan.node.op_type == "ApplyGradient"):
+        return None
+    is_inf = earliest.origin.way in (Way.POLE, Way.OVERFLOW)
+    if is_inf and earliest.severity == "fault" and not _leaks_through_gradient(earliest):
+        return earliest.origin
+    computed = (inf for inf in infs if inf.way in COMPUTED)
+    first = min(computed, key=lambda inf: inf.execution.id, default=None)
+    return None if first and first.node is forward_of(lineage, nan.node) else first
+
+
+def _at_forward_op(origin: Origin) -> dict[str, Any]:
+    """A graph's gradient nodes were built by the line that asked for them."""
+    if not (origin.slope and ops.is_graph_node(origin.node)):
+        return {}
+    forward = origin.slope.forward
+    place = {"span": forward.span, "expression": forward.expression, "phase": "backward"}
+    return place | {"file": forward.span and forward.span.file, "line": forward.span and forward.span.line}
+
+
+def title_of(origin: Origin, kind: str = "") -> str:
+    """`kind` is what its value became, if that is to be told instead."""
+    name = words.NAMES[kind or origin.kind]
+    formula, code = reasons.formula(origin), words.code(origin.node)
+    if origin.way in COMPUTED and is_gradient(origin.lineage, origin.node):
+        subject = f"the gradient of {words.code(origin.slope.forward)}" if origin.slope else code
+        return f"First {name}: {subject}"
     if origin.way is Way.GAP:
         return gap_words.title(origin)
     if origin.way is Way.WRITTEN and not ops.is_a(origin.node, "reduction"):
@@ -237,12 +281,10 @@ def _harmless_before(judgement: Judgement) -> str:
 
 
 def _leaks_through_gradient(judgement: Judgement) -> bool:
-    node = judgement.origin.node
-    if not ops.is_graph_node(node):
-        return False
+    lineage = judgement.origin.lineage
     fates = judgement.spread.having(Fate.DISCARDED)
     is_guarded = any(ops.operation(end.execution.node) == "Select" for end in fates)
-    return is_guarded and any(each.op_type.endswith("Grad") for each in judgement.spread.carriers)
+    return is_guarded and any(is_gradient(lineage, each) for each in judgement.spread.carriers)
 
 
 def _note(judgement: Judgement) -> Finding:

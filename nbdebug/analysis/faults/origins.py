@@ -18,6 +18,7 @@ from nbdebug.analysis.faults.elements import (
     elements_of,
     position_in_target,
 )
+from nbdebug.analysis.faults.gradients import Slope, slope_at
 from nbdebug.analysis.faults.lineage import Lineage, data_arguments, is_operand, tensor_of
 from nbdebug.analysis.syntax import called_name, syntax_of
 from nbdebug.run.health import count_of, infs_in, kinds_in
@@ -96,7 +97,13 @@ class Origin:
         return position_in_target(self.execution, self.first) if is_store else self.first
 
     @cached_property
+    def slope(self) -> Slope | None:
+        return slope_at(self.lineage, self.execution, self.first, self.arrays)
+
+    @cached_property
     def elements(self) -> list[Element]:
+        if self.slope and not ops.is_graph_node(self.node):
+            return self.slope.operands
         if not self.cause:
             return elements_of(self.execution, self.first, self.arrays)
         found = []
@@ -118,8 +125,14 @@ class Origin:
             return (
                 Way.WRITTEN if self.is_written else Way.FED if node.kind == "feed" else Way.LOADED
             )
-        if self.is_written or node.kind == "constant":
+        if self.is_written or node.kind == "constant" or ops.is_a(node, "masks"):
             return Way.WRITTEN
+        if node.op_type == "Changed":
+            return Way.FED
+        if self.slope and not ops.is_graph_node(node):
+            known = self.slope.singularity()
+            is_pole = known and known[0].trait.kind != "inf"
+            return Way.INVALID if self.kind == "nan" else Way.POLE if is_pole else Way.OVERFLOW
         if node.kind == "variable" or node.op_type.startswith(_STATE_READERS):
             return Way.STORED
         if node.kind == "feed":
@@ -210,6 +223,9 @@ class Origin:
 
     def _is_pole(self) -> bool:
         is_known = ops.is_a(self.node, *_OVERFLOWERS, "factorisation") or self.op == "L2Loss"
+        if ops.framework_of(self.node) and not ops.is_a(self.node, "elementwise"):
+            # A layer overflows a narrow float long before its operands are huge.
+            return self.op in ("kl_div", "LogSoftmax", "logsumexp") and not self.has_huge_operand
         if (ops.library_of(self.node) and not self.cause) or not (is_known or self.op == "polyval"):
             return not self.has_huge_operand
         if self.op in _LOGS:

@@ -14,6 +14,8 @@ from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way
 from nbdebug.run.health import count_of
 from nbdebug.run.model import Node
 
+_MOST_HALVINGS = 20
+
 
 class Role(Enum):
     """What a bad value is to the program."""
@@ -63,6 +65,21 @@ class Journey:
         # Iterating over a table gives Python numbers, which have no edge to it.
         is_known = is_known or (way is Way.PYTHON and bool(self.origin.lineage.table_events))
         return Role.GAP if way in (Way.WRITTEN, Way.GAP) or is_known or was_harmless else Role.STRAY
+
+    @cached_property
+    def is_scaled_overflow(self) -> bool:
+        """Whether it is in gradients that were scaled up, soon ceases, and spoils no update."""
+        origin, nodes = self.origin, self.origin.lineage.run.nodes.values()
+        is_gradients = ops.is_backward(origin.node) or origin.node.op_type == "Changed"
+        if not (is_gradients or ops.is_a(origin.node, "reads_gradients", "scales_loss")):
+            return False
+        scalings = [node for node in nodes if ops.is_a(node, "scales_loss")]
+        if not scalings or any(node.totals.bad for node in nodes if node.op_type == "ApplyGradient"):
+            return False
+        if origin.way is Way.POLE or (origin.slope and origin.slope.singularity()):
+            return False
+        # The scale is halved after each overflow, so one that outlasts that has another cause.
+        return origin.node.totals.bad <= _MOST_HALVINGS + origin.node.totals.count // 10
 
     @cached_property
     def is_rejected(self) -> bool:

@@ -97,7 +97,8 @@ class Promotion(Fact):
 def widened_floats(lineage: Lineage) -> Iterator[Fact]:
     found = []
     for node in lineage.of_type(_WIDENERS):
-        if "dtype" not in node.keywords and any(map(_widens, node.signatures)):
+        is_numpys = "dtype" not in node.keywords and not ops.framework_of(node)
+        if is_numpys and any(map(_widens, node.signatures)):
             execution = next((e for e in lineage.kept(node) if _widens(signature_of(e))), None)
             if execution and not target_of(execution):
                 narrow, wide = _sides(execution)

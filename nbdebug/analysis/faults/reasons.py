@@ -11,8 +11,10 @@ import numpy as np
 from nbdebug import ops
 from nbdebug.analysis.faults import gap_words, words
 from nbdebug.analysis.faults.elements import INF, NEGATIVE, ZERO, Element, Trait
+from nbdebug.analysis.faults.gradients import ADD_A_LITTLE, MASK_FIRST, is_masked
 from nbdebug.analysis.faults.lineage import is_operand, tensor_of
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way
+from nbdebug.run.health import first_index
 from nbdebug.run.model import Argument, Array, Opaque, operands_in
 from nbdebug.run.summary import summarize
 
@@ -59,6 +61,8 @@ def formula(origin: Origin) -> str:
     values = [element.value for element in origin.elements]
     if not values or any(value is None for value in values) or origin.way not in COMPUTED:
         return ""
+    if origin.slope and not ops.is_graph_node(origin.node):
+        return ""
     texts = [words.readably(value) for value in values]
     if sum(map(len, texts)) > _LONGEST_FORMULA:
         return ""
@@ -72,7 +76,8 @@ def formula(origin: Origin) -> str:
 
 
 def operands(origin: Origin) -> tuple[tuple[str, str], ...]:
-    shown = [element for element in origin.elements if is_operand(element.argument)]
+    elements = origin.slope.operands if origin.slope else ()
+    shown = [element for element in elements or origin.elements if is_operand(element.argument)]
     if origin.way is Way.WRITTEN:
         return ()
     if ops.is_graph_node(origin.node) and origin.op in ops.REDUCTIONS:
@@ -100,6 +105,8 @@ def reason_for(origin: Origin) -> Reason:
         return Reason(*gap_words.reason(origin))
     if origin.way not in COMPUTED:
         return _arrival(origin)
+    if origin.way is not Way.OVERFLOW and (reason := _from_slope(origin)):
+        return reason
     rules = _FOR_NAN if origin.kind == "nan" else _FOR_POLE if origin.way is Way.POLE else ()
     for rule in rules:
         if reason := rule(origin):
@@ -107,6 +114,10 @@ def reason_for(origin: Origin) -> Reason:
     if origin.way is Way.OVERFLOW:
         return _overflow(origin)
     library, name = ops.library_of(origin.node), words.NAMES[origin.kind]
+    if origin.node.callee.startswith("jax.jit."):
+        is_replayed = "replay" in origin.node.attributes
+        advice = "Wrap the function in `jax.jit`, and nbdebug will find the expression inside it."
+        return Reason(f"{_call(origin)} gives {name}.", "" if is_replayed else advice)
     inside = f" It arrived from {library}, whose insides are not recorded." if library else ""
     sentence = f"{_call(origin)} gives {name} for these operands.{inside}"
     if (argument := _written_argument(origin)) is not None:
@@ -158,6 +169,8 @@ def _arrival(origin: Origin) -> Reason:
         how = "in the value fed to" if origin.way is Way.FED else "in the stored value of"
         remedy = remedy if origin.way is Way.FED else ""
         return Reason(f"The {name} arrived {how} {code}; no recorded op made it.", remedy)
+    if node.op_type == "Changed":
+        return Reason(f"The {name} arrived in {code} by a write that was not recorded.")
     sentence = f"The {name} was already in {code} when the recording first met it."
     if earlier := origin.lineage.inherited.get(origin.execution.id):
         if earlier["is_changed"]:
@@ -175,6 +188,33 @@ def _has(element: Element, test: Callable[[Any], Any]) -> bool:
     known = element.array if element.value is None else element.value
     is_numeric = known is not None and np.asarray(known).dtype.kind in "biufc"
     return is_numeric and bool(np.any(test(known)))
+
+
+def _from_slope(origin: Origin) -> Reason | None:
+    if not origin.slope or not (found := origin.slope.singularity()):
+        return None
+    (known, element), forward = found, origin.slope.forward
+    name = words.label(origin.execution, element.argument)
+    where = f" at {words.position(tensor_of(element.argument), element.at)}" if element.at else ""
+    sentence = f"{known.fact}, and `{name}` is {words.readably(element.value)}{where}."
+    if is_masked(origin.lineage, forward) and origin.kind == "nan":
+        zero = "That element is masked out, but zero times an infinite slope is NaN."
+        return Reason(f"{sentence} {zero}", MASK_FIRST, element, known.trait)
+    return Reason(sentence, known.remedy, element, known.trait)
+
+
+def _from_masked_row(origin: Origin) -> Reason | None:
+    if not ops.is_a(origin.node, "attention"):
+        return None
+    for tensor, array in zip(origin.execution.inputs, origin.arrays, strict=False):
+        if array is not None and array.ndim and (is_out := np.isneginf(array).all(-1)).any():
+            row = first_index(np.asarray(is_out))
+            return Reason(
+                f"Row {', '.join(map(str, row))} of the mask hides every key, and a softmax of nothing is NaN.",
+                "Leave at least one key unmasked in each row, or drop the empty sequences first.",
+                Element(tensor, array, (*row, 0), None),
+            )
+    return None
 
 
 def _from_empty(origin: Origin) -> Reason | None:
@@ -225,12 +265,18 @@ def _from_change(origin: Origin) -> Reason | None:
 
 
 def _from_root_of_zero(origin: Origin) -> Reason | None:
+    """In a graph's gradient whose forward op was not kept, or in a jaxpr's."""
+    if origin.node.op_type == "RealDiv" and "jitted" in origin.node.attributes:
+        divisor = origin.elements[-1].argument if origin.elements else None
+        is_root = is_operand(divisor) and tensor_of(divisor).op_type == "Sqrt"
+        if is_root and ops.is_backward(origin.node):
+            sentence = "The slope of a root is infinite at zero."
+            return Reason(sentence, ADD_A_LITTLE, origin.elements[-1], ZERO)
     if origin.op != "SqrtGrad":
         return None
-    remedy = "Add a small constant under the root, or clip its operand away from zero."
     return Reason(
         f"{_call(origin)} takes the slope of a root at zero, which is infinite.",
-        remedy,
+        ADD_A_LITTLE,
         origin.elements[0],
         ZERO,
     )
@@ -294,8 +340,12 @@ def _from_log_of_zero(origin: Origin) -> Reason | None:
 
 def _overflow(origin: Origin) -> Reason:
     dtype = origin.tensor.dtype.removesuffix("_ref")
+    if origin.slope and any(each.dtype == "float16" for each in origin.execution.inputs):
+        dtype = "float16"  # under autocast, a gradient is widened only afterwards
     is_known = dtype.startswith(("float", "complex")) and dtype in np.sctypeDict
     largest = float(np.finfo(dtype).max) if is_known else math.inf
+    if dtype == "bfloat16":
+        is_known, largest = True, float(np.finfo(np.float32).max)
     if origin.op in ("Exp", "Expm1") and is_known:
         limit = f"{math.log(largest):.1f}"
         sentence = f"`{words.function_name(origin.node)}` overflows {dtype} above {limit}."
@@ -309,13 +359,14 @@ def _overflow(origin: Origin) -> Reason:
 
 
 _FOR_NAN = (
+    _from_masked_row,
     _from_empty,
     _from_unseen_nan,
     _from_inf,
-    _from_division,
     _from_root_of_zero,
+    _from_division,
     _from_negative,
     _from_domain,
     _from_no_spread,
 )
-_FOR_POLE = (_from_change, _from_division, _from_root_of_zero, _from_log_of_zero, _from_domain)
+_FOR_POLE = (_from_change, _from_root_of_zero, _from_division, _from_log_of_zero, _from_domain)

@@ -59,7 +59,7 @@ class Ramp(NamedTuple):
         if rate < 1.1:
             pace = f"{100 * (rate - 1):.2g}%"
         since = f" from step {first.step}" if unit == "step" else ""
-        return (
+        return words.sentences(
             f"{words.code(self.node)} {verb} about {pace} a {unit}{since}: "
             f"its norm goes from {words.roughly(first.norm)} to {words.roughly(last.norm)}."
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -10,17 +11,33 @@ import numpy as np
 from nbdebug.analysis.faults.lineage import is_operand, tensor_of
 from nbdebug.analysis.findings import Finding
 from nbdebug.analysis.speed.flow import one_line as one_line
-from nbdebug.ops import is_graph_node
+from nbdebug.ops import is_backward, is_graph_node
 from nbdebug.run.labels import labels_text
 from nbdebug.run.model import Argument, Execution, Node, Tensor
 
 _MOST_NAMED = 4
+_GRADIENT_OF = "the gradient of "
 NAMES = {"nan": "NaN", "inf": "inf"}
 
 
 def code(node: Node) -> str:
     """A node as the user knows it. One line can build many graph nodes, so those go by name."""
-    return f"`{one_line(node.name if is_graph_node(node) else node.expression or node.name)}`"
+    text = f"`{one_line(node.name if is_graph_node(node) else node.expression or node.name)}`"
+    return _GRADIENT_OF + text if is_backward(node) and node.op_type != "Gradient" else text
+
+
+def place(node: Node) -> str:
+    """As `code`, but a library's module by its name."""
+    is_inside = "inner_expression" in node.attributes and "layer" in node.attributes
+    return f"the layer `{node.attributes['layer']}`" if is_inside else code(node)
+
+
+def inside(node: Node) -> str:
+    """For an op in a library's module or in a compiled loop, where in there it is."""
+    inner, passes = node.attributes.get("inner_expression"), node.attributes.get("passes")
+    if inner:
+        return f"The op is `{one_line(inner)}`, in the layer's own code."
+    return f"It is in {', '.join(passes)}." if passes else ""
 
 
 def function_name(node: Node) -> str:
@@ -37,7 +54,7 @@ def label(execution: Execution, argument: Argument) -> str:
     if not is_operand(argument):
         return "operand"
     node = tensor_of(argument).node
-    return code(node).strip("`")
+    return code(node).replace("`", "")
 
 
 def exactly(value: Any) -> str:
@@ -88,6 +105,8 @@ def when(execution: Execution) -> str:
     stack = () if is_graph_node(execution.node) else execution.node.stack
     scope = stack[-1].function.rpartition(".")[2] if stack else ""
     inside = f" in `{scope}`" if scope and not scope.startswith("<") else ""
+    if layer := execution.node.attributes.get("layer"):
+        inside = "" if "parameter" in execution.node.attributes else f" in `{layer}`"
     return inside + ("" if execution.step is None else f", step {execution.step}")
 
 
@@ -102,4 +121,5 @@ def told(cause: Finding) -> Finding:
 
 
 def sentences(*parts: str) -> str:
-    return " ".join(filter(None, parts))
+    text = " ".join(filter(None, parts))
+    return re.sub(f"(^|[.] )(?={_GRADIENT_OF})t", r"\1T", text)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from copy import copy
+
+from nbdebug import ops
 from nbdebug.analysis.findings import Finding
 from nbdebug.analysis.speed.blas import products_without_blas
 from nbdebug.analysis.speed.flow import Flow
@@ -15,6 +18,8 @@ _RULES = (huge_temporaries, regrown_arrays, products_without_blas, loops_over_ti
 
 def speed_findings(run: Run, flow: Flow | None = None) -> list[Finding]:
     """Warnings, where the cost is material, then notes; the slowest first within each."""
-    flow = flow or Flow(run)
+    flow = copy(flow or Flow(run))
+    # The rules know what NumPy's ops cost, and how to rewrite them.
+    flow.ops = [node for node in flow.ops if not ops.framework_of(node)]
     findings = [finding for rule in _RULES for finding in rule(flow)]
     return sorted(findings, key=lambda one: (one.severity != "warning", -one.evidence["nanos"]))

@@ -27,7 +27,8 @@ class Flow:
             if node.kind == "op" and node.totals.count and node.signatures
         ]
         # Tables have their own rules for shapes, dtypes and views, so arrays' rules skip them.
-        self.ops = [node for node in self._all_ops if not _meets_table(node)]
+        # So they do a backward pass, whose ops are not the program's own.
+        self.ops = [n for n in self._all_ops if not (_meets_table(n) or ops.is_backward(n))]
 
     def gives_table(self, node: Node) -> bool:
         return any(out.container for each in node.signatures[:1] for out in each.outputs)

@@ -45,13 +45,13 @@ class Places:
         span = source.span(frame.file, frame.line, column, end_line + frame.line - line, end_column)
         below = (code.co_name for code in codes[: users[0]][::-1])
         called = next((name for name in below if name not in _DISPATCH), "")
-        called = equation.params["name"] if called == "cache_miss" else called
+        called = equation.params.get("name", "") if called == "cache_miss" else called
         stack = (*self.call.stack, frame)
         return Place(span, source.segment(span), stack, called, is_backward, False, outer.passes)
 
     def inside(self, place: Place, jaxpr: Any) -> Place:
         is_librarys = not self._is_users(jaxpr.debug_info.func_filename)
-        return place._replace(is_fixed=place.is_fixed or (is_librarys and bool(place.called)))
+        return place._replace(is_fixed=place.is_fixed or is_librarys)
 
 
 def opened(jaxpr: Any) -> tuple[Any, list[Any]]:

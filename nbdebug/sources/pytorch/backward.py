@@ -272,6 +272,6 @@ def _gradient_node(caller: Any, fallback: Node, name: str) -> Node:
     node.span, node.stack = fallback.span, fallback.stack
     if caller is not None:
         node = caller.node(name, "Gradient", node.callee)
-    node.expression = name
+    node.attributes["call"], node.expression = node.expression, name
     node.attributes["phase"] = "backward"
     return node
