@@ -200,6 +200,8 @@ def nature_of(kind: type) -> int:
         return natures.PLAIN
     if kind is bytes:
         return natures.TEXT
+    if module_of(kind).startswith("nbdebug."):  # a graph's tensor has no value until it is run
+        return natures.OTHER
     converts = any(class_member(kind, name) is not None for name in _CONVERTERS)
     has_extent = any(class_member(kind, name) is not None for name in ("shape", "dims"))
     return natures.FOREIGN if converts and has_extent else natures.OTHER

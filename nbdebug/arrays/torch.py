@@ -179,7 +179,12 @@ class Resident(StandIn):
     __slots__ = ("device", "dtype", "is_host", "offset", "shape", "strides")
 
     def __init__(self, tensor: Any, is_host: bool, base: Any) -> None:
-        self.base, self.is_host, self.device, self.dtype = base, is_host, tensor.device, tensor.dtype
+        self.base, self.is_host, self.device, self.dtype = (
+            base,
+            is_host,
+            tensor.device,
+            tensor.dtype,
+        )
         self.offset, self.strides = tensor.storage_offset(), tensor.stride()
         self.shape = tuple(tensor.shape)
 
@@ -196,7 +201,9 @@ class Residents(Adapter):
         if value.is_host:
             bits = _whole(loan, (loan.nbytes // 2,), np.dtype(np.uint16))
             steps = [2 * stride for stride in value.strides]
-            return Seen(layout, _widened(np.ndarray(value.shape, "u2", bits, 2 * value.offset, steps)))
+            return Seen(
+                layout, _widened(np.ndarray(value.shape, "u2", bits, 2 * value.offset, steps))
+            )
         if value.device.type == "cuda" and torch.cuda.is_current_stream_capturing():
             return Seen(layout, None, "device", unread="a CUDA graph was being captured")
         return Seen(layout, None, "device", remote=_OnDevice(value, storage))

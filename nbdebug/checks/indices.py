@@ -64,7 +64,9 @@ def _array_and_key(op: LiveOp) -> tuple[Any, Any]:
         return arguments[0] if type(arguments[0]) is tuple else (None, None)
     if node.op_type == "GetItem":
         return arguments[0], arguments[1]
-    given = dict(zip(("a", "indices", "axis"), arguments[: -len(node.keywords) or None], strict=False))
+    given = dict(
+        zip(("a", "indices", "axis"), arguments[: -len(node.keywords) or None], strict=False)
+    )
     given |= dict(zip(node.keywords[::-1], arguments[::-1], strict=False))
     array, axis = given.get("a"), given.get("axis")
     if not isinstance(array, LiveTensor) or (axis is None and len(array.layout.shape) != 1):
@@ -78,9 +80,8 @@ def _by_axis(shape: tuple[int, ...], key: Any) -> Iterator[tuple[int, int, Any]]
     for item in items:
         if item is ...:
             axis += len(shape) - sum(map(_axes_taken, items))
-        elif type(item) is int or isinstance(item, LiveTensor):
-            if axis < len(shape):
-                yield axis, shape[axis], item
+        elif (type(item) is int or isinstance(item, LiveTensor)) and axis < len(shape):
+            yield axis, shape[axis], item
         axis += _axes_taken(item)
 
 

@@ -16,7 +16,9 @@ ROWS = joined(
     rows("Sub=sub,rsub Mul=mul Pow=pow,integer_pow", flops="output"),
     rows("RealDiv=div,true_divide FloorMod=mod,rem", flops="output"),
     rows("Add=add_any Equal=eq NotEqual=ne Less=lt LessEqual=le Greater=gt GreaterEqual=ge"),
-    rows("Neg=neg Asin=asin Acos=acos Atan=atan Atan2=atan2 Atanh=atanh Acosh=acosh", flops="output"),
+    rows(
+        "Neg=neg Asin=asin Acos=acos Atan=atan Atan2=atan2 Atanh=atanh Acosh=acosh", flops="output"
+    ),
     rows("Rsqrt=rsqrt", "division elementwise", "output"),
     rows("ClipByValue=clamp,clamp_min,clamp_max,hardtanh", flops="output 2"),
     rows("Relu=relu Relu6=relu6", "activation elementwise rectifier", "output"),
@@ -73,9 +75,7 @@ ROWS = joined(
     rows("BroadcastTo~expand,expand_as,broadcast_in_dim unfold", "move view", "none"),
     rows("Split~chunk,split,unbind,narrow,select", "view", "none"),
     rows("ConcatV2=cat,concat repeat_interleave rev", "move", "none"),
-    rows(
-        "GatherV2~gather,index_select,embedding,masked_select,slice,dynamic_slice", flops="none"
-    ),
+    rows("GatherV2~gather,index_select,embedding,masked_select,slice,dynamic_slice", flops="none"),
     rows("masked_fill masked_scatter select_n dynamic_update_slice", "choice local", "none"),
     rows("scatter scatter_add index_add index_put", "choice local", "none"),
     rows(

@@ -115,5 +115,5 @@ def _refreshed(argument: Any) -> Any:
         return rows.new_group(argument.kind, list(map(_refreshed, argument.items)))
     if type(argument) is not Stale:
         return argument
-    traits = (argument.form.traits | argument.row.form.traits | argument.write.form.traits)
+    traits = argument.form.traits | argument.row.form.traits | argument.write.form.traits
     return rows.stale(argument.row, argument.write, traits & codes.BAD, argument.low, argument.high)

@@ -46,7 +46,6 @@ class Entry:
     stale: Stale | None  # as it was last read after a write
 
 
-
 class Storage:
     entries: Table
     is_crowded: bool  # the program is collecting arrays

@@ -39,6 +39,8 @@ def redact(run: Run) -> Run:
         whole, node.expression = node.expression, code.expression(node)
         if not is_graph_node(node) and (texts := node.attributes.get("arguments")):
             node.attributes["arguments"] = [code.part(t, whole, node.expression) for t in texts]
+        for name in node.attributes.keys() & {"call", "inner_expression"}:
+            node.attributes[name] = code.blank(node.attributes[name])
     new.loops = [
         copier.loops[loop]
         for loop in run.loops

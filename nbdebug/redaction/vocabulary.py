@@ -9,7 +9,7 @@ import numpy as np
 from nbdebug.ops import family
 
 # Their string arguments choose what is computed, which the stepper and the profiler need.
-ARRAY_LIBRARIES = ("numpy.", "scipy.", "operator.", "pandas.", "xarray.")
+ARRAY_LIBRARIES = ("numpy.", "scipy.", "operator.", "pandas.", "xarray.", "torch.", "jax.")
 
 OPTIONS = family(
     """a c f k l r u no equiv safe same_kind same_value unsafe raise wrap clip ignore warn call
@@ -37,7 +37,8 @@ NAMING_ATTRIBUTES = family(
     """variable value_type output_dtypes _output_names _class frame_name shared_name body cond f
     then_branch else_branch branches equation padding data_format mode method auto_pad direction
     activations coordinate_transformation_mode nearest_mode keep_aspect_ratio_policy reduction
-    approximate fused_ops round_mode layer parameter phase forward jitted first_operand checked"""
+    approximate fused_ops round_mode layer parameter phase forward jitted first_operand checked
+    passes replay call inner_expression"""
 )
 # What libraries say about arrays. The rest of an exception's message may be the program's text.
 MESSAGE_WORDS = family(

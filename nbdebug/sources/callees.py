@@ -21,7 +21,16 @@ import numpy as np
 
 from nbdebug import ops
 from nbdebug.arrays import natures
-from nbdebug.arrays.adapter import class_member, members, members_of, module_of, mro_of, name_of, nature_of, public_name
+from nbdebug.arrays.adapter import (
+    class_member,
+    members,
+    members_of,
+    module_of,
+    mro_of,
+    name_of,
+    nature_of,
+    public_name,
+)
 from nbdebug.ops import frameworks, tables
 from nbdebug.sources.frames import Callee
 
@@ -135,7 +144,7 @@ def _is_jax_callable(kind: type) -> bool:
 def _in_framework(function: Any, receiver: Any) -> tuple[str, str, str] | None:
     """As `_names`, for PyTorch's and JAX's methods, and for JAX's wrappers of functions.
 
-    What JAX has made of the user's function, by `jit`, `grad` or `vmap`, is in the module "jax.jit".
+    What `jit`, `grad` or `vmap` has made of the user's function is in the module "jax.jit".
     """
     kind, name = type(receiver), _own_name(function) or ""
     if receiver is not None:

@@ -39,6 +39,7 @@ class Callee:
     takes_trees: bool  # JAX's nests of arrays, as arguments and as its result
     is_compiled: bool  # by `jax.jit`, so that a look inside needs its very arguments
     donates: bool
+    has_own_gradient: bool  # as a custom autograd Function has, whose result is its own op's
     scatters: bool  # as `x.at[i].set` does
     module: Any  # a weak reference, if it is a module of a network
     layer: Any  # and that module's Layer
@@ -49,7 +50,7 @@ class Callee:
         self.converts_lists = self.writes_first = self.may_write = self.takes_out = False
         self.is_uninitialized = self.is_permanent = self.resizes = self.takes_dicts = False
         self.reads_gradients = self.takes_trees = self.is_compiled = False
-        self.donates = self.scatters = False
+        self.donates = self.scatters = self.has_own_gradient = False
         self.module = self.layer = None
 
 

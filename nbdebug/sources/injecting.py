@@ -40,7 +40,9 @@ class Injecting:
         if info.unpacked and issubclass(type(value), (tuple, list)):
             pairs = list(zip(info.unpacked, value, strict=False))
         for target, old in pairs if info.is_direct else ():
-            is_tensor = natures.ARRAY <= act.core.nature(known := stand_in_for(old)) <= natures.TRUTH
+            is_tensor = (
+                natures.ARRAY <= act.core.nature(known := stand_in_for(old)) <= natures.TRUTH
+            )
             if not (target and is_tensor and injector.may_aim_at(target.label)) or target.is_part:
                 continue
             name = self._naming.stem(act.scope, target)
@@ -106,7 +108,9 @@ class Injecting:
             new = self._replaced(log, 0, old, "", False)
         else:
             new = self._injector.applied(log, 0, old)
-        recorder.record(log, [source] if source else [], [stand_in_for(new)], act.pass_in(site.loop))
+        recorder.record(
+            log, [source] if source else [], [stand_in_for(new)], act.pass_in(site.loop)
+        )
         return new
 
 

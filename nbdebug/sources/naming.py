@@ -192,7 +192,7 @@ def node_in(scope: Scope, span: Span, name: str, op_type: str) -> Node:
 
 def _outer_call(parent: Scope | None, call: Position | None) -> tuple[Span, str] | None:
     if parent is None or call is None or parent.outer_call is not None:
-        return parent and parent.outer_call
+        return parent.outer_call if parent else None
     info, site = parent.function.info, parent.function.site_at.get(call)
     line = call[0] + info.shift
     span = site.info.span if site else Span(info.file, line, 0, line, len(info.source.line(line)))

@@ -358,6 +358,8 @@ class PythonSource:
         if not callees.is_network_module(type(module)):
             if name == "zero_grad" and callee.name.startswith("torch.optim"):
                 self.torch.optimizers.has_zeroed = True
+            elif name == "apply" and name_of(type(receiver)) == "FunctionMeta":
+                callee.has_own_gradient = True
         elif receiver is None or name == "forward":
             self.torch.note_module(module, callee, act, site)
         elif act.scope.outer_call and type(function) is MethodType:  # a helper of `forward`
@@ -372,7 +374,11 @@ class PythonSource:
 
     def _users_place(self, place: Span) -> Span | None:
         found = self._context.caller_of(sys._getframe()) if self._is_in_module(place) else None
-        return place if found is None or not found[0].scope.outer_call else found[0].scope.outer_call[0]
+        return (
+            place
+            if found is None or not found[0].scope.outer_call
+            else found[0].scope.outer_call[0]
+        )
 
     def describe_other(self, value: Any, nature: int, place: Span) -> Any:
         """An argument that is neither a tensor nor one of Python's plain values."""

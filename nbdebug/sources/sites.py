@@ -193,7 +193,9 @@ class Site:
         if entry is None or entry.row.address != entry.address:
             return stand_in
         position = position_among(row, stand_in, 0)
-        if position < 0:
+        if callee.has_own_gradient:
+            rows.add_hidden_operands(row, [storage.operand(stand_in)], len(self.info.keywords))
+        elif position < 0:
             # A view that was taken before from the same place has the same stand-in.
             if entry.is_owner or callee.layer is not None or not row.reads & codes.TENSOR:
                 return None

@@ -13,7 +13,17 @@ from nbdebug.run.model import Unseen
 from nbdebug.run.source import Span, label_of
 from nbdebug.sources.frames import PROBATION
 
-_NOT_LIBRARIES = ("numpy", "__main__", "ufunc", "", "IPython", "ipykernel", "torch", "jax", "jaxlib")
+_NOT_LIBRARIES = (
+    "numpy",
+    "__main__",
+    "ufunc",
+    "",
+    "IPython",
+    "ipykernel",
+    "torch",
+    "jax",
+    "jaxlib",
+)
 _MAY_USE_WORKERS = ("joblib", "sklearn", "dask", "xarray")
 _ODD_TENSORS = "these are meta, sparse, nested, quantised, or inside a function transform"
 _WORKERS = "what runs in other processes is not recorded"

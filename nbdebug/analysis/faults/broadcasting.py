@@ -245,7 +245,7 @@ def _mismatched_loss(lineage: Lineage, execution: Execution) -> Finding:
         f"{math.prod(common):,} errors from {prediction.size:,} predictions. The model can then "
         "learn only their mean.",
         title=f"{prediction.shape} and {target.shape} broadcast to {common}",
-        remedy="Give both the same shape, with `squeeze(-1)` on one or `unsqueeze(-1)` on the other.",
+        remedy="Give both the same shape, as with `squeeze(-1)` on the one with more axes.",
         operands=(("prediction", f"shape {prediction.shape}"), ("target", f"shape {target.shape}")),
         causes=(shape_cause(lineage, max(prediction, target, key=lambda t: len(t.shape))),),
     )

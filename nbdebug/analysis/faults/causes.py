@@ -154,7 +154,14 @@ def _growth(origin: Origin, remedy: str) -> Story:
         ops.operation(node) == "Sum" for node in origin.lineage.readers(origin.node)
     ):
         remedy = _SHIFT
-    found = (growth_before(origin.lineage, tensor) for tensor in origin.execution.inputs)
+    inputs, call = origin.execution.inputs, origin.node.attributes.get("jitted")
+    if call:  # only the call itself has run before
+        calls = origin.lineage.kept(origin.lineage.run.nodes[call])
+        later = next((each for each in calls if each.id > origin.execution.id), None)
+        inputs = (
+            tuple(t for t in later.inputs if "jitted" not in t.node.attributes) if later else ()
+        )
+    found = (growth_before(origin.lineage, tensor) for tensor in inputs)
     growth = next(filter(None, found), None)
     if growth is None:
         return Story((), remedy)

@@ -11,6 +11,7 @@ _REPLACEMENTS = {
         _SHIFTED: "Use `torch.softmax` or `torch.logsumexp`, which subtract the maximum first.",
         "`np.maximum(x, 0)`": "`x.clamp(min=0)`",
         "`expit`": "`torch.sigmoid`",
+        "`x.astype(np.int64)`": "`x.long()`",
         "keepdims=": "keepdim=",
         "`scipy.special.": "`torch.special.",
         "`np.": "`torch.",

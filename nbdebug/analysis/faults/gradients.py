@@ -67,9 +67,9 @@ class Slope(NamedTuple):
         for known in _SINGULARITIES.get(ops.operation(self.forward), ()):
             given = [*self.operands[: known.operand + 1 or None]]
             element = self.result if known.operand < 0 else given[-1] if given else None
-            if element is not None and known.applies(self.operands):
-                if found := _having(element, known.trait):
-                    return known, found
+            is_due = known.applies(self.operands)
+            if element is not None and is_due and (found := _having(element, known.trait)):
+                return known, found
         return None
 
 

@@ -37,16 +37,17 @@ class OutOfBounds(Fact):
     def finding(self, severity: Severity) -> Finding:
         details, node = self.details, self.node
         count, total, index = details["count"], details["total"], details["index"]
-        which = f"{count:,} of {total:,} indices are" if total > 1 else f"The index {index} is"
+        which = f"{count:,} of {total:,} indices {'are' if count > 1 else 'is'}"
+        which = which if total > 1 else f"The index {index} is"
         first = f" The first is {index}, at {details['first']}." if total > 1 else ""
-        fate = "JAX drops those updates" if ops.is_a(node, "scatters") else "JAX clamps them"
-        fate = "JAX fills those in" if "take" in node.callee else fate
+        fate = "drops such an update" if ops.is_a(node, "scatters") else "takes the nearest element"
+        fate = "gives a filler" if "take" in node.callee else fate
         return finding_at(
             self.execution,
             severity,
             "out_of_bounds",
             f"{which} outside axis {details['axis']}, whose length is {details['length']:,}."
-            f"{first} {fate}, where NumPy would raise an error.",
+            f"{first} JAX {fate}, where NumPy would raise an error.",
             title=f"Index out of bounds in {words.code(node)}" + words.when(self.execution),
             remedy="Correct the indices or the array's size. If they are meant to be out, say so "
             "with `.at[...]` and `mode=`.",
@@ -61,13 +62,13 @@ def indexing_faults(lineage: Lineage) -> Iterator[Fact | Finding]:
     for node in lineage.ops:
         statement = lineage.statement(node) if ops.is_a(node, "scatters") else None
         is_whole = statement and node.span and statement.call == node.span[3:]
-        if statement and is_whole and statement.value == "dropped":
-            if execution := lineage.first(node):
-                yield finding_at(
-                    execution,
-                    "fault",
-                    "lost_write",
-                    "A JAX array never changes. This gives a changed copy, and nothing keeps it.",
-                    title=f"The result of {words.code(node)} is thrown away",
-                    remedy="Assign it: `x = x.at[i].set(v)`.",
-                )
+        is_lost = statement and is_whole and statement.value == "dropped"
+        if is_lost and (execution := lineage.first(node)):
+            yield finding_at(
+                execution,
+                "fault",
+                "lost_write",
+                "A JAX array never changes. This gives a changed copy, and nothing keeps it.",
+                title=f"The result of {words.code(node)} is thrown away",
+                remedy="Assign it: `x = x.at[i].set(v)`.",
+            )

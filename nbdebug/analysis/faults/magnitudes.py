@@ -61,7 +61,9 @@ class Growth(Fact):
         near, lineage = self.near_peak, self.lineage
         if ops.is_a(self.node, "activation") and _is_signed(list(self.execution.inputs[:1])):
             sums = lineage.upstream(self.node, {"Add"})  # as in a recurrent cell
-            if any(ops.is_a(node, "product") and node in lineage.downstream(self.node) for node in sums):
+            if any(
+                ops.is_a(node, "product") and node in lineage.downstream(self.node) for node in sums
+            ):
                 return True
         return _is_layers(self.lineage, _cycle(self.lineage, near[-1]) if near else [])
 

@@ -68,7 +68,9 @@ def bad_values(lineage: Lineage) -> Iterator[Fact | Finding]:
             continue
         is_echo = origin.way in (Way.STORED, Way.FED) and any(_belongs(f, origin) for f in faults)
         if not (origin.node in spoiled or is_echo or origin.way is Way.UNINITIALIZED):
-            harmless.setdefault((origin.node.span or origin.node, origin.kind), judgement)
+            is_scaled = judgement.exemption and judgement.exemption.name == "loss_scaling"
+            place = "scaled" if is_scaled else (origin.node.span or origin.node, origin.kind)
+            harmless.setdefault(place, judgement)
     yield from map(_note, list(harmless.values())[:_MOST_NOTES])
 
 
@@ -90,6 +92,7 @@ def judge_all(
             continue
         sources = parents.get(origin.node, [])
         from_marker = bool(sources) and all(source.way is Way.WRITTEN for source in sources)
+        origin.is_from_pole = any(s.way is Way.POLE or s.is_from_pole for s in sources)
         judgement = judged[origin.node, origin.kind] = judge(paths, origin, explained, from_marker)
         effort -= len(judgement.spread.carriers)
         settled.update([place] if judgement.severity == "note" else [place, origin.kind])
@@ -217,14 +220,17 @@ def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
 def _inf_behind_gradient(nan: Origin, infs: list[Origin], earliest: Judgement) -> Origin | None:
     """The inf to blame for a NaN that a backward pass or an update only made of it in passing."""
     lineage = nan.lineage
-    if not (is_gradient(lineage, nan.node) or nan.node.op_type == "ApplyGradient"):
+    is_update = "ApplyGradient" in (nan.node.op_type, earliest.origin.node.op_type)
+    if not (is_update or is_gradient(lineage, nan.node)):
         return None
     is_inf = earliest.origin.way in (Way.POLE, Way.OVERFLOW)
-    if is_inf and earliest.severity == "fault" and not _leaks_through_gradient(earliest):
+    is_harmful = earliest.severity == "fault" and not _leaks_through_gradient(earliest)
+    if is_inf and (is_harmful or is_update):
         return earliest.origin
     computed = (inf for inf in infs if inf.way in COMPUTED)
     first = min(computed, key=lambda inf: inf.execution.id, default=None)
-    return None if first and first.node is forward_of(lineage, nan.node) else first
+    is_own = first and first.node is forward_of(lineage, nan.node)
+    return None if is_own or (is_update and not is_inf) else first
 
 
 def _at_forward_op(origin: Origin) -> dict[str, Any]:
@@ -233,7 +239,10 @@ def _at_forward_op(origin: Origin) -> dict[str, Any]:
         return {}
     forward = origin.slope.forward
     place = {"span": forward.span, "expression": forward.expression, "phase": "backward"}
-    return place | {"file": forward.span and forward.span.file, "line": forward.span and forward.span.line}
+    return place | {
+        "file": forward.span and forward.span.file,
+        "line": forward.span and forward.span.line,
+    }
 
 
 def title_of(origin: Origin, kind: str = "") -> str:
@@ -281,7 +290,11 @@ def _harmless_before(judgement: Judgement) -> str:
 
 
 def _leaks_through_gradient(judgement: Judgement) -> bool:
-    lineage = judgement.origin.lineage
+    lineage, node = judgement.origin.lineage, judgement.origin.node
+    if "jitted" in node.attributes and ops.is_backward(node) and (span := node.span):
+        # A jaxpr may have dropped the forward `where`, but its gradient is still there.
+        spans = (each.span for each in lineage.run.nodes.values() if each.op_type == "Select")
+        return any(s and s != span and s[:3] <= span[:3] and span[3:] <= s[3:] for s in spans)
     fates = judgement.spread.having(Fate.DISCARDED)
     is_guarded = any(ops.operation(end.execution.node) == "Select" for end in fates)
     return is_guarded and any(is_gradient(lineage, each) for each in judgement.spread.carriers)

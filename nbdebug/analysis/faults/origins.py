@@ -72,6 +72,7 @@ class Origin:
     silenced: tuple[str, ...] = ()
     is_from_python: bool = False
     cause: dict[str, Any] = field(default_factory=dict)  # in a table: see checks/tables/causes.py
+    is_from_pole: bool = False  # it is a NaN, made of an exact infinity
 
     @property
     def labels(self) -> dict[str, list[str]]:
@@ -131,7 +132,7 @@ class Origin:
             return Way.FED
         if self.slope and not ops.is_graph_node(node):
             known = self.slope.singularity()
-            is_pole = known and known[0].trait.kind != "inf"
+            is_pole = known is not None and known[0].trait.kind != "inf"
             return Way.INVALID if self.kind == "nan" else Way.POLE if is_pole else Way.OVERFLOW
         if node.kind == "variable" or node.op_type.startswith(_STATE_READERS):
             return Way.STORED
@@ -223,9 +224,11 @@ class Origin:
 
     def _is_pole(self) -> bool:
         is_known = ops.is_a(self.node, *_OVERFLOWERS, "factorisation") or self.op == "L2Loss"
-        if ops.framework_of(self.node) and not ops.is_a(self.node, "elementwise"):
+        if ops.framework_of(self.node) and ops.is_a(self.node, "loss", "attention", "normalises"):
             # A layer overflows a narrow float long before its operands are huge.
-            return self.op in ("kl_div", "LogSoftmax", "logsumexp") and not self.has_huge_operand
+            return self.op in ("kl_div", "LogSoftmax") and not self.has_huge_operand
+        if self.node.op_type == "ApplyGradient":
+            return False
         if (ops.library_of(self.node) and not self.cause) or not (is_known or self.op == "polyval"):
             return not self.has_huge_operand
         if self.op in _LOGS:

@@ -57,6 +57,8 @@ class Journey:
             return Role.COMPUTED if way in COMPUTED else Role.BLANK
         if self.origin.kind == "inf":
             return Role.MARKER
+        if any(node.op_type == "ApplyGradient" for node in self.spread.carriers):
+            return Role.STRAY  # whatever it marked, it is in the weights now
         is_known = not self.fates.isdisjoint(
             {Fate.HANDLED, Fate.TESTED, Fate.DISCARDED, Fate.SKIPPED}
         )
@@ -74,9 +76,12 @@ class Journey:
         if not (is_gradients or ops.is_a(origin.node, "reads_gradients", "scales_loss")):
             return False
         scalings = [node for node in nodes if ops.is_a(node, "scales_loss")]
-        if not scalings or any(node.totals.bad for node in nodes if node.op_type == "ApplyGradient"):
+        if not scalings or any(
+            node.totals.bad for node in nodes if node.op_type == "ApplyGradient"
+        ):
             return False
-        if origin.way is Way.POLE or (origin.slope and origin.slope.singularity()):
+        is_singular = origin.slope and origin.slope.singularity()
+        if origin.way is Way.POLE or origin.is_from_pole or is_singular:
             return False
         # The scale is halved after each overflow, so one that outlasts that has another cause.
         return origin.node.totals.bad <= _MOST_HALVINGS + origin.node.totals.count // 10

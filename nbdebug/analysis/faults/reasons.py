@@ -105,6 +105,8 @@ def reason_for(origin: Origin) -> Reason:
         return Reason(*gap_words.reason(origin))
     if origin.way not in COMPUTED:
         return _arrival(origin)
+    if reason := _from_narrow_optimizer(origin):
+        return reason
     if origin.way is not Way.OVERFLOW and (reason := _from_slope(origin)):
         return reason
     rules = _FOR_NAN if origin.kind == "nan" else _FOR_POLE if origin.way is Way.POLE else ()
@@ -197,10 +199,21 @@ def _from_slope(origin: Origin) -> Reason | None:
     name = words.label(origin.execution, element.argument)
     where = f" at {words.position(tensor_of(element.argument), element.at)}" if element.at else ""
     sentence = f"{known.fact}, and `{name}` is {words.readably(element.value)}{where}."
-    if is_masked(origin.lineage, forward) and origin.kind == "nan":
-        zero = "That element is masked out, but zero times an infinite slope is NaN."
-        return Reason(f"{sentence} {zero}", MASK_FIRST, element, known.trait)
-    return Reason(sentence, known.remedy, element, known.trait)
+    trait = None if known.trait.kind == "out_of_range" else known.trait  # it is just in range
+    if is_masked(origin.lineage, forward) and (origin.kind == "nan" or ops.is_graph_node(forward)):
+        zero = "Masking that element out does not help: zero times an infinite slope is NaN."
+        return Reason(f"{sentence} {zero}", MASK_FIRST, element, trait)
+    return Reason(sentence, known.remedy, element, trait)
+
+
+def _from_narrow_optimizer(origin: Origin) -> Reason | None:
+    node, is_clean = origin.node, not any(t.layout.is_bad for t in origin.execution.inputs)
+    if node.op_type != "ApplyGradient" or origin.tensor.dtype != "float16" or not is_clean:
+        return None
+    sentence = f"{words.code(node)} gives {words.NAMES[origin.kind]} from finite gradients."
+    why = "Its state is float16 too, where a small squared gradient and `eps` round to zero."
+    remedy = "Keep the weights in float32, and use `torch.autocast` for the forward pass."
+    return Reason(words.sentences(sentence, "" if ".SGD." in node.callee else why), remedy)
 
 
 def _from_masked_row(origin: Origin) -> Reason | None:
@@ -209,8 +222,9 @@ def _from_masked_row(origin: Origin) -> Reason | None:
     for tensor, array in zip(origin.execution.inputs, origin.arrays, strict=False):
         if array is not None and array.ndim and (is_out := np.isneginf(array).all(-1)).any():
             row = first_index(np.asarray(is_out))
+            which = ", ".join(map(str, row))
             return Reason(
-                f"Row {', '.join(map(str, row))} of the mask hides every key, and a softmax of nothing is NaN.",
+                f"Row {which} of the mask hides every key, and a softmax of nothing is NaN.",
                 "Leave at least one key unmasked in each row, or drop the empty sequences first.",
                 Element(tensor, array, (*row, 0), None),
             )
@@ -268,7 +282,9 @@ def _from_root_of_zero(origin: Origin) -> Reason | None:
     """In a graph's gradient whose forward op was not kept, or in a jaxpr's."""
     if origin.node.op_type == "RealDiv" and "jitted" in origin.node.attributes:
         divisor = origin.elements[-1].argument if origin.elements else None
-        is_root = is_operand(divisor) and tensor_of(divisor).op_type == "Sqrt"
+        is_root = (
+            divisor is not None and is_operand(divisor) and tensor_of(divisor).op_type == "Sqrt"
+        )
         if is_root and ops.is_backward(origin.node):
             sentence = "The slope of a root is infinite at zero."
             return Reason(sentence, ADD_A_LITTLE, origin.elements[-1], ZERO)

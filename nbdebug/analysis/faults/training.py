@@ -125,7 +125,7 @@ class DoubleSoftmax(Fact):
     def finding(self, severity: Severity) -> Finding:
         first = self.first.node
         name = "sigmoid" if ops.is_a(self.node, "takes_logit") else "softmax"
-        place = f"{words.place(first)} on {self.lineage.line_of(first, self.node)}"
+        place = f"{words.code(first)} on {self.lineage.line_of(first, self.node)}"
         cause = finding_at(self.first, "note", "double_softmax", f"It applies the first {name}.")
         return finding_at(
             self.execution,
@@ -146,7 +146,9 @@ def training_faults(lineage: Lineage) -> Iterator[Fact | Finding]:
     by_place: dict[object, StaleGradients] = {}
     for event in lineage.events("stale_gradient"):
         fact = StaleGradients(lineage, event.execution, [], event.details["times"])
-        by_place.setdefault(event.execution.node.span, fact).names.append(event.details["parameter"])
+        by_place.setdefault(event.execution.node.span, fact).names.append(
+            event.details["parameter"]
+        )
     yield from by_place.values()
     yield from _double_softmaxes(lineage)
     yield from _gradients_by_layer(lineage)

@@ -22,14 +22,15 @@ NAMES = {"nan": "NaN", "inf": "inf"}
 
 def code(node: Node) -> str:
     """A node as the user knows it. One line can build many graph nodes, so those go by name."""
-    text = f"`{one_line(node.name if is_graph_node(node) else node.expression or node.name)}`"
+    text = node.name if is_graph_node(node) else _layer_of(node) or node.expression or node.name
+    text = f"`{one_line(text)}`"
     return _GRADIENT_OF + text if is_backward(node) and node.op_type != "Gradient" else text
 
 
-def place(node: Node) -> str:
-    """As `code`, but a library's module by its name."""
-    is_inside = "inner_expression" in node.attributes and "layer" in node.attributes
-    return f"the layer `{node.attributes['layer']}`" if is_inside else code(node)
+def _layer_of(node: Node) -> str:
+    """For an op in a library's module, which one call of the user's may reach many of."""
+    layer: str = node.attributes.get("layer", "")
+    return layer if "inner_expression" in node.attributes and "." in layer else ""
 
 
 def inside(node: Node) -> str:
@@ -54,6 +55,9 @@ def label(execution: Execution, argument: Argument) -> str:
     if not is_operand(argument):
         return "operand"
     node = tensor_of(argument).node
+    is_variable = "/" not in node.name and not node.name.startswith(node.op_type)
+    if "jitted" in execution.node.attributes and is_variable:
+        return str(node.attributes.get("variable", node.name))
     return code(node).replace("`", "")
 
 
@@ -106,7 +110,8 @@ def when(execution: Execution) -> str:
     scope = stack[-1].function.rpartition(".")[2] if stack else ""
     inside = f" in `{scope}`" if scope and not scope.startswith("<") else ""
     if layer := execution.node.attributes.get("layer"):
-        inside = "" if "parameter" in execution.node.attributes else f" in `{layer}`"
+        is_named = not {"parameter", "inner_expression"}.isdisjoint(execution.node.attributes)
+        inside = "" if is_named else f" in `{layer}`"
     return inside + ("" if execution.step is None else f", step {execution.step}")
 
 

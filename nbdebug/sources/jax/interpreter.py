@@ -160,7 +160,9 @@ class _Loop:
         outputs, known = self._quick(inputs), _kinds_of(self._bad)
         if len(known) == len(KINDS) or _kinds_of(outputs) <= known:
             return outputs
-        place = self._place._replace(passes=(*self._place.passes, f"pass {number} of `{self._name}`"))
+        place = self._place._replace(
+            passes=(*self._place.passes, f"pass {number} of `{self._name}`")
+        )
         outputs = self._interpreter.run(self._body, list(map(self.linked, inputs)), place)
         self._bad = [*self._bad, *(value for value in outputs if value.kinds)]
         return outputs

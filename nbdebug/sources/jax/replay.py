@@ -33,7 +33,7 @@ def replay(
 ) -> list[Row]:
     """The rows that gave the call's bad results.
 
-    `traced` has its jaxpr, its flat arguments, and the values of those, which may have been donated.
+    `traced` has its jaxpr, its flat arguments, and their values, with copies of donated ones.
     """
     jaxpr, arguments, arrays = traced
     inputs = list(map(Value, arrays))

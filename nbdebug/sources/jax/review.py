@@ -1,6 +1,6 @@
 """Faults in a jitted function that leave no NaN, found by reading its jaxpr.
 
-Indices are worked out with NumPy, since JAX would compile each op, and the program could count that.
+Indices are worked out with NumPy, since JAX would compile each op, which the program can count.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbdebug import ops
-from nbdebug.checks.indices import beyond
+from nbdebug.checks.indices import Beyond, beyond
 from nbdebug.sources.jax.places import Place, Places, body_of, is_literal, opened
 
 _INDEXERS = ("_getitem", "__getitem__", "take", "take_along_axis", "_take")
@@ -25,7 +25,7 @@ class Remark(NamedTuple):
     place: Place
     callee: str
     event: str = ""
-    details: dict[str, Any] | None = None
+    details: Beyond | None = None
     source: Place | None = None  # of the softmax that it was given
 
 
@@ -48,10 +48,22 @@ def _slice(array: Any, start_indices: Any, limit_indices: Any, strides: Any) -> 
 
 
 _UFUNCS = {
-    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "neg": np.negative, "rem": np.fmod},
-    **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
-    **{"eq": np.equal, "ne": np.not_equal, "and": np.bitwise_and, "or": np.bitwise_or},
-    **{"max": np.maximum, "min": np.minimum, "sign": np.sign},
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "neg": np.negative,
+    "rem": np.fmod,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "max": np.maximum,
+    "min": np.minimum,
+    "sign": np.sign,
 }
 _RULES: dict[str, Callable[..., Any]] = {
     **{name: lambda *arrays, _f=ufunc, **_: _f(*arrays) for name, ufunc in _UFUNCS.items()},
@@ -104,7 +116,11 @@ class Review:
             outputs = self._read(body, inputs, self._places.inside(place, opened(body)[0]))
         elif name == "scan":
             self._read_scan(equation, inputs, place)
-        if place.called == "softmax" and name in ("div", "custom_jvp_call") and not place.is_backward:
+        if (
+            place.called == "softmax"
+            and name in ("div", "custom_jvp_call")
+            and not place.is_backward
+        ):
             return [outputs[0]._replace(softmax=place), *outputs[1:]]
         return outputs
 
@@ -169,8 +185,8 @@ def _evaluated(equation: Any, inputs: list[_Var]) -> Any:
     if rule is None or not isinstance(dtype, np.dtype) or dtype.kind not in "biu":
         return None
     arrays = [each.value() for each in inputs]
-    if any(array is None for array in arrays) or equation.params.get("dimensions") and (
-        equation.primitive.name == "reshape"
+    if any(array is None for array in arrays) or (
+        equation.params.get("dimensions") and (equation.primitive.name == "reshape")
     ):
         return None
     with np.errstate(all="ignore"):

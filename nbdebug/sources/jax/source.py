@@ -105,7 +105,7 @@ class JaxSource:
         with self._jax.no_tracing(True):
             traced = function.trace(*arguments, **keywords)
         info = function._jit_info
-        static = {number % max(len(arguments), 1) for number in info.static_argnums}
+        static = {number + len(arguments) * (number < 0) for number in info.static_argnums}
         given = tuple(each for at, each in enumerate(arguments) if at not in static)
         named = {key: each for key, each in keywords.items() if key not in info.static_argnames}
         flat = [*getattr(traced, "_consts", ()), *traced.in_tree.flatten_up_to((given, named))]
@@ -125,7 +125,11 @@ class JaxSource:
                     traced = jaxpr, flat, arrays
                     return replay(self._recorder, row, places, traced, results, add_node)
         except Exception as error:  # JAX's own, as for a jaxpr that it no longer has
-            why = str(error) if isinstance(error, CannotReplay) else f"JAX raised {error!r:.120}"
+            why = (
+                str(error)
+                if isinstance(error, CannotReplay)
+                else f"JAX raised {type(error).__name__}"
+            )
             call.attributes["replay"] = f"The inside of the call could not be replayed: {why}."
             return []
 
@@ -180,7 +184,8 @@ def _call_at(act: Activation, site: Site) -> tuple[Any, list[Any], dict[str, Any
     held = act.held or ()
     slots = range(site.first, site.last)
     function, *values = (held[at][0] if held[at] else act.slots[at] for at in slots)
-    count, arguments, keywords = len(values) - len(site.info.keywords), [], {}
+    count, arguments = len(values) - len(site.info.keywords), list[Any]()
+    keywords: dict[str, Any] = {}
     for slot, value in zip(slots[1:], values[:count], strict=False):
         arguments += value if slot in site.info.starred else [value]
     for name, value in zip(site.info.keywords, values[count:], strict=True):

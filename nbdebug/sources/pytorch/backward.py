@@ -138,7 +138,12 @@ class Backward:
                     nodes.append(edge[0])
             if is_boundary:
                 hook: Hook = Hook.__new__(Hook)
-                hook.inbox, hook.targets, hook.forward, hook.operands = inbox, targets, row, operands
+                hook.inbox, hook.targets, hook.forward, hook.operands = (
+                    inbox,
+                    targets,
+                    row,
+                    operands,
+                )
                 hook.thread, hook.thread_ident = thread, get_ident()
                 hook.is_whole = len(nodes) == 1
                 hook.log = self._log(row.log, node.name(), ordinal)
@@ -197,6 +202,9 @@ class Backward:
                 self.recorder.note_unchecked("gradients", _UNREAD, hook.log.node.span)
                 continue
             values[slot], has_any = lent[0], True
+            known = core.storage.operand(lent[0])
+            if type(known) is Row and known.log.tag is not None:  # the program's `backward` made it
+                parts = [*parts, known]
             how = codes.FOUND if lent[1] == natures.WRITTEN else how
         if has_any:
             row = rows.new_row()
@@ -262,8 +270,8 @@ def _node_for(recorder: Recorder, forward: Node, op_type: str) -> Node:
     texts = forward.attributes.get("arguments", ())
     node.attributes = {"phase": "backward", "forward": forward.name}
     node.attributes["arguments"] = ["the gradient", *texts, forward.expression]
-    if "layer" in forward.attributes:
-        node.attributes["layer"] = forward.attributes["layer"]
+    for name in forward.attributes.keys() & {"layer", "inner_expression"}:
+        node.attributes[name] = forward.attributes[name]
     return node
 
 

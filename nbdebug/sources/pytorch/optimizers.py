@@ -115,7 +115,9 @@ class Optimizers:
                 old = old.astype(np.result_type(old, np.float64))
                 ratio = float(np.linalg.norm(sample_of(stand_in) - old) / np.linalg.norm(old))
             if math.isfinite(ratio):
-                log.node.attributes["update_ratios"].append([row.index, row.where.step.number, ratio])
+                log.node.attributes["update_ratios"].append(
+                    [row.index, row.where.step.number, ratio]
+                )
 
     def _log_for(self, parameter: Parameter, caller: Any, callee: str) -> NodeLog:
         """The parameter's name goes to its values over the steps."""
@@ -150,7 +152,9 @@ class Optimizers:
             root = layers.root_of(parameter.layer) if parameter.layer else None
             is_stray = root is not None and root.holder is not None and why == "no_optimizer"
             key = root.holder if root and is_stray else root if why == "no_optimizer" else None
-            groups.setdefault(("unregistered" if is_stray else why, key), []).append((parameter, row))
+            groups.setdefault(("unregistered" if is_stray else why, key), []).append(
+                (parameter, row)
+            )
         for (why, layer), found in groups.items():
             module = layer and layer.module()
             details = {
@@ -179,7 +183,8 @@ class Optimizers:
                 if updated and each.gradient.index >= _FEWEST_STEPS - 1:
                     yield each, "no_optimizer", updated[0].update or each.gradient
                 elif self.has_zeroed and each.fresh_gradients > _FEWEST_STEPS:
-                    if not (is_any_changed or self._latest or self._idle):
+                    is_skipped = each.gradient.log.bad  # by a GradScaler
+                    if not (is_any_changed or is_skipped or self._latest or self._idle):
                         yield each, "no_step", each.gradient
 
 

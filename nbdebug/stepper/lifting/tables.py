@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from nbdebug import ops
 from nbdebug.run.errors import InputError
 from nbdebug.run.model import Execution, Tensor
 
@@ -33,9 +34,16 @@ def summary_of(found: Sequence[Execution]) -> str:
 
 
 def require_arrays(executions: Sequence[Execution]) -> None:
-    """Refuse a step that has tables and nothing else to replay."""
+    """Refuse a step that has tables or tensors and nothing else to replay."""
+    computed = [one for one in executions if one.node.kind == "op"]
+    if computed and all(ops.framework_of(one.node) for one in computed):
+        raise InputError(
+            f"There is nothing to replay: {_described(computed[0])} and every other op here are "
+            "PyTorch's or JAX's, and only NumPy's ops are replayed. To change a value, run the "
+            "cell again with `--inject`."
+        )
     found = table_ops(executions)
-    if found and len(found) == sum(one.node.kind == "op" for one in executions):
+    if found and len(found) == len(computed):
         raise InputError(
             f"There is nothing to replay: {_described(found[0])} works on a {table_in(found[0])}, "
             "and every op here works on a table. Only NumPy's ops are replayed. Look at the "
