@@ -43,6 +43,7 @@ from nbdebug.sources.gates import Gate, Sentry
 from nbdebug.sources.injecting import Injecting
 from nbdebug.sources.linking import Linker
 from nbdebug.sources.naming import Naming
+from nbdebug.sources.pytorch.layers import module_member
 from nbdebug.sources.sites import Site
 from nbdebug.sources.unchecked import Blindspots, name_place
 
@@ -413,7 +414,7 @@ class PythonSource:
             is_readable = self.readable_attributes[id(kind), name]
             return object.__getattribute__(owner, name) if is_readable else absent
         except AttributeError:
-            return absent
+            return module_member(owner, name, absent) if callees.is_network_module(kind) else absent
 
     @_own_time
     def fingerprint(self, act: Activation, value: Any) -> Any:

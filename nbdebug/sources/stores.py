@@ -223,7 +223,9 @@ class UpdateSite(StoreSite):
             if issubclass(type(holder), dict):
                 return dict.get(holder, key, _ABSENT)
             return list.__getitem__(holder, key)
-        except (AttributeError, IndexError):  # the right-hand side removed it
+        except AttributeError:
+            return act.context.hooks.read_attribute(holder, key, _ABSENT)
+        except IndexError:  # the right-hand side removed it
             return _ABSENT
 
     def draft(self, act: Activation, callee: Callee) -> Row:

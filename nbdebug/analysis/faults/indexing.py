@@ -42,12 +42,13 @@ class OutOfBounds(Fact):
         first = f" The first is {index}, at {details['first']}." if total > 1 else ""
         fate = "drops such an update" if ops.is_a(node, "scatters") else "takes the nearest element"
         fate = "gives a filler" if "take" in node.callee else fate
+        fate = "" if self.has_mode() else f" JAX {fate}, where NumPy would raise an error."
         return finding_at(
             self.execution,
             severity,
             "out_of_bounds",
             f"{which} outside axis {details['axis']}, whose length is {details['length']:,}."
-            f"{first} JAX {fate}, where NumPy would raise an error.",
+            f"{first}{fate}",
             title=f"Index out of bounds in {words.code(node)}" + words.when(self.execution),
             remedy="Correct the indices or the array's size. If they are meant to be out, say so "
             "with `.at[...]` and `mode=`.",

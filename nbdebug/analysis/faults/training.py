@@ -30,6 +30,11 @@ _UNTRAINED = {
         "get gradients, but are in no optimizer and never change",
         "Give them to the optimizer. If they are meant to stay, set `requires_grad_(False)`.",
     ),
+    "replaced": (
+        "get gradients, but are in no optimizer and never change. The optimizer has others, which "
+        "no model uses",
+        "Make the optimizer after the last change to the model's layers.",
+    ),
     "no_gradients": (
         "are in the optimizer, but have no gradient when it steps, so it changes nothing",
         "Call `backward()` after `zero_grad()` and before `step()`, and check that the optimizer "

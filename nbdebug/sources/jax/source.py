@@ -14,7 +14,7 @@ import numpy as np
 from nbdebug import ops
 from nbdebug.arrays import devices, natures
 from nbdebug.instrument.table import Target
-from nbdebug.recorder import rows
+from nbdebug.recorder import codes, rows
 from nbdebug.recorder.recorder import Recorder
 from nbdebug.recorder.rows import NodeLog, Row
 from nbdebug.run.model import Node
@@ -43,13 +43,13 @@ class JaxSource:
         leaves = leaves_of(self._core, tree)
         if not leaves:
             return None
-        found, paths = list(map(self._core.storage.operand, leaves)), None
+        found, paths = list(map(self._core.operand, leaves)), None
         for at in (at for at, each in enumerate(found) if each is None):
             paths = paths or paths_in(self._core, tree)
             label = (act.scope.prefix if tap.info.is_local else "") + tap.info.label + paths[at]
             log = self._naming.feed(act.scope, label, tap.info.span, "Feed")
             log.node.expression = tap.info.label + paths[at]
-            known = self._core.storage.operand(leaves[at])  # it may be in the tree twice
+            known = self._core.operand(leaves[at])  # it may be in the tree twice
             found[at] = known or tap.feed_as(act, leaves[at], None, log)
         return rows.new_group(list, found)
 
@@ -61,7 +61,7 @@ class JaxSource:
 
     def tree_outputs(self, act: Activation, site: Site, callee: Callee, row: Row, tree: Any) -> Any:
         """As `Site.outputs`."""
-        leaves, operand = leaves_of(self._core, tree), self._core.storage.operand
+        leaves, operand = leaves_of(self._core, tree), self._core.operand
         new = [leaf if operand(leaf) is None else None for leaf in leaves or ()]
         last = next((leaf for leaf in reversed(new) if leaf is not None), None)
         if last is None:
@@ -69,6 +69,7 @@ class JaxSource:
         if _is_on_host(last):  # the check would wait anyway, and the time is the call's
             last.block_until_ready()
         if callee.is_compiled:
+            row.reads |= codes.TENSOR  # if only those that it closed over
             self._recorder.look_inside = partial(self._replayed, act, site, tree)
         return new
 

@@ -10,7 +10,7 @@ from nbdebug.recorder.core import Core
 
 _MOST_LEAVES = 4_096
 _MOST_DEPTH = 16
-_NO_PARTS = (natures.PLAIN, natures.FLOAT, natures.TEXT, natures.SCALAR, natures.TRUTH)
+_NO_PARTS = (natures.PLAIN, natures.FLOAT, natures.TEXT, natures.TRUTH)
 
 
 def leaves_of(core: Core, tree: Any) -> list[Any] | None:
@@ -30,7 +30,7 @@ def _add_leaves(
     core: Core, value: Any, found: list[Any], paths: list[str] | None, path: str, depth: int
 ) -> bool:
     nature = core.nature(value)
-    if nature == natures.ARRAY:
+    if nature == natures.ARRAY or nature == natures.SCALAR:
         found.append(value)
         if paths is not None:
             paths.append(path)

@@ -45,7 +45,8 @@ class Layers:
             new = self._add(self._by_name[outer.model, ""].module(), outer.model)  # it has grown
         if known := self._known(module):
             return known, new
-        name = label = label if label not in ("", "self", "super") else name_of(type(module))
+        is_name = label not in ("", "self", "super") and not class_member(type(module), label)
+        name = label = label if is_name else name_of(type(module))
         if not has_state:  # such as `nn.ReLU()(x)`, which is another object in each step
             return self._layer(name, "", module), new
         for number in range(1, len(self._by_name) + 1):
@@ -85,6 +86,11 @@ class Layers:
 
 def parameters_of(module: Any) -> Iterator[tuple[str, Any]]:
     return _parts(module, "_parameters")
+
+
+def module_member(module: Any, name: str, absent: Any) -> Any:
+    """A parameter or a buffer, which only `__getattr__` would give."""
+    return dict([*parameters_of(module), *_parts(module, "_buffers")]).get(name, absent)
 
 
 def _parts(module: Any, kind: str) -> Iterator[tuple[str, Any]]:

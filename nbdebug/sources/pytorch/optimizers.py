@@ -148,7 +148,10 @@ class Optimizers:
         everyone = list(self._parameters.by_name.values())
         trained = {p.layer.model for p in everyone if p.layer and p.changes}
         groups: dict[tuple[str, Any], list[tuple[Parameter, Row]]] = {}
+        # The optimizer was made before a layer was replaced, and still has the old one's.
+        has_orphans = any(p.idle_steps and not (p.layer or p.update) for p in everyone)
         for parameter, why, row in self._untrained(everyone):
+            why = "replaced" if why == "no_optimizer" and has_orphans else why
             root = layers.root_of(parameter.layer) if parameter.layer else None
             is_stray = root is not None and root.holder is not None and why == "no_optimizer"
             key = root.holder if root and is_stray else root if why == "no_optimizer" else None
