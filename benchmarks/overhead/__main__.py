@@ -11,7 +11,16 @@ import re
 from functools import partial
 from pathlib import Path
 
-from benchmarks.overhead import fixed_costs, minilm, programs, scaling, steps, tables, workloads
+from benchmarks.overhead import (
+    fixed_costs,
+    frameworks,
+    minilm,
+    programs,
+    scaling,
+    steps,
+    tables,
+    workloads,
+)
 from benchmarks.overhead.kernel import Kernel
 
 ROUNDS, PROGRAM_ROUNDS = 5, 2
@@ -37,8 +46,9 @@ ON_REQUEST = {
     "import": fixed_costs.import_time,
     "watch_graph": steps.watch_graph,
     "numpy_step": steps.numpy_step,
-    "pytorch": steps.pytorch,
-    "jax": steps.jax,
+    "torch_mlp": partial(frameworks.times, "torch", frameworks.TORCH_MLP),
+    "torch_transformer": partial(frameworks.times, "torch", frameworks.TORCH_TRANSFORMER),
+    "jax_jit": partial(frameworks.times, "jax", frameworks.JAX_MLP),
     "threads": scaling.threads,
     **MEMORY,
 }
@@ -94,11 +104,11 @@ def main():
             parser.error(f"the row {name} needs --{name}.")
         if name not in rows:
             parser.error(f"no row is called {name!r}. Choose from {', '.join(rows)}.")
-    print(f"{'':<16}{'plain':>12}{'recorded':>12}")
+    print(f"{'':<18}{'plain':>12}{'recorded':>12}")
     for name in given.rows or [name for name in rows if name not in ON_REQUEST]:
         rounds = given.rounds or (PROGRAM_ROUNDS if name == "programs" else ROUNDS)
         with Kernel(given.checkout, rounds, given.flags, name not in MEMORY) as kernel:
-            print(f"{name:<16}{rows[name](kernel)}", flush=True)
+            print(f"{name:<18}{rows[name](kernel)}", flush=True)
 
 
 if __name__ == "__main__":

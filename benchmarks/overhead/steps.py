@@ -1,6 +1,4 @@
-"""SGD steps of a 784-256-10 network at batch 128, with and without each library's checks."""
-
-from importlib.util import find_spec
+"""SGD steps of a 784-256-10 network at batch 128, in NumPy and as a graph."""
 
 STEPS = 600
 DATA = """
@@ -37,29 +35,6 @@ nbdebug.watch_graph(watching, session.graph)
 def step(options=None):
     session.run([train, loss], {inputs: x, targets: t}, options)
 """
-PYTORCH = """
-import torch
-torch.set_num_threads(1)
-x, t = torch.tensor(x), torch.tensor(t)
-W1, b1, W2, b2 = values = [torch.tensor(value, requires_grad=True) for value in start]
-optimizer = torch.optim.SGD(values, 0.01)
-def step():
-    optimizer.zero_grad()
-    p = torch.softmax(torch.relu(x @ W1 + b1) @ W2 + b2, 1)
-    (-(t * p.log()).sum(1).mean()).backward()
-    optimizer.step()
-"""
-JAX = """
-import jax, jax.numpy as jnp
-x, t, values = jnp.asarray(x), jnp.asarray(t), [jnp.asarray(value) for value in start]
-def loss(values):
-    W1, b1, W2, b2 = values
-    p = jax.nn.softmax(jax.nn.relu(x @ W1 + b1) @ W2 + b2)
-    return -(t * jnp.log(p)).sum(1).mean()
-def step():
-    values[:] = [v - 0.01 * g for v, g in zip(values, jax.grad(loss)(values))]
-    jax.block_until_ready(values)
-"""
 LOOP = f"for _ in range({STEPS}): step()"
 
 
@@ -76,17 +51,3 @@ def session(kernel):
 def watch_graph(kernel):
     kernel.run(DATA + GRAPH)
     return kernel.times(LOOP, LOOP.replace("step()", "step(watching)"))
-
-
-def pytorch(kernel):
-    if find_spec("torch") is None:
-        return "not installed"
-    kernel.run(DATA + PYTORCH)
-    return kernel.times(LOOP, f"with torch.autograd.set_detect_anomaly(True):\n    {LOOP}")
-
-
-def jax(kernel):
-    if find_spec("jax") is None:
-        return "not installed"
-    kernel.run(DATA + JAX)
-    return kernel.times(LOOP, f"with jax.debug_nans(True):\n    {LOOP}")
