@@ -75,10 +75,12 @@ class Adapter:
         """ARRAY if the type takes weak references, and otherwise SCALAR. Or PROXY, or LENT."""
         return natures.ARRAY
 
-    def lend(self, tensor: Any, is_noting: bool) -> tuple[Any, int]:
-        """A LENT tensor's stand-in, and whether it was written since a call that `is_noting`.
+    @property
+    def lend(self) -> Callable[[Any, bool], tuple[Any, int]]:
+        """A function that gives a LENT tensor's stand-in, and whether it has been written.
 
-        If it has none: None, and the nature that it is to be taken for.
+        That is since the last call whose second argument was true. If the tensor has no stand-in,
+        it gives None and the nature that the tensor is to be taken for.
         """
         raise NotImplementedError
 

@@ -28,7 +28,10 @@ _NUMPYS = """bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 floa
 _Place = tuple[int, Any, tuple[int, ...], Any]  # the address, shape, strides and dtype
 _UNREADABLE = None, natures.FOREIGN
 
-torch: Any = None  # once a tensor has been met
+# These are set once a tensor has been met.
+torch: Any = None
+_is_observed: Any = None
+_is_tracing: Any = None
 _dtypes: dict[Any, np.dtype[Any]] = {}
 
 
@@ -48,9 +51,10 @@ class Tensors(Adapter):
     types = ("torch.Tensor",)
 
     def nature(self, kind: type) -> int:
-        global torch
+        global torch, _is_observed, _is_tracing
         if torch is None:
             torch = sys.modules["torch"]
+            _is_observed, _is_tracing = torch._C._has_torch_function_unary, torch._C._is_tracing
             names = (name for name in _NUMPYS.split() if hasattr(torch, name))
             _dtypes.update({getattr(torch, name): np.dtype(name) for name in names})
         return natures.LENT
@@ -58,11 +62,9 @@ class Tensors(Adapter):
     def describe(self, value: Any) -> Seen:
         return unread("", "it is not a dense tensor with values")
 
-    def lend(self, tensor: Any, is_noting: bool) -> tuple[Any, int]:
-        if torch._C._has_torch_function_unary(tensor):  # a subclass or a mode would see each call
-            with torch._C.DisableTorchFunction():
-                return _lend(tensor, is_noting)
-        return _lend(tensor, is_noting)
+    @property
+    def lend(self) -> Any:
+        return lend
 
     def holding(self, value: Any, array: Array, is_in_place: bool) -> Any:
         value = value if is_in_place else value.clone()
@@ -77,14 +79,17 @@ class Tensors(Adapter):
 
 def attribute(tensor: Any, name: str) -> Any:
     """As PyTorch's own class has it, and unseen by subclasses and modes."""
-    if not torch._C._has_torch_function_unary(tensor):
+    if not _is_observed(tensor):
         return getattr(tensor, name)
     with torch._C.DisableTorchFunction():
         return vars(torch._C.TensorBase)[name].__get__(tensor)
 
 
-def _lend(tensor: Any, is_noting: bool) -> tuple[Any, int]:
-    if torch._C._is_tracing():  # even to ask for its shape would add to the trace
+def lend(tensor: Any, is_noting: bool) -> tuple[Any, int]:
+    if _is_observed(tensor):  # a subclass or a mode would see each call
+        with torch._C.DisableTorchFunction():
+            return lend(tensor, is_noting)
+    if _is_tracing():  # even to ask for its shape would add to the trace
         return None, natures.TRACED
     try:
         storage = tensor.untyped_storage()
@@ -95,7 +100,7 @@ def _lend(tensor: Any, is_noting: bool) -> tuple[Any, int]:
         return _UNREADABLE
     stand_in = None if lent is None else lent.stand_ins.get(place)
     if lent is None or stand_in is None:
-        if tensor.is_neg() or tensor.is_conj():
+        if tensor.is_neg() or (place[3].is_complex and tensor.is_conj()):
             return _UNREADABLE
         if lent is None or _has_moved(lent.loan, tensor, storage, place):
             lent = _borrow(tensor, storage, place)
@@ -141,23 +146,22 @@ def _add_stand_in(lent: _Lent, tensor: Any, place: _Place) -> Any:
     loan, stand_ins, dtype = lent.loan, lent.stand_ins, _dtypes.get(kind)
     if dtype is None and kind is not torch.bfloat16:
         return None
+    is_host = ("cpu" if tensor.is_cpu else tensor.device.type) in devices.HOSTS
+    is_new = is_host and dtype is not None and address and not stand_ins
+    if is_new and tensor.nbytes == loan.nbytes and tensor.is_contiguous():  # as most are
+        return stand_ins.setdefault(place, _whole(loan, shape, dtype))
     if len(stand_ins) > _MOST_VIEWS:
         for old in list(stand_ins)[1 : _MOST_VIEWS // 2]:
             del stand_ins[old]
     first = next(iter(stand_ins.values()), None)
     owner = first if first is None or first.base is loan else first.base
-    is_host = ("cpu" if tensor.is_cpu else tensor.device.type) in devices.HOSTS
-    size = math.prod(shape)
-    is_whole = owner is None and size * kind.itemsize == loan.nbytes and tensor.is_contiguous()
     made: Any
-    if not size:
+    if 0 in shape:
         made = np.empty(shape, dtype or np.float32)
     elif not address:
         return None
     elif dtype is None or not is_host:
         made = Resident(tensor, is_host, owner if type(owner) is Resident else loan)
-    elif is_whole:
-        made = _whole(loan, shape, dtype)
     else:
         if type(owner) is not np.ndarray:
             owner = _whole(loan, (loan.nbytes // dtype.itemsize,), dtype)
@@ -167,7 +171,7 @@ def _add_stand_in(lent: _Lent, tensor: Any, place: _Place) -> Any:
     return made
 
 
-def _whole(loan: Loan, shape: Any, dtype: np.dtype[Any]) -> Array:
+def _whole(loan: Loan, shape: Any, dtype: Any) -> Array:
     data = loan.address, False
     loan.__array_interface__ = {"data": data, "shape": shape, "typestr": dtype.str, "version": 3}
     return np.asarray(loan)

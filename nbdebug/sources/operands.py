@@ -101,6 +101,8 @@ class OperandTap:
             act.slots[self.slot] = _CONTAINER
             return
         callee: Callee = act.slots[self.callee_slot]
+        if callee.layer is not None and callee.is_quiet and act.scope.layer is not None:
+            return  # one layer hands it to another, whose own ops will read it
         if type(value) is int and not (self.is_subject or self.is_key or callee.is_compiled):
             act.slots[self.slot] = value
             if self.is_alone:

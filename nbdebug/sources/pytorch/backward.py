@@ -13,7 +13,7 @@ from threading import get_ident
 from typing import Any
 
 from nbdebug.arrays import natures
-from nbdebug.arrays.torch import attribute
+from nbdebug.arrays.torch import attribute, lend
 from nbdebug.ops.frameworks import BACKWARD
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.core import Core
@@ -197,8 +197,8 @@ class Backward:
             if hook.is_whole and parts and gradient is received[0]:  # as a sum hands it on
                 self._deliver(task, target, parts)
                 continue
-            lent = core.lend(gradient, True) if core.nature(gradient) == natures.LENT else None
-            if lent is None or lent[0] is None:
+            lent = lend(gradient, True)
+            if lent[0] is None:
                 self.recorder.note_unchecked("gradients", _UNREAD, hook.log.node.span)
                 continue
             values[slot], has_any = lent[0], True

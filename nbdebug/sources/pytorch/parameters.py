@@ -11,7 +11,7 @@ import numpy as np
 
 from nbdebug.arrays import natures
 from nbdebug.arrays.adapter import describe, measured, name_of
-from nbdebug.arrays.torch import attribute
+from nbdebug.arrays.torch import attribute, lend
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.recorder import Recorder
 from nbdebug.recorder.rows import NodeLog, Pass, Row, Stale
@@ -51,21 +51,20 @@ class Parameters:
         self.by_name: dict[str, Parameter] = {}
         self._recorder, self._core, self._namespace = recorder, recorder.core, namespace or {}
         # Each with a test that the id still belongs to the same tensor.
-        self._by_id: dict[int, tuple[Parameter, Callable[[Any, Any], bool]]] = {}
+        self._by_id: dict[int, tuple[Parameter, Callable[[Any], bool]]] = {}
         self._bytes = self._looked_up = 0
 
     def lend(self, tensor: Any, is_noting: bool = False) -> tuple[Any, int]:
-        is_lent = self._core.nature(tensor) == natures.LENT
-        found: tuple[Any, int] = self._core.lend(tensor, is_noting) if is_lent else (None, 0)
-        return found
+        return (None, 0) if tensor is None else lend(tensor, is_noting)
 
     def add_layers(self, layers: list[Layer], make_node: MakeNode, where: Pass) -> None:
         """Record a model's parameters as they are when it is first called."""
         found = [(layer, *pair) for layer in layers for pair in parameters_of(layer.module())]
+        found = [each for each in found if self._core.nature(each[2]) == natures.LENT]
         self._bytes += sum(describe(self.lend(tensor)[0]).layout.nbytes for *_, tensor in found)
         for layer, key, tensor in found:
             stand_in = self.lend(tensor, True)[0]
-            if (known := self._known(tensor, stand_in)) and known.layer:
+            if (known := self._known(tensor)) and known.layer:
                 continue  # two layers share it
             parameter = self._named(layer, key)
             parameter.alive, parameter.gradient = _weakly(stand_in), None
@@ -99,9 +98,10 @@ class Parameters:
 
     def of(self, tensor: Any) -> Parameter | None:
         """For a leaf of the autograd graph."""
-        stand_in = self.lend(tensor)[0]
-        if stand_in is None or (known := self._known(tensor, stand_in)):
-            return None if stand_in is None else known
+        if known := self._known(tensor):
+            return known
+        if (stand_in := self.lend(tensor)[0]) is None:
+            return None
         stem, number = self._label(tensor, stand_in), 0
         while (parameter := self.by_name.get(name := f"{stem}_{number}" if number else stem)) and (
             parameter.alive() is not None and parameter.alive() is not stand_in
@@ -114,7 +114,7 @@ class Parameters:
         parameter.gradient = None
         if len(self._by_id) > _MOST_KNOWN:
             self._by_id = {key: old for key, old in self._by_id.items() if old[0].layer}
-        self._by_id[id(tensor)] = parameter, lambda _, other: alive() is other
+        self._by_id[id(tensor)] = parameter, lambda other: alive() is self.lend(other)[0]
         return parameter
 
     def note_in_graph(self, tensor: Any) -> None:
@@ -122,9 +122,9 @@ class Parameters:
         if known is not None:
             known[0].is_in_graph = True
 
-    def _known(self, tensor: Any, stand_in: Any) -> Parameter | None:
+    def _known(self, tensor: Any) -> Parameter | None:
         known = self._by_id.get(id(tensor))
-        return known[0] if known is not None and known[1](tensor, stand_in) else None
+        return known[0] if known is not None and known[1](tensor) else None
 
     def _named(self, layer: Layer, key: str) -> Parameter:
         """By the model's own name for it, unless that is bare or another model has it too."""
@@ -156,7 +156,7 @@ class Parameters:
         if is_same and state == natures.UNWRITTEN:
             return  # as after `torch.autograd.grad`
         is_added = before is not None and before.is_nonzero
-        has_changed = self._has_changed(parameter, self.lend(tensor)[0])
+        has_changed = self._has_changed(parameter, tensor)
         parameter.changes += has_changed
         parameter.fresh_gradients += not is_added
         is_stale = is_added and (has_changed or parameter.stale_gradients > 0)
@@ -200,9 +200,11 @@ class Parameters:
             parameter.stale_event = event
         parameter.stale_event["times"] += 1
 
-    def _has_changed(self, parameter: Parameter, stand_in: Any) -> bool:
+    def _has_changed(self, parameter: Parameter, tensor: Any) -> bool:
         """Since its latest gradient."""
-        found, last = self._core.storage.operand(stand_in), parameter.gradient
+        if (last := parameter.gradient) and parameter.update and parameter.update.id > last.id:
+            return True
+        found = self._core.storage.operand(stand_in := self.lend(tensor)[0])
         row = found.write if type(found) is Stale else found
         has_changed = last is not None and row is not None and row.id > last.id
         if not (parameter.changes or has_changed):  # `.data` hides a library's writes
@@ -222,15 +224,18 @@ class Earlier:
 def sample_of(stand_in: Any) -> Array | None:
     """A copy of a spread of its elements; None if they are on a device."""
     array = stand_in if type(stand_in) is np.ndarray else describe(stand_in).array
-    return None if array is None else array.flat[:: array.size // _SAMPLE | 1]
+    if array is None:
+        return None
+    flat = array.reshape(-1) if array.flags.c_contiguous else array.flat
+    return np.array(flat[:: array.size // _SAMPLE | 1])
 
 
 def _weakly(stand_in: Any) -> Callable[[], Any]:
     return (lambda: None) if stand_in is None else weakref.ref(stand_in)
 
 
-def _is_member(module: Callable[[], Any], key: str) -> Callable[[Any, Any], bool]:
-    def is_member(tensor: Any, _: Any) -> bool:
+def _is_member(module: Callable[[], Any], key: str) -> Callable[[Any], bool]:
+    def is_member(tensor: Any) -> bool:
         owner = module()
         return owner is not None and vars(owner)["_parameters"].get(key) is tensor
 

@@ -6,6 +6,7 @@ import weakref
 from functools import partial
 from typing import Any, NamedTuple
 
+from nbdebug.arrays.adapter import members
 from nbdebug.instrument import table
 from nbdebug.instrument.swapping import CodeSwapper
 from nbdebug.recorder import rows
@@ -73,6 +74,9 @@ class TorchSource:
         callee.module = weakref.ref(module)
         if forward := forward_of(module):
             self._code.swap(forward)
+            is_compiled = members(module).get("_compiled_call_impl") is not None
+            is_own = "forward" not in members(module) and table.mark_of(forward.__code__)
+            callee.is_quiet = callee.is_quiet or (bool(is_own) and not is_compiled)
         where = act.pass_in(act.scope.function.sites[site.index].loop)
         self._parameters.add_layers(new, partial(_parameter_node, act, site.span), where)
 
