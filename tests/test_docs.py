@@ -33,6 +33,8 @@ def text_of(page):
     "page", [page for page in PAGES if EXAMPLE.search(text_of(page))], ids=lambda page: page.name
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
+    for library in re.findall(r"^import (torch|jax)$", text_of(page), re.MULTILINE):
+        pytest.importorskip(library)
     monkeypatch.setenv("MPLBACKEND", "agg")
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     cells = "\0".join(EXAMPLE.findall(text_of(page))).encode()

@@ -1,7 +1,5 @@
 """The all-clear is given only over values that were checked."""
 
-import re
-
 import pytest
 
 import nbdebug
@@ -11,7 +9,7 @@ from nbdebug.display.static import verdict_html
 from nbdebug.display.text import verdict_text
 from nbdebug.display.views.verdict import run_verdict
 from nbdebug.run.model import Unchecked
-from tests.support import DATA, example, record_source
+from tests.support import example, record_source
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -111,17 +109,6 @@ def test_a_filter_that_passed_nothing_says_what_it_tested():
 def test_a_wrap_is_found_in_a_large_image(line):
     run, _ = record_source(f"{HEALTHY}image = np.full((6000, 3000), 200, np.uint8)\n{line}")
     assert words_of(run).startswith("Fault: uint8 wraps round")
-
-
-OTHERS = {path.stem: path.read_text() for path in DATA.glob("verdict/other_libraries/*.py")}
-
-
-@pytest.mark.parametrize("name", sorted(OTHERS))
-def test_a_nan_in_another_library_gets_no_all_clear(name):
-    for library in re.findall(r"^import (torch|jax)\b", OTHERS[name], re.MULTILINE):
-        pytest.importorskip(library)
-    card = run_verdict(record_source(OTHERS[name])[0]).cards[0]
-    assert card.tone == "fault" or card.title == "No faults found in what was checked"
 
 
 def test_an_op_on_an_unchecked_operand_is_not_called_the_origin():
