@@ -15,7 +15,8 @@ BACKWARD = "torch.autograd.backward."  # the callee of a backward op is this and
 ROWS = joined(
     rows("Sub=sub,rsub Mul=mul Pow=pow,integer_pow", flops="output"),
     rows("RealDiv=div,true_divide FloorMod=mod,rem", flops="output"),
-    rows("Add=add_any Equal=eq NotEqual=ne Less=lt LessEqual=le Greater=gt GreaterEqual=ge"),
+    rows("Add=add_any Equal=eq NotEqual=ne", flops="output"),
+    rows("Less=lt LessEqual=le Greater=gt GreaterEqual=ge", flops="output"),
     rows(
         "Neg=neg Asin=asin Acos=acos Atan=atan Atan2=atan2 Atanh=atanh Acosh=acosh", flops="output"
     ),
@@ -54,12 +55,20 @@ ROWS = joined(
     # Products.
     rows("MatMul~mm,bmm,mv", flops="matmul"),
     rows("MatMul~dot_general"),
-    rows("linear addmm baddbmm", "bilinear product"),
-    rows("conv1d conv2d conv3d conv_general_dilated", "bilinear product"),
-    rows("conv_transpose1d conv_transpose2d conv_transpose3d", "bilinear product"),
-    rows("scaled_dot_product_attention multi_head_attention_forward", "attention"),
-    rows("native_multi_head_attention transformer_encoder_layer_fwd", "attention"),
-    rows("lstm gru rnn_tanh rnn_relu lstm_cell gru_cell cdist cosine_similarity", "known"),
+    rows("linear", "bilinear product", "linear"),
+    rows("addmm baddbmm", "bilinear product", "added_product"),
+    rows("conv1d conv2d conv3d", "bilinear product", "conv"),
+    rows("conv_general_dilated", "bilinear product"),
+    rows(
+        "conv_transpose1d conv_transpose2d conv_transpose3d", "bilinear product", "conv_transpose"
+    ),
+    rows("scaled_dot_product_attention", "attention", "attention"),
+    rows("multi_head_attention_forward", "attention", "multi_head"),
+    rows("native_multi_head_attention", "attention", "fused_multi_head"),
+    rows("transformer_encoder_layer_fwd", "attention", "fused_encoder_layer"),
+    rows("lstm gru rnn_tanh rnn_relu", "known", "recurrent"),
+    rows("lstm_cell gru_cell", "known", "recurrent_cell"),
+    rows("cdist cosine_similarity", "known"),
     # Moving, choosing and converting.
     rows(
         """Cast=to,type,type_as,float,double,half,bfloat16,long,int,bool,convert_element_type""",

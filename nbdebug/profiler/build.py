@@ -20,7 +20,7 @@ from nbdebug.profiler.notes import (
     uncounted_note,
     uncounted_ops,
 )
-from nbdebug.profiler.options import TIMES, VIEWS, Options, list_options
+from nbdebug.profiler.options import PASSES, TIMES, VIEWS, Options, list_options
 from nbdebug.profiler.report import Report
 from nbdebug.profiler.views import build_view
 from nbdebug.run.collector import collector_paused
@@ -49,8 +49,9 @@ def build_report(source: ProfileSource, options: Options) -> Report:
 def _without_times(options: Options) -> Options:
     if options.command == "advise" or options.output.kind == "timeline":
         raise InputError(f"{_NO_TIMES} Record the program with %%graphrun -p.")
-    select = tuple(column for column in options.select if column not in TIMES) or ("bytes",)
-    order = "bytes" if options.order_by in TIMES else options.order_by
+    times = (*TIMES, *PASSES)
+    select = tuple(column for column in options.columns if column not in times) or ("bytes",)
+    order = "bytes" if options.order_by in times else options.order_by
     return replace(options, select=select, order_by=order)
 
 
@@ -77,7 +78,7 @@ def _add_view(report: Report, profile: Profile) -> None:
         if report.too_deep and options.command != "op":
             report.notes.append(f"Rows below -max_depth {options.max_depth} are not shown.")
         report.notes += run_notes(report.run, profile, options)
-    if report.uncounted and "float_ops" in options.select:
+    if report.uncounted and "float_ops" in options.columns:
         report.notes.append(uncounted_note(report.uncounted))
 
 

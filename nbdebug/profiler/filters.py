@@ -55,6 +55,8 @@ def sort_rows(rows: list[Row], options: Options) -> None:
     if order == "name" and view == "code":
         rows.sort(key=_source_order)
         return
+    if order == "name" and view == "layer":  # the model's order
+        return
     if order == "name":
         path = "name"
     elif order == "occurrence":
@@ -72,10 +74,11 @@ def _source_order(row: Row) -> tuple[str, int, str]:
 
 def _thresholds(options: Options) -> Iterable[tuple[str, int]]:
     view = options.command
+    is_of_nodes = view not in ("code", "layer")
     for figure in FIGURES:
-        on_self = view == "op" or (view != "code" and figure in ("params", "float_ops"))
+        on_self = view == "op" or (is_of_nodes and figure in ("params", "float_ops"))
         yield f"{'self' if on_self else 'total'}.{figure}", getattr(options, f"min_{figure}")
-    if view != "code":
+    if is_of_nodes:
         yield "self.defined" if view == "op" else "self.runs", options.min_occurrence
 
 

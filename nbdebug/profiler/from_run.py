@@ -9,8 +9,11 @@ from dataclasses import dataclass
 from functools import cache
 from operator import attrgetter
 
+from nbdebug.analysis.networks import parameter_scopes, phase_of
 from nbdebug.analysis.speed.calls import signature_of
 from nbdebug.profiler.flops import count_flops
+from nbdebug.profiler.flops.backward import count_backward_flops
+from nbdebug.profiler.layers import parameter_nodes
 from nbdebug.profiler.model import (
     OUTSIDE,
     Figures,
@@ -42,7 +45,7 @@ class _Measured:
 def read_run(run: Run, options: Options) -> Profile:
     if run.mode == "off":
         raise InputError("That cell ran with -n, so nothing was measured. Run it with -p.")
-    nodes = [node for node in run.nodes.values() if node.kind not in ("final", "earlier")]
+    nodes = [node for node in run.nodes.values() if is_profiled(node)]
     chosen = chosen_pass(run, options)
     if chosen:
         measured = _in_step(run, nodes, chosen)
@@ -52,18 +55,28 @@ def read_run(run: Run, options: Options) -> Profile:
     outside = 0 if chosen else run.outside_nanos // (1 if options.step == "all" else steps_in(run))
     is_mean = any(one.divisor > 1 for one in measured)
     *micros, outside_micros = (_round_down if is_mean else _round_fairly)([*nanos, outside])
-    found = list(map(_profile_node, nodes, measured, micros))
+    parameters, scopes = parameter_nodes(nodes), parameter_scopes(nodes)
+    are_parameters = [node in parameters for node in nodes]
+    flops = _flops(run, nodes, measured)
+    found = list(map(_profile_node, nodes, measured, micros, flops, are_parameters))
+    for origin, node in zip(nodes, found, strict=True) if scopes else ():
+        node.scope = scopes.get(origin)
     if "input_shapes" in options.select:
         for node, one in zip(found, measured, strict=True):
             node.shape_uses = _shape_uses(one)
     if "tensor_value" in options.select:
         for node in found:
             node.kept_tensors = _latest_values(run, node.name, chosen)
-    is_timed = options.output.kind == "timeline" or not set(TIMES).isdisjoint(options.select)
+    is_timed = options.output.kind == "timeline" or not set(TIMES).isdisjoint(options.columns)
     if outside_micros and is_timed:
         figures = Figures(micros=outside_micros, cpu_micros=outside_micros, nanos=outside)
         found.append(ProfileNode(OUTSIDE, OUTSIDE, (OUTSIDE,), figures))
     return Profile(found, run.sources)
+
+
+def is_profiled(node: Node) -> bool:
+    """The insides of a jitted call are only seen in a replay, which is not the program's work."""
+    return node.kind not in ("final", "earlier") and "jitted" not in node.attributes
 
 
 def steps_in(run: Run) -> int:
@@ -151,12 +164,37 @@ def _round_fairly(nanos: list[int]) -> list[int]:
     return micros
 
 
-def _profile_node(node: Node, measured: _Measured, micros: int) -> ProfileNode:
+def _flops(run: Run, nodes: list[Node], measured: list[_Measured]) -> list[tuple[int, bool]]:
+    """The first backward node of an op has the count of them all, as it has most of their time."""
+    counts: list[tuple[int, bool]] = []
+    backward: dict[Node, list[int]] = {}
+    for node, one in zip(nodes, measured, strict=True):
+        is_backward = phase_of(node) == "backward" and one.totals.count > 0
+        if is_backward and (forward := run.nodes.get(node.attributes.get("forward", ""))):
+            backward.setdefault(forward, []).append(len(counts))
+            counts.append((0, True))
+        elif is_backward and node.op_type == "Gradient":  # it is only where the results land
+            counts.append((0, True))
+        else:
+            counts.append(count_flops(node, one.signatures, one.totals.count))
+    for forward, places in backward.items():
+        parts = [(measured[at].signatures, measured[at].totals.count) for at in places]
+        flops, is_counted = count_backward_flops(forward, parts)
+        for at in places:
+            counts[at] = flops if at == places[0] else 0, is_counted
+    return counts
+
+
+def _profile_node(
+    node: Node, measured: _Measured, micros: int, counted: tuple[int, bool], is_parameter: bool
+) -> ProfileNode:
     totals, divisor = measured.totals, measured.divisor
-    shape = _variable_shape(node) if node.kind == "variable" else None
+    shape = _variable_shape(node) if node.kind == "variable" or is_parameter else None
     params = 0 if shape is None else math.prod(max(length, 0) for length in shape)
     held, residual = _memory(node, measured, params)
-    flops, is_counted = count_flops(node, measured.signatures, totals.count)
+    (flops, is_counted), phase = counted, phase_of(node)
+    if node.op_type in ("backward", "grad") and node.callee.startswith("torch."):
+        phase = "backward"  # what is left of the call that ran the pass
     figures = Figures(
         micros,
         0,
@@ -171,8 +209,11 @@ def _profile_node(node: Node, measured: _Measured, micros: int) -> ProfileNode:
         1,
         0 if is_counted else 1,
         totals.nanos // divisor,
+        micros if phase == "forward" else 0,
+        micros if phase == "backward" else 0,
     )
-    device, types = _labels(node.op_type, node.device if node.totals.count else "", node.trainable)
+    is_trainable = node.trainable or (is_parameter and phase != "forward")
+    device, types = _labels(node.op_type, node.device if node.totals.count else "", is_trainable)
     inputs = node.inputs
     if node.control_inputs:
         inputs += tuple(f"^{name}" for name in node.control_inputs)

@@ -9,6 +9,7 @@ _COMMANDS = {
     "graph": "each node above its inputs",
     "code": "cells, functions and source lines",
     "op": "a row per op type",
+    "layer": "PyTorch's modules, with their forward and backward time",
     "advise": "what is slow, why, and what to do",
     "set": "make the options on this line the defaults; alone, list them",
     "help": "this text",

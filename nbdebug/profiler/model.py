@@ -32,6 +32,8 @@ class Figures(NamedTuple):
     defined: int = 0  # how many nodes
     uncounted: int = 0  # how many of them have FLOPs that `float_ops` lacks
     nanos: int = 0  # `micros` before rounding
+    forward_micros: int = 0  # of all ops but those of backward passes and optimizers
+    backward_micros: int = 0
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):
@@ -83,6 +85,7 @@ class ProfileNode:
     param_shape: Shape = None
     data_format: str = ""
     origin: Node | None = None  # in the Run, if there is one
+    scope: str | None = None  # where its name does not say
     # These two are filled only when their columns are selected.
     shape_uses: Sequence[ShapeUse] = ()  # the commonest first
     kept_tensors: Sequence[Tensor] = ()

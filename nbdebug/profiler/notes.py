@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from nbdebug import ops
+from nbdebug.analysis.networks import layer_of
 from nbdebug.analysis.speed.flow import describe
 from nbdebug.analysis.speed.units import format_bytes, format_nanos
 from nbdebug.profiler.filters import account_test
 from nbdebug.profiler.from_run import chosen_pass, steps_in
 from nbdebug.profiler.model import Profile
-from nbdebug.profiler.options import SIZES, TIMES, Options
+from nbdebug.profiler.options import PASSES, SIZES, TIMES, Options
 from nbdebug.profiler.table import COLUMN_INFO
+from nbdebug.run.model import Node
 from nbdebug.run.run import Run
 
 _MOST_LISTED = 5
@@ -32,7 +35,7 @@ def uncounted_note(uncounted: dict[str, int]) -> str:
 
 
 def run_notes(run: Run, profile: Profile, options: Options) -> Iterator[str]:
-    selected = set(options.select)
+    selected = set(options.columns)
     yield from _step_note(run, options)
     is_traced = any(node.totals.traced_bytes is not None for node in run.nodes.values())
     if is_traced and not selected.isdisjoint(TIMES):
@@ -41,9 +44,22 @@ def run_notes(run: Run, profile: Profile, options: Options) -> Iterator[str]:
         yield from _memory_note(options, is_traced)
         yield from peak_lines(run)
     if "params" in selected and not any(node.figures.params for node in profile.nodes):
-        yield "Only a graph's variables count as parameters, and this run has none."
+        yield (
+            "Only a graph's variables and PyTorch's parameters count as parameters, "
+            "and this run has none."
+        )
+    if options.command == "layer" and not any(map(layer_of, run.nodes.values())):
+        yield "No PyTorch module was called in this run, so it has no layers."
+    if not selected.isdisjoint((*TIMES, *PASSES)) and any(map(_is_queued, run.nodes.values())):
+        yield "JAX and accelerators work in the background: a time may be only that of queueing."
     if "tensor_value" in selected:
         yield from _value_note(run, profile, options)
+
+
+def _is_queued(node: Node) -> bool:
+    framework = ops.framework_of(node)
+    is_elsewhere = "cpu" not in node.device.lower() or "checked" in node.attributes
+    return framework == "jax" or (framework == "torch" and is_elsewhere)
 
 
 def time_split_note(run: Run, is_mean: bool) -> str:
@@ -87,7 +103,7 @@ def _memory_note(options: Options, is_traced: bool) -> Iterator[str]:
 
 
 def _value_note(run: Run, profile: Profile, options: Options) -> Iterator[str]:
-    if options.command in ("op", "code"):
+    if options.command in ("op", "code", "layer"):
         yield "Values are shown in the scope and graph views only."
     elif not any(node.kept_tensors for node in profile.nodes):
         why = ": -p records times, not values" if run.mode == "profile" else ""

@@ -10,17 +10,19 @@ from typing import Any, Literal, NamedTuple
 
 from nbdebug.run.errors import InputError, compile_regex, nearest
 
-VIEWS = ("scope", "graph", "code", "op")
+VIEWS = ("scope", "graph", "code", "op", "layer")
 COMMANDS = (*VIEWS, "advise", "set", "help")
 TIMES = ("micros", "accelerator_micros", "cpu_micros")
 SIZES = ("bytes", "peak_bytes", "residual_bytes", "output_bytes")
 FIGURES = (*TIMES, *SIZES, "params", "float_ops")
-ORDERS = ("name", *FIGURES, "occurrence")
-COLUMNS = (*FIGURES, "device", "op_types", "occurrence", "input_shapes", "tensor_value")
+PASSES = ("forward_micros", "backward_micros")
+ORDERS = ("name", *FIGURES, *PASSES, "occurrence")
+COLUMNS = (*FIGURES, *PASSES, "device", "op_types", "occurrence", "input_shapes", "tensor_value")
 OUTPUTS = ("stdout", "none", "file", "timeline", "pprof")
 FILE_OUTPUTS = ("file", "timeline", "pprof")
 EVERYTHING = (".*",)
 
+_LAYER_COLUMNS = ("micros", *PASSES, "params", "float_ops")
 _TRUE = ("true", "t", "yes", "y", "1")
 _FALSE = ("false", "f", "no", "n", "0")
 _SWITCH = "-account_displayed_op_only"
@@ -64,6 +66,12 @@ class Options:
     select: tuple[str, ...] = ("micros",)
     output: Output = Output()  # noqa: RUF009 (a tuple)
     loop: int = 0  # the line of the loop that `step` counts; 0 is the busiest loop
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """What `select` asks for. Until that is changed, the layer view has columns of its own."""
+        is_default = self.select in (DEFAULTS.select, NOTEBOOK_DEFAULTS.select)
+        return _LAYER_COLUMNS if self.command == "layer" and is_default else self.select
 
     @property
     def single_step(self) -> int | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from nbdebug.analysis.findings import Finding
 from nbdebug.profiler.model import ROOT, Figures, Row
-from nbdebug.profiler.options import FIGURES, VIEWS, Options
+from nbdebug.profiler.options import FIGURES, PASSES, VIEWS, Options
 from nbdebug.profiler.table import COLUMN_INFO, format_table, heading_of, selected_columns
 from nbdebug.profiler.views import View
 from nbdebug.run.listing import dataframe
@@ -19,6 +19,7 @@ _VIEW_DOCS = {
     "graph": "each node above its inputs. Cells are self/total.",
     "code": "stack frames, outermost first. Cells are self/total.",
     "op": "a row per op type. Cells are self (share of this and all later rows, own share).",
+    "layer": "modules, each under the one that holds it. Cells are totals.",
 }
 _RECORD_FIGURES = (*FIGURES, "runs", "defined", "uncounted")
 
@@ -82,9 +83,11 @@ class Report:
         if view == "code":
             for key in ("label", "file", "line", "function", "source"):
                 record[key] = getattr(row.site, key, None)
-        else:
+        elif view != "layer":
             record["op"] = row.nodes[0].op if row.nodes else None
         record |= _figures_record(row.self, "") | _figures_record(row.total, "total_")
+        for name in PASSES if view == "layer" or set(PASSES) & set(self.options.select) else ():
+            record |= {name: row.self[name], f"total_{name}": row.total[name]}
         record["gflops_per_second"] = (row.self if view == "op" else row.total).gflops_per_second
         return record
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from nbdebug.analysis.speed.units import format_bytes, format_count, format_micros
 from nbdebug.profiler.model import ROOT, Figures, Row, Shape
-from nbdebug.profiler.options import SIZES, TIMES, Options
+from nbdebug.profiler.options import PASSES, SIZES, TIMES, Options
 from nbdebug.profiler.views import GRAPH_ROOT_TYPE, GROUP_TYPE, View
 from nbdebug.run.collector import collector_paused
 
@@ -38,6 +38,8 @@ COLUMN_INFO = {
     "micros": Column("total execution time", "cpu time plus accelerator time"),
     "accelerator_micros": Column("accelerator execution time", "time in device kernels"),
     "cpu_micros": Column("cpu execution time", "time from start to end on the host"),
+    "forward_micros": Column("forward time", "in ops outside backward passes and optimizers"),
+    "backward_micros": Column("backward time", "in working out gradients"),
     RATE: Column("GFLOP/s", "counted operations over time, in billions per second"),
     "device": Column("assigned devices", "where the node ran"),
     "op_types": Column("op types", "the labels that -account_type_regexes matches"),
@@ -47,7 +49,7 @@ COLUMN_INFO = {
 _STATIC = ("params", "float_ops")
 _LABELS = (RATE, "device", "op_types", "occurrence", "input_shapes")
 _FORMATS: dict[str, Callable[[int], str]] = {
-    **dict.fromkeys(TIMES, format_micros),
+    **dict.fromkeys((*TIMES, *PASSES), format_micros),
     **dict.fromkeys(SIZES, format_bytes),
     **dict.fromkeys(_STATIC, format_count),
 }
@@ -55,13 +57,15 @@ _FORMATS: dict[str, Callable[[int], str]] = {
 
 def selected_columns(options: Options, with_rate: bool) -> list[str]:
     """The columns in their fixed order. `micros` brings the other two times with it."""
-    chosen = {*options.select, *(TIMES if "micros" in options.select else ())}
+    chosen = set(options.columns)
+    if "micros" in chosen and options.command != "layer":
+        chosen.update(TIMES)
     if with_rate and "float_ops" in chosen and not chosen.isdisjoint(TIMES):
         chosen.add(RATE)
     if options.command in ("op", "code"):
-        order = (*SIZES, *TIMES, *_STATIC, *_LABELS)
+        order = (*SIZES, *TIMES, *PASSES, *_STATIC, *_LABELS)
     else:
-        order = (*_STATIC, *SIZES, *TIMES, *_LABELS)
+        order = (*_STATIC, *SIZES, *TIMES, *PASSES, *_LABELS)
     return [column for column in order if column in chosen]
 
 
@@ -77,6 +81,8 @@ def format_table(view: View, options: Options, with_rate: bool) -> str:
     heading = "node name | " + " | ".join(heading_of(name, options.command) for name in columns)
     if options.command == "op":
         lines = _op_lines(view, columns)
+    elif options.command == "layer":
+        return "\n".join([*_layer_lines(view.root, columns), ""])
     else:
         lines = _tree_lines(view.root, columns, options.command)
     return "\n".join([heading, *lines, ""])
@@ -104,8 +110,33 @@ def _tree_lines(root: Row, columns: list[str], view: str) -> Iterator[str]:
             yield from (f"{indent}  {line}" for line in _value_lines(row))
 
 
+def _layer_lines(root: Row, columns: list[str]) -> Iterator[str]:
+    """Aligned totals. This view is not tfprof's, so no program reads its text."""
+    columns = [column for column in columns if column != "input_shapes"]
+    lines = [["layer", *(heading_of(column, "layer") for column in columns)]]
+    for row, level in root.walk():
+        name = "  " * level + row.name if level else "all"
+        lines.append([name, *(_layer_cell(row, column) for column in columns)])
+    first, *widths = (max(map(len, cells)) for cells in zip(*lines, strict=True))
+    for name, *cells in lines:
+        yield "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+
+
+def _layer_cell(row: Row, column: str) -> str:
+    total = row.total
+    if column in ("device", "op_types"):
+        return _devices(row) if column == "device" else _types(row)
+    if column == "occurrence":
+        return f"{total.runs}|{total.defined}"
+    if column == RATE:
+        return _rate_text(total).removesuffix(" GFLOP/s")
+    if column == "float_ops" and total.uncounted:
+        return f">{_flops_text(total)}" if total.float_ops else "unknown"
+    return _FORMATS[column](total[column]) if total[column] or total.runs else "--"
+
+
 def _tree_cells(rows: list[Row], column: str, view: str) -> Sequence[str | None]:
-    if column in (*TIMES, *SIZES):
+    if column in (*TIMES, *PASSES, *SIZES):
         return _pairs(rows, column)
     if column == "params":
         shapes = ("" if view == "code" else _shape_cell(row) for row in rows)

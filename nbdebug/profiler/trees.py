@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
+from nbdebug import ops
 from nbdebug.profiler.model import OUTSIDE, ROOT, Profile, ProfileNode, Row, Site, producer_of
 
 NO_SOURCE = "(no source)"
@@ -16,14 +17,14 @@ _by_name = attrgetter("name")
 
 
 def scope_tree(profile: Profile) -> Row:
-    """A row's parent is its name up to the last slash."""
+    """A row's parent is its name up to the last slash. A parameter's is its layer's scope."""
     root = Row(ROOT)
     rows = {node.name: Row(node.name, (node,)) for node in profile.nodes}
     unplaced = list(rows.values())
     parents = [root]
     while unplaced:
         row = unplaced.pop()
-        scope = row.name.rpartition("/")[0]
+        scope = (row.nodes[0].scope if row.nodes else None) or row.name.rpartition("/")[0]
         parent = rows.get(scope) if scope else root
         if parent is None:
             parent = rows[scope] = Row(scope)
@@ -101,8 +102,10 @@ def _stacks(profile: Profile) -> Iterator[tuple[ProfileNode, Sequence[Sequence[A
     gradients: dict[str, list[ProfileNode]] = {}
     for node in nodes.values():
         forward = _forward_name(node)
+        if node.origin and ops.is_backward(node.origin) and node.op != "Gradient":
+            yield node, node.stack, " (gradient)"
         # A recorded node's time must not vanish for want of a forward node.
-        if forward is None or (node.origin and forward not in nodes):
+        elif forward is None or (node.origin and forward not in nodes):
             yield node, node.stack, ""
         elif forward in nodes:
             gradients.setdefault(forward, []).append(node)

@@ -1,4 +1,4 @@
-"""The four views: from a Profile and options to the rows that are shown."""
+"""The views: from a Profile and options to the rows that are shown."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from nbdebug.profiler.filters import account_test, name_test, show_test, sort_rows
+from nbdebug.profiler.layers import layer_tree
 from nbdebug.profiler.model import ROOT, ZERO, Profile, ProfileNode, Row, add_up
 from nbdebug.profiler.options import EVERYTHING, Options
 from nbdebug.profiler.trees import code_tree, graph_tree, scope_tree
 
 GROUP_TYPE = "_kTFScopeParent"
 GRAPH_ROOT_TYPE = "_TFGraphParent"
-_TREES = {"scope": scope_tree, "graph": graph_tree, "code": code_tree}
+_TREES = {"scope": scope_tree, "graph": graph_tree, "code": code_tree, "layer": layer_tree}
 
 
 class View(NamedTuple):
@@ -57,13 +58,14 @@ def _account(root: Row, options: Options) -> None:
     """Work out self and total figures, and drop the rows that hold nothing accounted."""
     is_accounted = account_test(options)
     view = options.command
-    if view == "code":
+    has_members = view in ("code", "layer")
+    if has_members:
         counts_empty_rows = options.account_type_regexes == EVERYTHING
     else:
         counts_empty_rows = is_accounted((GROUP_TYPE,))
     rows = _top_down(root)
     for row in rows[1:]:
-        if view == "code":
+        if has_members:
             row.nodes = [node for node in row.nodes if is_accounted(node.types)]
             row.self = add_up([node.figures for node in row.nodes])
             row.accounted = bool(row.nodes) or counts_empty_rows

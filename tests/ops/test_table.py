@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from nbdebug import ops
+from nbdebug.ops import frameworks, onnx, tensorflow
 from nbdebug.ops import numpy as numpy_rows
-from nbdebug.ops import onnx, tensorflow
 from nbdebug.ops.table import FAMILIES_OF_CALLS, FAMILIES_OF_NAMES, joined, rows
 from nbdebug.profiler.flops import formula_of
 from nbdebug.run.model import Node
@@ -118,7 +118,7 @@ def test_every_operator_row_names_an_operator():
 
 
 def test_every_row_names_a_formula_that_the_profiler_has():
-    tables = (tensorflow.ROWS, onnx.ROWS, *numpy_rows.MODULES.values())
+    tables = (frameworks.ROWS, tensorflow.ROWS, onnx.ROWS, *numpy_rows.MODULES.values())
     named = {op.flops for table in tables for _, op in table.values()} - {""}
     assert all(callable(formula_of(flops)) for flops in named)
     with pytest.raises(LookupError, match="cubik"):

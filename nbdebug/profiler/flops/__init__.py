@@ -8,12 +8,12 @@ from functools import cache
 from nbdebug import ops
 from nbdebug.analysis.speed import products
 from nbdebug.analysis.speed.calls import UNFIT, Call
-from nbdebug.profiler.flops import formulas, graph_ops, linalg, numpy_calls
+from nbdebug.profiler.flops import formulas, graph_ops, linalg, networks, numpy_calls
 from nbdebug.profiler.flops.formulas import nothing, per_input, per_output
 from nbdebug.run.model import Node, Signature
 
 # A row of the op table names a function of one of these modules, or gives a short name.
-_MODULES = (formulas, graph_ops, linalg, numpy_calls, products)
+_MODULES = (formulas, graph_ops, linalg, networks, numpy_calls, products)
 _SHORT_NAMES = {"none": nothing, "input": per_input, "output": per_output}
 
 
