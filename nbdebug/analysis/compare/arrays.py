@@ -10,6 +10,7 @@ import numpy as np
 
 from nbdebug.analysis.compare.judge import judge
 from nbdebug.analysis.compare.result import Comparison, Difference
+from nbdebug.analysis.host_values import on_host
 from nbdebug.arrays.adapter import adapter_for
 from nbdebug.run import health
 from nbdebug.run.errors import InputError
@@ -77,7 +78,7 @@ def _tensor_of(name: str, given: Any) -> Tensor:
         kept = {"value": table.array, "table": table, "missing": table.missing}
         return Tensor(node, 0, 0, 0, seen.layout, health=found, norm=norm, **kept)
     try:
-        value = np.asarray(given)
+        value = np.asarray(on_host(given))
         if value.dtype.kind == "O" and not isinstance(given, np.ndarray):
             raise TypeError(f"it is a {type(given).__name__}")
     except (TypeError, ValueError, RuntimeError) as error:

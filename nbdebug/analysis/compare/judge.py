@@ -10,8 +10,9 @@ import numpy as np
 from nbdebug.analysis.compare.measure import Gap, default_tolerance, measure
 from nbdebug.analysis.compare.result import Difference, Status
 from nbdebug.analysis.compare.tables import measure_tables
+from nbdebug.analysis.networks import has_counts
 from nbdebug.run.lookup import WHY_MISSING
-from nbdebug.run.model import Tensor
+from nbdebug.run.model import Health, Tensor
 from nbdebug.run.tables import Table
 
 _NORM_SLACK = 10  # a norm is itself a long sum, in the tensor's own precision
@@ -60,8 +61,17 @@ def not_kept(a: Tensor | None, b: Tensor | None, missing: str) -> Difference:
     return Difference(a, b, "not_kept", reason=WHY_MISSING[missing or "thinned"])
 
 
+def _worst(tensor: Tensor) -> str:
+    health = tensor.health or Health()
+    return "has NaN" if health.nan else "has inf" if health.inf else "finite"
+
+
 def _evidence_without_values(a: Tensor, b: Tensor, allowed: float) -> str:
     """What proves that two tensors differ. Equal statistics prove nothing."""
+    if not (has_counts(a) and has_counts(b)):
+        first_kind, second_kind = (_worst(tensor) for tensor in (a, b))
+        is_known = a.health is not None and b.health is not None
+        return f"{first_kind} → {second_kind}" if is_known and first_kind != second_kind else ""
     if a.health and b.health and a.health[:3] != b.health[:3]:
         return f"{a.health.bad:,} → {b.health.bad:,} NaN or Inf"
     if a.norm is not None and b.norm is not None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from types import EllipsisType
 
+from nbdebug.analysis.compare.by_value import are_of_different_libraries, pair_by_value
 from nbdebug.analysis.compare.judge import judge, not_kept
 from nbdebug.analysis.compare.pairing import pair_nodes
 from nbdebug.analysis.compare.result import Change, Comparison, Difference
@@ -18,15 +19,23 @@ _MOST_READERS = 3
 
 def compare_runs(a: Run, b: Run, tolerance: float | None) -> Comparison:
     pairs = pair_nodes(a, b)
+    is_port = are_of_different_libraries(a, b)
+    by_value = pair_by_value(a, b, pairs) if is_port else {}
+    pairs |= by_value
     rows = _rows(a, b, pairs, tolerance)
-    if tolerance is None:
+    if tolerance is None and not is_port:
         _count_exact_changes(rows, a, b)
     if all(row.status != "differs" for row in rows):
         _count_changed_variables(rows, a, b, tolerance)
     comparison = Comparison(rows, sources=(a.sources, b.sources), aliases=a.aliases | b.aliases)
     if first := comparison.first_divergence:
-        rows[rows.index(first)] = _explained(first, rows, a, b)
+        rows[rows.index(first)] = _explained(first, [] if is_port else rows, a, b)
     comparison.notes = [*_endings(a, b), *_gaps(comparison, pairs)]
+    if by_value:
+        comparison.notes.append(
+            f"The runs use different libraries, so {len(by_value):,} of the nodes were paired by "
+            "their values."
+        )
     if all(any(node.totals.nanos for node in run.nodes.values()) for run in (a, b)):
         _add_costs(comparison, a, b, pairs)
     return comparison
