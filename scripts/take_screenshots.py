@@ -1,4 +1,4 @@
-"""Retake the panel's pictures in docs/images. Needs Chromium on PATH, and the `test` extra."""
+"""Retake the panel's pictures in docs/images. Needs Chromium on PATH, PyTorch and the `test` extra."""
 
 import io
 import re
@@ -14,6 +14,23 @@ from tests.support import example
 IMAGES = ROOT / "docs" / "images"
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 EXACT_COLOURS = 32
+NETWORK = """import torch
+from torch import nn
+torch.manual_seed(0)
+x, labels = torch.randn(64, 8), torch.arange(64) % 3
+model = nn.Sequential(
+    nn.Linear(8, 32), nn.LayerNorm(32), nn.ReLU(), nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 3)
+)
+optimizer = torch.optim.Adam(model.parameters(), 0.01)"""
+TRAINING = """%%graphrun
+for step in range(40):
+    scores = model(x)
+    loss = nn.functional.cross_entropy(scores, labels)
+    if step >= 30:
+        loss = loss + (scores - scores.detach()).square().sum().sqrt()
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()"""
 
 
 def with_palette(picture):
@@ -47,6 +64,14 @@ def take_always_on(notebook):
     notebook.run("%graphrun off")
 
 
+def take_layers(notebook):
+    notebook.run(NETWORK)
+    panel = notebook.widget(TRAINING)
+    panel.get_by_role("tab", name="Layers").click()
+    panel.locator("[data-node='3.weight.grad'] .nbd-course").click()
+    save(notebook, panel.get_by_role("tabpanel"), "layers")
+
+
 def take_all(notebook):
     take_always_on(notebook)
     panel = notebook.widget(f"%%graphrun\n{example('softmax_classifier')}")
@@ -58,6 +83,7 @@ def take_all(notebook):
         save(notebook, panel.get_by_role("tabpanel"), tab)
     notebook.set_theme("Light")
     save(notebook, notebook.widget(f"%%graphrun -p\n{example('mlp')}"), "profile")
+    take_layers(notebook)
 
 
 def main():

@@ -18,6 +18,7 @@ from nbdebug.analysis.inspection.slices import within
 from nbdebug.analysis.inspection.sources import SourceLine, SourceRow, label_in
 from nbdebug.analysis.inspection.tables import Table
 from nbdebug.analysis.inspection.values import Choices, Printed
+from nbdebug.analysis.networks import layer_of, phase_of
 from nbdebug.display import formatting
 from nbdebug.display.formatting import plural, text_table
 from nbdebug.display.table_commands import label_lines, table_lines
@@ -87,7 +88,9 @@ def _dump_table(
             _dump_name(row, row.name in repeated),
             "" if row.step is None else str(row.step),
             f"{_kind(row)} {formatting.shape(row.shape)}",
-            formatting.bad_counts(Health(row.nan or 0, row.inf or 0)),
+            (formatting.bad_counts if row.counted else formatting.bad_kinds)(
+                Health(row.nan or 0, row.inf or 0)
+            ),
             "" if row.kept else "not kept",
         ]
         for number, row in (*rows[:half], *rows[half + hidden :])
@@ -109,7 +112,10 @@ def value_text(printed: Printed, *, everything: bool = False, summary: bool = Fa
         assert tensor is not None
         return "\n".join([*lines, *_type_lines(tensor.dtype, tensor.shape), "", "Uninitialized"])
     is_text = tensor and tensor.dtype.startswith("string") and value.dtype.kind == "O"
-    lines += _type_lines("string" if is_text else dtype_name(value.dtype), value.shape)
+    dtype = "string" if is_text else dtype_name(value.dtype)
+    if tensor and (tensor.dtype, dtype) == ("bfloat16", "float32"):
+        dtype = "bfloat16, kept as float32"
+    lines += _type_lines(dtype, value.shape)
     lines += label_lines(printed.table) if printed.table else []
     lines += [f"  {line}" for line in (*_bad_lines(value), printed.note) if line]
     if (count := printed.highlighted) is not None:
@@ -221,6 +227,11 @@ def node_text(info: NodeInfo, run: Run, *, attributes: bool, dumps: bool, traceb
     if node.span:
         place = f"{label_in(run, node.span.file)}, line {node.span.line}"
         lines.append(f"  Source: {place}: {formatting.one_line(node.expression, 70)}".rstrip(": "))
+    if layer := layer_of(node):
+        inner = node.attributes.get("inner_expression", "")
+        lines.append(f"  Layer: {layer}: {formatting.one_line(inner, 70)}".rstrip(": "))
+    if phase_of(node) == "backward" and (forward := node.attributes.get("forward")):
+        lines.append(f"  Gradient of: {forward}")
     lines += _neighbour_lines(info.inputs, info.control_inputs, "input")
     lines += _neighbour_lines(info.recipients, info.control_recipients, "recipient")
     if attributes:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nbdebug.analysis.compare.result import Change, Comparison, Difference
+from nbdebug.analysis.networks import code_of, layer_of, parameter_of, phase_of
 from nbdebug.display import formatting
 from nbdebug.display.views.cards import Card
 from nbdebug.display.views.excerpt import Excerpt, Pointer, excerpts, place
@@ -83,7 +84,7 @@ def _entry(row: Difference, labels: tuple[str, str]) -> Entry:
     only = {"only_a": f"only in {labels[0]}", "only_b": f"only in {labels[1]}"}
     return Entry(
         _label(row),
-        formatting.one_line(row.expression, 60) or row.op_type,
+        formatting.one_line(code_of(row.tensor.node), 60) or row.op_type,
         formatting.shape(row.tensor.shape),
         row.status,
         only.get(row.status) or row.status.replace("_", " "),
@@ -109,7 +110,11 @@ def _elements(row: Difference) -> str:
 
 def _subject(node: Node, name: str) -> str:
     is_code = node.expression and node.kind == "op"
-    return f"`{formatting.one_line(node.expression, 60) if is_code else name}`"
+    if parameter_of(node) or not is_code:
+        return f"`{name}`"
+    code = f"`{formatting.one_line(node.expression, 60)}`"
+    code = f"the gradient of {code}" if phase_of(node) == "backward" else code
+    return f"{code}, in `{layer_of(node)}`" if layer_of(node) else code
 
 
 def _excerpts(node: Node | None, sources: dict[str, Source], tone: str) -> list[Excerpt]:

@@ -95,6 +95,11 @@ def bad_counts(health: Health | None) -> str:
     return ", ".join(f"{count:,} {name}" for count, name in counts if count)
 
 
+def bad_kinds(health: Health) -> str:
+    """ "has NaN", for a check that could not count."""
+    return "has NaN" if health.nan else "has inf" if health.inf else ""
+
+
 def gap_counts(nan: int, inf: int, gaps: int) -> str:
     """ "2 NaN, 3 gaps", where the gaps are a table's missing data."""
     parts = [bad_counts(Health(nan, inf)), plural(gaps, "gap") if gaps else ""]

@@ -16,7 +16,7 @@ from nbdebug.display.history import render_alert, render_explanation, render_his
 from nbdebug.display.output import Rendering, interrupts_held, kernel_shell, present
 from nbdebug.display.stepper.render import render_stepper
 from nbdebug.display.views.explanation import Explanation
-from nbdebug.display.views.overview import TABS, Overview
+from nbdebug.display.views.overview import ALL_TABS, Overview
 from nbdebug.display.views.profile import LABELS
 from nbdebug.display.views.subjects import as_run, as_tensor, is_table
 from nbdebug.display.views.verdict import findings_verdict
@@ -38,8 +38,8 @@ def show(result: object, *, tab: str | None = None) -> None:
     In a notebook this is a panel, with static output behind it for readers with no kernel.
     Elsewhere it is plain text. `tab` names the tab that a Run's panel opens on.
     """
-    if tab is not None and tab not in TABS:
-        raise unknown("tab", tab, TABS)
+    if tab is not None and tab not in ALL_TABS:
+        raise unknown("tab", tab, ALL_TABS)
     render = next((RENDERERS[kind] for kind in type(result).__mro__ if kind in RENDERERS), None)
     render = _render_array if is_table(result) else render  # a dok_array is a dict
     if result is None:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from html import escape
 
-from nbdebug.display import formatting, tables
+from nbdebug.display import formatting, layers, tables
 from nbdebug.display.text import HEADINGS, NUMERIC_COLUMNS, cells_of, table_footnotes
 from nbdebug.display.views.cards import Card, bad_elements
 from nbdebug.display.views.detail import statistics_of
@@ -75,6 +75,10 @@ def overview_html(overview: Overview, tab: str | None = None) -> str:
     verdict = verdict_html(overview.banner)
     if overview.opens_on_profile(tab):
         return verdict + report_html(overview.report())
+    if overview.opens_on_layers(tab):
+        view = overview.network.view(layers.MOST_LINES)
+        key = "".join(map(paragraph, layers.layer_notes(view)))
+        return verdict + layers.layers_html(view, COLOURS) + key
     rows = overview.top_rows
     if not rows or overview.opening_tensor is None:
         return verdict or paragraph("No tensors.")

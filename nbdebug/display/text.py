@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from nbdebug.analysis.findings import Finding
-from nbdebug.display import formatting, tables
+from nbdebug.display import formatting, layers, tables
 from nbdebug.display.views.cards import Card, bad_elements
 from nbdebug.display.views.detail import statistics_of
 from nbdebug.display.views.excerpt import Line
@@ -43,6 +43,10 @@ def run_text(run: Run) -> str:
 def overview_text(overview: Overview, tab: str | None = None) -> str:
     if overview.opens_on_profile(tab):
         body = [[report_text(overview.report(), _MOST_PROFILE_ROWS)]]
+    elif overview.opens_on_layers(tab):
+        view = overview.network.view(layers.MOST_LINES)
+        notes = (line for note in layers.layer_notes(view) for line in _wrapped(note, ""))
+        body = [[*layers.layer_lines(view), *notes]]
     else:
         body = [_table_lines(overview), *_focus_blocks(overview)]
     return _joined([*_verdict_blocks(overview.verdict), *body])
@@ -123,6 +127,8 @@ def table_footnotes(overview: Overview, rows: Sequence[Row]) -> list[str]:
     if len(rows) < count:
         hint = "`%tfdbg lt` or `run.tensors()` lists more" if overview.judged else "slice the list"
         notes.append(f"{len(rows)} of {count:,} tensors: {hint}.")
+    if "layers" in overview.tabs and not overview.focus:
+        notes.append('`nbdebug.show(run, tab="layers")` has each layer over the steps.')
     return notes
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from nbdebug.analysis.coverage import not_checked
 from nbdebug.analysis.inspection.tables import Table
+from nbdebug.analysis.networks import has_counts
 from nbdebug.run import filters, listing
 from nbdebug.run.listing import Dump
 from nbdebug.run.model import Tensor
@@ -30,6 +31,7 @@ class DumpRow(NamedTuple):
     inf: int | None
     kept: bool
     container: str = ""
+    counted: bool = True  # otherwise a 1 in `nan` or `inf` only means that it has some
 
 
 def list_tensors(
@@ -68,6 +70,7 @@ def row_of(dump: Dump, origin: int) -> DumpRow:
         health.inf if health else None,
         dump.value is not None or tensor.table is not None,
         tensor.layout.container,
+        has_counts(tensor),
     )
 
 

@@ -26,6 +26,11 @@ export class Columns {
     this.fit();
   }
 
+  /** For when the columns come to mean something else. */
+  forget() {
+    this.frame.removeAttribute("style");
+  }
+
   fit() {
     const overflows = () => [...this.frame.querySelectorAll(this.lines)].some((line) => line.scrollWidth > line.clientWidth);
     for (let count = 0; this.frame.clientWidth && count <= this.stages.length; count++) {

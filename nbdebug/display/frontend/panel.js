@@ -3,6 +3,7 @@ import { bound, keys } from "./controls.js";
 import detail from "./detail.js";
 import { h, put } from "./dom.js";
 import { graph } from "./graph.js";
+import { layers } from "./layers.js";
 import profile from "./profile.js";
 import { source } from "./source.js";
 import table from "./table.js";
@@ -13,7 +14,7 @@ import { verdictView } from "./verdict.js";
 /** @typedef {{verdict: import("./verdict.js").Verdict, totals: string, tabs: string[]}} Heading */
 
 /** @type {Record<string, (link: Link, side: HTMLElement) => HTMLElement>} */
-const TABS = { tensors: table, source, graph, timeline, profile };
+const TABS = { tensors: table, layers, source, graph, timeline, profile };
 
 /** @param {Link} link */
 export default function panel(link) {

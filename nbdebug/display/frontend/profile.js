@@ -15,7 +15,7 @@ import { gridLine } from "./histogram.js";
  *   operands: [string, string, string, boolean][]}} Detail
  * @typedef {{measure: string, columns: [string, string][], lines: Line[], selected: string,
  *   icicle: Bar[], above: string | null, detail: Detail, notes: string[]}} Profile
- * @typedef {{view: string, order: string, line: string, fixed: boolean,
+ * @typedef {{view: string, order: string, line: string, fixed: boolean, hasLayers: boolean,
  *   options: [flag: string, value: string, meaning: string][]}} Options
  */
 
@@ -60,7 +60,8 @@ function quiet(link, selector, draw) {
  * @param {HTMLElement} drawer */
 function tools(link, drawer) {
   const filter = search("Filter by name or code", (text) => link.act("filter_rows", text));
-  const views = (/** @type {Options} */ { view }) => segments(VIEWS, view, (name) => link.act("set_view", name));
+  const views = (/** @type {Options} */ { view, hasLayers }) =>
+    segments(hasLayers ? [["layer", "By layer"], ...VIEWS] : VIEWS, view, (name) => link.act("set_view", name));
   const measures = (/** @type {Profile} */ { measure }) => segments(MEASURES, measure, (name) => link.act("order_by", name));
   const opener = toggle("options", false, () => {
     drawer.hidden = !drawer.hidden;
@@ -126,7 +127,7 @@ function tree(link) {
   const body = bound(link, ".viewport", "profile", draw);
   body.tabIndex = 0;
   body.addEventListener("keydown", onkeydown);
-  let followed = "";
+  let [followed, measured] = ["", ""];
   function follow() {
     const line = body.querySelector("[aria-selected]");
     if (line instanceof HTMLElement) reveal(body, line.offsetTop, line.offsetHeight);
@@ -136,6 +137,9 @@ function tree(link) {
   link.watch(["_profile"], () => {
     /** @type {Partial<Profile>} */
     const { selected = "", lines = [], columns: figures = [] } = link.view("profile") ?? {};
+    const kinds = figures.map(([name]) => name).join();
+    if (kinds !== measured) columns.forget();
+    measured = kinds;
     columns.measure({
       name: lines.map((line) => 2 * Math.min(line.level, DEEPEST) + 3 + line.name.length),
       figure: [...figures.map(([, heading]) => heading), ...lines.flatMap((line) => line.cells)],

@@ -1,6 +1,6 @@
 // The tensor table. It scrolls as if it held every row, and asks the kernel for those in sight.
 import { Columns } from "./columns.js";
-import { action, bound, keys, message, named, pane, search, segments } from "./controls.js";
+import { action, bound, keys, menu, message, named, pane, search, segments } from "./controls.js";
 import { grouped, h, put, reveal } from "./dom.js";
 import { badge, badgeText, healthBar, legend, sparkline } from "./health.js";
 import { stepper } from "./steps.js";
@@ -43,7 +43,7 @@ export default function table(link, side) {
     if (document.activeElement !== filter.input) filter.input.value = link.get("filter");
   });
   return pane({
-    tools: [filter.element, healthChoice(link), stepper(link, true)],
+    tools: [filter.element, healthChoice(link), phaseChoice(link), stepper(link, true)],
     above: bound(link, ".gap-note", "steps", ({ remark }) => remark && h("p.remark", {}, remark)),
     main: frame,
     side,
@@ -60,6 +60,25 @@ function healthChoice(link) {
     const label = ["Non-finite ", h(bad ? `b.${tone}` : "span", {}, grouped(bad))];
     const choose = (/** @type {boolean} */ only_bad) => link.set({ only_bad });
     put(element, segments([[false, "All"], [true, label]], link.get("only_bad"), choose));
+  });
+  return element;
+}
+
+/** It edits the filter's `phase:` term.
+ * @param {Link} link */
+function phaseChoice(link) {
+  const element = h("");
+  const term = /(^|\s)phase:(\S*)/;
+  /** @type {string[]} */
+  let phases = [];
+  link.watch(["_table", "filter"], () => {
+    ({ phases = phases } = link.view("table") ?? {});
+    const text = link.get("filter");
+    const choose = (/** @type {string} */ phase) => link.set({ filter: `${text.replace(term, "")} ${phase && `phase:${phase}`}`.trim() });
+    /** @type {[string, string][]} */
+    const choices = phases.map((phase) => [phase, phase]);
+    element.hidden = phases.length < 2;
+    put(element, !element.hidden && menu("Phase", [["", "every phase"], ...choices], text.match(term)?.[2] ?? "", choose));
   });
   return element;
 }

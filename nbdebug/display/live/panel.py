@@ -1,4 +1,4 @@
-"""The panel: the verdict over five tabs that share one selection."""
+"""The panel: the verdict over tabs that share one selection."""
 
 from __future__ import annotations
 
@@ -14,14 +14,18 @@ from nbdebug.display.live.selection import RunWidget
 from nbdebug.display.live.tensors import TensorTable, TensorViewer
 from nbdebug.display.live.timeline import Timeline
 from nbdebug.display.views.graph import graph_view
-from nbdebug.display.views.overview import TABS, Overview
+from nbdebug.display.views.layers import NO_LAYERS, Layers
+from nbdebug.display.views.overview import ALL_TABS, Overview
 from nbdebug.display.views.selection import Selection
 from nbdebug.display.views.source import source_view
 from nbdebug.display.views.verdict import Verdict, findings_verdict
+from nbdebug.run.errors import InputError
 
+_MOST_LAYERS = 400
 _SIDE_PANE = ("_steps", "_detail", "_distribution", "_heat_map", "_sheet")
 _VIEWS_OF_TAB = {
     "tensors": ("_table", *_SIDE_PANE),
+    "layers": ("_layers", *_SIDE_PANE),
     "source": ("_source", *_SIDE_PANE),
     "graph": ("_graph", *_SIDE_PANE),
     "timeline": ("_timeline",),
@@ -29,8 +33,8 @@ _VIEWS_OF_TAB = {
 }
 _FRESH: dict[str, Any] = {
     "tab": "tensors",
-    "only_bad": False,
-    **dict.fromkeys(("filter", "selected_row", "_zoom", "_file"), ""),
+    **dict.fromkeys(("only_bad", "_each_parameter"), False),
+    **dict.fromkeys(("filter", "selected_row", "_zoom", "_file", "_layer_filter"), ""),
     **dict.fromkeys(("plotted", "_folded", "_toggled"), ()),
     "_children_shown": {},
 }
@@ -41,17 +45,23 @@ class Panel(TensorTable, TensorViewer, Timeline, ProfileTree):
 
     _kind = "panel"
 
-    tab = traitlets.Enum(TABS, "tensors").tag(sync=True)
+    tab = traitlets.Enum(ALL_TABS, "tensors").tag(sync=True)
     _file = traitlets.Unicode().tag(sync=True)
     _page = traitlets.Int(None, allow_none=True).tag(sync=True)
+    _layer_filter = traitlets.Unicode().tag(sync=True)
+    _each_parameter = traitlets.Bool(False).tag(sync=True)
     _toggled: Any = traitlets.List()  # [scope, is open], the latest last
     _open_scopes: Sequence[str] = ()  # as last drawn, so that a new selection closes none
 
     def _start(self) -> None:
         RunWidget._start(self)
+        if self.command in ("scope", "layer"):
+            self.command = self._overview.profile_view
         if self.run.mode == "profile":
             self.tab = "profile"
             self.selected = ""
+        elif self._overview.opens_on_layers(None):
+            self.tab = "layers"
         if self.tab not in (tabs := self._overview.tabs) and tabs:
             self.tab = tabs[0]
         self.plotted = [f"{node.name}:0" for node in self._overview.worth_plotting]
@@ -97,6 +107,15 @@ class Panel(TensorTable, TensorViewer, Timeline, ProfileTree):
         )
         self._open_scopes = [box["key"] for box in drawn.get("boxes", ()) if box["kind"] == "open"]
         return drawn
+
+    @view("_layer_filter", "_each_parameter")
+    def _layers(self) -> Layers:
+        if "layers" not in self._overview.tabs:
+            raise InputError(NO_LAYERS)
+        return self._overview.network.view(_MOST_LAYERS, self._each_parameter, self._layer_filter)
+
+    def _do_select_in_layer(self, place: list[Any]) -> None:
+        self._select(self._overview.network.tensor_at(*place))
 
     def _do_follow_link(self, link: list[Any]) -> None:
         name, element = link

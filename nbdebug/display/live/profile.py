@@ -118,6 +118,7 @@ class ProfileTree(RunWidget):
         pairs = (line.partition(" ")[::2] for line in list_options(options).splitlines())
         return {
             "view": options.command,
+            "hasLayers": "layer" in (options.command, self._overview.profile_view),
             "order": options.order_by,
             "line": self._line,
             "fixed": self._fixed_report is not None,
@@ -153,7 +154,8 @@ class ProfileTree(RunWidget):
 
     def _do_order_by(self, name: str) -> None:
         options = self._options()
-        select = sorted({*options.select, name} if name in FIGURES else options.select)
+        is_new = name in FIGURES and name not in options.columns
+        select = sorted({*options.columns, name} if is_new else options.select)
         self.command = self._command_for(replace(options, order_by=name, select=tuple(select)))
 
     def _do_select_row(self, key: str) -> None:

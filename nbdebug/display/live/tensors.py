@@ -85,6 +85,7 @@ class TensorTable(RunWidget):
             "total": len(catalog.tensors),
             "bad": int(catalog.bad[self._in_step()].sum()),
             "tone": TONES[catalog.badness[self._in_step()].max(initial=0)],
+            "phases": catalog.phases,
             "selected": self.selected,
             "step": self.step,
             "origins": [card.tensor for card in self._overview.verdict.cards],

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from nbdebug.analysis.findings import SPEED_KINDS, Finding
+from nbdebug.analysis.networks import has_counts, parameter_of, phase_of
 from nbdebug.display import formatting
 from nbdebug.display.views.catalog import full_name, is_captured
 from nbdebug.display.views.earlier import cell_label
@@ -205,6 +206,8 @@ def _label(finding: Finding, variables: Mapping[str, str], width: int = 22) -> s
     if variable := variables.get((finding.tensor or "").partition("[")[0]):
         return variable
     name = (finding.tensor or "").rpartition(":")[0].rpartition("/")[2]
+    if finding.phase == "backward" and finding.expression and not name.endswith(".grad"):
+        return f"gradient of {formatting.one_line(finding.expression, width)}"
     is_variable = name[:1].islower() or not finding.expression
     return formatting.one_line(name if name and is_variable else finding.expression, width) or (
         finding.kind
@@ -281,14 +284,16 @@ def stop_card(stop: Stop, sources: Mapping[str, Source], findings: Sequence[Find
     tone = "fault" if tone_of(tensor) else "info"
     node, span, name = tensor.node, tensor.node.span, full_name(tensor)
     expression = formatting.one_line(node.expression, 40) if is_captured(node) else node.name
+    is_gradient = phase_of(node) == "backward" and not parameter_of(node)
+    subject = f"the gradient of `{expression}`" if is_gradient else f"`{expression}`"
     step = "" if stop.step is None else f", step {stop.step}"
     where = [place(sources, span.file, span.line) if span else "", _passes(stop.passes)]
-    note = formatting.bad_counts(tensor.health)
+    note = formatting.bad_counts(tensor.health) if has_counts(tensor) else ""
     own = (each for each in findings if each.tensor == name and each.kind in ("nan", "inf"))
     made_at = next((each.first_index for each in own if each.labels), None)
     return Card(
         tone=tone,
-        title=f"Stopped by `{stop.filter_name}` at `{expression}`{step}",
+        title=f"Stopped by `{stop.filter_name}` at {subject}{step}",
         sentences=(left,),
         where=", ".join(filter(None, where)),
         facts=f"`{name}`: {bad_elements(tensor, made_at) or _extent(tensor)}",
@@ -305,6 +310,8 @@ def bad_elements(tensor: Tensor, made_at: tuple[int, ...] | None = None) -> str:
     health = tensor.health
     if health is None or not health.bad:
         return ""
+    if not has_counts(tensor):
+        return formatting.bad_kinds(health)
     table, size = tensor.table, formatting.plural(tensor.size, "element")
     size = f"{table.stored:,} stored" if table and table.is_sparse else size
     text = f"{formatting.bad_counts(health)} of {size}"

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from nbdebug import ops
 from nbdebug.analysis.findings import Finding
+from nbdebug.analysis.networks import PHASES, phase_of
 from nbdebug.analysis.variables import Output, assignments, variable_name
 from nbdebug.display.views.earlier import is_earlier, with_value
 from nbdebug.display.views.glance import glance_at
@@ -88,6 +89,11 @@ class Catalog:
     @cached_property
     def nodes(self) -> list[Node]:
         return list(dict.fromkeys([kind.node for kind in self._columns.kinds if kind.is_listed]))
+
+    @cached_property
+    def phases(self) -> list[str]:
+        found = set(map(phase_of, self.nodes))
+        return [phase for phase in PHASES if phase in found]
 
     @cached_property
     def variables(self) -> dict[str, str]:

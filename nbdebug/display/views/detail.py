@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nbdebug.analysis.networks import has_counts, layer_of
 from nbdebug.display import formatting
 from nbdebug.display.views.catalog import Catalog, full_name, is_captured, scope_of
 from nbdebug.display.views.earlier import cell_label, earlier_inputs, is_earlier
@@ -37,6 +38,8 @@ def detail_of(catalog: Catalog, tensor: Tensor) -> dict[str, Any]:
     step = "" if tensor.step is None else f"step {tensor.step}"
     op_type = "" if tensor.op_type == PLAIN_ARRAY else tensor.op_type
     where = [op_type, place(run.sources, span.file, span.line) if span else "", step]
+    if layer := layer_of(tensor.node):
+        where.append(f"in {layer}")
     if is_earlier(tensor.node) and not where[1].startswith(f"{cell_label(tensor.name)},"):
         where.append(f"ran in {cell_label(tensor.name)}")
     inherited = [
@@ -102,6 +105,8 @@ def statistics_of(
     summary = tensor.summary
     counts = [("NaN", health.nan), ("inf", health.inf)] if health else []
     figures = [(name, f"{n:,} of {tensor.size:,}", name.lower()) for name, n in counts if n]
+    if not has_counts(tensor):
+        figures = [(name, "some", name.lower()) for name, n in counts if n]
     if summary is None:
         norm = formatting.number(statistic_of(tensor, "norm"))
         return [*figures, ("Size", f"{tensor.size:,}", ""), *([("Norm", norm, "")] if norm else [])]

@@ -123,6 +123,8 @@ def _array_entry(at: int, array: LiveArray) -> Entry:
     # Whether a table's gaps are more than missing data is for `why` to say.
     gaps = found.nan * layout.is_labelled
     state = formatting.gap_counts(found.nan - gaps, found.inf, gaps) or "finite" * is_float
+    if found.bad and not layout.container and found.first_nan is found.first_inf is None:
+        state = formatting.bad_kinds(found)  # it was checked on a device, which gives no counts
     cell = "" if array.cell is None else f"Cell {array.cell}"
     texts = (
         formatting.one_line(array.path, 32),

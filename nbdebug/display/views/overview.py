@@ -7,9 +7,11 @@ from functools import cache, cached_property, partial
 from itertools import chain, pairwise
 
 from nbdebug.analysis.findings import Finding
+from nbdebug.analysis.networks import layer_of, phase_of
 from nbdebug.display import formatting, profile_defaults
 from nbdebug.display.views.catalog import Catalog, is_unnamed
 from nbdebug.display.views.earlier import is_earlier
+from nbdebug.display.views.layers import Network, has_layers, is_about_layers
 from nbdebug.display.views.profile_detail import headline
 from nbdebug.display.views.rows import Row, opening_step, row_of, top_tensors
 from nbdebug.display.views.scopes import ScopeTree
@@ -21,6 +23,7 @@ from nbdebug.run.model import Node, Tensor
 from nbdebug.run.run import Run
 
 TABS = ("tensors", "source", "graph", "timeline", "profile")
+ALL_TABS = (TABS[0], "layers", *TABS[1:])  # for a Run that has a network
 _TOP_ROWS, _ROWS_WHEN_CLEAN = 16, 5
 _MOST_PLOTTED = 3
 _MOST_SEARCHED = 500
@@ -91,11 +94,24 @@ class Overview:
             for tensor in (catalog.tensors[at] for at in positions.tolist())
             if tensor.passes and not tensor.shape and tensor.dtype.startswith("float")
         ]
+        numbers = [node for node in numbers if phase_of(node) == "forward"]
         return [node for node in numbers if node.kind == "op" and not is_unnamed(node)][-1:]
 
-    @property
+    @cached_property
     def tabs(self) -> tuple[str, ...]:
-        return TABS if self.judged else ("tensors", "timeline")
+        if not self.judged:
+            return ("tensors", "timeline")
+        return ALL_TABS if self.run.mode == "debug" and has_layers(self.run) else TABS
+
+    @cached_property
+    def network(self) -> Network:
+        return Network(self.catalog, self._findings())
+
+    def opens_on_layers(self, tab: str | None) -> bool:
+        if tab or "layers" not in self.tabs:
+            return self.judged and tab == "layers"
+        worst = next((one for one in self._findings() if one.severity != "note"), None)
+        return worst is not None and is_about_layers(worst)
 
     @cached_property
     def scopes(self) -> ScopeTree:
@@ -107,8 +123,14 @@ class Overview:
         }
         return ScopeTree(self.run, gaps)
 
+    @cached_property
+    def profile_view(self) -> str:
+        """The view that its profile opens on."""
+        return "layer" if any(map(layer_of, self.run.nodes.values())) else "scope"
+
     def report(self, options: Options | None = None) -> Report:
-        options = options or replace(profile_defaults.current, output=Output())
+        defaults = replace(profile_defaults.current, command=self.profile_view, output=Output())
+        options = options or defaults
         if self._report is None or self._report.options != options:
             self._report = build_report(self.run, options)
         return self._report

@@ -9,8 +9,8 @@ import numpy as np
 
 from nbdebug.display import formatting
 from nbdebug.display.views.rows import formula
-from nbdebug.profiler.model import Figures, ProfileNode, Row
-from nbdebug.profiler.options import FIGURES, Options
+from nbdebug.profiler.model import Figures, ProfileNode, Row, add_up
+from nbdebug.profiler.options import FIGURES, PASSES, Options
 from nbdebug.profiler.report import Report
 from nbdebug.profiler.table import format_shapes
 from nbdebug.run.model import Node
@@ -40,6 +40,8 @@ COLUMNS = {
     "micros": Column("Time", _micros),
     "accelerator_micros": Column("Accelerator", _micros),
     "cpu_micros": Column("CPU", _micros),
+    "forward_micros": Column("Forward", _micros),
+    "backward_micros": Column("Backward", _micros),
     "occurrence": Column("Calls", _whole),
     "bytes": Column("Allocated", formatting.byte_size),
     "peak_bytes": Column("Peaks", formatting.byte_size),
@@ -67,7 +69,7 @@ def measure_of(options: Options) -> str:
 
 
 def _is_measure(name: str, options: Options) -> bool:
-    return name in FIGURES and (name == options.order_by or name in options.select)
+    return name in (*FIGURES, *PASSES) and (name == options.order_by or name in options.columns)
 
 
 def figure(figures: Figures, name: str) -> float | None:
@@ -130,12 +132,14 @@ class ProfileTree:
             return "all", ""
         if row.site:
             site = row.site
-            return f"{site.label}:{site.line}", formatting.one_line(
-                site.source, 60
-            ) or site.function
+            suffix = " (gradient)" if row.name.endswith(" (gradient)") else ""
+            code = formatting.one_line(site.source, 60) or site.function
+            return f"{site.label}:{site.line}{suffix}", code
         node, name = node_of(row), row.name
         if self.view == "scope":
             name = name.removeprefix(f"{self.parents[row].name}/")
+        if self.view == "layer":
+            return formatting.shorten(name.removeprefix(f"{self.parents[row].name}."), 60), ""
         code = "" if self.view == "op" or not node else formula(node) or node.op_type
         return formatting.shorten(name, 60), formatting.one_line(code, 60)
 
@@ -147,17 +151,21 @@ class ProfileTree:
 
     def columns(self) -> list[str]:
         """The measure first, then calls and whatever else is selected."""
-        wanted = {"occurrence", *self.report.options.select} - {self.measure}
+        calls = () if self.view == "layer" else ("occurrence",)
+        wanted = {*calls, *self.report.options.columns} - {self.measure}
         return [self.measure, *(name for name in COLUMNS if name in wanted)]
 
     def cells(self, row: Row) -> list[str]:
         figures = self.figures(row)
-        found = (figure(figures, name) for name in self.columns())
-        return [
-            # Where no op ran, as outside array ops, 0 bytes would be a claim that nobody measured.
-            COLUMNS[name].format(amount if amount or figures.runs else None)
-            for name, amount in zip(self.columns(), found, strict=True)
-        ]
+        return [self._cell(figures, name) for name in self.columns()]
+
+    def _cell(self, figures: Figures, name: str) -> str:
+        amount = figure(figures, name)
+        if name == "float_ops" and figures.uncounted and self.view == "layer":
+            return f">{COLUMNS[name].format(amount)}" if amount else "unknown"
+        # Where no op ran, as outside array ops, 0 bytes would be a claim that nobody measured.
+        is_measured = amount or (figures.runs and name not in PASSES)
+        return COLUMNS[name].format(amount if is_measured else None)
 
     def opening(self) -> dict[str, int]:
         """How many children each row shows at first: the largest rows open while there is room."""
@@ -216,9 +224,7 @@ class ProfileTree:
         return [fact for fact in facts if fact[1]]
 
     def _rest_line(self, parent: Row, level: int, rest: list[Row]) -> dict[str, Any]:
-        sums = [
-            sum(figure(self.figures(row), name) or 0 for row in rest) for name in self.columns()
-        ]
+        figures = add_up([self.figures(row) for row in rest])
         return {
             "key": self.keys[parent],
             "level": level,
@@ -227,8 +233,8 @@ class ProfileTree:
             "state": "rest",
             "share": round(sum(map(self.share, rest)), 4),
             "cells": [
-                COLUMNS[name].format(total or None)
-                for name, total in zip(self.columns(), sums, strict=True)
+                self._cell(figures, name) if figure(figures, name) != 0 else ""
+                for name in self.columns()
             ],
         }
 

@@ -6,12 +6,14 @@ from operator import attrgetter
 from statistics import median
 from typing import Any
 
+from nbdebug.analysis.networks import code_of, layer_of
 from nbdebug.display import formatting
 from nbdebug.display.views.cards import Card
 from nbdebug.display.views.catalog import is_captured
 from nbdebug.display.views.excerpt import Pointer, excerpts, place
 from nbdebug.display.views.profile import COLUMNS, ProfileTree, figure, node_of
 from nbdebug.profiler.model import Row
+from nbdebug.profiler.options import PASSES
 from nbdebug.run.model import Layout, Node
 from nbdebug.run.run import Run
 
@@ -23,6 +25,8 @@ _HEADLINE_OPS = 3
 def row_detail(tree: ProfileTree, row: Row) -> dict[str, Any]:
     figures, node, run = tree.figures(row), node_of(row), tree.report.run
     name, code = tree.labels(row)
+    if tree.view == "layer" and row in tree.parents:
+        name, node = row.name, None
     calls = [e for e in run.executions if e.node is node] if run and node else []
     statistics = [("Total", COLUMNS["micros"].format(figure(figures, "micros")))]
     if row.children:
@@ -30,7 +34,10 @@ def row_detail(tree: ProfileTree, row: Row) -> dict[str, Any]:
     elif len(calls) > 1:
         statistics.append(("Median", formatting.duration(median(e.nanos for e in calls))))
         statistics.append(("Slowest", formatting.duration(max(e.nanos for e in calls))))
+    if figures.backward_micros:
+        statistics += [(COLUMNS[n].heading, COLUMNS[n].format(figures[n] or None)) for n in PASSES]
     statistics += [
+        ("Parameters", f"{figures.params:,}" if figures.params and tree.view == "layer" else ""),
         ("Ops run" if row.children else "Calls", COLUMNS["occurrence"].format(figures.runs)),
         ("Allocated", formatting.byte_size(figures.bytes or None)),
         ("FLOPs", formatting.large_count(figures.float_ops or None)),
@@ -41,7 +48,7 @@ def row_detail(tree: ProfileTree, row: Row) -> dict[str, Any]:
     is_sample = node is not None and len(calls) < node.totals.count
     return {
         "label": code or name,
-        "op": row.nodes[0].op if len(row.nodes) == 1 else "",
+        "op": row.nodes[0].op if len(row.nodes) == 1 and tree.view != "layer" else "",
         "hasSource": bool(node and node.span),
         "statistics": [(label, text, "") for label, text in statistics if text],
         "calls": [
@@ -85,7 +92,8 @@ def headline(run: Run) -> Card | None:
     if not in_ops:
         return None
     top, whole = nodes[0], in_ops + run.outside_nanos
-    label = formatting.one_line(top.expression if is_captured(top) else top.name, 40)
+    label = formatting.one_line(code_of(top) if is_captured(top) else top.name, 40)
+    layer = f" in `{layer_of(top)}`" if layer_of(top) else ""
     calls = formatting.plural(top.totals.count, "call")
     split = f"Array ops took {formatting.duration(in_ops)}"
     if run.outside_nanos:
@@ -97,7 +105,7 @@ def headline(run: Run) -> Card | None:
     ]
     return Card(
         tone="info",
-        title=f"`{label}` is the slowest op: {formatting.percent(top.totals.nanos / whole)} "
+        title=f"`{label}`{layer} is the slowest op: {formatting.percent(top.totals.nanos / whole)} "
         "of the time",
         sentences=(f"It took {formatting.duration(top.totals.nanos)} in {calls}. {split}.",),
         where=place(run.sources, top.span.file, top.span.line) if top.span else "",

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from nbdebug.analysis.networks import PHASES, layer_of, phase_of
 from nbdebug.display import formatting
 from nbdebug.display.views.catalog import Catalog, Positions
 from nbdebug.display.views.rows import formula
@@ -80,6 +81,20 @@ def _by_op(catalog: Catalog, positions: Positions, word: str) -> Mask:
     return _of_nodes(catalog, positions, (node.op_type in chosen for node in catalog.nodes))
 
 
+def _by_phase(catalog: Catalog, positions: Positions, word: str) -> Mask:
+    chosen = _starting_with(word, set(PHASES), "phase")
+    return _of_nodes(catalog, positions, (phase_of(node) in chosen for node in catalog.nodes))
+
+
+def _by_layer(catalog: Catalog, positions: Positions, word: str) -> Mask:
+    """Whole parts of the dotted name, so that `layers.1` is not `layers.10`."""
+    hits = [f".{word.strip('.')}." in f".{layer_of(node)}." for node in catalog.nodes]
+    if word and not any(hits):
+        known = sorted({layer_of(node) for node in catalog.nodes} - {""})
+        raise _Unmatched(f"No layer is called {word!r}. {suggest(word, known)}".strip())
+    return _of_nodes(catalog, positions, (hit or not word for hit in hits))
+
+
 def _by_dtype(catalog: Catalog, positions: Positions, word: str) -> Mask:
     known = {name for one in catalog.layouts[0] for name in (one.dtype, one.container) if name}
     chosen = _starting_with(word, known, "dtype")
@@ -124,6 +139,8 @@ def _passes(catalog: Catalog, positions: Positions, tensor_filter: filters.Tenso
 _KEYS: dict[str, Callable[[Catalog, Positions, str], Mask]] = {
     "name": _by_name,
     "op": _by_op,
+    "phase": _by_phase,
+    "layer": _by_layer,
     "dtype": _by_dtype,
     "shape": _by_shape,
 }

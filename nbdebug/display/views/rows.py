@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nbdebug.analysis.networks import code_of, has_counts, parameter_of, phase_of
 from nbdebug.display import formatting
 from nbdebug.display.views.catalog import Catalog, full_name, is_bad, is_captured, is_unnamed
 from nbdebug.display.views.glance import glance_at, is_estimate
@@ -63,7 +64,7 @@ def short_name(tensor: Tensor, scope: str = "") -> str:
 def formula(node: Node) -> str:
     """What the node computes: the user's expression, or a graph's op applied to its inputs."""
     if is_captured(node):
-        return node.expression
+        return code_of(node)
     inputs = (name.removesuffix(":0").rpartition("/")[2] for name in node.inputs)
     return f"{node.op_type}({', '.join(inputs)})" if node.inputs else ""
 
@@ -77,6 +78,7 @@ def row_of(
     """Pass a catalog's `glance` where the same rows are drawn again and again."""
     summary, node = glance(tensor), tensor.node
     is_store = is_captured(node) and node.op_type.startswith(("Assign", "SetItem"))
+    is_write = is_store or parameter_of(node)
     bars = coarse(summary.histogram) if summary else ()
     health, nan = tensor.health or Health(), blame.faulty_nan(tensor)
     return Row(
@@ -84,7 +86,7 @@ def row_of(
         label=formatting.one_line(short_name(tensor, scope), 80),
         op="" if tensor.op_type == PLAIN_ARRAY else tensor.op_type,
         expression=formatting.one_line(formula(node), 60),
-        is_assigned=bool(formula(node)) and not (is_unnamed(node) or is_store),
+        is_assigned=bool(formula(node)) and not (is_unnamed(node) or is_write),
         step=tensor.step,
         shape=formatting.shape(tensor.shape),
         dtype=formatting.shorten(formatting.kind(tensor.layout), 24),
@@ -94,7 +96,9 @@ def row_of(
         negative_bars=negative_bars(summary, len(bars)) if summary else 0,
         parts=_table_parts(tensor, summary, nan) or (parts_of(summary) if summary else ()),
         is_estimate=summary is not None and is_estimate(summary),
-        bad=formatting.gap_counts(nan, health.inf, health.nan - nan),
+        bad=formatting.gap_counts(nan, health.inf, health.nan - nan)
+        if has_counts(tensor)
+        else formatting.bad_kinds(health),
         tone=blame.tone(tensor),
         missing=why_missing(tensor)
         if summary is None and tensor.value is None and not tensor.table
@@ -148,6 +152,10 @@ def top_tensors(catalog: Catalog, focus: Tensor | None, most: int) -> list[Tenso
     centre = catalog.position(focus)
     if centre is None:
         centre = len(catalog.tensors)
+        if len(catalog.phases) > 1:  # a step ends with its gradients and updates, which say least
+            is_forward = np.array([phase_of(node) == "forward" for node in catalog.nodes])
+            chosen_rows = is_forward[catalog.node_ids[positions]] | catalog.bad[positions]
+            positions = positions[chosen_rows] if chosen_rows.any() else positions
     execution = catalog.run.execution(focus.execution_id) if focus else None
     operands = list(execution.inputs if execution else ())[:_MOST_OPERANDS]
     # An operand may come from the step before.
@@ -156,7 +164,10 @@ def top_tensors(catalog: Catalog, focus: Tensor | None, most: int) -> list[Tenso
 
     def is_minor(position: int) -> bool:
         tensor = catalog.tensors[position]
-        is_dull = is_unnamed(tensor.node) or tensor.node.kind == "constant"
+        node = tensor.node
+        is_dull = is_unnamed(node) or node.kind == "constant"
+        if len(catalog.phases) > 1:  # a layer's ops are unnamed, and its parameters are many
+            is_dull = bool(parameter_of(node)) or phase_of(node) != "forward"
         return is_dull and not is_bad(tensor) and tensor is not focus
 
     chosen = list(dict.fromkeys([*places, *sorted(nearest.tolist(), key=is_minor)]))[:most]

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from nbdebug.analysis.networks import code_of, layer_of, parameter_scopes, scope_of_layer
 from nbdebug.display.views.catalog import is_captured, is_unnamed, scope_of, variable_names
 from nbdebug.display.views.earlier import cell_label, cell_number, is_earlier
 from nbdebug.run.model import Node
@@ -47,13 +48,14 @@ class ScopeTree:
         self._scopes = {"": self.root}
         self.leaves: dict[str, Part] = {}
         variables = variable_names(run)
+        parameters = parameter_scopes(ran)
         for order, node in enumerate(ran or run.nodes.values()):
-            scope = scope_of(run, node)
+            scope = parameters.get(node) or _layer_scope(run, node) or scope_of(run, node)
             label = node.name.removeprefix(f"{scope}/")
             if is_earlier(node) or (node.kind == "feed" and not node.span):
                 label = node.expression or label
             elif is_captured(node) and is_unnamed(node):
-                label = variables.get(f"{node.name}:0") or node.expression or label
+                label = variables.get(f"{node.name}:0") or code_of(node) or label
             leaf = Part(node.name, label, node, nanos=node.totals.nanos, order=order)
             self.leaves[node.name] = leaf
             self._scope(scope).parts.append(leaf)
@@ -124,3 +126,9 @@ def _finish(scope: Part) -> None:
     scope.size = sum(part.size for part in parts)
     scope.nanos = sum(part.nanos for part in parts)
     scope.order = sum(part.order * part.size for part in parts) / (scope.size or 1)
+
+
+def _layer_scope(run: Run, node: Node) -> str:
+    """A library's layers are scopes too, though they add no frame to the stack."""
+    scope = scope_of_layer(node.name, layer_of(node)) if layer_of(node) else ""
+    return scope if scope not in run.nodes and len(scope) > len(scope_of(run, node)) else ""

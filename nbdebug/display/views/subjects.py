@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nbdebug.analysis.host_values import on_host
 from nbdebug.arrays.adapter import adapter_for, describe
 from nbdebug.arrays.census import census
 from nbdebug.run.errors import InputError
@@ -67,8 +68,8 @@ def _tensor_of(name: str, subject: Any, number: int) -> Tensor:
     if isinstance(subject, np.ma.MaskedArray) and np.ma.is_masked(subject):
         name, subject = f"{name} (unmasked elements)", subject.compressed()
     try:
-        value = np.array(subject)  # a copy: the display must not change when the array does
-    except (TypeError, ValueError) as error:
+        value = np.array(on_host(subject))  # a copy, which stays when the array changes
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(
             f"Cannot show this {type(subject).__name__} as an array: {error}"
         ) from None

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from nbdebug.analysis.networks import has_counts
 from nbdebug.display import formatting
 from nbdebug.display.views.catalog import Catalog, likeness
 from nbdebug.display.views.rows import short_name
@@ -119,6 +120,8 @@ class Measured:
         for at in sorted(self.steps & steps):
             kept = self._history.get(at)
             value = statistic_of(kept, statistic) if kept else self._trend[at]
+            if kept and statistic in ("nan", "inf") and not has_counts(kept):
+                value = None
             is_finite = value is not None and math.isfinite(value)
             points.append(Point(at, value if is_finite else None, self._tone(kept) if kept else ""))
         measure = "value" if statistic == "mean" and tensor.size == 1 else statistic
