@@ -1,5 +1,5 @@
 import atexit
-import importlib
+import importlib.util
 import os
 import shutil
 import signal
@@ -13,6 +13,11 @@ os.environ["NBDEBUG_STRICT"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 SANITISER = Path(__file__).parent / "notebooks" / "sanitise.cfg"
+NEEDS = {"11-a-nan-in-the-gradient.ipynb": ("torch", "jax")}
+
+
+def is_installed(name):
+    return importlib.util.find_spec(name) is not None
 
 
 def pytest_configure(config):
@@ -47,6 +52,8 @@ def pytest_collectstart(collector):
 
 
 def pytest_itemcollected(item):
+    if missing := [name for name in NEEDS.get(item.path.name, ()) if not is_installed(name)]:
+        item.add_marker(pytest.mark.skip(f"It needs {' and '.join(missing)}."))
     # A notebook's cells share a kernel, so they go to one worker.
     if item.path.suffix == ".ipynb":
         item.add_marker(pytest.mark.xdist_group(item.path.stem))
