@@ -1,4 +1,4 @@
-"""Retake the panel's pictures in docs/images. Needs Chromium on PATH, PyTorch and the `test` extra."""
+"""Retake the panel's pictures in docs/images. Needs Chromium, PyTorch and the `test` extra."""
 
 import io
 import re

@@ -11,6 +11,7 @@ from operator import attrgetter
 
 from nbdebug.analysis.networks import parameter_scopes, phase_of
 from nbdebug.analysis.speed.calls import signature_of
+from nbdebug.ops.frameworks import BACKWARD
 from nbdebug.profiler.flops import count_flops
 from nbdebug.profiler.flops.backward import count_backward_flops
 from nbdebug.profiler.layers import parameter_nodes
@@ -169,7 +170,7 @@ def _flops(run: Run, nodes: list[Node], measured: list[_Measured]) -> list[tuple
     counts: list[tuple[int, bool]] = []
     backward: dict[Node, list[int]] = {}
     for node, one in zip(nodes, measured, strict=True):
-        is_backward = phase_of(node) == "backward" and one.totals.count > 0
+        is_backward = node.callee.startswith(BACKWARD) and one.totals.count > 0
         if is_backward and (forward := run.nodes.get(node.attributes.get("forward", ""))):
             backward.setdefault(forward, []).append(len(counts))
             counts.append((0, True))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
-from nbdebug import ops
+from nbdebug.ops.frameworks import BACKWARD
 from nbdebug.profiler.model import OUTSIDE, ROOT, Profile, ProfileNode, Row, Site, producer_of
 
 NO_SOURCE = "(no source)"
@@ -102,7 +102,7 @@ def _stacks(profile: Profile) -> Iterator[tuple[ProfileNode, Sequence[Sequence[A
     gradients: dict[str, list[ProfileNode]] = {}
     for node in nodes.values():
         forward = _forward_name(node)
-        if node.origin and ops.is_backward(node.origin) and node.op != "Gradient":
+        if node.origin and node.origin.callee.startswith(BACKWARD) and node.op != "Gradient":
             yield node, node.stack, " (gradient)"
         # A recorded node's time must not vanish for want of a forward node.
         elif forward is None or (node.origin and forward not in nodes):

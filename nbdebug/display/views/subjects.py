@@ -68,7 +68,7 @@ def _tensor_of(name: str, subject: Any, number: int) -> Tensor:
     if isinstance(subject, np.ma.MaskedArray) and np.ma.is_masked(subject):
         name, subject = f"{name} (unmasked elements)", subject.compressed()
     try:
-        value = np.array(on_host(subject))  # a copy, which stays when the array changes
+        value = np.asarray(on_host(subject)).copy("K")  # it must not change when the array does
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(
             f"Cannot show this {type(subject).__name__} as an array: {error}"
