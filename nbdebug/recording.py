@@ -140,11 +140,13 @@ class Recording:
                 self.source.finish()
                 self._keep_the_last_step()
                 self.run = finished_run(recorder, ended)
+                self.source.workers.add_to(self.run)
             except Exception as error:
                 self._give_up(error)
                 self.run = Run(unseen=list(recorder.unseen), failure=recorder.failure)
                 with suppress(Exception):
                     recorder.release()
+                    self.source.workers.abandon()
             if not self.is_automatic:
                 set_last_run(self.run)
             self._is_open = False

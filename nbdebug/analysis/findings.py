@@ -42,6 +42,9 @@ class Finding:
     # For a table: the `columns` and the first few `rows` that it is about, as text.
     labels: dict[str, list[str]] = field(default_factory=dict, hash=False)
     phase: str = ""  # for PyTorch, JAX and graphs' gradients: "forward" or "backward"
+    # If it happened in a task: "/job:worker/replica:0/task:1/device:CPU:0", and the task's key.
+    device: str | None = None
+    task: str | None = None
     exemption: str = ""  # the name of the one that lowered its severity
     evidence: dict[str, Any] = field(default_factory=dict, hash=False)  # JSON values
     causes: tuple[Finding, ...] = ()  # nearest first

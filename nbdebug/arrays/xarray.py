@@ -49,7 +49,12 @@ class Xarray(TableAdapter):
         dtypes = {str(variable.dtype) for variable in variables.values()}
         shape = (*_sizes(variables).values(), *[len(variables)] * (container == "Dataset"))
         dtype = dtypes.pop() if len(dtypes) == 1 else "mixed"
-        return Seen(Layout(shape, dtype, 0, container=container), None, "lazy", unread=_LAZY)
+        lazy = (type(each._data) for each in variables.values() if _loaded(each) is None)
+        is_dasks = all(
+            module_of(kind).startswith("dask.") for kind in lazy
+        )  # its tasks are checked
+        layout = Layout(shape, dtype, 0, container=container)
+        return Seen(layout, None, "lazy", unread="" if is_dasks else _LAZY)
 
     def table(self, value: Any) -> Table:
         container, variables = _variables(value)

@@ -20,6 +20,7 @@ from nbdebug.instrument.compiler import (
     quietly,
 )
 from nbdebug.instrument.emitter import Resolve
+from nbdebug.instrument.shipping import Shipment
 from nbdebug.run.insets import Inset
 from nbdebug.run.source import Source, read_source
 
@@ -65,6 +66,10 @@ class SourceFile:
                 tapped = self._find(moved)
             self._answers[key] = live, tapped
         return self._answers[key][1]
+
+    def equal_to(self, live: CodeType) -> CodeType | None:
+        """The same, for code that may be from anywhere."""
+        return self._find(live)
 
     def _moved(self, live: CodeType, qualname: str) -> CodeType | None:
         """This source's code for a function that differs from it only in where it lies.
@@ -145,6 +150,7 @@ class Rewriter:
     def __init__(self, linker: Linker) -> None:
         self._linker = linker
         self._files: dict[str, SourceFile] = {}
+        self._shipped: dict[Shipment, SourceFile] = {}
         self._statements: dict[tuple[str, CodeType, str], Rewritten] = {}
 
     def file(self, file: str, loader: Any, inset: Inset | None = None) -> SourceFile | None:
@@ -158,6 +164,14 @@ class Rewriter:
             known = SourceFile(file, source, self._linker, loader, inset)
         known.source.label = source.label
         _remember(self._files, key, known, _MOST_FILES)
+        return known
+
+    def shipped(self, shipment: Shipment) -> SourceFile:
+        if (known := self._shipped.pop(shipment, None)) is None:
+            source, moved = Source(shipment.label, shipment.text), shipment.inset
+            inset = Inset(moved[0], source, moved[1]) if moved else None
+            known = SourceFile(shipment.file, source, self._linker, None, inset)
+        _remember(self._shipped, shipment, known, _MOST_STATEMENTS)
         return known
 
     def statements(

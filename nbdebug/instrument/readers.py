@@ -19,7 +19,10 @@ class Readers:
     """Each hook is set once its library is imported, and taken away when the recording ends."""
 
     def __init__(self, swapper: CodeSwapper) -> None:
-        self._swapper = swapper
+        self.hooks: dict[str, Callable[[Any], _Undo]] = {
+            name: partial(hook, swapper=swapper) for name, hook in _HOOKS.items()
+        }
+        self.failed: set[str] = set()
         self._undo: dict[str, _Undo] = {}
         self._module_count = 0
 
@@ -28,12 +31,14 @@ class Readers:
         if len(sys.modules) == self._module_count:
             return False
         self._module_count = len(sys.modules)
-        for name, hook in _HOOKS.items():
+        for name, hook in self.hooks.items():
             if name not in self._undo and (module := sys.modules.get(name)) is not None:
                 try:
-                    self._undo[name] = hook(module, self._swapper)
-                except AttributeError:  # it is still being imported, or is of another version
+                    self._undo[name] = hook(module)
+                    self.failed.discard(name)
+                except (AttributeError, KeyError):  # it is half imported, or of another version
                     self._module_count = 0
+                    self.failed.add(name)
         return True
 
     def close(self) -> None:
@@ -57,7 +62,10 @@ def _cloudpickle(module: Any, swapper: CodeSwapper) -> _Undo:
     reduce = module.Pickler._dynamic_function_reduce
 
     def reduce_plain(pickler: Any, function: FunctionType) -> Any:
-        if (code := _plain(function.__code__)) is function.__code__:
+        code = _plain(function.__code__)
+        if swapper.on_pickle is not None:
+            swapper.on_pickle(code)
+        if code is function.__code__:
             return reduce(pickler, function)
         twin = FunctionType(code, function.__globals__, None, None, function.__closure__)
         for name in _FUNCTION_ATTRIBUTES:
@@ -108,7 +116,7 @@ _FUNCTION_ATTRIBUTES = (
     *("__name__", "__qualname__", "__module__", "__doc__", "__dict__"),
     *("__defaults__", "__kwdefaults__", "__annotations__"),
 )
-_HOOKS: dict[str, Callable[[Any, CodeSwapper], _Undo]] = {
+_HOOKS: dict[str, Callable[..., _Undo]] = {
     "cloudpickle.cloudpickle": _cloudpickle,
     "joblib.externals.cloudpickle.cloudpickle": _cloudpickle,
     "ray.cloudpickle.cloudpickle": _cloudpickle,

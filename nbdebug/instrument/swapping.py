@@ -21,6 +21,7 @@ from typing import Any
 from nbdebug.arrays.adapter import class_member, members_of, module_of, mro_of
 from nbdebug.instrument.compiler import nested_code
 from nbdebug.instrument.files import Rewriter, SourceFile
+from nbdebug.instrument.shipping import Shipment
 from nbdebug.instrument.table import mark_of
 from nbdebug.run.errors import InputError, unknown
 from nbdebug.run.insets import inset_of
@@ -73,6 +74,10 @@ class CodeSwapper:
         self._is_suspended = self._is_held = self._is_finished = False
         # Pairs of functions, to be called when it is suspended and when it is resumed.
         self.followers: list[tuple[Callable[[], None], Callable[[], None]]] = []
+        self.on_pickle: Callable[[CodeType], None] | None = None  # of a function, by value
+        self.is_in_worker = False
+        self._shipments: list[Shipment] = []
+        self._by_code: dict[CodeType, CodeType | None] = {}
         self._walked: dict[int, Any] = {}  # by id: classes, and the code of functions
 
     def reach_names(
@@ -88,7 +93,7 @@ class CodeSwapper:
                 self._on_unseen(Unseen("untapped", name, reason))
         self.reach(*found)
 
-    def reach(self, *roots: Any) -> None:
+    def reach(self, *roots: Any, most_depth: int = _LIBRARY_DEPTH) -> None:
         """Swap the user's functions that these objects lead to."""
         queue, seen = deque((root, 0) for root in roots), set[int]()
         while queue and len(seen) < _MOST_VISITS:
@@ -97,7 +102,7 @@ class CodeSwapper:
                 continue
             seen.add(id(thing))
             is_own, parts = self._visit(thing)
-            if (depth := 0 if is_own else depth + 1) < _LIBRARY_DEPTH:
+            if (depth := 0 if is_own else depth + 1) < most_depth:
                 queue += [(part, depth) for part in parts if gc.is_tracked(part)]
 
     def is_recorded(self, thing: Any) -> bool:
@@ -116,11 +121,26 @@ class CodeSwapper:
 
     def swap(self, function: FunctionType) -> None:
         plain = function.__code__
-        if mark_of(plain) or (source := self._source_of(function)) is None:
+        if mark_of(plain):
             return
-        tapped = source.rewritten(plain, function.__qualname__)
+        source = self._source_of(function)
+        tapped = source.rewritten(plain, function.__qualname__) if source else self._shipped(plain)
         if tapped is not None and tapped.co_freevars == plain.co_freevars:
             self.note_made(function, plain, tapped)
+        elif self.is_in_worker and function.__module__ == "__main__" and source is None:
+            self._note_unseen(function)  # no call site will
+
+    def receive(self, shipment: Shipment) -> None:
+        """The source of a function that will come by value."""
+        self._shipments.append(shipment)
+        self._by_code = {code: tapped for code, tapped in self._by_code.items() if tapped}
+
+    def _shipped(self, plain: CodeType) -> CodeType | None:
+        """Each task brings a new code object, which equals the last."""
+        if self._shipments and plain not in self._by_code:
+            found = (self._rewriter.shipped(each).equal_to(plain) for each in self._shipments[::-1])
+            self._by_code[plain] = next(filter(None, found), None)
+        return self._by_code.get(plain)
 
     def note_made(self, function: FunctionType, plain: CodeType, tapped: CodeType) -> None:
         if len(self._swapped) > self._prune_at:
@@ -198,7 +218,8 @@ class CodeSwapper:
         self.swap(function)
         # An included package's other functions wait until they are called: it may be huge.
         if id(code) not in self._walked and not is_library_file(code.co_filename):
-            self._walked[id(code)] = code
+            if code not in self._by_code:  # such a function has globals of its own
+                self._walked[id(code)] = code
             parts += self._named(names_in(code), function.__globals__)
         return True, parts
 

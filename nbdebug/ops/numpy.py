@@ -306,6 +306,12 @@ MODULES: dict[str, Rows] = {
             "plumbing",
         ),
     ),
+    "dask": joined(
+        rows("getter getter_inline getter_nofancy getitem", "move selection", "none"),
+        rows("finalize concatenate3 _concatenate2 concatenate_axes", "join move", "none"),
+        rows("empty empty_like", "blank", "none", uninitialized=True),
+        rows("nan_reduction", "skips_nan"),
+    ),
     "copy": rows("copy deepcopy", "move reshape"),
     "math": joined(
         rows("Sqrt~sqrt Log~log exp sin cos tanh", flops="output"),
@@ -340,7 +346,7 @@ _FAMILIES_BY_PREFIX = {
 # Calls into any other package may change an array that they are given.
 _READERS = (
     *("numpy.", "operator.", "builtins.", "math.", "cmath.", "copy.", "IPython.", "matplotlib."),
-    *("scipy.special.", "ufunc."),
+    *("scipy.special.", "ufunc.", "dask."),
 )
 # Every function of these is pure, but for those that begin like the settings and tests below.
 _PURE_MODULES = (

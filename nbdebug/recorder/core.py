@@ -87,6 +87,7 @@ class Core:
     outside: Pass
     latest_step: Pass
     latest_id: int
+    unused_ids: int  # below that one, which are left for the workers' executions
     latest_tensor_id: int  # of the latest execution that had more than Python's floats
     checks: bool  # values are read, as they are unless under `-p`
     screens: int  # those that apply to every execution
@@ -111,7 +112,7 @@ class Core:
     def __init__(self, hooks: Hooks, clock: Any, kept: Retention) -> None:
         self.hooks, self.clock, self.storage, self.retention = hooks, clock, Storage(), kept
         self.outside = self.latest_step = kept.outside
-        self.latest_id = self.latest_tensor_id = -1
+        self.latest_id, self.latest_tensor_id, self.unused_ids = -1, -1, 0
         self.checks = self.counts_steps = self.injects = self.is_halting = self.is_closed = False
         self.screens, self.next_tick, self.trend_points = 0, _NEVER, TREND_POINTS
         self.lock, self.threads, self.thread_count = threading.RLock(), threading.local(), 0
@@ -256,6 +257,9 @@ class Core:
             log.allocated += row.allocated
             if gives & codes.BAD:
                 log.bad += 1
+                if step.task is not None:
+                    step.bad_logs = step.bad_logs or {}
+                    step.bad_logs[log] = None
             if log.step_serial != step.serial:
                 log.step_serial = step.serial
                 log.steps += 1

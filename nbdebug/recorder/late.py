@@ -86,7 +86,8 @@ class LateChecks:
                 last_id = max(last_id, row.id)
         if not (self._sent or self._count):
             last_id = self._core.latest_id
-        for execution_id in range(self._next_id, last_id + 1) if self._has_bad else ():
+        first_id = max(self._next_id, last_id - self._core.retention.window_size)
+        for execution_id in range(first_id, last_id + 1) if self._has_bad else ():
             if head := self._core.retention.in_window(execution_id):
                 self._inspect(head)
         self._next_id = last_id + 1

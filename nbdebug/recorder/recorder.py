@@ -149,10 +149,12 @@ class Recorder:
     def skip_passes(self, loop: LoopLog, number: int) -> None:
         loop.begun = number
 
-    def record_exception(self, row: Row, operands: tuple[Array | None, ...] | None = None) -> None:
+    def record_exception(
+        self, row: Row, operands: tuple[Array | None, ...] | None = None, **details: Any
+    ) -> None:
         """Note that an execution with no outputs raised. `operands` are as it read them."""
         with Execution(self.inspector, row, None) as op:
-            event = self.inspector.add(Observation("exception", {}), row, op)
+            event = self.inspector.add(Observation("exception", details), row, op)
         event.operands = event.operands if operands is None else operands
 
     def add_event(self, row: Row, kind: str, details: Mapping[str, Any]) -> dict[str, Any]:

@@ -178,6 +178,8 @@ class Step:
     is_pinned: bool
     is_sampled: bool  # some of its rows are kept for its sake
     lacks_values: bool
+    task: Any  # if it is one
+    bad_logs: Any  # for a task: the nodes that have given a NaN or an Inf in it
 
 
 class Pass:
@@ -192,7 +194,7 @@ class Pass:
 def new_step(log: LoopLog, number: int, ordinal: int, serial: int) -> Step:
     step: Step = Step.__new__(Step)
     step.log, step.number, step.ordinal, step.serial = log, number, ordinal, serial
-    step.is_whole = True
+    step.is_whole, step.task, step.bad_logs = True, None, None
     step.is_pinned = step.is_sampled = step.lacks_values = False
     return step
 
@@ -212,9 +214,10 @@ class Thread:
     # them, so an op's time leaves out the ops nested in it.
     spent: int
     is_muted: bool  # it is running a filter, a prompt or another cell
+    base: Any  # the Pass of the task that it is running, if any
 
     def __init__(self, number: int) -> None:
-        self.number, self.spent, self.is_muted = number, 0, False
+        self.number, self.spent, self.is_muted, self.base = number, 0, False, None
 
 
 class Operand(Measures):

@@ -19,6 +19,7 @@ from nbdebug.recorder.recorder import Recorder
 from nbdebug.recorder.rows import Form, Group, LoopLog, NodeLog, Pass, Row, Specialisation, Stale
 from nbdebug.run.collector import collector_paused
 from nbdebug.run.columns import LACKS_ROOM, Columns, Kind
+from nbdebug.run.gathering import TASKS
 from nbdebug.run.lazy import LazyList
 from nbdebug.run.model import (
     Array,
@@ -187,6 +188,9 @@ class Segment:
             self._all_rows = indexing.mentioned(self._rows, self._others)
         return self._all_rows
 
+    def _mentioned_so_far(self) -> list[Row]:
+        return indexing.mentioned(self._rows, self._others)
+
     def _mention(self, row: Row) -> Tensor:
         self._others.append(row)
         return self._tensor(row)
@@ -284,6 +288,9 @@ class Segment:
                     lacking[log].add(step.number)
         for log, loop in self._loops.items():
             loop.passes, loop.executions = log.passes, log.executions
+            if loop.header == TASKS and loop.span is None:
+                steps = {row.where.step for row in self._mentioned_so_far()}
+                loop.tasks = {step.number: step.task for step in steps if step.task}
             loop.recorded_steps = sorted(whole[log])
             loop.kept_steps = sorted(whole[log] - lacking[log]) if self._control.watching else []
         return [loop for log, loop in self._loops.items() if log.begun]

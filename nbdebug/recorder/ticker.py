@@ -36,7 +36,7 @@ class Spending(NamedTuple):
 def spending(recorder: Recorder) -> Spending:
     in_ops = sum(log.nanos for log in list(recorder.logs.values()))
     core, own = recorder.core, recorder.main_thread.spent - in_ops
-    return Spending(core.now() - recorder.started, own, core.latest_id + 1)
+    return Spending(core.now() - recorder.started, own, core.latest_id + 1 - core.unused_ids)
 
 
 def slowdown(start: Spending, end: Spending) -> float:
@@ -87,7 +87,7 @@ class Ticker:
                 None if where.step.number < 0 else where.step.number,
                 None if where.length < 0 else where.length,
                 now - self._started,
-                recorder.core.latest_id + 1,
+                recorder.core.latest_id + 1 - recorder.core.unused_ids,
                 {self._label(log): list(self._curves[log].points) for log in self._chosen()},
                 self._is_slowed,
                 recorder.give_way is not None,

@@ -27,6 +27,7 @@ from nbdebug.run.model import (
     Unseen,
 )
 from nbdebug.run.source import Source
+from nbdebug.run.workers import Worker
 
 
 class Index(Protocol):
@@ -77,6 +78,7 @@ class Evidence:
     budget_bytes: int = 0
     # From a dump directory: each file's time and size, by execution id, slot and debug op.
     dump_files: dict[tuple[int, int, str], tuple[int, int]] = field(default_factory=dict)
+    workers: list[Worker] = field(default_factory=list)  # other processes that ran its tasks
 
     def __post_init__(self) -> None:
         self.index: Index | None = None

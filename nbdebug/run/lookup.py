@@ -29,6 +29,8 @@ WHY_MISSING = {
     "large_model": "so large a model's weights and gradients are checked, but not copied. Use "
     "%watch to keep it, or raise --budget",
     "device": "it was on an accelerator. Use %watch or -f, which wait for the device",
+    "worker": "it was in a worker, which sends home only what a finding needs. Use %watch or "
+    "--node_name_filter to have it sent",
     "objects": "it holds Python objects, which a copy would keep alive",
     "uninitialized": "it is uninitialised",
     "handle": "it is a handle, not an array",
@@ -83,6 +85,8 @@ def find_tensor(run: Evidence, text: str) -> Tensor:
     if not count:
         hint = suggest(label, sorted({tensor.name for tensor in outputs}))
         raise TensorLookupError(f"No output {slot} of {node.name} was recorded. {hint}")
+    if name.device is not None and any(tensor.task for tensor in tensors):
+        return _on_device(tensors, name, text.endswith("]"))
     index = name.exec_index if text.endswith("]") else _default_index(run, tensors)
     for tensor in tensors:
         if tensor.index == index:
@@ -101,6 +105,16 @@ def find_tensor(run: Evidence, text: str) -> Tensor:
     raise TensorLookupError(message)
 
 
+def _on_device(tensors: list[Tensor], name: TensorName, has_index: bool) -> Tensor:
+    """With no index, the first there that has a value."""
+    there = [tensor for tensor in tensors if same_device(tensor.device, name.device or "")]
+    there.sort(key=lambda tensor: not tensor.has_value)
+    if found := [t for t in there if not has_index or t.index == name.exec_index]:
+        return found[0]
+    choices = [f"{tensor.device}:{tensor.name}[{tensor.index}]" for tensor in there or tensors]
+    raise TensorLookupError(f"No such tensor was kept on {name.device}. Try {choices[0]}.")
+
+
 def candidates(run: Evidence, name: TensorName) -> dict[str, tuple[str, int]]:
     """The outputs that a name may mean: as a full name, an alias, or the end of either."""
     if name.device is None and name.node in run.nodes:
@@ -113,7 +127,7 @@ def candidates(run: Evidence, name: TensorName) -> dict[str, tuple[str, int]]:
             key: (node, slot)
             for key, (node, slot) in outputs.items()
             if key.rpartition(":")[2] == name.node
-            and same_device(run.nodes[node].device, name.device)
+            and (run.workers or same_device(run.nodes[node].device, name.device))
         }
     if name.node in outputs:
         return {name.node: outputs[name.node]}
@@ -187,6 +201,8 @@ def _with_slot(run: Evidence, text: str) -> str:
 
 
 def _default_index(run: Evidence, tensors: list[Tensor]) -> int:
+    if tensors and tensors[0].task:
+        return min(tensors, key=lambda tensor: (not tensor.has_value, tensor.index)).index
     if tensors and tensors[0].node.kind == "earlier":
         return tensors[0].index
     shown = in_view(run, tensors) if run.stop else []

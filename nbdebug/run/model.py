@@ -14,9 +14,10 @@ from nbdebug.run.lazy import LazyList
 from nbdebug.run.source import Frame, Span
 from nbdebug.run.summary import Summary, summarize
 from nbdebug.run.tables import LABELLED, Table
+from nbdebug.run.workers import CPU as CPU
+from nbdebug.run.workers import Task
 
 Array: TypeAlias = NDArray[Any]
-CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 # A Tensor, a Rewritten, an Opaque, a plain value (number, str, None, slice, Ellipsis, np.dtype),
 # or a tuple or list of these.
@@ -162,7 +163,7 @@ _parts_of_node = attrgetter(*(part.name for part in fields(Node)))
 
 @dataclass(slots=True, eq=False)
 class Loop:
-    """A `for` or `while` statement, or the sequence of `Session.run` calls (with no span)."""
+    """A `for` or `while` statement, or the sequence of `Session.run` calls or tasks (no span)."""
 
     header: str  # "for epoch in range(40)", or "Session.run"
     span: Span | None = None
@@ -171,6 +172,7 @@ class Loop:
     # Steps with every execution in the Run, and those of them with every watched value too.
     recorded_steps: list[int] = field(default_factory=list)
     kept_steps: list[int] = field(default_factory=list)
+    tasks: dict[int, Task] = field(default_factory=dict)  # by pass, those that the Run mentions
 
 
 class LoopPass(NamedTuple):
@@ -191,6 +193,10 @@ class Moment:
     @property
     def step(self) -> int | None:
         return self.passes[0].number if self.passes else None
+
+    @property
+    def task(self) -> Task | None:
+        return self.passes[0].loop.tasks.get(self.passes[0].number) if self.passes else None
 
 
 @dataclass(slots=True, eq=False)
@@ -216,6 +222,10 @@ class Tensor(Moment):
     @property
     def name(self) -> str:
         return f"{self.node.name}:{self.slot}"
+
+    @property
+    def device(self) -> str:
+        return task.device if (task := self.task) else self.node.device
 
     @property
     def op_type(self) -> str:
@@ -284,6 +294,10 @@ class Execution(Moment):
     thread: int = 0  # 0 is the thread that began the recording
     traced_bytes: int | None = None
     traced_residual_bytes: int | None = None
+
+    @property
+    def device(self) -> str:
+        return task.device if (task := self.task) else self.node.device
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:

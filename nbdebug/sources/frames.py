@@ -89,10 +89,13 @@ class Point:
     site: Any  # if it is in the middle of one's op
     is_comprehension: bool
     is_floor: bool  # the recording began here, so tapped code above it is another's
+    is_task: bool  # a floor, at which a task began
+    is_probing: bool  # it may call the user's function on fake data, to learn a dtype
 
     def __init__(self, function: Any, position: Any, loop: Any, is_comprehension: bool) -> None:
         self.function, self.position, self.loop = function, position, loop
         self.is_comprehension, self.is_floor = is_comprehension, False
+        self.is_task = self.is_probing = False
         self.site = None if function is None else function.site_at.get(position)
 
 
@@ -108,18 +111,19 @@ class Context:
     named_kinds: Table
     anchors: Table
     follow: Any  # given a row and its lent results, it follows them into the backward pass
+    has_probes: bool
     left_behind: Any  # the ids of the values that earlier cells left
     others: Table  # an argument that is no tensor, and what stands for it
 
     def __init__(self, core: Core, hooks: Any, left_behind: Any) -> None:
         self.core, self.hooks, self.left_behind = core, hooks, left_behind
         self.points, self.scopes, self.callees, self.feeds = Table(), Table(), Table(), Table()
-        self.follow = None
+        self.follow, self.has_probes = None, False
         self.named_kinds, self.anchors, self.others = Table(), Table(), Table()
 
     def activate(self, function: Function, frame: Any) -> Activation | None:
         thread, core = self.core.thread(), self.core
-        if core.is_closed or thread.is_muted:
+        if core.is_closed or thread.is_muted or (self.has_probes and self._is_probe(frame)):
             return None
         started = core.now()
         act: Activation | None = None
@@ -154,7 +158,7 @@ class Context:
         """A generator or coroutine goes on, perhaps in another step or thread."""
         old: Pass | None
         act.thread = self.core.thread()
-        outer, above = self.core.outside, self._tapped_above(frame)
+        outer, above = act.thread.base or self.core.outside, self._tapped_above(frame)
         if above is not None:
             point: Point = above[0]
             assert point.function is not None
@@ -181,6 +185,22 @@ class Context:
         assert point.function is not None
         act = point.function.find(above[1], 0)
         return None if act is None else (act, point)
+
+    def _is_probe(self, frame: Any) -> bool:
+        """Whether Dask has called it outside a task."""
+        is_under_dask: bool = False
+        above = frame.f_back
+        while above is not None:
+            point = self._point(above)
+            if point.is_task:
+                return False
+            function = point.function
+            if point.is_floor or (
+                function is not None and kernels.address(above) in function.activations
+            ):
+                break
+            is_under_dask, above = is_under_dask or point.is_probing, above.f_back
+        return is_under_dask
 
     def _point(self, frame: Any) -> Point:
         key = kernels.mix(kernels.address(frame.f_code), frame.f_lasti)
@@ -241,9 +261,10 @@ class Context:
         act.scope, act.thread, act.slots = scope, thread, function.slots[:]
         act.held = act.early_pass = act.elements = None
         act.passes, act.lengths = [None] * (function.depth + 1), [-1] * (function.depth + 1)
-        act.passes[0] = (
-            self.core.outside if caller is None or point is None else caller.pass_in(point.loop)
-        )
+        if caller is None or point is None:
+            act.passes[0] = thread.base or self.core.outside
+        else:
+            act.passes[0] = caller.pass_in(point.loop)
         act.started = act.how = act.held_count = 0
         act.has_lent_parts = False
         return act

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, wraps
+from threading import get_ident
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -46,6 +47,9 @@ from nbdebug.sources.naming import Naming
 from nbdebug.sources.pytorch.layers import module_member
 from nbdebug.sources.sites import Site
 from nbdebug.sources.unchecked import Blindspots, name_place
+from nbdebug.sources.workers.lazy import Place, is_lazy, is_probing, note_lazy
+from nbdebug.sources.workers.source import Workers
+from nbdebug.sources.workers.tasks import Tasks
 
 if TYPE_CHECKING:
     from nbdebug.sources.jax.source import JaxSource
@@ -126,6 +130,9 @@ class PythonSource:
         self._place: Span | None = None  # of the call that is being described
         self._raising: _Raising | None = None
         self._recursion_limit = 0
+        tasks = Tasks(recorder, self.code, self._note_task_error)
+        self.workers = Workers(recorder, self.code, tasks, self._place_now)
+        self._home_thread = get_ident()
         # Until their functions have been reached. A whole notebook's would cost every cell.
         self._variables = None if recorder.give_way else namespace
 
@@ -135,10 +142,16 @@ class PythonSource:
         recorder.inspector.call_numbers = objects.call_numbers
         self._recursion_limit = sys.getrecursionlimit()
         sys.setrecursionlimit(self._recursion_limit + _STACK_MARGIN)
-        self._readers.notice_imports()
         left_behind = recorder.handover.left_behind if recorder.handover else ()
         self._context = frames.Context(recorder.core, self, left_behind)
+        self._readers.hooks |= self.workers.hooks()
+        self.notice_hooks()
         frames.set_context(self._context)
+
+    def notice_hooks(self) -> bool:
+        """Hook the libraries that have been imported. True if there are new modules."""
+        self._context.has_probes = "dask" in sys.modules
+        return self._readers.notice_imports()
 
     @cached_property
     def torch(self) -> TorchSource:
@@ -172,6 +185,9 @@ class PythonSource:
         self._raising = self.recorder.on_new_type = None
 
     def finish(self) -> None:
+        self.workers.gather()
+        for module in self._readers.failed & self.workers.hooks().keys():
+            self.workers.note_missing_hook(module)
         idle = (gate.info.span for gate in self.cooled)
         self.blindspots.finish(span for span in idle if not self._is_in_module(span))
         if "torch" in vars(self) and self.recorder.core.checks and not self.recorder.core.is_closed:
@@ -208,7 +224,7 @@ class PythonSource:
             is_users, is_followed = self.code.is_wanted, self._is_followed
             if meets_no_array(body, plain, self._namespace or {}, is_users, is_followed):
                 return plain
-        self._readers.notice_imports()  # the statement that made them may have run plain
+        self.notice_hooks()  # the statement that made them may have run plain
         # What an earlier run of this cell defined under the same name is about to be replaced.
         replaced = {node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
         names = names_in(plain) - (replaced if len(body) == 1 else set())
@@ -264,6 +280,35 @@ class PythonSource:
         except Exception as fault:
             self.absorb(fault)
 
+    def _note_task_error(self, error: BaseException) -> None:
+        """In a worker. If the error goes on to end the cell, this op is the one that raised."""
+        raising, recorder = self._raising, self.recorder
+        if self.workers.is_worker and raising and raising.error_id == id(error):
+            failure = describe_failure(error)
+            log = self._naming.log(raising.scope, raising.site, raising.callee, True)
+            row = recorder.record(log, raising.arguments, (), raising.where)
+            recorder.record_exception(
+                row, raising.values, error=[failure.type_name, failure.message]
+            )
+
+    def _place_now(self) -> Place | None:
+        """The user's expression that is running, or that is waiting for other threads."""
+        is_home = get_ident() == self._home_thread
+        frame: FrameType | None = sys._getframe() if is_home else None
+        frame = frame or sys._current_frames().get(self._home_thread)
+        while frame is not None and not (
+            (mark := table.mark_of(frame.f_code)) and self.code.is_wanted(mark.function.file)
+        ):
+            frame = frame.f_back
+        if frame is None or mark is None:
+            return None
+        info, (line, column, end_line, end) = (
+            mark.function,
+            objects.position_at(frame.f_code, frame.f_lasti),
+        )
+        span = info.source.span(info.file, line + info.shift, column, end_line + info.shift, end)
+        return Place(span, info.source)
+
     # For the taps.
 
     def absorb(self, error: Exception) -> None:
@@ -300,7 +345,9 @@ class PythonSource:
         ]
         innermost = around[-1] if around else None
         point = Point(mark and mark.taps, position, innermost, is_comprehension)
-        point.is_floor = any(code is floor for floor in self.floors)
+        point.is_task = code is Tasks.run.__code__
+        point.is_floor = point.is_task or any(code is floor for floor in self.floors)
+        point.is_probing = is_probing(code)
         return point
 
     def scope_for(
@@ -333,7 +380,7 @@ class PythonSource:
     @_own_time
     def describe_callee(self, function: Any, site: table.Site, act: Activation) -> Callee:
         place = self._place = act.scope.outer_call[0] if act.scope.outer_call else site.span
-        if self._readers.notice_imports():
+        if self.notice_hooks():
             self.code.forget_sources()
         inner = function.__func__ if type(function) is MethodType else function
         self._held.append(inner.__code__ if type(inner) is FunctionType else None)
@@ -393,7 +440,10 @@ class PythonSource:
         return Opaque(f"{module_of(kind)}.{name_of(kind)}".removeprefix("builtins."))
 
     def note_result(self, value: Any, nature: int, place: Span) -> None:
-        if nature == natures.FOREIGN:
+        if nature == natures.FOREIGN and is_lazy(type(value)):
+            if source := self.recorder.sources.get(place.file):
+                note_lazy(value, Place(place, source))
+        elif nature == natures.FOREIGN:
             self.blindspots.foreign(type(value), self._users_place(place), is_result=True)
         elif nature == natures.FLOAT:
             self.recorder.note_marker(value)
@@ -444,7 +494,7 @@ class PythonSource:
 
     @_own_time
     def notice_imports(self, frame: FrameType) -> None:
-        self._readers.notice_imports()
+        self.notice_hooks()
         self.code.forget_sources()
         self.code.reach_names(names_in(frame.f_code), frame.f_globals, ())
 

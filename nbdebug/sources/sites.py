@@ -142,8 +142,8 @@ class Site:
                     act.context.hooks.jax.end_tree_call(act, self, row, value)
             else:
                 row = None
-                if nature == natures.FOREIGN or self.is_marker:
-                    act.context.hooks.note_result(value, nature, self.info.span)
+            if nature == natures.FOREIGN or (row is None and self.is_marker):
+                act.context.hooks.note_result(value, nature, self.info.span)
         elif callee.scatters and nature == natures.TRACED:
             act.context.hooks.jax.note_traced_update(act, self, callee)
         elif core.injects and self.is_direct:

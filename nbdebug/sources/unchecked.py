@@ -12,6 +12,7 @@ from nbdebug.recorder.recorder import Recorder
 from nbdebug.run.model import Unseen
 from nbdebug.run.source import Span, label_of
 from nbdebug.sources.frames import PROBATION
+from nbdebug.sources.workers.lazy import is_lazy
 
 _NOT_LIBRARIES = (
     "numpy",
@@ -24,18 +25,20 @@ _NOT_LIBRARIES = (
     "jax",
     "jaxlib",
 )
-_MAY_USE_WORKERS = ("joblib", "sklearn", "dask", "xarray")
+_HAND_OUT_TASKS = ("dask", "distributed", "joblib", "toolz")
+_OTHER_WORKERS = ("ray.get", "os.fork", "posix.fork", "distributed.client.Client.run")
 _ODD_TENSORS = "these are meta, sparse, nested, quantised, or inside a function transform"
-_WORKERS = "what runs in other processes is not recorded"
+_WORKERS = "only the tasks of pools and of Dask are followed into other processes"
 
 
 class Blindspots:
     def __init__(self, recorder: Recorder, code: CodeSwapper) -> None:
         self._recorder, self._code = recorder, code
-        self._may_use_workers: Span | None = None
 
     def foreign(self, kind: type, place: Span | None, *, is_result: bool) -> None:
         """An array of a library that has no adapter. An operand counts only if it is the first."""
+        if is_lazy(kind):  # its tasks are checked when they run
+            return
         reason = _ODD_TENSORS if adapter_for(kind) else "nbdebug cannot read this type yet"
         key = public_name(kind), reason
         if is_result or key not in self._recorder.unchecked:
@@ -52,10 +55,10 @@ class Blindspots:
         if package == "builtins" and name in ("eval", "exec"):
             reason = "the text that it runs is not recorded; the functions that it calls are"
             self.code("no_source", f"{name}()", reason, place)
-        elif package in ("multiprocessing", "distributed") or "ProcessPoolExecutor" in callee:
-            if name not in ("cpu_count", "get_context", "freeze_support"):
-                self._workers(place)
-        elif package not in _NOT_LIBRARIES and package not in sys.stdlib_module_names:
+        elif (package == "multiprocessing" and name == "start") or callee in _OTHER_WORKERS:
+            self._recorder.unseen[Unseen("untapped", "Worker processes", _WORKERS)] = None
+            self._recorder.note_unchecked("worker processes", _WORKERS, place)
+        elif package not in (*_NOT_LIBRARIES, *_HAND_OUT_TASKS, *sys.stdlib_module_names):
             file = getattr(sys.modules.get(package), "__dict__", {}).get("__file__")
             if (
                 package not in self._recorder.control.options.include
@@ -64,19 +67,8 @@ class Blindspots:
             ):
                 reason = f"a call into it is one node. Use --include {package} to see inside"
                 self._recorder.unseen[Unseen("library", package, reason)] = None
-            if package in _MAY_USE_WORKERS:
-                self._may_use_workers = self._may_use_workers or place
-
-    def _workers(self, place: Span) -> None:
-        self._recorder.unseen[Unseen("untapped", "Worker processes", _WORKERS)] = None
-        if ("worker processes", _WORKERS) not in self._recorder.unchecked:
-            self._recorder.note_unchecked("worker processes", _WORKERS, place)
 
     def finish(self, idle: Iterable[Span]) -> None:
-        # `active_children` would reap those that have ended.
-        children = getattr(sys.modules.get("multiprocessing.process"), "_children", None)
-        if self._may_use_workers and children:
-            self._workers(self._may_use_workers)
         if places := sorted({span[:2]: span for span in idle}.values()):
             more = f" and {len(places) - 1} more" if len(places) > 1 else ""
             reason = (

@@ -47,6 +47,8 @@ _TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
          "{op} finds it."),
         ("guard", "note", when(_ANY, _COMPARED, Outcome.is_guard),
          "{op} makes the mask that drops it."),
+        ("only_gaps_in_chunk", "note", when(_COMPUTED, test=Outcome.is_from_gaps_in_dask),
+         "It comes of gaps in the data, inside one of Dask's own steps."),
         ("only_looked_at", "note", Outcome.is_only_looked_at,
          "{op} only looks at it."),
         ("stays_in_table", "note", when(_GIVEN, test=Outcome.is_left_in_table),

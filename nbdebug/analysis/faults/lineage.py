@@ -188,6 +188,9 @@ def finding_at(
         "step": subject.step,
         "phase": "backward" if ops.is_backward(node) else ops.framework_of(node) and "forward",
     }
+    if task := subject.task:
+        place |= {"loop": None, "step": None, "device": task.device, "task": task.key}
+        passes = passes[1:]
     order = subject.execution_id if isinstance(subject, Tensor) else subject.id
     known = {"node": node.name, "execution": order, "passes": passes}
     details["evidence"] = known | details.get("evidence", {})

@@ -189,6 +189,7 @@ def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
         _harmless_before(head),
         words.inner_passes(origin.execution),
         words.inside(origin.node),
+        _among_tasks(origin),
         origin.node.attributes.get("replay", ""),
         _LATE if is_late else "",
         outcome,
@@ -231,6 +232,17 @@ def _inf_behind_gradient(nan: Origin, infs: list[Origin], earliest: Judgement) -
     first = min(computed, key=lambda inf: inf.execution.id, default=None)
     is_own = first and first.node is forward_of(lineage, nan.node)
     return None if is_own or (is_update and not is_inf) else first
+
+
+def _among_tasks(origin: Origin) -> str:
+    known = origin.evidence
+    if (count := known.get("bad_tasks")) is None:
+        return ""
+    tasks = f"The op gives NaN or inf in {words.counted(count, 'task')}."
+    chunk = f"This is chunk {tuple(known['block'])}" if "block" in known else ""
+    index = known.get("global_index")
+    whole = f", and element {index} of the whole array" if index else ""
+    return words.sentences(tasks, chunk and f"{chunk}{whole}.")
 
 
 def _at_forward_op(origin: Origin) -> dict[str, Any]:

@@ -72,6 +72,7 @@ class Origin:
     silenced: tuple[str, ...] = ()
     is_from_python: bool = False
     cause: dict[str, Any] = field(default_factory=dict)  # in a table: see checks/tables/causes.py
+    chunk: dict[str, Any] = field(default_factory=dict)  # of a Dask array: its block and offset
     is_from_pole: bool = False  # it is a NaN, made of an exact infinity
 
     @property
@@ -80,8 +81,15 @@ class Origin:
 
     @property
     def evidence(self) -> dict[str, Any]:
-        """For a gap: how it came about, and the keys that failed."""
-        return {key: self.cause[key] for key in ("why", "mismatch") if key in self.cause}
+        """For a gap, how it came about and the keys that failed. In a task, where it lies."""
+        known = {key: self.cause[key] for key in ("why", "mismatch") if key in self.cause}
+        if self.execution.task:
+            known["bad_tasks"] = self.node.attributes.get("bad_tasks", 1)
+        if "block" in self.chunk:
+            known["block"] = self.chunk["block"]
+        if len(offset := self.chunk.get("offset", ())) == len(self.position) > 0:
+            known["global_index"] = [sum(pair) for pair in zip(offset, self.position, strict=True)]
+        return known
 
     @property
     def node(self) -> Node:
@@ -197,6 +205,7 @@ class Origin:
         count, first = bad_elements(tensor, self.kind)
         later = replace(self, execution=execution, tensor=tensor, count=count, first=first)
         is_given = any(type(a) is float and not np.isfinite(a) for a in execution.arguments)
+        later.chunk = {}
         later.cause = self.cause and self.cause | {"count": count, "rows": [], "values": []}
         return replace(later, arrays=(), is_from_python=self.is_from_python or is_given)
 
@@ -309,6 +318,9 @@ def origins_in(lineage: Lineage, events: list[Event]) -> list[Origin]:
             tensor = next(each for each in execution.outputs if each.slot == made["slot"])
             place = execution, tensor, kind, made["count"], tuple(made["first"])
             how = made["written"], tuple(details["silenced"]), made.get("from_python", False)
-            found.append(Origin(lineage, *place, event.operands, *how, made.get("cause", {})))
+            cause = made.get("cause", {})
+            found.append(
+                Origin(lineage, *place, event.operands, *how, cause, details.get("chunk", {}))
+            )
         carried.update((execution.node, kind) for kinds in details["passes"] for kind in kinds)
     return found

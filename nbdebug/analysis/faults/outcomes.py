@@ -228,6 +228,12 @@ class Outcome(Fact):
         needs_use = origin.way is Way.LOADED or (origin.way is Way.PYTHON and not is_put)
         return not (self.is_total or self.is_decisive) and (self.is_used_well or not needs_use)
 
+    def is_from_gaps_in_dask(self) -> bool:
+        """Whether one of Dask's own steps made it, as the mean of a column of gaps does."""
+        node = self.origin.node
+        is_dasks = "lazy" in node.attributes and node.callee.startswith("dask.")
+        return is_dasks and any(each.totals.bad for each in self.lineage.upstream(node))
+
     def is_in_library(self) -> bool:
         return bool(ops.library_of(self.node)) and not ops.is_a(self.node, "sink", "plot")
 

@@ -14,6 +14,7 @@ from nbdebug.analysis.speed.flow import one_line as one_line
 from nbdebug.ops import is_backward, is_graph_node
 from nbdebug.run.labels import labels_text
 from nbdebug.run.model import Argument, Execution, Node, Tensor
+from nbdebug.run.workers import short_key, worker_label
 
 _MOST_NAMED = 4
 _GRADIENT_OF = "the gradient of "
@@ -112,6 +113,9 @@ def when(execution: Execution) -> str:
     if layer := execution.node.attributes.get("layer"):
         is_named = not {"parameter", "inner_expression"}.isdisjoint(execution.node.attributes)
         inside = "" if is_named else f" in `{layer}`"
+    if task := execution.task:
+        worker = f" on {label}" if (label := worker_label(task.device)) else ""
+        return f"{inside}, task `{one_line(short_key(task.key))}`{worker}"
     return inside + ("" if execution.step is None else f", step {execution.step}")
 
 

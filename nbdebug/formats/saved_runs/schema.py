@@ -25,8 +25,9 @@ from nbdebug.run import model, tables
 from nbdebug.run.run import Run
 from nbdebug.run.source import Frame, Source, Span
 from nbdebug.run.summary import Summary
+from nbdebug.run.workers import Task, Worker
 
-REVISION = 1
+REVISION = 2
 
 # A table refers only to those above it.
 SCHEMA = {
@@ -158,6 +159,24 @@ SCHEMA = {
         Field("signatures", Many(Row("signature"), list)),
         Field("trend", Many(Row("trend_point"), list)),
     ),
+    "task": Table(
+        Task,
+        Field("key", TEXT),
+        Field("device", TEXT),
+        Field("start", INTEGER),
+        Field("nanos", INTEGER),
+    ),
+    "worker": Table(
+        Worker,
+        Field("device", TEXT),
+        Field("name", TEXT),
+        Field("tasks", COUNT),
+        Field("failed", COUNT),
+        Field("nanos", INTEGER),
+        Field("op_nanos", INTEGER),
+        Field("peak_bytes", COUNT),
+        Field("slowest", Many(Row("task"))),
+    ),
     "loop": Table(
         model.Loop,
         Field("header", TEXT),
@@ -166,6 +185,7 @@ SCHEMA = {
         Field("executions", COUNT),
         Field("recorded_steps", Many(INTEGER, list)),
         Field("kept_steps", Many(INTEGER, list)),
+        Field("tasks", Map(INTEGER, Row("task")), since=2),
     ),
     "loop_pass": Table(model.LoopPass, Field("loop", Row("loop")), Field("number", INTEGER)),
     "passes": Table(None, Field("value", Many(Row("loop_pass")))),
@@ -297,6 +317,7 @@ SCHEMA = {
         Field("kept_bytes", COUNT),
         Field("budget_bytes", COUNT),
         Field("dump_files", Map(Group(INTEGER, COUNT, TEXT), Group(INTEGER, COUNT))),
+        Field("workers", Many(Row("worker"), list), since=2),
         unsaved=("call_starts",),
     ),
 }

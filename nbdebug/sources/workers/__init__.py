@@ -1,0 +1,1 @@
+"""Following the cell's work into Dask's tasks and into other processes."""
