@@ -106,7 +106,8 @@ class ClusterAgent(Agent):
             self.recording = None
             _cluster_agents.pop(self.token, None)
             if _unhook is not None and not _cluster_agents:
-                _unhook, _ = None, _unhook()
+                _unhook()
+                _unhook = None
 
 
 _cluster_agents: dict[str, ClusterAgent] = {}

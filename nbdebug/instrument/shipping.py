@@ -17,7 +17,7 @@ from nbdebug.run.source import read_source
 
 
 class Shipment(NamedTuple):
-    """One top-level statement, and imports. The rest of its cell stays at home, and may hold a secret."""
+    """One top-level statement, with the imports. The rest of its cell may hold a secret."""
 
     file: str  # of its code
     label: str

@@ -16,7 +16,13 @@ from nbdebug.ops.table import Op as Op
 
 _ROWS = [
     row
-    for rows in (frameworks.ROWS, onnx.ROWS, tensorflow.ROWS, *numpy.MODULES.values())
+    for rows in (
+        frameworks.ROWS,
+        *frameworks.BY_OWNER.values(),
+        onnx.ROWS,
+        tensorflow.ROWS,
+        *numpy.MODULES.values(),
+    )
     for row in rows.values()
 ]
 # These take families from their namesakes, and give none: `Series.median` skips its gaps.

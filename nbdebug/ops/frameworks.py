@@ -106,12 +106,12 @@ ROWS = joined(
         """size dim ndimension numel nelement stride element_size data_ptr storage_offset
         is_contiguous is_floating_point is_complex is_tensor requires_grad retain_grad
         register_hook has_torch_function has_torch_function_unary has_torch_function_variadic
-        none_or_dtype get_device""",
+        none_or_dtype get_device check_arg_device arg_requires_grad get_seq_len""",
         "plumbing",
     ),
 )
 # Where the name alone would mislead.
-_BY_OWNER: dict[str, Rows] = {
+BY_OWNER: dict[str, Rows] = {
     "jax.at": joined(
         rows("AtSet=set AtAdd=add AtMul=multiply,mul AtMin=min AtMax=max", "choice scatters"),
         rows("AtSub=subtract AtDiv=divide", "choice scatters"),
@@ -129,9 +129,12 @@ def row_of_call(owner: str, name: str, numpys: Rows) -> tuple[str, Op]:
     plain = name.strip("_")
     for prefix in _PREFIXES:
         plain = plain.removeprefix(prefix)
-    if f"{owner}.".startswith((BACKWARD, "torch.nn.modules.", "jax.jit.")) and plain not in _MASKS:
+    if (
+        f"{owner}.".startswith((BACKWARD, "torch.nn.modules.", "jax.jit."))
+        and plain not in _HELPERS
+    ):
         return name, Op(f"framework_{name}")
-    listed = _BY_OWNER.get(owner, {}).get(plain) or ROWS.get(plain) or numpys.get(plain)
+    listed = BY_OWNER.get(owner, {}).get(plain) or ROWS.get(plain) or numpys.get(plain)
     op_type, op = listed or (plain, Op(f"framework_{plain}"))
     is_first = is_write and op.families.isdisjoint({"plumbing", "reads_gradients"})
     return op_type, replace(
@@ -143,4 +146,10 @@ def row_of_call(owner: str, name: str, numpys: Rows) -> tuple[str, Op]:
     )
 
 
-_MASKS = ("generate_square_subsequent_mask",)
+# In `torch.nn`, beside the modules.
+_HELPERS = (
+    "generate_square_subsequent_mask",
+    "check_arg_device",
+    "arg_requires_grad",
+    "get_seq_len",
+)

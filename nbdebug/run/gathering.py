@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from nbdebug.run.health import infs_in, kinds_in
-from nbdebug.run.model import Event, Loop, LoopPass, Node, Signature, Tensor, Totals
+from nbdebug.run.model import Event, Execution, Loop, LoopPass, Node, Signature, Tensor, Totals
 from nbdebug.run.names import UniqueNames
 from nbdebug.run.reports import Likeness, Report, Tally, identity_of, is_arrival, likeness
 from nbdebug.run.run import Run
@@ -144,7 +144,8 @@ class _Merger:
             )
             return LoopPass(loop, first_task + one.number)
 
-        for record in (*part.executions, *part.all_tensors):
+        records: list[Execution | Tensor] = [*part.executions, *part.all_tensors]
+        for record in records:
             name = record.node.name
             record.node, record.index = nodes[name], record.index + offsets[name]
             if record.passes not in passes:

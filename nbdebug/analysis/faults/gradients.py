@@ -126,4 +126,5 @@ def slope_at(
 def is_masked(lineage: Lineage, forward: Node) -> bool:
     """Whether the forward result goes into a `where`, which hands back zeros as its gradient."""
     later = lineage.used_by(forward, ops.ELEMENTWISE - {"Select"})
-    return any(ops.is_a(node, "choice") for node in later)
+    near = (n for n in later if n in lineage.uses(forward) or lineage.is_same_statement(forward, n))
+    return any(ops.is_a(node, "choice") for node in near)

@@ -82,7 +82,9 @@ class Origin:
     @property
     def evidence(self) -> dict[str, Any]:
         """For a gap, how it came about and the keys that failed. In a task, where it lies."""
-        known = {key: self.cause[key] for key in ("why", "mismatch") if key in self.cause}
+        known: dict[str, Any] = {
+            key: self.cause[key] for key in ("why", "mismatch") if key in self.cause
+        }
         if self.execution.task:
             known["bad_tasks"] = self.node.attributes.get("bad_tasks", 1)
         if "block" in self.chunk:

@@ -169,7 +169,7 @@ class Parameters:
         if before is not None and is_added and before.operand is not None:
             rows.add_argument(row, before.operand)
         if len(parts) == 1 and state == natures.UNWRITTEN and storage.operand(stand_in) is parts[0]:
-            row.reads |= codes.UNCHANGED
+            row.reads |= 0 if parts[0].health is None else codes.UNCHANGED
         how = codes.IN_PLACE if is_same else codes.FOUND
         parameter.gradient = self._recorder.record_row(
             row, parameter.gradient_log, stand_in, where, how

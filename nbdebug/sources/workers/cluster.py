@@ -12,7 +12,6 @@ from functools import cache, wraps
 from pathlib import Path
 from typing import Any
 
-import nbdebug
 from nbdebug.instrument.shipping import Shipment
 from nbdebug.run.gathering import choose
 from nbdebug.run.reports import Report
@@ -45,17 +44,18 @@ class Cluster:
     def __init__(self, client: Any, settings: bytes) -> None:
         self.token = f"nbdebug-{uuid.uuid4().hex}"
         self._client, self._settings = weakref.ref(client), settings
-        self._shipped = -1
+        self._client_id, self._shipped = client.id, -1
 
     def prepare(self, shipments: list[Shipment]) -> None:
         """Before each graph, so that the workers are ready for its first task."""
         if self._shipped == len(shipments):
             return
-        given = self.token, nbdebug.__version__, self._settings, pickle.dumps(shipments)
+        version = sys.modules["nbdebug"].__version__
+        given = self.token, version, self._settings, pickle.dumps(shipments)
         plugin, is_first = pickle.dumps(_Remote("Recording", *given)), self._shipped < 0
         news, self._shipped = pickle.dumps(shipments[max(self._shipped, 0) :]), len(shipments)
         if is_first:
-            self._call("begin", self._client().id, plugin, _TO_START)
+            self._call("begin", self._client_id, plugin, _TO_START)
         else:
             self._call("ship", plugin, news, _TO_START)
 

@@ -124,9 +124,11 @@ class DaskTasks:
         helpers = (each for each in keywords.values() if callable(each))
         if callee.startswith("dask.") and any(map(_skips_nan, (function, *helpers))):
             callee = "dask.nan_reduction"
+        given = [self._argument(each, layer) for each in (*arguments, *keywords.values())]
+        if all(map(core.operand, outputs)):  # it only handed on what came from another worker
+            return
         log = self._log(layer, callee)
         log.node.keywords = tuple(keywords)
-        given = [self._argument(each, layer) for each in (*arguments, *keywords.values())]
         how = codes.ALLOCATED if ops.of(log.node).uninitialized else codes.COMPUTED
         self._recorder.record(log, given, outputs, core.thread().base, how, None, nanos)
         core.sweep()

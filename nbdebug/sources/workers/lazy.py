@@ -36,7 +36,7 @@ def is_lazy(kind: type) -> bool:
 
 
 def is_probing(code: CodeType) -> bool:
-    """Whether it is code that, outside a task, calls the user's only to learn a dtype or a shape."""
+    """Whether, outside a task, it calls the user's code only to learn a dtype or a shape."""
     home = getattr(sys.modules.get("dask"), "__file__", None)
     is_dasks = type(home) is str and code.co_filename.startswith(os.path.dirname(home) + os.sep)
     return is_dasks or (code.co_name == "infer_template" and "xarray" in code.co_filename)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 from collections import Counter
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 from distributed import SchedulerPlugin, WorkerPlugin
@@ -16,7 +17,7 @@ _ENDED = ("memory", "erred")
 _UNDER_WAY = ("waiting", "queued", "no-worker", "processing")
 
 
-class Recording(WorkerPlugin):  # type: ignore[misc]
+class Recording(WorkerPlugin):
     """A worker that joins late, or is restarted, gets it from the scheduler."""
 
     def __init__(self, token: str, version: str, settings: bytes, shipments: bytes) -> None:
@@ -30,13 +31,10 @@ class Recording(WorkerPlugin):  # type: ignore[misc]
 
     def setup(self, worker: Any) -> None:
         try:
-            import nbdebug
-
-            if nbdebug.__version__ != self.version:
-                why = f"has nbdebug {nbdebug.__version__}, not {self.version}"
+            if (version := import_module("nbdebug").__version__) != self.version:
+                why = f"has nbdebug {version}, not {self.version}"
             else:
-                from nbdebug.worker import on_cluster
-
+                on_cluster = import_module("nbdebug.worker").on_cluster
                 self.agent, why = on_cluster(self.token, self.settings, self.shipments), ""
         except ImportError:
             why = "has no nbdebug"
@@ -55,7 +53,7 @@ class Recording(WorkerPlugin):  # type: ignore[misc]
                 self.agent.close()
 
 
-class Counting(SchedulerPlugin):  # type: ignore[misc]
+class Counting(SchedulerPlugin):
     """It knows how many tasks each worker ran, even one that has died since."""
 
     def __init__(self, scheduler: Any, token: str, client: str) -> None:

@@ -109,7 +109,9 @@ class Workers:
             control.notes.append(_NOT_THERE)
         return replace(
             given,
-            **dict.fromkeys(("times", "till_filter_pass", "filter_exclude_node_names")),
+            times=None,
+            till_filter_pass=None,
+            filter_exclude_node_names=None,
             prompt=False,
             inject=(),
             trace_memory=False,
@@ -217,12 +219,13 @@ class Workers:
             run.notes = [
                 note for note in run.notes if not note.startswith(("No tensor", "No array"))
             ]
-            for file in {frame.file for node in run.nodes.values() for frame in node.stack}:
-                source = self._recorder.sources.get(file) or read_source(file)
-                run.sources |= {file: copy(source)} if source else {}
+            for name in {frame.file for node in run.nodes.values() for frame in node.stack}:
+                source = self._recorder.sources.get(name) or read_source(name)
+                run.sources |= {name: copy(source)} if source else {}
         if "dask" in sys.modules and not self.is_worker:
             place_nodes(run, self._askers, self._asker)
-        file, line = self._asker.span[:2] if self._asker else (None, None)
+        span = self._asker.span if self._asker else None
+        file, line = (span.file, span.line) if span else (None, None)
         for reason, count in (+self._lacking).items():
             run.unchecked.append(Unchecked("tasks", count, file, line, f"they {reason}"))
             run.sources |= {self._asker.span.file: self._asker.source} if self._asker else {}
