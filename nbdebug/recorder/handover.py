@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbdebug.arrays import kernels, natures
-from nbdebug.arrays.adapter import Seen, describe, measured
+from nbdebug.arrays.adapter import Seen, adapter_for, describe, measured
 from nbdebug.arrays.census import census
+from nbdebug.arrays.numpy import NumPy
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.retention import Retention
 from nbdebug.recorder.rows import Row, Stale
@@ -130,7 +131,7 @@ def fingerprint(value: Any, operand: Row | Stale | None = None) -> Fingerprint |
     address = 0
     if array.ndim:
         # What an adapter gives may be a copy.
-        is_own = is_plain or issubclass(type(value), np.ndarray)
+        is_own = is_plain or isinstance(adapter_for(type(value)), NumPy)
         address = kernels.data_address(array) if is_plain else address_of(array) if is_own else 0
     return Fingerprint(
         (address, array.shape, array.strides, array.dtype), _digest(array), health, norm

@@ -72,6 +72,8 @@ class _Merger:
             taken[identity] = taken.get(identity, -1) + 1
             merged = nodes[name] = self._node((*identity, taken[identity]), node)
             offsets[name] = merged.totals.count
+            if tally.failed and name not in tally.bad_keys and self._run.failure is None:
+                node.totals.bad = 0  # but in attempts that do not count
             self._add_totals(merged, node)
             if name in tally.bad_keys:
                 self._mentions.setdefault(merged, []).append((tally, name))
@@ -126,8 +128,7 @@ class _Merger:
         shift: int,
     ) -> None:
         part, passes = report.run, dict[tuple[LoopPass, ...], tuple[LoopPass, ...]]()
-        failed = report.tally.failed_keys
-        part.events = [event for event in part.events if self._stands(event, failed)]
+        part.events = [event for event in part.events if self._stands(event, report.tally)]
         first_task = self._loop(Loop(TASKS)).passes
         for loop in part.loops:
             merged = self._loop(loop)
@@ -158,7 +159,7 @@ class _Merger:
         self._run.sources = part.sources | self._run.sources
         self._parts.append(part)
 
-    def _stands(self, event: Event, failed: set[str]) -> bool:
+    def _stands(self, event: Event, tally: Tally) -> bool:
         """What a failed attempt did counts only if its error ended the cell. It may be retried."""
         task, failure = event.execution.task, self._run.failure
         if event.kind == "exception":
@@ -166,7 +167,9 @@ class _Merger:
                 failure.type_name,
                 failure.message,
             ]
-        return failure is not None or task is None or task.key not in failed
+        # Only a node's first bad execution has an event, which stands for any later ones.
+        is_repeated = any(name in tally.bad_keys for name in _nodes_in(event))
+        return failure is not None or task not in tally.failures or is_repeated
 
     def _loop(self, like: Loop) -> Loop:
         if (loop := self._loops.get((like.header, like.span))) is None:
@@ -233,6 +236,10 @@ class _Merger:
                 execution.id = ids[number, execution.id]
             for tensor in part.all_tensors:
                 tensor.execution_id = ids[number, tensor.execution_id]
+
+
+def _nodes_in(event: Event) -> list[str]:
+    return [event.execution.node.name, *(tensor.node.name for tensor in event.execution.inputs)]
 
 
 def _link_arrivals(run: Run, results: dict[Likeness, Node], first_id: int) -> None:

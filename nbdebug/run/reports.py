@@ -38,7 +38,7 @@ class Tally:
     bad_keys: dict[str, dict[str, None]] = field(default_factory=dict)  # by node
     more_bad: dict[str, int] = field(default_factory=dict)
     results: dict[Likeness, str] = field(default_factory=dict)
-    failed_keys: set[str] = field(default_factory=set)
+    failures: set[Task] = field(default_factory=set)
 
     def add(self, outcome: Outcome) -> None:
         task = outcome.task
@@ -47,10 +47,9 @@ class Tally:
         push(self.slowest, (task.nanos, task))
         if outcome.has_failed:
             self.failed += 1
-            self.failed_keys.update([task.key][: _MOST_KEYS - len(self.failed_keys)])
+            self.failures.update([task][: _MOST_KEYS - len(self.failures)])
             return
         self.tasks += 1
-        self.failed_keys.discard(task.key)
         for name in outcome.bad_nodes:
             if len(keys := self.bad_keys.setdefault(name, {})) < _MOST_KEYS:
                 keys[task.key] = None

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from nbdebug.arrays import kernels, natures
 from nbdebug.arrays.adapter import adapter_for, describe, module_of, stand_in_for
 from nbdebug.arrays.loans import loan_of
@@ -57,7 +55,7 @@ class Injecting:
 
     def store(self, log: NodeLog, target: Any, key: Any, part: Any) -> Any:
         """Inject into `target[key] = ...`, or with no part into all of it. Returns the new part."""
-        if _is_frameworks(target) and type(target) is not np.ndarray:
+        if _is_frameworks(target) and kernels.nature(target) != natures.ARRAY:
             self._injector.refuse(log, "it is a write to a tensor on a device, or of bfloat16")
         elif part is None:
             self._overwrite(log, target, 0)

@@ -13,6 +13,7 @@ from nbdebug.analysis.faults.lineage import Lineage
 from nbdebug.analysis.findings import Finding
 from nbdebug.run.run import Run
 
+_PLACED = ("phase", "device", "task")
 _WORDED = ("severity", "kind", "title", "message", "remedy", "loop", "step", "count", "variables")
 
 
@@ -41,7 +42,7 @@ def frozen(finding: Finding, scope: str) -> dict[str, Any]:
         "operands": list(map(list, finding.operands)),
         "labels": finding.labels,
         "why": finding.evidence.get("why", ""),
-        "phase": finding.phase,
+        **{name: getattr(finding, name) for name in _PLACED},
         "told": bool(finding.evidence.get("told")),
         "causes": [frozen(cause, scope) for cause in finding.causes if cause.tensor],
     }
@@ -68,7 +69,7 @@ def thawed(run: Run, stored: dict[str, Any]) -> Finding:
         first_index=None if first is None else tuple(first),
         operands=tuple((label, text) for label, text in stored["operands"]),
         labels=stored.get("labels", {}),
-        phase=stored.get("phase", ""),
+        **{name: stored[name] for name in _PLACED if name in stored},
         evidence=evidence,
         causes=tuple(thawed(run, cause) for cause in stored["causes"]),
     )

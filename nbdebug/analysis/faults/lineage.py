@@ -194,6 +194,8 @@ def finding_at(
     order = subject.execution_id if isinstance(subject, Tensor) else subject.id
     known = {"node": node.name, "execution": order, "passes": passes}
     details["evidence"] = known | details.get("evidence", {})
+    if node.attributes.get("checked") == "late" and kind in ("nan", "inf"):
+        details["count"] = details["first_index"] = None  # only that it has some is known
     return Finding(severity=severity, kind=kind, message=message, **place | details)
 
 

@@ -11,6 +11,7 @@ from nbdebug.analysis.faults import reasons, words
 from nbdebug.analysis.faults.causes import stage, story_of, why_zero
 from nbdebug.analysis.faults.elements import BAD, NEGATIVE, ZERO, Index, Spot, trace
 from nbdebug.analysis.faults.fates import Paths
+from nbdebug.analysis.faults.gradients import is_gradient
 from nbdebug.analysis.faults.inherited import with_earlier_cells
 from nbdebug.analysis.faults.judging import Judgement
 from nbdebug.analysis.faults.lineage import Lineage, Operand, finding_at, tensor_of
@@ -101,20 +102,24 @@ class WaysBack:
         return origin, between
 
     def _finding(self, origin: Origin, judgement: Judgement | None) -> Finding:
-        story = story_of(origin, self._judgements[1].get(origin.node, []))
+        kind, infs = origin.kind, self._judgements[1].get(origin.node, [])
+        slopes = (inf for inf in infs if inf.way is Way.POLE and is_gradient(inf.lineage, inf.node))
+        if kind == "nan" and (slope := next(slopes, None)):  # as the verdict tells it
+            origin, infs = slope, []
+        story = story_of(origin, infs)
         finding = finding_at(
             origin.tensor,
             judgement.severity if judgement else "fault",
-            origin.kind,
+            kind,
             words.sentences(reasons.reason_for(origin).sentence, story.start),
-            title=title_of(origin) + words.when(origin.execution),
+            title=title_of(origin, kind) + words.when(origin.execution),
             remedy=story.remedy,
             count=origin.count,
             first_index=origin.position,
             operands=reasons.operands(origin),
             variables=self._given.get(origin.execution.id, {}),
             labels=origin.labels,
-            evidence=origin.evidence if origin.way is Way.GAP else {},
+            evidence=origin.evidence if origin.way is Way.GAP or origin.execution.task else {},
             causes=story.causes,
         )
         if origin.node.kind == "feed":

@@ -176,7 +176,7 @@ class JaxSource:
 
 
 def _is_on_host(array: Any) -> bool:
-    is_jaxs = type(array) is not np.ndarray and hasattr(array, "block_until_ready")
+    is_jaxs = hasattr(array, "block_until_ready")
     return is_jaxs and not array.is_deleted() and array.platform() in devices.HOSTS
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nbdebug.arrays import natures
+from nbdebug.arrays import kernels, natures
 from nbdebug.arrays.adapter import describe, measured, name_of
 from nbdebug.arrays.torch import attribute, lend
 from nbdebug.recorder import codes, rows
@@ -223,7 +223,7 @@ class Earlier:
 
 def sample_of(stand_in: Any) -> Array | None:
     """A copy of a spread of its elements; None if they are on a device."""
-    array = stand_in if type(stand_in) is np.ndarray else describe(stand_in).array
+    array = stand_in if kernels.layout_key(stand_in) else describe(stand_in).array
     if array is None:
         return None
     flat = array.reshape(-1) if array.flags.c_contiguous else array.flat
