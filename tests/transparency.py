@@ -4,12 +4,14 @@ import contextlib
 import io
 import re
 import struct
+import sys
 import traceback
 import types
 import warnings
 
 import numpy as np
 
+import nbdebug
 from tests.support import record_source, register, run_source
 
 _ADDRESS = re.compile(r"0x[0-9A-Fa-f]{6,}")
@@ -30,6 +32,8 @@ def fingerprint(value, depth=0):
         return repr(value.bit_generator.state)
     if isinstance(value, types.ModuleType | types.FunctionType | type):
         return kind, value.__name__
+    if (parts := _framework_parts(value)) is not None:
+        return kind, fingerprint(parts, min(depth, 1))
     if depth < 4:
         if isinstance(value, dict):
             return kind, [(repr(key), fingerprint(item, depth + 1)) for key, item in value.items()]
@@ -43,6 +47,29 @@ def fingerprint(value, depth=0):
         return kind, _ADDRESS.sub("", repr(value))
     except Exception as error:
         return kind, type(error).__name__
+
+
+def _framework_parts(value):
+    """What matters of an object of PyTorch's or JAX's, whose repr rounds its numbers."""
+    torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
+    if jax and issubclass(type(value), jax.Array) and not value.is_deleted():
+        is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+        return str(value.aval), np.asarray(jax.random.key_data(value) if is_key else value).tobytes()
+    if torch is None:
+        return None
+    if issubclass(type(value), torch.nn.Module):
+        return [*value.named_parameters(), *value.named_buffers()]
+    if issubclass(type(value), torch.optim.Optimizer):
+        return list(value.state.values())
+    if type(value) not in (torch.Tensor, torch.nn.Parameter):
+        return None
+    if value.layout != torch.strided or value.is_meta or value.is_nested or value.is_quantized:
+        return None
+    dense = value.detach().resolve_conj().resolve_neg().clone(memory_format=torch.contiguous_format)
+    content = dense.view(-1).view(torch.uint8).numpy().tobytes()
+    layout = str(value.dtype), tuple(value.shape), value.stride()
+    version = None if value.is_inference() else value._version
+    return *layout, version, content, value.grad if value.is_leaf else value.grad_fn.name()
 
 
 def variables(namespace):
@@ -76,6 +103,11 @@ def observing():
     seen["output"] = _ADDRESS.sub("", printed.getvalue())
     seen["warnings"] = [(w.category, str(w.message), w.filename, w.lineno) for w in caught]
     seen["random"] = np.random.random()
+
+
+def complaints(run):
+    """The faults and warnings of a Run's verdict."""
+    return [finding for finding in nbdebug.diagnose(run) if finding.severity != "note"]
 
 
 def observe(text, runner, earlier=None, file=None, **options):
