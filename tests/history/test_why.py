@@ -339,3 +339,12 @@ def test_a_deep_copy_points_to_its_original_and_guesses_no_origin(notebook):
     assert "NaN arrives in" in shown
     assert "about the original" in " ".join(shown.split())
     assert nbdebug.why(notebook["first"]["v"])[0].expression == "np.sqrt(-np.ones(2))"
+
+
+@pytest.mark.parametrize("library", ["torch", "jax.numpy"])
+def test_a_frameworks_tensor_is_explained_across_cells(notebook, library):
+    pytest.importorskip(library)
+    notebook(f"import {library} as xp", "a = xp.asarray([4.0, -1.0])\nroot = xp.sqrt(a)")
+    notebook("twice = root * 2\ndel root, a", "out = twice + 1")
+    assert place_of(*why(notebook["out"])) == ("xp.sqrt(a)", (1,), (("a", "-1.0"),))
+    assert why(notebook["out"], 0)[0].severity == "note"
