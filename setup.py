@@ -141,15 +141,19 @@ def extension_for(module):
 
 def translate(extensions):
     """Give each extension its source in C."""
+    is_stale = False  # Cython misses some of the modules that depend on a changed declaration
     for modules, declare in ((CONSTANTS, declare_constants), (COMPILED, declare_module)):
         for module in modules:
             path, text = path_of(module, ".pxd"), "\n".join(declare(module)) + "\n"
             if not path.exists() or path.read_text() != text:
                 path.write_text(text)
+                is_stale = True
     get_directive_defaults().setdefault("no_gc", False)  # so that a whole module can have it
     for extension in extensions:
         directives = DIRECTIVES | {"no_gc": extension.name in UNCOLLECTED}
-        [in_c] = cythonize(extension, build_dir="build", compiler_directives=directives, quiet=True)
+        [in_c] = cythonize(
+            extension, build_dir="build", compiler_directives=directives, quiet=True, force=is_stale
+        )
         extension.sources, extension.depends = in_c.sources, in_c.depends
 
 
