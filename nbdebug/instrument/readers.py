@@ -85,13 +85,37 @@ def _dill(module: Any, swapper: CodeSwapper) -> _Undo:
 def _dynamo(module: Any, swapper: CodeSwapper) -> _Undo:
     """torch.compile sets a callback for the length of each compiled call."""
     set_callback = module._maybe_set_eval_frame
+    compilation = sys.modules["torch._guards"].CompileContext.try_get
 
     def set_with_plain_code(callback: Any) -> Any:
         # No Python function may be called once it is set: Dynamo would compile that too.
-        swapper.resume() if callback is None else swapper.suspend()
+        if callback is not None:
+            swapper.suspend()
+        elif compilation() is None:  # it is unset, too, while Dynamo reads the code
+            swapper.resume()
         return set_callback(callback)
 
     return _replace(module, "_maybe_set_eval_frame", set_with_plain_code)
+
+
+def _dynamo_export(module: Any, swapper: CodeSwapper) -> _Undo:
+    """A strict `torch.export` sets no callback. It makes a frame of its own, and traces that."""
+    if not {"_get_frame", "_fullgraph_capture_frame"} <= vars(module).keys():
+        return lambda: None  # in earlier versions it does set one
+    get_frame, capture = module._get_frame, module._fullgraph_capture_frame
+
+    def get_plain_frame(*arguments: Any, **keywords: Any) -> Any:
+        swapper.suspend()
+        return get_frame(*arguments, **keywords)
+
+    def capture_and_resume(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return capture(*arguments, **keywords)
+        finally:
+            swapper.resume()
+
+    module._get_frame, module._fullgraph_capture_frame = get_plain_frame, capture_and_resume
+    return partial(vars(module).update, _get_frame=get_frame, _fullgraph_capture_frame=capture)
 
 
 def _numba(events: Any, swapper: CodeSwapper) -> _Undo:
@@ -122,5 +146,6 @@ _HOOKS: dict[str, Callable[..., _Undo]] = {
     "ray.cloudpickle.cloudpickle": _cloudpickle,
     "dill._dill": _dill,
     "torch._dynamo.eval_frame": _dynamo,
+    "torch._dynamo.convert_frame": _dynamo_export,
     "numba.core.event": _numba,
 }
