@@ -14,7 +14,7 @@ class Delivery(NamedTuple):
     """Summaries on their way to the host."""
 
     is_ready: Callable[[], bool]
-    wait: Callable[[], Array]  # a row for each: the largest magnitude, and the norm
+    wait: Callable[[], Array]  # a row for each: a lower bound, an upper bound and the norm
 
 
 class Remote:

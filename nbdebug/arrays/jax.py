@@ -79,10 +79,12 @@ def _platform(sharding: Any) -> str:
 @cache
 def _summariser() -> Any:
     jax = sys.modules["jax"]
+    jnp = jax.numpy
 
     def summary(array: Any) -> Any:
-        sizes = abs(array).astype(jax.numpy.promote_types(abs(array).dtype, "float32"))
-        return jax.numpy.stack([sizes.max(initial=0), jax.numpy.sqrt((sizes * sizes).sum())])
+        real = jnp.stack([array.real, array.imag]) if jnp.iscomplexobj(array) else array
+        real = real.astype("float32") if real.dtype.itemsize < 4 else real
+        return jnp.stack([real.min(initial=0), real.max(initial=0), jnp.sqrt((real * real).sum())])
 
     return jax.jit(summary)
 

@@ -12,6 +12,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from nbdebug.arrays.loans import Loan, StandIn, loan_of
 from nbdebug.run.model import Array, Layout
 
 _MOST_VIEWS = 256  # of one storage
+_MOST_AXES = 32  # that every NumPy allows
 _NUMPYS = """bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64
     complex64 complex128"""
 _Place = tuple[int, Any, tuple[int, ...], Any]  # the address, shape, strides and dtype
@@ -30,7 +32,9 @@ _UNREADABLE = None, natures.FOREIGN
 
 # These are set once a tensor has been met.
 torch: Any = None
-_is_observed: Any = None
+_TENSOR: Any = None
+_PARAMETER: Any = None
+_has_mode: Any = None
 _is_tracing: Any = None
 _dtypes: dict[Any, np.dtype[Any]] = {}
 
@@ -38,7 +42,8 @@ _dtypes: dict[Any, np.dtype[Any]] = {}
 class _Lent:
     """What is known of a live storage."""
 
-    __slots__ = ("loan", "stand_ins", "version")
+    __slots__ = ("has_complex", "loan", "stand_ins", "version")
+    has_complex: bool  # so a conjugate may lie in the place of a known tensor
     loan: Loan
     stand_ins: dict[_Place, Any]  # the first leads to the owner of them all
     version: int | None  # an inference tensor has none
@@ -51,10 +56,11 @@ class Tensors(Adapter):
     types = ("torch.Tensor",)
 
     def nature(self, kind: type) -> int:
-        global torch, _is_observed, _is_tracing
+        global torch, _TENSOR, _PARAMETER, _has_mode, _is_tracing
         if torch is None:
             torch = sys.modules["torch"]
-            _is_observed, _is_tracing = torch._C._has_torch_function_unary, torch._C._is_tracing
+            _TENSOR, _PARAMETER = torch.Tensor, torch.nn.Parameter
+            _has_mode, _is_tracing = torch._C._is_torch_function_mode_enabled, torch._C._is_tracing
             names = (name for name in _NUMPYS.split() if hasattr(torch, name))
             _dtypes.update({getattr(torch, name): np.dtype(name) for name in names})
         return natures.LENT
@@ -77,18 +83,33 @@ class Tensors(Adapter):
         return attribute(tensor, name) if is_safe else None
 
 
+class _Bare:
+    """A tensor with the members of PyTorch's own class, whatever its subclass has made of them."""
+
+    __slots__ = ("_tensor",)
+
+    def __init__(self, tensor: Any) -> None:
+        self._tensor = tensor
+
+    def __getattr__(self, name: str) -> Any:
+        return vars(torch._C.TensorBase)[name].__get__(self._tensor)
+
+
 def attribute(tensor: Any, name: str) -> Any:
     """As PyTorch's own class has it, and unseen by subclasses and modes."""
-    if not _is_observed(tensor):
+    if (type(tensor) is _TENSOR or type(tensor) is _PARAMETER) and not _has_mode():
         return getattr(tensor, name)
     with torch._C.DisableTorchFunction():
-        return vars(torch._C.TensorBase)[name].__get__(tensor)
+        return getattr(_Bare(tensor), name)
 
 
 def lend(tensor: Any, is_noting: bool) -> tuple[Any, int]:
-    if _is_observed(tensor):  # a subclass or a mode would see each call
-        with torch._C.DisableTorchFunction():
-            return lend(tensor, is_noting)
+    kind = type(tensor)
+    if ((kind is not _TENSOR and kind is not _PARAMETER) or _has_mode()) and kind is not _Bare:
+        if issubclass(kind, torch.nn.parameter.UninitializedTensorMixin):
+            return _UNREADABLE
+        with torch._C.DisableTorchFunction():  # a subclass or a mode would see each call
+            return lend(_Bare(tensor), is_noting)
     if _is_tracing():  # even to ask for its shape would add to the trace
         return None, natures.TRACED
     try:
@@ -99,12 +120,12 @@ def lend(tensor: Any, is_noting: bool) -> tuple[Any, int]:
     except (RuntimeError, ValueError):  # it is sparse, nested, lazy, or inside `torch.func`
         return _UNREADABLE
     stand_in = None if lent is None else lent.stand_ins.get(place)
-    if lent is None or stand_in is None:
+    if lent is None or stand_in is None or lent.has_complex or storage.nbytes() != lent.loan.nbytes:
         if tensor.is_neg() or (place[3].is_complex and tensor.is_conj()):
             return _UNREADABLE
         if lent is None or _has_moved(lent.loan, tensor, storage, place):
-            lent = _borrow(tensor, storage, place)
-        if (stand_in := _add_stand_in(lent, tensor, place)) is None:
+            lent, stand_in = _borrow(tensor, storage, place), None
+        if stand_in is None and (stand_in := _add_stand_in(lent, tensor, place)) is None:
             return _UNREADABLE
     if lent.version is None:
         return stand_in, natures.MAYBE_WRITTEN
@@ -125,6 +146,13 @@ def _start_of(tensor: Any, place: _Place) -> int:
     return start
 
 
+def _end_of(place: _Place) -> int:
+    address, shape, strides, kind = place
+    last = sum(map(mul, shape, strides)) - sum(strides)
+    end: int = address + (last + 1) * kind.itemsize
+    return end
+
+
 def _has_moved(loan: Loan, tensor: Any, storage: Any, place: _Place) -> bool:
     is_elsewhere = place[0] and _start_of(tensor, place) != loan.address  # an empty one is nowhere
     return bool(is_elsewhere or storage.nbytes() != loan.nbytes)
@@ -135,7 +163,7 @@ def _borrow(tensor: Any, storage: Any, place: _Place) -> _Lent:
     # A callback in Python could swallow a KeyboardInterrupt.
     loan.storage = weakref.ref(storage, partial(_lent.pop, id(storage)))
     loan.address, loan.nbytes = _start_of(tensor, place) if place[0] else 0, storage.nbytes()
-    lent.loan, lent.stand_ins = loan, {}
+    lent.loan, lent.stand_ins, lent.has_complex = loan, {}, False
     lent.version = None if tensor.is_inference() else tensor._version
     _lent[id(storage)] = lent
     return lent
@@ -144,8 +172,10 @@ def _borrow(tensor: Any, storage: Any, place: _Place) -> _Lent:
 def _add_stand_in(lent: _Lent, tensor: Any, place: _Place) -> Any:
     address, shape, strides, kind = place
     loan, stand_ins, dtype = lent.loan, lent.stand_ins, _dtypes.get(kind)
-    if dtype is None and kind is not torch.bfloat16:
+    if (dtype is None and kind is not torch.bfloat16) or len(shape) > _MOST_AXES:
         return None
+    if kind.is_complex:
+        lent.has_complex = True
     is_host = ("cpu" if tensor.is_cpu else tensor.device.type) in devices.HOSTS
     is_new = is_host and dtype is not None and address and not stand_ins
     if is_new and tensor.nbytes == loan.nbytes and tensor.is_contiguous():  # as most are
@@ -158,13 +188,14 @@ def _add_stand_in(lent: _Lent, tensor: Any, place: _Place) -> Any:
     made: Any
     if 0 in shape:
         made = np.empty(shape, dtype or np.float32)
-    elif not address:
-        return None
+    elif not loan.address or _end_of(place) > loan.address + loan.nbytes:
+        return None  # its storage has been resized under it
     elif dtype is None or not is_host:
         made = Resident(tensor, is_host, owner if type(owner) is Resident else loan)
     else:
         if type(owner) is not np.ndarray:
-            owner = _whole(loan, (loan.nbytes // dtype.itemsize,), dtype)
+            unit = np.dtype(np.uint8) if loan.nbytes % dtype.itemsize else dtype
+            owner = _whole(loan, (loan.nbytes // unit.itemsize,), unit)
         steps = [stride * dtype.itemsize for stride in strides]
         made = np.ndarray(shape, dtype, owner, address - loan.address, steps)
     stand_ins[place] = made
@@ -243,14 +274,15 @@ class _OnDevice(Remote):
         with _unobserved():
             tensor = self._tensor()
             wide = torch.float32 if tensor.dtype.itemsize < 4 else None
-            norms = (torch.linalg.vector_norm(tensor, order, dtype=wide) for order in (math.inf, 2))
+            norm = torch.linalg.vector_norm(tensor, dtype=wide)
+            bounds = torch.aminmax(torch.view_as_real(tensor) if tensor.is_complex() else tensor)
             self._storage = None  # what sends the summaries must not keep the tensor alive
-            return list(norms)
+            return [*bounds, norm]
 
     def send(self, summaries: list[Any]) -> Delivery:
         stream = self._stream
         with _unobserved(), stream or nullcontext():
-            stacked = torch.stack([number for pair in summaries for number in pair])
+            stacked = torch.stack([number for each in summaries for number in each])
             copy = stacked.to("cpu", non_blocking=stream is not None)
         event = stream and stream.record_event()
 
@@ -258,7 +290,7 @@ class _OnDevice(Remote):
             if event is not None:
                 event.synchronize()
             with _unobserved():
-                return np.array(copy.tolist()).reshape(-1, 2)
+                return np.array(copy.tolist()).reshape(-1, 3)
 
         return Delivery(lambda: event is None or event.query(), wait)
 

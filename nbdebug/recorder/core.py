@@ -337,7 +337,7 @@ class Core:
                 is_read, row.low, row.high = False, buffer.low, buffer.high
             elif row.reads & codes.SUMMAND and is_read and self._is_proved_finite(row, form):
                 is_read, row.health = False, _CLEAN
-            elif row.reads & codes.UNCHANGED and is_read:
+            elif row.reads & codes.UNCHANGED and is_read and not is_unproved:
                 known: Row = self.storage.operand(value)
                 row.norm, row.low, row.high = known.norm, known.low, known.high
                 is_read, row.health = False, known.health

@@ -21,7 +21,6 @@ from nbdebug.run.health import CLEAN
 from nbdebug.run.model import Health
 
 _BATCH = 256  # rows that are sent together, unless their step ends first
-_NAN, _INF = Health(nan=1), Health(pos_inf=1)
 _Queued = list[tuple[Row, Any]]
 
 
@@ -81,8 +80,8 @@ class LateChecks:
     def _receive(self) -> None:
         last_id = self._next_id
         for waiting, delivery in self._sent.popleft():
-            for row, (largest, norm) in zip(waiting, delivery.wait().tolist(), strict=True):
-                self._fill_in(row, largest, norm)
+            for row, summary in zip(waiting, delivery.wait().tolist(), strict=True):
+                self._fill_in(row, *summary)
                 last_id = max(last_id, row.id)
         if not (self._sent or self._count):
             last_id = self._core.latest_id
@@ -92,14 +91,17 @@ class LateChecks:
                 self._inspect(head)
         self._next_id = last_id + 1
 
-    def _fill_in(self, row: Row, largest: float, norm: float) -> None:
-        if math.isfinite(largest):
-            row.health, row.low, row.high = CLEAN, -largest, largest
+    def _fill_in(self, row: Row, low: float, high: float, norm: float) -> None:
+        # A maximum need not pass a NaN on, but a sum does.
+        is_nan = math.isnan(norm) or math.isnan(high)
+        if math.isfinite(low) and math.isfinite(high) and not is_nan:
+            row.health, row.low, row.high = CLEAN, low, high
             row.norm = norm if math.isfinite(norm) else -1.0  # the squares may overflow
             self._core.add_trend(row)
             return
-        is_nan, self._has_bad = math.isnan(largest), True
-        row.health = _NAN if is_nan else _INF
+        self._has_bad = True
+        infinities = Health(pos_inf=int(high == math.inf), neg_inf=int(low == -math.inf))
+        row.health = Health(nan=1) if is_nan else infinities
         row.form = row.form.varied(codes.HAS_NAN if is_nan else codes.HAS_INF, None)
         row.log.bad += 1
 
