@@ -54,7 +54,9 @@ def _framework_parts(value):
     torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
     if jax and issubclass(type(value), jax.Array) and not value.is_deleted():
         is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
-        return str(value.aval), np.asarray(jax.random.key_data(value) if is_key else value).tobytes()
+        return str(value.aval), np.asarray(
+            jax.random.key_data(value) if is_key else value
+        ).tobytes()
     if torch is None:
         return None
     if issubclass(type(value), torch.nn.Module):
@@ -68,8 +70,9 @@ def _framework_parts(value):
     dense = value.detach().resolve_conj().resolve_neg().clone(memory_format=torch.contiguous_format)
     content = dense.view(-1).view(torch.uint8).numpy().tobytes()
     layout = str(value.dtype), tuple(value.shape), value.stride()
-    version = None if value.is_inference() else value._version
-    return *layout, version, content, value.grad if value.is_leaf else value.grad_fn.name()
+    with contextlib.suppress(RuntimeError):  # for a view that autograd has given up on
+        return *layout, content, value.grad if value.is_leaf else value.grad_fn.name()
+    return *layout, content
 
 
 def variables(namespace):

@@ -89,13 +89,15 @@ ROWS = joined(
     rows("scatter scatter_add index_add index_put", "choice local", "none"),
     rows(
         """copy~clone,contiguous,detach,cpu,cuda,numpy,stop_gradient,device_put,device_get
-        array~tensor,as_tensor,from_numpy,Tensor,FloatTensor,LongTensor,Parameter""",
+        array~tensor,as_tensor,from_numpy,Parameter""",
         flops="none",
     ),
     rows("tolist", "to_python", "none"),
     rows("Fill~zero,fill one_hot", flops="none"),
     rows("new_zeros new_ones new_full", "blank layout", "none"),
     rows("new_empty empty_strided", "blank layout", "none", uninitialized=True),
+    # Given sizes, these only allocate.
+    rows("array~Tensor,FloatTensor,DoubleTensor,LongTensor", flops="none", uninitialized=True),
     rows("canonical_mask generate_square_subsequent_mask", "masks", "none"),
     rows("rand randn randint randperm normal uniform", "random"),
     rows("rand_like randn_like randint_like", "layout random"),
@@ -119,7 +121,10 @@ BY_OWNER: dict[str, Rows] = {
     ),
     "jax.lax": rows("Maximum=max Minimum=min LogicalAnd=and LogicalOr=or", flops="output"),
     "torch.amp.grad_scaler.GradScaler": rows("LossScale=scale", "scales_loss", "output"),
-    "torch.Tensor": rows("Assign~copy", "choice"),
+    "torch.Tensor": joined(
+        rows("Assign~copy", "choice"),
+        rows("resize resize_as", flops="none", uninitialized=True),
+    ),
 }
 _PREFIXES = ("linalg_", "special_", "fft_")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import sys
+import weakref
 from collections.abc import Callable
 from functools import lru_cache
 from types import (
@@ -70,6 +71,7 @@ def describe(function: Any, is_recorded: Callable[[Any], bool]) -> Callee:
     full_name = ".".join(filter(None, (module, owner, name)))
     op_type, op = ops.describe_call(full_name)
     callee = Callee(op_type, full_name)
+    callee.module = weakref.ref(function) if is_jitted(type(function)) else None
     callee.is_permanent = receiver is None and (
         package in ("numpy", "builtins", "math") and name == _own_name(function)
     )
@@ -91,7 +93,7 @@ def describe(function: Any, is_recorded: Callable[[Any], bool]) -> Callee:
     callee.takes_dicts = package in tables.PACKAGES
     callee.reads_gradients = package == "torch" and "reads_gradients" in op.families
     callee.takes_trees = package in _TREE_PACKAGES and not op.families and "jax" in sys.modules
-    callee.is_compiled = module == "jax.jit" and name_of(type(function)) == _JITTED
+    callee.is_compiled = module == "jax.jit" and is_jitted(type(function))
     callee.scatters = "scatters" in op.families
     if callee.is_compiled:
         info = members(function).get("_jit_info")
@@ -135,6 +137,10 @@ def has_own_name(kind: type) -> bool:
 
 def is_network_module(kind: type) -> bool:
     return "torch" in sys.modules and "torch.Module" in map(public_name, mro_of(kind))
+
+
+def is_jitted(kind: type) -> bool:
+    return name_of(kind) == _JITTED and module_of(kind).startswith("jax")
 
 
 def _is_jax_callable(kind: type) -> bool:

@@ -13,6 +13,7 @@ from nbdebug.recorder.rows import LoopLog, NodeLog, Pass, Thread
 from nbdebug.run.model import Loop as LoopModel
 from nbdebug.sources import lengths
 
+_FEWEST_PRUNED: int = 64
 PROBATION = 64  # runs with no tensor, after which code is left untapped
 _PROBATION: int = PROBATION
 
@@ -41,8 +42,8 @@ class Callee:
     donates: bool
     has_own_gradient: bool  # as a custom autograd Function has, whose result is its own op's
     scatters: bool  # as `x.at[i].set` does
-    module: Any  # a weak reference, if it is a module of a network
-    layer: Any  # and that module's Layer
+    module: Any  # a weak reference, if it is a module of a network or a jitted function
+    layer: Any  # such a module's Layer
 
     def __init__(self, op_type: str, name: str) -> None:
         self.op_type, self.name, self.skipped = op_type, name, 1
@@ -107,6 +108,8 @@ class Context:
     points: Table
     scopes: Table
     callees: Table
+    module_keys: list[int]  # of the callees that have a `module`, since those come and go
+    prune_modules_at: int
     feeds: Table
     named_kinds: Table
     anchors: Table
@@ -119,7 +122,24 @@ class Context:
         self.core, self.hooks, self.left_behind = core, hooks, left_behind
         self.points, self.scopes, self.callees, self.feeds = Table(), Table(), Table(), Table()
         self.follow, self.has_probes = None, False
+        self.module_keys, self.prune_modules_at = [], _FEWEST_PRUNED
         self.named_kinds, self.anchors, self.others = Table(), Table(), Table()
+
+    def add_callee(self, key: int, callee: Callee) -> None:
+        known: Callee | None
+        if callee.module is not None and self.callees.find(key) is None:
+            self.module_keys.append(key)
+        self.callees.put(key, callee)
+        if len(self.module_keys) > self.prune_modules_at:
+            keys, self.module_keys = self.module_keys, []
+            for key in keys:
+                known = self.callees.find(key)
+                if known is not None and known.module is not None:
+                    if known.module() is None:
+                        self.callees.remove(key)
+                    else:
+                        self.module_keys.append(key)
+            self.prune_modules_at = 2 * len(self.module_keys) + _FEWEST_PRUNED
 
     def activate(self, function: Function, frame: Any) -> Activation | None:
         thread, core = self.core.thread(), self.core

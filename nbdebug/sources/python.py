@@ -383,7 +383,8 @@ class PythonSource:
         if self.notice_hooks():
             self.code.forget_sources()
         inner = function.__func__ if type(function) is MethodType else function
-        self._held.append(inner.__code__ if type(inner) is FunctionType else None)
+        if type(inner) is FunctionType:
+            self._held.append(inner.__code__)
         callee = callees.describe(function, self.code.is_recorded)
         is_own = callee.is_quiet and not callee.name.startswith("nbdebug.")
         if not callee.is_permanent:

@@ -14,7 +14,7 @@ from nbdebug.recorder import codes, rows
 from nbdebug.recorder.rows import Group, NodeLog, Operand, Row, Stale
 from nbdebug.run.health import CLEAN
 from nbdebug.sources import frames
-from nbdebug.sources.callees import has_own_name, is_network_module
+from nbdebug.sources.callees import has_own_name, is_jitted, is_network_module
 from nbdebug.sources.frames import PROBATION, Activation, Callee, Context, Function, Loop
 from nbdebug.sources.operands import CONTAINER, OperandTap, is_table
 
@@ -188,7 +188,8 @@ class Site:
     ) -> Any:
         """As `outputs`, for a result that has a stand-in."""
         storage = act.core.storage
-        act.how = codes.ALLOCATED if callee.is_uninitialized else codes.COMPUTED
+        is_unwritten: bool = callee.is_uninitialized and not _has_given_data(callee, row)
+        act.how = codes.ALLOCATED if is_unwritten else codes.COMPUTED
         entry = None if stand_in is None else storage.entry(stand_in)
         if entry is None or entry.row.address != entry.address:
             return stand_in
@@ -359,7 +360,7 @@ class CallSite(Site):
         if callee is None or (callee.module is not None and not _is_its_module(callee, function)):
             callee = act.context.hooks.describe_callee(function, self.info, act)
             # A function that has just been given its tapped code has another key.
-            act.context.callees.put(_callee_key(function, act.context), callee)
+            act.context.add_callee(_callee_key(function, act.context), callee)
         if callee.is_permanent:
             self.known, self.known_callee = function, callee
         return callee
@@ -445,11 +446,19 @@ class CallSite(Site):
 
 
 def _is_its_module(callee: Callee, function: Any) -> bool:
-    return callee.module() is (function.__self__ if type(function) is _METHOD else function)
+    known = callee.module()
+    if type(function) is _METHOD:
+        return known is function.__self__ or known is function.__func__
+    return known is function
 
 
 def _has_given_buffer(callee: Callee, array: Any) -> bool:
     return callee.op_type in ("ndarray", "recarray") and array.base is not None
+
+
+def _has_given_data(callee: Callee, row: Row) -> bool:
+    """As `torch.Tensor([2, 3])` has, and `torch.Tensor(2, 3)` has not."""
+    return callee.op_type.endswith("Tensor") and type(row.first) is not int
 
 
 def _callee_key(function: Any, context: Context) -> int:
@@ -473,7 +482,8 @@ def _anchor(thing: Any, context: Context) -> int:
     kind = type(thing)
     is_named = context.named_kinds.find(kernels.address(kind))
     if is_named is None:
-        is_named = _BY_ADDRESS if is_network_module(kind) else has_own_name(kind)
+        is_mortal: bool = is_network_module(kind) or is_jitted(kind)
+        is_named = _BY_ADDRESS if is_mortal else has_own_name(kind)
         context.named_kinds.put(kernels.address(kind), is_named)
         context.anchors.put(kernels.address(kind), kind)
     if is_named is _BY_ADDRESS:  # it must not be kept alive, so its Callee checks that it still is

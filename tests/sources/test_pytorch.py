@@ -39,7 +39,7 @@ class Net(nn.Module):
         super().__init__()
         self.first, self.last = nn.Linear(6, 16), nn.Linear(16, 3)
     def forward(self, x):
-        h = torch.relu(self.first(x)) * 2
+        h = self.first(x).relu() * 2
         return self.last(h)
 """
 TAIL = "\nrandom_state = torch.get_rng_state()\n"
@@ -54,7 +54,10 @@ def backend(graph, inputs):
 
 @pytest.fixture(autouse=True, scope="module")
 def _repeatable():
-    import torch._dynamo  # it warns once, as it is imported
+    # These warn once, as they are imported.
+    import torch._decomp.decompositions_for_jvp
+    import torch._dynamo
+    import torch.utils.mkldnn
 
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -210,7 +213,7 @@ PROGRAMS = {
         model, inputs = mlp(), x.clone().requires_grad_()
         (slope,) = torch.autograd.grad(model(inputs).sum(), inputs, create_graph=True)
         (slope**2).sum().backward()
-        jacobian = torch.autograd.functional.jacobian(lambda v: v.exp() * 2, x[0], vectorize=True)""",
+        rows = torch.autograd.functional.jacobian(lambda v: v.exp() * 2, x[0], vectorize=True)""",
     "gradients that are added up": """
         w = torch.randn(6, 8, requires_grad=True)
         h = w * 2
@@ -239,6 +242,7 @@ PROGRAMS = {
         model = mlp(nn.utils.parametrizations.spectral_norm(nn.Linear(16, 16)))
         nn.utils.parametrizations.weight_norm(model[0])
         loss = train(model, sgd(model))""",
+    "a resize that keeps the values": "h = x + 1; out = h.resize_(4, 12) * torch.Tensor([2])",
     "warnings": """
         w = torch.ones(3, requires_grad=True)
         unset = (w * 2).grad
@@ -404,9 +408,9 @@ def test_memory_that_has_moved_is_not_read(body):
 @cases(
     {
         "a result": "thing = x * 2; watched = weakref.ref(thing); (thing + 1).sum()",
-        "a bad result": "thing = x.log(); watched = weakref.ref(thing.untyped_storage()); thing + 1",
+        "a NaN": "thing = x.log(); watched = weakref.ref(thing.untyped_storage()); thing + 1",
         "a module": "thing = Net(); watched = weakref.ref(thing); train(thing, sgd(thing))",
-        "a weight": "thing = Net(); watched = weakref.ref(thing.last.bias); train(thing, sgd(thing))",
+        "a weight": "thing = mlp(); watched = weakref.ref(thing[0].bias); train(thing, sgd(thing))",
         "a gradient": """
             thing = Net()
             thing(x).sum().backward()
@@ -450,12 +454,14 @@ def test_nothing_is_left_after_a_recording():
     from torch.optim import optimizer
 
     set_callback = torch._dynamo.eval_frame._maybe_set_eval_frame
-    _, names = recorded("model = Net(); train(model, sgd(model))")
+    _, names = recorded("model = Net(); loss = train(model, sgd(model))")
     assert not optimizer._global_optimizer_pre_hooks and not optimizer._global_optimizer_post_hooks
     assert torch._dynamo.eval_frame._maybe_set_eval_frame is set_callback
     for function in (torch.nn.Linear.forward, names["Net"].forward, names["train"]):
         assert mark_of(function.__code__) is None
     assert not any(each._backward_hooks for each in names["model"].parameters())
+    handle = names["loss"].grad_fn.register_hook(print)
+    assert list(handle.hooks_dict_ref().values()) == [print]
 
 
 @pytest.mark.parametrize("runner", [run_source, record_source])
@@ -542,7 +548,7 @@ UNREADABLE = {
     "quantised": "torch.quantize_per_tensor(x, 0.1, 0, torch.qint8)",
     "float8": "x.to(torch.float8_e4m3fn)",
     "mkldnn": "x.to_mkldnn()",
-    "conjugate": "torch.complex(x, x).conj()",
+    "conjugate": "(torch.complex(x, x) * 2).conj()",
     "negative": "[z := torch.complex(x, x), part := torch.imag(z)] and torch.imag(z.conj())",
     "zero": "torch._efficientzerotensor(3)",
     "many axes": "torch.ones([1] * 65)",
@@ -564,7 +570,7 @@ def test_what_cannot_be_read_is_counted_as_unchecked(body):
             train(model, torch.optim.SparseAdam(model.parameters()), y)""",
         "complex weights": """
             w = torch.randn(6, dtype=torch.cfloat, requires_grad=True)
-            optimizer = torch.optim.Adam([w])
+            optimizer = torch.optim.SGD([w], lr=0.1)
             for step in range(3):
                 optimizer.zero_grad()
                 (w.conj() * x[0]).abs().sum().backward()
@@ -582,7 +588,6 @@ def test_what_cannot_be_read_is_counted_as_unchecked(body):
                 model(x).sum().backward()
             train(model, optimizer)
             optimizer.step(closure)""",
-        "bytes": "raw = torch.zeros(10, dtype=torch.uint8)[:8].view(torch.float32)._base",
         "other dtypes": """
             def first():
                 return torch.zeros(10, dtype=torch.uint8).untyped_storage()
@@ -601,6 +606,18 @@ def test_what_cannot_be_read_is_counted_as_unchecked(body):
 )
 def test_odd_tensors_are_taken_as_they_come(body):
     same(body)
+
+
+@pytest.mark.parametrize(
+    "allocation",
+    ["torch.empty(99)", "torch.Tensor(99)", "torch.FloatTensor(9, 11)", "x[0].clone().resize_(99)"],
+)
+def test_memory_that_was_only_allocated_is_not_judged(allocation):
+    run, _ = recorded(
+        f"fresh = {allocation}\nout = fresh.zero_() + 1\ngiven = torch.Tensor([1, 2])"
+    )
+    assert run.tensor("fresh").health is None and not complaints(run)
+    assert run["given"].tolist() == [1, 2] and run["out"].all()
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ hook, and an op that only moves elements gets none.
 from __future__ import annotations
 
 import sys
+import weakref
 from collections.abc import Callable
 from functools import partial
 from threading import get_ident
@@ -24,6 +25,7 @@ from nbdebug.sources import frames
 from nbdebug.sources.pytorch.parameters import Parameters
 
 _KEY = "nbdebug"  # in an autograd node's metadata
+_FEWEST_PRUNED: int = 1_024
 
 
 class Inbox:
@@ -39,7 +41,7 @@ class Inbox:
 
 
 class Hook:
-    """It lives as long as its autograd node, which may be long after the recording."""
+    """It lives as long as its autograd node, or until the recording ends."""
 
     inbox: Inbox
     targets: list[Any]  # for each of the node's results: its Inbox, or None if it stays inside
@@ -66,6 +68,7 @@ class Task:
     caller: Any  # a `Caller`, or None
     started: int  # by the clock that stands still during ops
     leaves: list[Any]  # each an Inbox, and the gradient that its tensor had before
+    ending: Any  # a weak reference to the callback, which autograd drops if the pass fails
 
 
 class Backward:
@@ -77,6 +80,8 @@ class Backward:
     torch: Any
     task_number: Any
     tasks: dict[int, Task]
+    handles: list[Any]  # of the hooks
+    prune_at: int
     logs: dict[Any, NodeLog]
     latest: list[Any]  # what reached the leaves in the latest pass, and any that was bad
 
@@ -88,9 +93,20 @@ class Backward:
         self.torch = sys.modules["torch"]
         self.task_number = self.torch._C._current_graph_task_id
         self.tasks, self.logs, self.latest = {}, {}, []
+        self.handles, self.prune_at = [], _FEWEST_PRUNED
 
     def close(self) -> None:
+        """A graph that outlives the recording must not keep its rows and their values."""
+        hook: Hook
+        inbox: Inbox | None
         self.is_open = False
+        while self.handles:
+            handle = self.handles.pop()
+            if (run := (handle.hooks_dict_ref() or {}).pop(handle.id, None)) is not None:
+                hook = run.__self__
+                for inbox in [hook.inbox, *hook.targets]:
+                    if inbox is not None:
+                        inbox.parts = []
         self.recorder = self.parameters = self.caller_in = None
         self.tasks, self.logs, self.latest = {}, {}, []
 
@@ -147,10 +163,13 @@ class Backward:
                 hook.thread, hook.thread_ident = thread, get_ident()
                 hook.is_whole = len(nodes) == 1
                 hook.log = self._log(row.log, node.name(), ordinal)
-                node.register_hook(hook.run)
+                self.handles.append(node.register_hook(hook.run))
             ordinal += 1
         for node in nodes:
             node.metadata[_KEY] = inbox
+        if len(self.handles) > self.prune_at:
+            self.handles = [each for each in self.handles if each.hooks_dict_ref() is not None]
+            self.prune_at = 2 * len(self.handles) + _FEWEST_PRUNED
 
     def _inbox_in(self, node: Any) -> Any:
         inbox: Inbox | None = node.metadata.get(_KEY)
@@ -231,8 +250,9 @@ class Backward:
         task.started = self.core.now() - hook.thread.spent
         if task.caller is not None:
             task.started = task.caller.started(task.started)
-        engine = self.torch.autograd.Variable._execution_engine
-        engine.queue_callback(partial(self.end, task, hook))
+        ending = partial(self.end, task, hook)
+        task.ending = weakref.ref(ending, partial(self.tasks.pop, number))
+        self.torch.autograd.Variable._execution_engine.queue_callback(ending)
         return task
 
     def _deliver(self, task: Task, target: Inbox, parts: list[Any]) -> None:
@@ -247,7 +267,6 @@ class Backward:
         if not self.is_open or self.core.is_closed:
             return
         try:
-            del self.tasks[task.number]
             caller, started = task.caller, self.core.now()
             where = hook.forward.where if caller is None else caller.where
             node_for = partial(_gradient_node, caller, hook.log.node)

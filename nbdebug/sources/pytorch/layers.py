@@ -20,6 +20,7 @@ class Layer:
     model: str  # what the program calls the outermost module
     path: str  # as in `named_modules`
     module: Any = None  # a weak reference to the latest one
+    module_id: int = 0
     # The layer whose `forward` calls this model, though it has not registered it as its own.
     holder: Layer | None = None
 
@@ -72,8 +73,10 @@ class Layers:
                 continue
             seen.add(id(module))
             if (known := self._known(module)) is None or known.model != model:
-                new.append(self._layer(model, path, module))
-                self._by_id[id(module)] = new[-1]
+                new.append(layer := self._layer(model, path, module))
+                if self._by_id.get(layer.module_id) is layer:
+                    del self._by_id[layer.module_id]
+                self._by_id[id(module)], layer.module_id = layer, id(module)
             children = _parts(module, "_modules")
             waiting += [(f"{path}.{name}".lstrip("."), child) for name, child in children][::-1]
         return new

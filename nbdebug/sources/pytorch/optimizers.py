@@ -110,10 +110,12 @@ class Optimizers:
         parameter.update = self._latest = row
         if parameter.stale_gradients:
             self._parameters.note_stale(parameter)
-        if (old := self._samples.pop(id(tensor), None)) is not None:
+        old = self._samples.pop(id(tensor), None)
+        new = None if old is None else sample_of(stand_in)
+        if old is not None and new is not None and new.size == old.size:
             with np.errstate(all="ignore"):
                 old = old.astype(np.result_type(old, np.float64))
-                ratio = float(np.linalg.norm(sample_of(stand_in) - old) / np.linalg.norm(old))
+                ratio = float(np.linalg.norm(new - old) / np.linalg.norm(old))
             if math.isfinite(ratio):
                 log.node.attributes["update_ratios"].append(
                     [row.index, row.where.step.number, ratio]

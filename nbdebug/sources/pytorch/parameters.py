@@ -21,7 +21,6 @@ from nbdebug.sources.pytorch.layers import Layer, parameters_of
 # Given a name, an op type and a callee: a node that stands where the program is.
 MakeNode = Callable[[str, str, str], Node]
 _SAMPLE = 4_096
-_MOST_KNOWN = 20_000
 _MOST_LOOKED_UP = 256
 
 
@@ -31,6 +30,7 @@ class Parameter:
     layer: Layer | None
     is_weight: bool  # it is an `nn.Parameter`, and not an input whose gradient is wanted
     alive: Callable[[], Any]  # its stand-in
+    tensor_id: int = 0
     first_log: NodeLog | None = None
     gradient_log: NodeLog | None = None
     update_log: NodeLog | None = None
@@ -68,7 +68,7 @@ class Parameters:
                 continue  # two layers share it
             parameter = self._named(layer, key)
             parameter.alive, parameter.gradient = _weakly(stand_in), None
-            self._by_id[id(tensor)] = parameter, _is_member(layer.module, key)
+            self._know(tensor, parameter, _is_member(layer.module, key))
             if stand_in is None:
                 continue
             if parameter.first_log is None:
@@ -112,15 +112,19 @@ class Parameters:
             parameter = self.by_name[name] = Parameter(name, None, is_weight, _weakly(None))
         alive = parameter.alive = _weakly(stand_in)
         parameter.gradient = None
-        if len(self._by_id) > _MOST_KNOWN:
-            self._by_id = {key: old for key, old in self._by_id.items() if old[0].layer}
-        self._by_id[id(tensor)] = parameter, lambda other: alive() is self.lend(other)[0]
+        self._know(tensor, parameter, lambda other: alive() is self.lend(other)[0])
         return parameter
 
     def note_in_graph(self, tensor: Any) -> None:
         known = self._by_id.get(id(tensor))
         if known is not None:
             known[0].is_in_graph = True
+
+    def _know(self, tensor: Any, parameter: Parameter, is_it: Callable[[Any], bool]) -> None:
+        """In place of the tensor that it was before."""
+        if (old := self._by_id.get(parameter.tensor_id)) and old[0] is parameter:
+            del self._by_id[parameter.tensor_id]
+        self._by_id[id(tensor)], parameter.tensor_id = (parameter, is_it), id(tensor)
 
     def _known(self, tensor: Any) -> Parameter | None:
         known = self._by_id.get(id(tensor))
