@@ -40,7 +40,7 @@ HEALTHY = {
         for step in range(5):
             scores = xp.where(xp.tril(x) > 0, x @ x, float("-inf"))
             out = xp.exp(scores - 4) @ x""",
-    "integers and empties": "n = xp.arange(5) * 2 > 3\ne = xp.zeros((0, 3)) + 1\nc = xp.ones(2) * 1j",
+    "other kinds": "n = xp.arange(5) * 2 > 3\ne = xp.zeros((0, 3)) + 1\nc = xp.ones(2) * 1j",
     "large values": "x = xp.ones(9) * 1e30\nh = xp.ones(70_000, dtype=xp.float16) * 300",
 }
 HEALTHY_IN_TORCH = {
@@ -157,7 +157,7 @@ def test_a_late_finding_claims_no_count_or_index(library, device):
     assert len(complaints(run)) == 2
     for finding in complaints(run):
         assert (finding.count, finding.first_index) == (None, None)
-        assert "+Inf" not in finding.title + finding.message
+    assert (run.tensor("low").health.pos_inf, run.tensor("low").health.neg_inf) == (0, 1)
 
 
 def test_a_device_that_lags_far_behind_is_waited_for(library, device):

@@ -94,6 +94,13 @@ PROGRAMS = {
                 return x * 2
         model = Model()
         outs = [model.apply(x) for n in range(3)]""",
+    "a static argument with its own hash": """
+        class Settings:
+            def __hash__(self):
+                calls.append("hash")
+                return 1
+        out = jax.jit(lambda v, settings: v * 2, static_argnums=1)(x, Settings())""",
+    "an infinite argument": "out = jax.jit(lambda v, top: jnp.minimum(v, top))(x, float('inf'))",
     "static and keyword arguments": """
         @functools.partial(jax.jit, static_argnames="power")
         def raised(x, *more, power, scale=1.0):
@@ -126,9 +133,18 @@ PROGRAMS = {
         double = jax.jit(lambda v: v * 2)
         thing = double(x)
         double(thing)
-        watched = [weakref.ref(thing), weakref.ref(double.__wrapped__)]
-        del thing, double
-        watched = watched[0]() is None""",
+        watched = weakref.ref(thing)
+        del thing
+        watched = watched() is None""",
+    "a jitted closure's lifetime": """
+        def scaler(by):
+            return jax.jit(lambda v: v * by.sum().item())
+        held = np.ones(3)
+        scale, is_dead = scaler(held), weakref.ref(held)
+        out = scale(x)
+        del held, scale
+        __import__("gc").collect()
+        is_dead = is_dead() is None""",
     "deletion": "gone = x * 2\ngone.delete()\nlater = x + 1\ndel gone",
     "transfer guard": """
         with jax.transfer_guard("disallow"):
@@ -201,6 +217,12 @@ def test_a_replay_leaves_a_mutable_array_alone():
         counter = counter[...]""")
 
 
+def test_a_value_from_inside_a_library_call_is_not_given_as_its_result():
+    text = "jax.jit(lambda key: jnp.log(jax.random.normal(key, (4,))))(jax.random.key(0))"
+    (finding,) = complaints(record_source(HEAD + text)[0])
+    assert "erf_inv inside jax.random.normal" in finding.message
+
+
 def test_a_fault_is_found_in_a_custom_pytree():
     run, _ = record_source(HEAD + PAIR + "jax.jit(lambda p: Pair(jnp.log(-p.a), p.b))(Pair(x, x))")
     assert [finding.expression for finding in complaints(run)] == ["jnp.log(-p.a)"]
@@ -211,7 +233,7 @@ def test_a_fault_is_found_in_a_custom_pytree():
     [
         "x @ x",
         "jax.jit(lambda v: v if v[0, 0] else -v)(x)",
-        "old = x + 0; jax.jit(lambda v: v * 2, donate_argnums=0)(old); calls = old; old = 0; calls + 1",
+        "old = x + 0; jax.jit(lambda v: v * 2, donate_argnums=0)(old); old + 1",
     ],
 )
 def test_an_error_is_the_same(body):

@@ -52,8 +52,11 @@ def replay(
         if (found := recorder.core.operand(argument)) is not None
     }
     steps = _steps_to(bad)
+    inner = _inner_steps(steps)
     is_same = all(_has_same_places(real, output) for real, output in pairs)
     for step, place in zip(steps, _with_phases(steps, outputs), strict=True):
+        if step in inner:  # its value is not that of the expression
+            place = place._replace(expression=f"{_name_of(step)} inside {place.expression}")
         _record(recorder, call, step, add_node(place, _name_of(step)), known)
         if not is_same:
             note = _DIFFERENT.format("them in other places", "So the origin may be another.")
@@ -79,6 +82,20 @@ def _steps_to(bad: list[Value]) -> list[Step]:
                 depths[step] = depth
                 waiting += [(each, depth) for each in step.inputs]
     return sorted(depths, key=lambda step: step.number)
+
+
+def _inner_steps(steps: list[Step]) -> set[Step]:
+    """The good ones whose results go only to other good steps of the same expression."""
+    readers: dict[Step | None, list[Step]] = {}
+    for step in steps:
+        for value in step.inputs:
+            readers.setdefault(value.step, []).append(step)
+    good = {step for step in steps if not any(value.kinds for value in step.outputs)}
+    return {
+        step
+        for step in good & readers.keys()
+        if step and all(r in good and r.place.span == step.place.span for r in readers[step])
+    }
 
 
 def _with_phases(steps: list[Step], outputs: list[Value]) -> list[Place]:
@@ -116,6 +133,8 @@ def _record(recorder: Recorder, call: Row, step: Step, log: Any, known: dict[Val
 def _argument(recorder: Recorder, call: Row, value: Value, known: dict[Value, Any]) -> Any:
     if value in known:
         return known[value]
+    if type(value.array) in (bool, int, float) and not value.is_literal:
+        return recorder.core.operand(value.array) or value.array
     if value.is_literal and not np.ndim(value.array):
         number = as_numpy(value.array).item()
         if type(number) is float and not np.isfinite(number):

@@ -23,7 +23,7 @@ from nbdebug.sources.jax.interpreter import CannotReplay
 from nbdebug.sources.jax.places import Place, Places
 from nbdebug.sources.jax.replay import replay
 from nbdebug.sources.jax.review import Remark, Review
-from nbdebug.sources.jax.trees import leaves_of, paths_in
+from nbdebug.sources.jax.trees import leaves_of, own_class_in, paths_in
 from nbdebug.sources.naming import Naming
 from nbdebug.sources.operands import OperandTap
 from nbdebug.sources.sites import Site
@@ -119,7 +119,7 @@ class JaxSource:
                 jaxpr, flat = self._traced(act, site)
                 arrays = [self._donated.get(id(each), each) for each in flat]
                 if any(hasattr(each, "is_deleted") and each.is_deleted() for each in arrays):
-                    raise CannotReplay("its arguments were donated, and too large to copy")
+                    raise CannotReplay("its arguments were donated, and no copy could be kept")
                 places, results = Places(call, self._is_users), self._jax.tree.leaves(tree)
                 add_node = partial(self._add_equation, call)
                 with self._jax.debug_nans(False), self._jax.debug_infs(False):
@@ -147,6 +147,11 @@ class JaxSource:
 
     def _review(self, act: Activation, site: Site, row: Row) -> None:
         call = row.log.node
+        if name := own_class_in(self._core, _call_at(act, site)[1:], self._is_users):
+            reason = f"to look in it for indices out of bounds would run {name}'s code again"
+            self._recorder.note_unchecked(f"`{call.expression}`", reason, call.span)
+            self._reviewed.add(row.log)
+            return
         review = Review(Places(call, self._is_users))
         try:
             with self._recorder.muted():

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
+from operator import methodcaller
+from types import FunctionType
 from typing import Any
 
 from nbdebug.arrays import natures
+from nbdebug.arrays.adapter import class_member, name_of
 from nbdebug.recorder.core import Core
 
 _MOST_LEAVES = 4_096
@@ -24,6 +28,25 @@ def paths_in(core: Core, tree: Any) -> list[str]:
     paths: list[str] = []
     _add_leaves(core, tree, [], paths, "", 0)
     return paths
+
+
+def own_class_in(core: Core, tree: Any, is_users: Callable[[Any], bool], depth: int = 0) -> str:
+    """The name of a class in it whose own code JAX would run, to flatten it or to hash it."""
+    if core.nature(tree) in (*_NO_PARTS, natures.ARRAY, natures.SCALAR) or depth == _MOST_DEPTH:
+        return ""
+    kind = type(tree)
+    entry = sys.modules["jax._src.tree_util"]._registry.get(kind)
+    functions = [class_member(kind, "__hash__") if entry is None else entry.to_iter]
+    if type(functions[0]) is methodcaller:
+        functions = [
+            class_member(kind, name) for name in ("tree_flatten", "tree_flatten_with_keys")
+        ]
+    for function in functions:
+        file = function.__code__.co_filename if type(function) is FunctionType else None
+        if file != "<string>" and is_users(file):  # a dataclass's methods are made from a string
+            return name_of(kind)
+    found = (own_class_in(core, part, is_users, depth + 1) for _, part in _parts_of(tree))
+    return next(filter(None, found), "")
 
 
 def _add_leaves(
