@@ -43,7 +43,8 @@ def check_api(text, place, namespace):
     namespace["BAD"] = 37
     run = record_source(START + text, namespace)[0]
     del namespace["result"]
-    (finding,) = alarms(run)
+    finding, *others = alarms(run)
+    assert others == [], [(each.title, each.message) for each in (finding, *others)]
     assert (finding.severity, finding.kind) == ("fault", "nan")
     assert (finding.expression, finding.line) == place
     assert run.tensor(finding.tensor).task.key == finding.task

@@ -21,5 +21,7 @@ def speed_findings(run: Run, flow: Flow | None = None) -> list[Finding]:
     flow = copy(flow or Flow(run))
     # The rules know what NumPy's ops cost, and how to rewrite them.
     flow.ops = [node for node in flow.ops if not ops.framework_of(node)]
+    if any(loop.tasks for loop in run.loops):  # too little of a task's record is kept to advise
+        flow.ops = [node for node in flow.ops if (first := flow.first(node)) and not first.task]
     findings = [finding for rule in _RULES for finding in rule(flow)]
     return sorted(findings, key=lambda one: (one.severity != "warning", -one.evidence["nanos"]))
