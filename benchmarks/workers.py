@@ -46,7 +46,7 @@ def cost(name, rounds):
 
     def recorded():
         run = record_source(JOBS[name], namespace)[0]
-        assert not run.unchecked and not nbdebug.diagnose(run), nbdebug.diagnose(run)
+        assert not run.unchecked and not nbdebug.diagnose(run), run.unchecked
 
     with Client(n_workers=2, threads_per_worker=1, **LOOPBACK) as client:
         namespace = run_source(START) | {"client": client}

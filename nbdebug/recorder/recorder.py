@@ -136,7 +136,7 @@ class Recorder:
     def record_row(
         self, row: Row, log: NodeLog, value: Any, where: Pass, how: int, nanos: int = 0
     ) -> Row:
-        """The same, for a row that has its arguments, and one output."""
+        """The same, for a row that has its arguments. `value` is as `Core.record` takes it."""
         row.log, row.where, row.thread = log, where, self.core.thread().number
         row.ended, row.nanos = self.core.now(), nanos
         self.core.record(row, value, how, None)

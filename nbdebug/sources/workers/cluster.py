@@ -19,6 +19,7 @@ from nbdebug.sources.workers.pools import Undo
 
 # In seconds. A worker whose task holds the interpreter cannot answer, and is then left behind.
 _TO_START, _TO_ANSWER = 5.0, 5.0
+_FOR_SCHEDULER = 30.0
 _MOST_DETAILED, _MOST_WATCHED = 8, 64  # workers whose evidence comes home
 _REMOTE = "exec(text, scope) or (scope[name](*arguments) if arguments else scope[name])"
 
@@ -92,11 +93,13 @@ class Cluster:
         return client is not None and (thing is client or thing is client.cluster)
 
     def _call(self, name: str, *arguments: Any) -> Any:
-        client, patience = self._client(), _TO_START + _TO_ANSWER
+        client = self._client()
         if client is None or client.status != "running":
             raise ConnectionError("the client was closed")
         call = client._run_on_scheduler
-        return client.sync(call, _Remote(name), self.token, *arguments, callback_timeout=patience)
+        return client.sync(
+            call, _Remote(name), self.token, *arguments, callback_timeout=_FOR_SCHEDULER
+        )
 
 
 _GONE = "died or did not answer"

@@ -21,6 +21,7 @@ from nbdebug.sources.workers.tasks import Tasks, parts_of, without_this_frame
 MODULE = "dask._task_spec"
 _FUSED = "_execute_subgraph"
 _AXES = re.compile(r"(_\.\d+)+$")  # after an array's name, in the key of a part of a fused task
+_BOUNDED = ("operator.add", "operator.sub", "operator.mul")
 _MOST_LAYERS = 2_000
 _running = threading.local()  # `task`: whether this thread is in one. `chunk`: its block
 
@@ -130,7 +131,11 @@ class DaskTasks:
         log = self._log(layer, callee)
         log.node.keywords = tuple(keywords)
         how = codes.ALLOCATED if ops.of(log.node).uninitialized else codes.COMPUTED
-        self._recorder.record(log, given, outputs, core.thread().base, how, None, nanos)
+        row = rows.new_row()
+        rows.set_arguments(row, given)
+        # Nothing else writes to a chunk, so its operands' bounds may prove the result finite.
+        row.reads |= codes.SUMMAND if callee in _BOUNDED else 0
+        self._recorder.record_row(row, log, outputs, core.thread().base, how, nanos)
         core.sweep()
 
     def _argument(self, value: Any, layer: str) -> Any:

@@ -13,6 +13,7 @@ from typing import Any
 
 from distributed import SchedulerPlugin, WorkerPlugin
 
+_TICK = 0.05  # seconds
 _ENDED = ("memory", "erred")
 _UNDER_WAY = ("waiting", "queued", "no-worker", "processing")
 
@@ -135,7 +136,9 @@ async def _ask(scheduler: Any, messages: dict[str, Any], patience: float) -> dic
         )
         for address, message in messages.items()
     }
-    if asking:
-        await asyncio.wait(asking.values(), timeout=patience)
+    # In ticks, so that the time for which the scheduler itself is busy does not count.
+    for _ in range(round(patience / _TICK)):
+        if not asking or not (await asyncio.wait(asking.values(), timeout=_TICK))[1]:
+            break
     done = (each for each in asking.values() if each.done() and each.exception() is None)
     return {address: answer for each in done for address, answer in each.result().items()}
