@@ -6,8 +6,10 @@ from collections import Counter
 
 from nbdebug import ops
 from nbdebug.analysis.faults.words import counted, listed
+from nbdebug.analysis.networks import phase_of
 from nbdebug.run.model import Unchecked
 from nbdebug.run.run import Run
+from nbdebug.run.task_queries import tasks_in_kernel
 
 MOST_TOLD = 3
 _NEED_VALUES = "changed views, partly dead layers and products that underflow may have been missed"
@@ -41,10 +43,37 @@ def gap_sentence(run: Run, gap: Unchecked) -> str:
     source = run.sources.get(gap.file or "")
     parts = [source.label if source else "", f"line {gap.line}" if gap.line else ""]
     place = ", ".join(filter(None, parts))
+    if gap.what.endswith("tasks"):
+        return _tasks_sentence(gap, place)
     times = f"{gap.count:,} times" if gap.count > 1 else ""
     first = place and f"{'first ' if times else ''}{'in' if source else 'on'} {place}"
     subject = ", ".join(filter(None, [f"`{gap.what.strip('`')}`", times, first]))
     return f"{subject}: {gap.reason.rstrip('.')}."
+
+
+def _tasks_sentence(gap: Unchecked, place: str) -> str:
+    """ "3 tasks (Cell 2, line 4) that were still running when the cell ended." """
+    place, reason = place and f" ({place})", gap.reason.rstrip(".")
+    if not reason.startswith("they "):  # their number is not known
+        return f"{gap.what}{place}: {reason}."
+    reason = reason.removeprefix("they ")
+    reason = reason.replace("were ", "was ") if gap.count == 1 else reason
+    return f"{counted(gap.count, 'task')}{place} that {reason}."
+
+
+def _tasks_checked(run: Run) -> str:
+    """ "100 tasks on 2 workers", or nothing."""
+    remote, own = sum(worker.tasks for worker in run.workers), tasks_in_kernel(run)
+    parts = [
+        remote and f"{counted(remote, 'task')} on {counted(len(run.workers), 'worker')}",
+        own and f"{counted(own, 'task')} in this process",
+    ]
+    return " and ".join(part for part in parts if part)
+
+
+def _has_training(run: Run) -> bool:
+    nodes = run.nodes.values()
+    return any(phase_of(n) == "backward" and ops.framework_of(n) == "torch" for n in nodes)
 
 
 def not_checked(run: Run) -> list[str]:
@@ -69,11 +98,18 @@ def coverage(run: Run) -> list[str]:
     if not was_checked(run):
         return [f"None of the {counted(run.execution_count, 'operation')} had its values checked."]
     what = "the rest" if run.unchecked else counted(run.execution_count, "operation")
+    if tasks := _tasks_checked(run):
+        what += f", including those of {tasks}," if not run.unchecked else f", including {tasks},"
     sentences = [
         f"Checked {what} for NaN and Inf, accidental "
         "broadcasting, integer wrap-around and truncation, float promotion, changed aliases, "
         "dead units, and values that vanish or explode."
     ]
+    if _has_training(run):
+        sentences.append(
+            "Training was also checked for untrained parameters, stale gradients and a softmax "
+            "that is taken twice."
+        )
     giving = (node for node in run.nodes.values() if any(s.outputs for s in node.signatures[:1]))
     unseen = {each.name for each in run.unseen if each.kind == "library"}
     if libraries := unseen and sorted(unseen.intersection(map(ops.library_of, giving))):

@@ -22,11 +22,14 @@ from nbdebug.analysis.networks import layer_of, phase_of
 from nbdebug.display import formatting
 from nbdebug.display.formatting import plural, text_table
 from nbdebug.display.table_commands import label_lines, table_lines
+from nbdebug.display.views.tasks import key_label, task_phrase, when
+from nbdebug.profiler.workers import ANY_WORKER, nodes_in_workers
 from nbdebug.run.health import check
 from nbdebug.run.model import Array, Health, Layout, Node
 from nbdebug.run.names import IDENTITY
 from nbdebug.run.run import Run
 from nbdebug.run.values import dtype_name
+from nbdebug.run.workers import worker_label
 
 MOST_ELEMENTS = 2_000
 MOST_ROWS = 200
@@ -52,7 +55,8 @@ def dumps_text(rows: Table[DumpRow], filter_name: str | None, everything: bool) 
 
 def choices_text(choices: Choices, everything: bool) -> str:
     rows = list(choices.dumps.items())
-    last, row = rows[-1]
+    kept_in_tasks = [(number, row) for number, row in rows if row.task and row.kept]
+    last, row = (kept_in_tasks or rows)[-1]
     return "\n".join(
         [
             f"{choices.name} has {plural(len(rows), 'dump')}",
@@ -87,6 +91,8 @@ def _dump_table(
             row.op_type,
             _dump_name(row, row.name in repeated),
             "" if row.step is None else str(row.step),
+            key_label(row.task.key) if row.task else "",
+            worker_label(row.task.device).removeprefix("worker ") if row.task else "",
             f"{_kind(row)} {formatting.shape(row.shape)}",
             (formatting.bad_counts if row.counted else formatting.bad_kinds)(
                 Health(row.nan or 0, row.inf or 0)
@@ -95,8 +101,8 @@ def _dump_table(
         ]
         for number, row in (*rows[:half], *rows[half + hidden :])
     ]
-    heading = ["", "t (ms)", "Size (B)", "Op type", "Tensor name", "Step", "Type", "Health", ""]
-    lines = text_table([heading, *cells], right=(1, 2, 5))
+    heading = ["", "t (ms)", "Size (B)", "Op type", "Tensor name", "Step", "Task", "Worker"]
+    lines = text_table([[*heading, "Type", "Health", ""], *cells], right=(1, 2, 5, 7))
     if hidden:
         lines.insert(half + 1, f"... {plural(hidden, 'more row')}; -a shows them all")
     return lines
@@ -104,7 +110,7 @@ def _dump_table(
 
 def value_text(printed: Printed, *, everything: bool = False, summary: bool = False) -> str:
     value, tensor = printed.value, printed.tensor
-    step = f" (step {tensor.step})" if tensor and tensor.step is not None else ""
+    step = f" ({when(tensor)})" if tensor and tensor.step is not None else ""
     lines = [f"{printed.label}{step}"]
     if value is None and printed.table:
         return "\n".join([*lines, *table_lines(printed, everything, summary)])
@@ -223,7 +229,10 @@ def filters_text(rows: Table[FilterRow], statistics: Sequence[str]) -> str:
 
 def node_text(info: NodeInfo, run: Run, *, attributes: bool, dumps: bool, traceback: bool) -> str:
     node = info.node
-    lines = [f"Node {node.name}", f"  Op: {node.op_type}", f"  Device: {node.device}"]
+    device = ANY_WORKER if node in nodes_in_workers(run) else node.device
+    lines = [f"Node {node.name}", f"  Op: {node.op_type}", f"  Device: {device}"]
+    if bad_tasks := node.attributes.get("bad_tasks"):
+        lines.append(f"  NaN or inf: in {plural(bad_tasks, 'task')}")
     if node.span:
         place = f"{label_in(run, node.span.file)}, line {node.span.line}"
         lines.append(f"  Source: {place}: {formatting.one_line(node.expression, 70)}".rstrip(": "))
@@ -245,6 +254,7 @@ def node_text(info: NodeInfo, run: Run, *, attributes: bool, dumps: bool, traceb
         lines += [
             f"    Slot {row.name.rpartition(':')[2]} @ {row.debug_op} @ {row.millis:.3f} ms"
             + (f", execution {row.exec_index}" if node.totals.count > 1 else "")
+            + (f", {task_phrase(row.task, is_marked=False)}" if row.task else "")
             for row in info.dumps[:MOST_ROWS]
         ]
         if len(info.dumps) > MOST_ROWS:

@@ -13,6 +13,7 @@ from nbdebug.analysis.networks import code_of, layer_of, parameter_of, phase_of
 from nbdebug.display import formatting
 from nbdebug.display.views.cards import Card
 from nbdebug.display.views.excerpt import Excerpt, Pointer, excerpts, place
+from nbdebug.display.views.tasks import when
 from nbdebug.display.views.verdict import Verdict
 from nbdebug.run.model import Node, Tensor
 from nbdebug.run.source import Source
@@ -68,6 +69,11 @@ def comparison_view(comparison: Comparison) -> ComparisonView:
     if missed and first is not None:
         missed.append("The runs may have parted there before this.")
     notices = [*missed, *_unpaired(comparison), *comparison.notes]
+    if first and first.tensor.task:
+        notices.append(
+            "Tasks are paired by their order, which varies from run to run, and not by their keys. "
+            "So this difference may only be one between two tasks."
+        )
     return ComparisonView(Verdict([_card(comparison)], notices), entries, first, totals, costs)
 
 
@@ -150,6 +156,7 @@ def _card(comparison: Comparison) -> Card:
         f"It is read by {_listed(first.readers)}." if first.readers else "",
     )
     step = "" if first.step is None or node.totals.count == 1 else f"step {first.step}"
+    step = when(first.tensor, is_marked=True) if first.tensor.task else step
     where = _place(node, sources)
     subject, error = _subject(node, _label(first)), f"error {error_text(first.error)}"
     facts = [subject != f"`{_label(first)}`" and _label(first), first.op_type, has_error and error]

@@ -18,6 +18,7 @@ from nbdebug.display.views.elements import Elements, elements_of
 from nbdebug.display.views.rows import short_name
 from nbdebug.display.views.slicing import parse_slicing
 from nbdebug.display.views.subjects import as_run, as_tensor
+from nbdebug.display.views.tasks import when
 from nbdebug.run.errors import InputError
 from nbdebug.run.lookup import why_missing
 from nbdebug.run.model import Tensor
@@ -139,6 +140,9 @@ def plot_timeline(
     if bad := [line.first_bad for line in series if line.first_bad is not None]:
         label = f"first NaN or inf: {axis} {min(bad)}"
         ax.axvline(min(bad), color=COLOURS["nan"], linestyle=":", label=label)
+    if timeline.tasks_along(tensors, axis):
+        ax.set_xticks([])
+        axis = "task"
     ax.set(xlabel=axis, ylabel=" or ".join(dict.fromkeys(line.measure for line in series)))
     ax.legend()
     return ax
@@ -152,7 +156,7 @@ def _new_axes() -> Axes:
 
 def _axes_for(tensor: Tensor, ax: Axes | None) -> Axes:
     ax = ax or _new_axes()
-    step = "" if tensor.step is None else f", step {tensor.step}"
+    step = "" if tensor.step is None else f", {when(tensor)}"
     layout = f"{formatting.kind(tensor.layout)} {formatting.shape(tensor.shape)}"
     title = f"{short_name(tensor)}\n{layout}{step}"
     ax.set_title(title, parse_math=False, fontsize="medium")

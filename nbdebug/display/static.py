@@ -15,7 +15,7 @@ from nbdebug.display.views.detail import statistics_of
 from nbdebug.display.views.distribution import Distribution
 from nbdebug.display.views.excerpt import Excerpt, Line
 from nbdebug.display.views.overview import Overview
-from nbdebug.display.views.profile import COLUMNS, ProfileTree
+from nbdebug.display.views.profile import ProfileTree
 from nbdebug.display.views.rows import row_of
 from nbdebug.display.views.tables.blame import UNJUDGED, Blame
 from nbdebug.display.views.tables.facts import shape_text
@@ -91,7 +91,7 @@ def overview_html(overview: Overview, tab: str | None = None) -> str:
 
 def report_html(report: Report) -> str:
     tree = ProfileTree(report)
-    measure, *others = (COLUMNS[name].heading for name in tree.columns())
+    measure, *others = map(tree.heading, tree.columns())
     rows = [["Name", "Code", measure, "Share", *others]]
     for line in tree.lines(tree.opening()):
         first, *rest = line["cells"]

@@ -25,8 +25,20 @@ from nbdebug.run.lookup import why_missing
 from nbdebug.run.model import Tensor
 from nbdebug.run.run import Run
 
-HEADINGS = ("Tensor", "Step", "Op", "Shape", "Dtype", "Values", "Min", "Max", "Health")
-NUMERIC_COLUMNS = (1, 6, 7)
+HEADINGS = (
+    "Tensor",
+    "Step",
+    "Task",
+    "Worker",
+    "Op",
+    "Shape",
+    "Dtype",
+    "Values",
+    "Min",
+    "Max",
+    "Health",
+)
+NUMERIC_COLUMNS = (1, 3, 8, 9)
 _WIDTH = 100
 _MOST_PROFILE_ROWS = 40
 _MOST_BAD_ROWS, _MOST_COLUMNS = 5, 6
@@ -117,7 +129,8 @@ def cells_of(row: Row) -> list[str]:
     values = formatting.sparkline(row.bars) or ("not kept" if row.missing else "")
     step = "" if row.step is None else str(row.step)
     name = formatting.shorten(row.label, 48)
-    return [name, step, row.op, row.shape, row.dtype, values, row.min, row.max, row.health]
+    when = [step, row.task, row.worker.removeprefix("worker ")]
+    return [name, *when, row.op, row.shape, row.dtype, values, row.min, row.max, row.health]
 
 
 def table_footnotes(overview: Overview, rows: Sequence[Row]) -> list[str]:

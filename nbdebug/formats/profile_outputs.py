@@ -12,6 +12,7 @@ from nbdebug.profiler.build import ProfileSource, build_report, intervals_of
 from nbdebug.profiler.model import Interval
 from nbdebug.profiler.options import DEFAULTS, FIGURES, VIEWS, Options, Output, parse_command
 from nbdebug.profiler.report import Report
+from nbdebug.profiler.workers import task_intervals
 from nbdebug.run.errors import InputError
 
 
@@ -77,6 +78,10 @@ def _files(source: ProfileSource, report: Report) -> dict[str, bytes]:
         case "timeline" if options.command == "graph":
             timelines = _timelines(source, report, path)
             return {name: timeline_trace(ops).encode() for name, ops in timelines.items()}
+        case "timeline" if options.command == "worker" and report.run:
+            devices = {node.device for row, _ in report.root.walk() for node in row.nodes}
+            spans = [*task_intervals(report.run), *intervals_of(source, options)]
+            return {path: timeline_trace(one for one in spans if one.device in devices).encode()}
         case "timeline":
             return {path: flame_trace(report.root).encode()}
     return {}
@@ -94,7 +99,7 @@ def _timelines(source: ProfileSource, report: Report, path: str) -> dict[str, li
     if options.single_step is not None:
         return {path: by_step.get(options.single_step, [])}
     if options.step == "all" or len(by_step) < 2:
-        return {path: intervals}
+        return {path: [*intervals, *(task_intervals(report.run) if report.run else ())]}
     stem, extension = os.path.splitext(path)
     return {f"{stem}_{step}{extension}": by_step[step] for step in sorted(by_step)}
 

@@ -49,6 +49,10 @@ LT.add_argument("-s", "--sort_by", default="timestamp", metavar="KEY", help=", "
 _switch(LT, "-r", "--reverse", "reverse the order")
 LT.add_argument("--step", type=step, metavar="N", help="only this step (-1: the last), or all")
 LT.add_argument("--loop", type=int, metavar="LINE", help="the loop that --step counts")
+LT.add_argument(
+    "--device", "--worker", metavar="NAME", help="a device, a worker's number or kernel"
+)
+LT.add_argument("--task", metavar="TEXT", help="only tasks whose key has this text")
 _switch(LT, "-a", "--all", "print every row, however many")
 
 PT = _value_parser(

@@ -10,6 +10,7 @@ from typing import Any
 
 from nbdebug.display.output import kernel_shell
 from nbdebug.display.text import printable
+from nbdebug.display.views.tasks import task_phrase
 from nbdebug.magics import commands
 from nbdebug.magics.command_flags import RUN
 from nbdebug.magics.completion import prompt_completions
@@ -127,6 +128,7 @@ def _describe_stop(run: Run) -> str:
     stop = run.stop
     assert stop is not None
     step = f"step {stop.step} of `{stop.loop.header}`" if stop.loop else ""
+    step = task_phrase(stop.task) if stop.task else step
     if stop.tensor is None:
         return f"Paused after {step}." + (" Nothing was watched." if run.mode == "off" else "")
     passed = f"{stop.tensor.name}[{stop.tensor.index}] passed {stop.filter_name}"

@@ -47,7 +47,7 @@ class ProfilerMagics(Magics):
         """Show where the last %%graphrun spent its time and memory.
 
         %tfprof                        open the profile
-        %tfprof scope -max_depth 3     a view: scope, graph, code, op or layer
+        %tfprof scope -max_depth 3     a view: scope, graph, code, op, layer or worker
         %tfprof advise                 what is slow, why, and what to do
         %tfprof set -select float_ops  change the defaults; `set` alone lists them
         %tfprof help                   every command and option

@@ -20,9 +20,10 @@ from nbdebug.profiler.notes import (
     uncounted_note,
     uncounted_ops,
 )
-from nbdebug.profiler.options import PASSES, TIMES, VIEWS, Options, list_options
+from nbdebug.profiler.options import PASSES, SIZES, TIMES, VIEWS, Options, list_options
 from nbdebug.profiler.report import Report
 from nbdebug.profiler.views import build_view
+from nbdebug.profiler.workers import read_workers, worker_notes
 from nbdebug.run.collector import collector_paused
 from nbdebug.run.errors import InputError
 from nbdebug.run.run import Run
@@ -37,7 +38,9 @@ def build_report(source: ProfileSource, options: Options) -> Report:
     if isinstance(source, Run) and source.dump_files:
         report.options = options = _without_times(options)
         report.notes.append(_NO_TIMES)
-    if options.command in VIEWS:
+    if options.command == "worker":
+        _add_workers(report)
+    elif options.command in VIEWS:
         _add_view(report, _read(source, options))
     elif options.command == "advise":
         _add_advice(report, source)
@@ -80,6 +83,17 @@ def _add_view(report: Report, profile: Profile) -> None:
         report.notes += run_notes(report.run, profile, options)
     if report.uncounted and "float_ops" in options.columns:
         report.notes.append(uncounted_note(report.uncounted))
+
+
+def _add_workers(report: Report) -> None:
+    if report.run is None:
+        raise InputError("The worker view needs a Run. For node dicts, use -select device.")
+    order = report.options.order_by
+    if order not in ("name", "occurrence"):
+        order = "peak_bytes" if order in SIZES else "micros"
+    report.options = replace(report.options, order_by=order)
+    report.root, report.too_deep = build_view(read_workers(report.run), report.options)
+    report.notes += worker_notes(report.run)
 
 
 def _add_advice(report: Report, source: ProfileSource) -> None:

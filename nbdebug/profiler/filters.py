@@ -9,6 +9,7 @@ from operator import attrgetter
 
 from nbdebug.profiler.model import Row
 from nbdebug.profiler.options import EVERYTHING, FIGURES, Options
+from nbdebug.profiler.workers import OTHER_TASKS
 
 
 def name_test(patterns: tuple[str, ...]) -> Callable[[str], bool]:
@@ -55,7 +56,7 @@ def sort_rows(rows: list[Row], options: Options) -> None:
     if order == "name" and view == "code":
         rows.sort(key=_source_order)
         return
-    if order == "name" and view == "layer":  # the model's order
+    if order == "name" and view in ("layer", "worker"):  # the model's order, or the workers'
         return
     if order == "name":
         path = "name"
@@ -64,6 +65,8 @@ def sort_rows(rows: list[Row], options: Options) -> None:
     else:
         path = f"self.{order}" if view == "op" else f"total.{order}"
     rows.sort(key=attrgetter(path), reverse=order != "name")
+    if view == "worker":
+        rows.sort(key=lambda row: row.nodes[0].op == OTHER_TASKS)
 
 
 def _source_order(row: Row) -> tuple[str, int, str]:

@@ -26,11 +26,13 @@ from nbdebug.profiler.model import (
     describe_steps,
 )
 from nbdebug.profiler.options import TIMES, Options
+from nbdebug.profiler.workers import ANY_WORKER, nodes_in_workers
 from nbdebug.run.errors import InputError
-from nbdebug.run.listing import find_loop
+from nbdebug.run.listing import counted_loop
 from nbdebug.run.model import Execution, Loop, LoopPass, Node, Signature, Tensor, Totals
 from nbdebug.run.run import Run
 
+_TRAINABLE = "_trainable_variables"
 _count_of = attrgetter("count")
 
 
@@ -62,6 +64,9 @@ def read_run(run: Run, options: Options) -> Profile:
     found = list(map(_profile_node, nodes, measured, micros, flops, are_parameters))
     for origin, node in zip(nodes, found, strict=True) if scopes else ():
         node.scope = scopes.get(origin)
+    if remote := nodes_in_workers(run):
+        for node in (each for each in found if each.origin in remote):
+            node.device, node.types = _labels(node.op, ANY_WORKER, _TRAINABLE in node.types)
     if "input_shapes" in options.select:
         for node, one in zip(found, measured, strict=True):
             node.shape_uses = _shape_uses(one)
@@ -89,7 +94,7 @@ def chosen_pass(run: Run, options: Options) -> LoopPass | None:
     step = options.single_step
     if step is None:
         return None
-    loop = find_loop(run, options.loop or None)
+    loop = counted_loop(run, options.loop or None)
     if loop is None:
         raise InputError(f"There is no step {step}: no array op ran in a loop. Use -step all.")
     if step not in loop.recorded_steps:
@@ -101,13 +106,11 @@ def chosen_pass(run: Run, options: Options) -> LoopPass | None:
 
 def run_intervals(run: Run, options: Options) -> Iterator[Interval]:
     """The kept executions. Only those in the whole steps of the chosen loop have a step."""
-    loop: Loop | None = find_loop(run, options.loop or None)
+    loop: Loop | None = counted_loop(run, options.loop or None)
     whole = set(loop.recorded_steps) if loop else set()
     for one in run.executions:
         step = one.step if one.loop is loop and one.step in whole else None
-        yield Interval(
-            one.node.name, one.node.device.lower(), step, one.start, one.nanos, one.thread
-        )
+        yield Interval(one.node.name, one.device.lower(), step, one.start, one.nanos, one.thread)
 
 
 def _over_run(run: Run, nodes: list[Node], mean: bool) -> list[_Measured]:
@@ -235,7 +238,7 @@ def _profile_node(
 
 @cache
 def _labels(op_type: str, device: str, trainable: bool) -> tuple[str, tuple[str, ...]]:
-    types = (op_type, device.lower(), "_trainable_variables" if trainable else "")
+    types = (op_type, device.lower(), _TRAINABLE if trainable else "")
     return device.lower(), tuple(filter(None, types))
 
 

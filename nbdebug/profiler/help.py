@@ -10,6 +10,7 @@ _COMMANDS = {
     "code": "cells, functions and source lines",
     "op": "a row per op type",
     "layer": "PyTorch's modules, with their forward and backward time",
+    "worker": "each worker's time and memory, above its slowest tasks",
     "advise": "what is slow, why, and what to do",
     "set": "make the options on this line the defaults; alone, list them",
     "help": "this text",

@@ -34,6 +34,7 @@ class Figures(NamedTuple):
     nanos: int = 0  # `micros` before rounding
     forward_micros: int = 0  # of all ops but those of backward passes and optimizers
     backward_micros: int = 0
+    op_micros: int = 0  # in the worker view: the part of a worker's time that was in array ops
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):

@@ -14,8 +14,10 @@ from nbdebug.profiler.from_run import chosen_pass, steps_in
 from nbdebug.profiler.model import Profile
 from nbdebug.profiler.options import PASSES, SIZES, TIMES, Options
 from nbdebug.profiler.table import COLUMN_INFO
+from nbdebug.profiler.workers import ANY_WORKER, overlap_note
 from nbdebug.run.model import Node
 from nbdebug.run.run import Run
+from nbdebug.run.task_queries import task_loop
 
 _MOST_LISTED = 5
 _MOST_UNCOUNTED = 12
@@ -37,6 +39,13 @@ def uncounted_note(uncounted: dict[str, int]) -> str:
 def run_notes(run: Run, profile: Profile, options: Options) -> Iterator[str]:
     selected = set(options.columns)
     yield from _step_note(run, options)
+    if not selected.isdisjoint(TIMES) and (overlap := overlap_note(run)):
+        yield overlap
+    if run.workers and any("task:" in regex for regex in options.account_type_regexes):
+        yield (
+            f"An op's figures are summed over the workers, so its device is {ANY_WORKER}. "
+            "The worker view can select one of them."
+        )
     is_traced = any(node.totals.traced_bytes is not None for node in run.nodes.values())
     if is_traced and not selected.isdisjoint(TIMES):
         yield "Memory tracing slows small ops down. For times, record without --trace_memory."
@@ -66,15 +75,17 @@ def time_split_note(run: Run, is_mean: bool) -> str:
     in_ops = format_nanos(sum(node.totals.nanos for node in run.nodes.values()))
     return (
         f"The times above {'are means per step' if is_mean else 'cover the whole run'}. In all, "
-        f"array ops took {in_ops} and the code outside them {format_nanos(run.outside_nanos)}."
-    )
+        f"array ops took {in_ops} and the code outside them {format_nanos(run.outside_nanos)}. "
+        f"{overlap_note(run)}"
+    ).rstrip()
 
 
 def peak_lines(run: Run) -> Iterator[str]:
     peak = run.peak
     if not peak.nbytes:
         return
-    yield f"True peak of the run: {format_bytes(peak.nbytes)} in arrays alive at once."
+    scope = "kernel, without its workers" if run.workers else "run"
+    yield f"True peak of the {scope}: {format_bytes(peak.nbytes)} in arrays alive at once."
     for tensor, nbytes in peak.tensors[:_MOST_LISTED]:
         name = f"{tensor.name}[{tensor.index}]"
         yield f"  {format_bytes(nbytes):>10}  {name}  {describe(tensor.layout)}"
@@ -90,7 +101,10 @@ def _step_note(run: Run, options: Options) -> Iterator[str]:
             "Time outside array ops is not measured by step."
         )
     elif options.step != "all" and steps_in(run) > 1:
-        yield "Each figure is a mean over the steps in which its node ran. -step all sums the run."
+        unit = "steps or tasks" if task_loop(run) else "steps"
+        yield (
+            f"Each figure is a mean over the {unit} in which its node ran. -step all sums the run."
+        )
 
 
 def _memory_note(options: Options, is_traced: bool) -> Iterator[str]:

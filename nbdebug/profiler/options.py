@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from nbdebug.run.errors import InputError, compile_regex, nearest
 
-VIEWS = ("scope", "graph", "code", "op", "layer")
+VIEWS = ("scope", "graph", "code", "op", "layer", "worker")
 COMMANDS = (*VIEWS, "advise", "set", "help")
 TIMES = ("micros", "accelerator_micros", "cpu_micros")
 SIZES = ("bytes", "peak_bytes", "residual_bytes", "output_bytes")
@@ -23,6 +23,7 @@ FILE_OUTPUTS = ("file", "timeline", "pprof")
 EVERYTHING = (".*",)
 
 _LAYER_COLUMNS = ("micros", *PASSES, "params", "float_ops")
+_WORKER_COLUMNS = ("micros", "op_micros", "occurrence", "peak_bytes")  # all that workers report
 _TRUE = ("true", "t", "yes", "y", "1")
 _FALSE = ("false", "f", "no", "n", "0")
 _SWITCH = "-account_displayed_op_only"
@@ -70,6 +71,8 @@ class Options:
     @property
     def columns(self) -> tuple[str, ...]:
         """What `select` asks for. Until that is changed, the layer view has columns of its own."""
+        if self.command == "worker":
+            return _WORKER_COLUMNS
         is_default = self.select in (DEFAULTS.select, NOTEBOOK_DEFAULTS.select)
         return _LAYER_COLUMNS if self.command == "layer" and is_default else self.select
 

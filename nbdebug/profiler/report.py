@@ -9,7 +9,7 @@ from typing import Any
 from nbdebug.analysis.findings import Finding
 from nbdebug.profiler.model import ROOT, Figures, Row
 from nbdebug.profiler.options import FIGURES, PASSES, VIEWS, Options
-from nbdebug.profiler.table import COLUMN_INFO, format_table, heading_of, selected_columns
+from nbdebug.profiler.table import format_table, heading_of, meaning_of, selected_columns
 from nbdebug.profiler.views import View
 from nbdebug.run.listing import dataframe
 from nbdebug.run.run import Run
@@ -20,6 +20,7 @@ _VIEW_DOCS = {
     "code": "stack frames, outermost first. Cells are self/total.",
     "op": "a row per op type. Cells are self (share of this and all later rows, own share).",
     "layer": "modules, each under the one that holds it. Cells are totals.",
+    "worker": "each process that ran tasks, above its slowest ones. Cells are totals.",
 }
 _RECORD_FIGURES = (*FIGURES, "runs", "defined", "uncounted")
 
@@ -59,7 +60,7 @@ class Report:
         view = self.options.command
         lines = ["Doc:", f"{view}: {_VIEW_DOCS[view]}"]
         for column in selected_columns(self.options, self.run is not None):
-            lines.append(f"{heading_of(column, view)}: {COLUMN_INFO[column].meaning}.")
+            lines.append(f"{heading_of(column, view)}: {meaning_of(column, view)}.")
         if view == "code" and self.options.account_displayed_op_only:
             lines.append("The code view ignores -account_displayed_op_only.")
         return "\n".join([*lines, "", "Profile:", self.text])
@@ -83,6 +84,9 @@ class Report:
         if view == "code":
             for key in ("label", "file", "line", "function", "source"):
                 record[key] = getattr(row.site, key, None)
+        elif view == "worker":
+            record["device"] = row.nodes[0].device if row.nodes else None
+            record["total_op_micros"] = row.total.op_micros
         elif view != "layer":
             record["op"] = row.nodes[0].op if row.nodes else None
         record |= _figures_record(row.self, "") | _figures_record(row.total, "total_")

@@ -40,16 +40,23 @@ COLUMN_INFO = {
     "cpu_micros": Column("cpu execution time", "time from start to end on the host"),
     "forward_micros": Column("forward time", "in ops outside backward passes and optimizers"),
     "backward_micros": Column("backward time", "in working out gradients"),
+    "op_micros": Column("in array ops", "the part of a worker's time that recorded ops took"),
     RATE: Column("GFLOP/s", "counted operations over time, in billions per second"),
     "device": Column("assigned devices", "where the node ran"),
     "op_types": Column("op types", "the labels that -account_type_regexes matches"),
     "occurrence": Column("op count (run|defined)", "executions, and nodes"),
     "input_shapes": Column("input shapes", "the shape of each input, by position"),
 }
+_WORKER_INFO = {
+    "micros": Column("time in tasks", "from the start of each task to its end"),
+    "op_micros": COLUMN_INFO["op_micros"],
+    "occurrence": Column("tasks", "those that finished, and attempts that raised"),
+    "peak_bytes": Column("peak bytes", "the most that a worker's recorded arrays held at once"),
+}
 _STATIC = ("params", "float_ops")
 _LABELS = (RATE, "device", "op_types", "occurrence", "input_shapes")
 _FORMATS: dict[str, Callable[[int], str]] = {
-    **dict.fromkeys((*TIMES, *PASSES), format_micros),
+    **dict.fromkeys((*TIMES, *PASSES, "op_micros"), format_micros),
     **dict.fromkeys(SIZES, format_bytes),
     **dict.fromkeys(_STATIC, format_count),
 }
@@ -57,6 +64,8 @@ _FORMATS: dict[str, Callable[[int], str]] = {
 
 def selected_columns(options: Options, with_rate: bool) -> list[str]:
     """The columns in their fixed order. `micros` brings the other two times with it."""
+    if options.command == "worker":
+        return list(options.columns)
     chosen = set(options.columns)
     if "micros" in chosen and options.command != "layer":
         chosen.update(TIMES)
@@ -69,7 +78,13 @@ def selected_columns(options: Options, with_rate: bool) -> list[str]:
     return [column for column in order if column in chosen]
 
 
+def meaning_of(column: str, view: str) -> str:
+    return (_WORKER_INFO if view == "worker" else COLUMN_INFO)[column].meaning
+
+
 def heading_of(column: str, view: str) -> str:
+    if view == "worker":
+        return _WORKER_INFO[column].heading
     if column == "occurrence" and view in ("op", "code"):
         return "op occurrence (run|defined)"
     return COLUMN_INFO[column].heading
@@ -83,6 +98,8 @@ def format_table(view: View, options: Options, with_rate: bool) -> str:
         lines = _op_lines(view, columns)
     elif options.command == "layer":
         return "\n".join([*_layer_lines(view.root, columns), ""])
+    elif options.command == "worker":
+        return "\n".join([*_worker_lines(view.root, columns), ""])
     else:
         lines = _tree_lines(view.root, columns, options.command)
     return "\n".join([heading, *lines, ""])
@@ -117,6 +134,25 @@ def _layer_lines(root: Row, columns: list[str]) -> Iterator[str]:
     for row, level in root.walk():
         name = "  " * level + row.name if level else "all"
         lines.append([name, *(_layer_cell(row, column) for column in columns)])
+    return _aligned(lines)
+
+
+def _worker_lines(root: Row, columns: list[str]) -> Iterator[str]:
+    lines = [["worker or task", *(heading_of(column, "worker") for column in columns)]]
+    for row, level in root.walk():
+        name = row.name.partition("/")[2] if level > 1 else row.name if level else "all"
+        cells = (_worker_cell(row.total, column) for column in columns)
+        lines.append(["  " * level + name, *cells])
+    return _aligned(lines)
+
+
+def _worker_cell(total: Figures, column: str) -> str:
+    if column == "occurrence":
+        return f"{total.runs:,}"
+    return _FORMATS[column](total[column]) if total[column] else ""
+
+
+def _aligned(lines: list[list[str]]) -> Iterator[str]:
     first, *widths = (max(map(len, cells)) for cells in zip(*lines, strict=True))
     for name, *cells in lines:
         yield "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()

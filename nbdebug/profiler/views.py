@@ -10,10 +10,17 @@ from nbdebug.profiler.layers import layer_tree
 from nbdebug.profiler.model import ROOT, ZERO, Profile, ProfileNode, Row, add_up
 from nbdebug.profiler.options import EVERYTHING, Options
 from nbdebug.profiler.trees import code_tree, graph_tree, scope_tree
+from nbdebug.profiler.workers import worker_tree
 
 GROUP_TYPE = "_kTFScopeParent"
 GRAPH_ROOT_TYPE = "_TFGraphParent"
-_TREES = {"scope": scope_tree, "graph": graph_tree, "code": code_tree, "layer": layer_tree}
+_TREES = {
+    "scope": scope_tree,
+    "graph": graph_tree,
+    "code": code_tree,
+    "layer": layer_tree,
+    "worker": worker_tree,
+}
 
 
 class View(NamedTuple):

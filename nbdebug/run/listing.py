@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import re
 from collections.abc import Iterable
+from functools import cache
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
@@ -13,6 +14,7 @@ from nbdebug.run.errors import InputError, compile_regex, unknown
 from nbdebug.run.evidence import Evidence
 from nbdebug.run.model import Array, Loop, Tensor
 from nbdebug.run.names import IDENTITY
+from nbdebug.run.task_queries import device_named, key_test, stepped_loop
 
 SORT_KEYS = {
     "timestamp": "nanos",
@@ -42,15 +44,18 @@ def dataframe(records: list[dict[str, Any]]) -> Any:
 
 def _record(tensor: Tensor) -> dict[str, Any]:
     fields = ("name", "index", "step", "op_type", "dtype", "shape", "norm")
-    summary, health = tensor.summary, tensor.health
+    summary, health, task = tensor.summary, tensor.health, tensor.task
     return {
         **{name: getattr(tensor, name) for name in fields},
+        "step": None if task else tensor.step,
         "nbytes": tensor.layout.nbytes,
         **{name: getattr(health, name, None) for name in ("nan", "inf")},
         **{name: getattr(summary, name, None) for name in ("min", "max", "mean", "std")},
         "expression": tensor.node.expression,
         "line": tensor.node.span.line if tensor.node.span else None,
         "kept": tensor.has_value,
+        "device": tensor.device,
+        "task": task.key if task else None,
     }
 
 
@@ -63,6 +68,11 @@ def find_loop(run: Evidence, line: int | None) -> Loop | None:
     if line not in by_line:
         raise unknown("loop line", str(line), map(str, sorted(by_line)))
     return by_line[line]
+
+
+def counted_loop(run: Evidence, line: int | None) -> Loop | None:
+    """The loop that a step's number counts, which is never that of the tasks."""
+    return stepped_loop(run) if line is None else find_loop(run, line)
 
 
 def in_view(run: Evidence, tensors: Iterable[Tensor]) -> list[Tensor]:
@@ -83,9 +93,11 @@ def in_step(run: Evidence, step: int | Literal["all"] | None, line: int | None) 
         return [tensor for tensor in rows if chosen in (None, tensor.loop)]
     if not hasattr(step, "__index__"):
         raise InputError(f"A step is a whole number or 'all', not {step!r}.")
-    loop = run.stop.loop if run.stop and run.stop.loop and line is None else find_loop(run, line)
+    loop = run.stop.loop if run.stop and line is None else None
+    loop = loop if loop and not loop.tasks else counted_loop(run, line)
     if loop is None:
-        raise InputError(f"There is no step {step}: no array op ran in a loop.")
+        hint = " Choose a task by its key." if any(each.tasks for each in run.loops) else ""
+        raise InputError(f"There is no step {step}: no array op ran in a loop.{hint}")
     if not -loop.passes <= step < loop.passes:
         raise InputError(f"There is no step {step}: `{loop.header}` ran 0 to {loop.passes - 1}.")
     return [tensor for tensor in run.tensors_in_step(loop, step % loop.passes) if tensor.debug_ops]
@@ -109,6 +121,18 @@ def matching(
         rows = [tensor for tensor in rows if pattern.match(tensor.op_type)]
     if pattern := compile_regex(dtype, "tensor_dtype_filter"):
         rows = [tensor for tensor in rows if pattern.match(tensor.dtype)]
+    return rows
+
+
+def placed(
+    run: Evidence, rows: list[Tensor], device: str | int | None, task: str | None
+) -> list[Tensor]:
+    if device is not None:
+        wanted = device_named(run, device)
+        rows = [tensor for tensor in rows if tensor.device == wanted]
+    if task is not None:
+        matches = cache(key_test(task))
+        rows = [tensor for tensor in rows if tensor.task and matches(tensor.task.key)]
     return rows
 
 

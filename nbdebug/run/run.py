@@ -47,15 +47,19 @@ class Run(Evidence):
         tensor_dtype_filter: str | None = None,
         step: int | Literal["all"] | None = None,
         loop: int | None = None,
+        device: str | int | None = None,
+        task: str | None = None,
         sort_by: str = "timestamp",
         reverse: bool = False,
     ) -> listing.TensorList:
         """The watched tensors; after a stop, those of the stopping step unless `step` is given.
 
         `loop` is the line of the loop that `step` counts, if it is not the busiest one.
+        `device` is a device's name, a worker's number or "kernel", and `task` is text in a key.
         """
         rows = listing.in_step(self, step, loop)
         rows = listing.matching(self, rows, node_name_filter, op_type_filter, tensor_dtype_filter)
+        rows = listing.placed(self, rows, device, task)
         rows = listing.passing(self, rows, tensor_filter, filter_exclude_node_names)
         return listing.ordered(self, rows, sort_by, reverse)
 

@@ -8,6 +8,7 @@ import pytest
 
 import nbdebug
 from nbdebug import widgets
+from nbdebug.analysis.coverage import coverage
 from nbdebug.analysis.inspection import list_tensors
 from nbdebug.arrays import devices
 from nbdebug.display import static, text
@@ -217,3 +218,10 @@ def test_a_jitted_call_is_profiled_without_its_replay():
     report = nbdebug.profile(run, "op -select micros,float_ops -output none")
     assert "Log" in {node.op_type for node in run.nodes.values()}
     assert "Log" not in report.text and "queueing" in report.text
+
+
+def test_the_all_clear_mentions_training_only_after_a_backward_pass():
+    forward = record_source(f"{START}\nloss = mlp()(x).sum()")[0]
+    trained = record_source(f"{START}\nmlp()(x).sum().backward()")[0]
+    assert "Training" not in " ".join(coverage(forward))
+    assert "Training was also checked" in " ".join(coverage(trained))

@@ -12,6 +12,7 @@ from nbdebug.run import filters, listing
 from nbdebug.run.listing import Dump
 from nbdebug.run.model import Tensor
 from nbdebug.run.run import Run
+from nbdebug.run.workers import Task
 
 _FILTER_OPTIONS = {"tensor_filter", "filter_exclude_node_names"}
 _NEEDS_A_VALUE = ("thinned", "budget", "too_large", "other_op", "mapped", "excerpt")
@@ -32,6 +33,7 @@ class DumpRow(NamedTuple):
     kept: bool
     container: str = ""
     counted: bool = True  # otherwise a 1 in `nan` or `inf` only means that it has some
+    task: Task | None = None  # in place of a step
 
 
 def list_tensors(
@@ -63,7 +65,7 @@ def row_of(dump: Dump, origin: int) -> DumpRow:
         tensor.name,
         tensor.index,
         dump.debug_op,
-        tensor.step,
+        None if tensor.task else tensor.step,
         tensor.dtype,
         tensor.shape,
         health.nan if health else None,
@@ -71,6 +73,7 @@ def row_of(dump: Dump, origin: int) -> DumpRow:
         dump.value is not None or tensor.table is not None,
         tensor.layout.container,
         has_counts(tensor),
+        tensor.task,
     )
 
 
@@ -79,7 +82,12 @@ def _notes(run: Run, choice: dict[str, Any]) -> list[str]:
         flag = "-p" if run.mode == "profile" else "-n"
         return [f"{flag} watches nothing. Run without it to record values."]
     notes = []
-    if run.stop is None and not run.selective and len(run.executions) < run.execution_count:
+    if run.workers and not run.selective:
+        notes.append(
+            "Workers send home only each op's first execution and what findings need. "
+            "%watch gets more."
+        )
+    elif run.stop is None and not run.selective and len(run.executions) < run.execution_count:
         notes.append("This long run was thinned out, so only a sample of its steps is here.")
     if isinstance(step := choice.get("step"), int) and not run.tensors(
         step=step, loop=choice.get("loop")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from nbdebug.analysis.inspection.tables import Table
 from nbdebug.run.filters import registered_filters
 from nbdebug.run.run import Run
+from nbdebug.run.task_queries import stepped_loop
 
 
 class RunInfo(NamedTuple):
@@ -25,8 +26,8 @@ class FilterRow(NamedTuple):
 
 
 def run_info(run: Run) -> RunInfo:
-    call, loop = run.session_call, run.main_loop
-    if run.stop and run.stop.passes:
+    call, loop = run.session_call, stepped_loop(run)
+    if run.stop and run.stop.passes and not run.stop.task:
         loop, number = run.stop.loop, run.stop.passes[0].number + 1
     elif call:
         loop, number = next((one for one in run.loops if one.span is None), None), call.step + 1

@@ -22,6 +22,7 @@ from nbdebug.run.summary import summarize
 from nbdebug.run.tables import Table
 
 _TARGET = re.compile(r"(?:`([^`]*)`|([^\[\]`]+))\s*((?:\[[^\[\]]*\]\s*){0,2})")
+_MOST_NUMBERS = 5
 _INDEX = re.compile(r"[0-9]{1,18}")
 
 
@@ -91,6 +92,8 @@ def print_tensor(
     several = len({dump.tensor for dump in dumps.values()}) > 1
     if index is None and number is None and several and brackets and _INDEX.fullmatch(brackets[0]):
         index = int(brackets.pop())
+    if run.workers and (device := _device_in(name)):
+        dumps = _on_device(run, dumps, f"{device}:{tensor_name}", index)
     if index is not None or not dumps:
         dump = _look_up(run, tensor_name, debug_op, index)
     elif number is not None:
@@ -157,6 +160,16 @@ def _resolve(run: Run, text: str) -> tuple[str, str | None]:
     return f"{node.name}:{slot}", name.debug_op if text.endswith(f":{name.debug_op}") else None
 
 
+def _device_in(text: str) -> str | None:
+    return lookup.parse_with_or_without_slot(text)[0].device if text.startswith("/job:") else None
+
+
+def _on_device(run: Run, dumps: dict[int, Dump], name: str, index: int | None) -> dict[int, Dump]:
+    """They keep their numbers. The lookup says what there is, if that device has no such one."""
+    device = run.tensor(name if index is None else f"{name}[{index}]").device
+    return {number: dump for number, dump in dumps.items() if dump.tensor.device == device}
+
+
 def _numbered(run: Run, name: str, debug_op: str | None) -> dict[int, Dump]:
     tensors = run.tensors_by_node.get(name.rpartition(":")[0], ())
     shown = listing.in_view(run, (tensor for tensor in tensors if tensor.name == name))
@@ -170,7 +183,9 @@ def _numbered(run: Run, name: str, debug_op: str | None) -> dict[int, Dump]:
 def _pick(run: Run, dumps: dict[int, Dump], number: int) -> Dump:
     if number in dumps:
         return dumps[number]
-    first = dumps[0].tensor
+    if (first := next(iter(dumps.values())).tensor).task:
+        known = ", ".join(f"#{each}" for each in list(dumps)[:_MOST_NUMBERS])
+        raise ExecutionIndexError(f"No task's dump #{number} of {first.name} is here. Try {known}.")
     if 0 <= number < max(dumps):
         return _look_up(run, first.name, IDENTITY, first.index + number)
     numbers = f"dumps #0 to #{max(dumps)}" if len(dumps) > 1 else "one dump, #0"

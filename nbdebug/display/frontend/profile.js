@@ -15,7 +15,7 @@ import { gridLine } from "./histogram.js";
  *   operands: [string, string, string, boolean][]}} Detail
  * @typedef {{measure: string, columns: [string, string][], lines: Line[], selected: string,
  *   icicle: Bar[], above: string | null, detail: Detail, notes: string[]}} Profile
- * @typedef {{view: string, order: string, line: string, fixed: boolean, hasLayers: boolean,
+ * @typedef {{view: string, order: string, line: string, fixed: boolean, hasLayers: boolean, hasWorkers: boolean,
  *   options: [flag: string, value: string, meaning: string][]}} Options
  */
 
@@ -23,6 +23,10 @@ import { gridLine } from "./histogram.js";
 const VIEWS = [["scope", "By scope"], ["op", "By operation"], ["code", "By line"], ["graph", "By input"]];
 /** @type {[string, string][]} */
 const MEASURES = [["micros", "Time"], ["bytes", "Memory"], ["float_ops", "FLOPs"]];
+/** @type {[string, string][]} */
+const WORKER_MEASURES = [["micros", "Time"], ["peak_bytes", "Memory"]];
+/** @type {[string, string][]} */
+const [BY_LAYER, BY_WORKER] = [["layer", "By layer"], ["worker", "By worker"]];
 const BAR_HEIGHT = 25;
 const DEEPEST = 8; // levels that are indented
 
@@ -60,9 +64,10 @@ function quiet(link, selector, draw) {
  * @param {HTMLElement} drawer */
 function tools(link, drawer) {
   const filter = search("Filter by name or code", (text) => link.act("filter_rows", text));
-  const views = (/** @type {Options} */ { view, hasLayers }) =>
-    segments(hasLayers ? [["layer", "By layer"], ...VIEWS] : VIEWS, view, (name) => link.act("set_view", name));
-  const measures = (/** @type {Profile} */ { measure }) => segments(MEASURES, measure, (name) => link.act("order_by", name));
+  const views = (/** @type {Options} */ { view, hasLayers, hasWorkers }) =>
+    segments([...(hasLayers ? [BY_LAYER] : []), ...VIEWS, ...(hasWorkers ? [BY_WORKER] : [])], view, (name) => link.act("set_view", name));
+  const measures = (/** @type {Profile} */ { measure }) =>
+    segments(link.view("profile_options")?.view === "worker" ? WORKER_MEASURES : MEASURES, measure, (name) => link.act("order_by", name));
   const opener = toggle("options", false, () => {
     drawer.hidden = !drawer.hidden;
     opener.setAttribute("aria-pressed", String(!drawer.hidden));
@@ -154,11 +159,11 @@ function tree(link) {
  * @param {Link} link
  * @param {Profile} data */
 function headings(link, { columns }) {
-  const { order, fixed } = link.view("profile_options") ?? {};
+  const { order, fixed, view } = link.view("profile_options") ?? {};
   const button = (/** @type {string[]} */ [name, label]) =>
-    h("button", { disabled: fixed, onclick: () => link.act("order_by", name) }, label, name === order && (name === "name" ? " ↑" : " ↓"));
+    h("button", { disabled: fixed || name === "op_micros", onclick: () => link.act("order_by", name) }, label, name === order && (name === "name" ? " ↑" : " ↓"));
   const [first, ...rest] = columns.map((column) => h("span.figure", {}, button(column)));
-  return [h("span.name-cell", {}, button(["name", "Scope or operation"])), first, h("span.share", {}, "Share"), ...rest];
+  return [h("span.name-cell", {}, button(["name", view === "worker" ? "Worker or task" : "Scope or operation"])), first, h("span.share", {}, "Share"), ...rest];
 }
 
 /**
@@ -186,7 +191,7 @@ function treeLine(link, { key, name, code, state, level, share, cells, facts = [
     attributes,
     h("span.name-cell", {}, twisty, named(name, ` ${code}`)),
     first,
-    h("span.share", {}, h("span.meter", {}, h("i", { style: `width:${percent(share)}` })), h("span.muted", {}, `${rounded}%`)),
+    h("span.share", {}, h("span.meter", {}, h("i", { style: `width:${percent(share)}` })), h("span.muted", {}, cells[0] && `${rounded}%`)),
     rest,
   );
   return [line, ...facts.map(([column, text]) => h(".fact", {}, h("span.muted", {}, `${column} `), text))];

@@ -8,6 +8,7 @@ import { grouped, h, put } from "./dom.js";
  * @property {number} passes
  * @property {number} recorded
  * @property {number} loop
+ * @property {[number, string][]} tasks names for the ticks, if they are tasks
  * @property {[number, string][]} loops
  */
 
@@ -51,17 +52,20 @@ export function stepper(link, offersAll = false) {
     element.hidden = !ticks.length;
     if (!steps || !ticks.length) return;
     strip.setAttribute("aria-valuenow", step ?? "");
-    strip.title = `${grouped(steps.recorded)} of ${grouped(steps.passes)} steps have records`;
+    const unit = steps.tasks.length ? "task" : "step";
+    strip.title = `${grouped(steps.recorded)} of ${grouped(steps.passes)} ${unit}s have records`;
     put(strip, ticks.map(([at, tone]) => h(`i.${tone || "zero"}.${at === step ? "current" : ""}`)));
     const chooseLoop = (/** @type {string} */ id) => link.act("choose_loop", Number(id));
+    const chooseTask = (/** @type {string} */ at) => link.act("set_step", Number(at));
     const style = `width:${Math.max(String(steps.passes).length, 2) + 2}ch`;
     put(
       before,
       steps.loops.length > 1 && menu("Loop", steps.loops, steps.loop, chooseLoop),
-      h("span.muted", {}, "Step"),
-      field("Step number", String(step ?? ""), enter, { placeholder: "all", style }),
+      unit === "task"
+        ? h("span.task-choice", {}, menu("Task", step === null ? [[-1, "every task"], ...steps.tasks] : steps.tasks, step ?? -1, chooseTask))
+        : [h("span.muted", {}, "Step"), field("Step number", String(step ?? ""), enter, { placeholder: "all", style })],
     );
-    put(after, offersAll && toggle("all steps", step === null, () => link.act("toggle_all_steps")));
+    put(after, offersAll && toggle(`all ${unit}s`, step === null, () => link.act("toggle_all_steps")));
   }
   return element;
 }

@@ -8,7 +8,7 @@ import { stepper } from "./steps.js";
 /** @typedef {import("./link.js").Link} Link */
 /**
  * @typedef {Record<"name" | "label" | "op" | "expression" | "shape" | "dtype" | "min" | "max" | "bad"
- *   | "tone" | "missing" | "container" | "finding", string> & {bars: number[], negative_bars: number, parts: number[],
+ *   | "tone" | "missing" | "container" | "finding" | "task" | "worker", string> & {bars: number[], negative_bars: number, parts: number[],
  *   step: number | null, is_assigned: boolean, is_estimate: boolean}} Row
  * @typedef {{scope: string, when: string, folded: boolean}} Heading
  * @typedef {{query: string, start: number, lines: ({order: number, row: Row} | Heading)[],
@@ -17,6 +17,7 @@ import { stepper } from "./steps.js";
  */
 
 const STAGES = ["order", "dtype", "bar", "mean", "stacked"];
+const NUMBERED = / · (step|worker) \d+$/; // the end of a heading, which is never cut
 const LINES_AHEAD = 12;
 const COLUMNS = [
   ["order", "#"],
@@ -43,7 +44,7 @@ export default function table(link, side) {
     if (document.activeElement !== filter.input) filter.input.value = link.get("filter");
   });
   return pane({
-    tools: [filter.element, healthChoice(link), phaseChoice(link), stepper(link, true)],
+    tools: [filter.element, healthChoice(link), phaseChoice(link), workerChoice(link), stepper(link, true)],
     above: bound(link, ".gap-note", "steps", ({ remark }) => remark && h("p.remark", {}, remark)),
     main: frame,
     side,
@@ -64,21 +65,30 @@ function healthChoice(link) {
   return element;
 }
 
-/** It edits the filter's `phase:` term.
- * @param {Link} link */
-function phaseChoice(link) {
-  const element = h("");
-  const term = /(^|\s)phase:(\S*)/;
+/** @param {Link} link */
+const phaseChoice = (link) => termChoice(link, "Phase", 2, (phase) => phase);
+
+/** @param {Link} link */
+const workerChoice = (link) => termChoice(link, "Worker", 1, (number) => `worker ${number}`);
+
+/** A menu that edits one of the filter's terms, such as `phase:`.
+ * @param {Link} link
+ * @param {string} title
+ * @param {number} fewest choices that are worth a menu
+ * @param {(choice: string) => string} label */
+function termChoice(link, title, fewest, label) {
+  const [element, key] = [h(""), title.toLowerCase()];
+  const term = new RegExp(`(^|\\s)${key}:(\\S*)`);
   /** @type {string[]} */
-  let phases = [];
+  let known = [];
   link.watch(["_table", "filter"], () => {
-    ({ phases = phases } = link.view("table") ?? {});
+    known = link.view("table")?.[`${key}s`] ?? known;
     const text = link.get("filter");
-    const choose = (/** @type {string} */ phase) => link.set({ filter: `${text.replace(term, "")} ${phase && `phase:${phase}`}`.trim() });
+    const choose = (/** @type {string} */ word) => link.set({ filter: `${text.replace(term, "")} ${word && `${key}:${word}`}`.trim() });
     /** @type {[string, string][]} */
-    const choices = phases.map((phase) => [phase, phase]);
-    element.hidden = phases.length < 2;
-    put(element, !element.hidden && menu("Phase", [["", "every phase"], ...choices], text.match(term)?.[2] ?? "", choose));
+    const choices = known.map((word) => [word, label(word)]);
+    element.hidden = known.length < fewest;
+    put(element, !element.hidden && menu(title, [["", `every ${key}`], ...choices], text.match(term)?.[2] ?? "", choose));
   });
   return element;
 }
@@ -183,8 +193,9 @@ function lines(link, table, box) {
   if (table.error) return message(table.error, true);
   if (!table.total) return message("No tensor was kept: none was watched, or the run only took times.");
   if (!table.length) {
-    const elsewhere = table.step !== null && action("Search all steps", () => link.act("toggle_all_steps"));
-    return message([elsewhere ? "No tensor matches in this step. " : "No tensor matches.", elsewhere]);
+    const unit = link.view("steps")?.tasks?.length ? "task" : "step";
+    const elsewhere = table.step !== null && action(`Search all ${unit}s`, () => link.act("toggle_all_steps"));
+    return message([elsewhere ? `No tensor matches in this ${unit}. ` : "No tensor matches.", elsewhere]);
   }
   return table.lines.map((line) => ("row" in line ? row(link, line.order, line.row, table) : heading(link, line, box)));
 }
@@ -204,7 +215,7 @@ function heading(link, { scope, when, folded }, box) {
     ".group",
     { role: "row", "aria-expanded": String(!folded), onclick },
     h("span.clip", {}, h("span.twisty", {}, folded ? "▸" : "▾"), scope.replaceAll("/", " › ") || "top level"),
-    h("span.muted.when", { title: when }, h("span.clip", {}, when.replace(/ · step \d+$/, "")), when.match(/ · step \d+$/)?.[0]),
+    h("span.muted.when", { title: when }, h("span.clip", {}, when.replace(NUMBERED, "")), when.match(NUMBERED)?.[0]),
   );
 }
 
@@ -214,8 +225,9 @@ function heading(link, { scope, when, folded }, box) {
  * @param {Row} row
  * @param {Table} table */
 function row(link, order, row, table) {
-  const showsStep = row.step !== null && table.step === null && link.get("sort_by") !== "order";
-  const detail = `${showsStep ? ` step ${row.step}` : ""}${row.is_assigned ? " =" : ""} ${row.expression || row.op}`;
+  const when = row.step === null ? [row.task, row.worker].filter(Boolean).join(" · ") : `step ${row.step}`;
+  const showsStep = when !== "" && table.step === null && link.get("sort_by") !== "order";
+  const detail = `${showsStep ? ` ${when}` : ""}${row.is_assigned ? " =" : ""} ${row.expression || row.op}`;
   const values = row.missing
     ? h("span.muted", { title: row.missing }, "not kept")
     : !row.bars.length && row.container
@@ -233,7 +245,7 @@ function row(link, order, row, table) {
   ];
   const attributes = {
     role: "row",
-    title: `${row.name}\n${row.op}, ${row.dtype}, ${row.shape}\n${row.expression}`,
+    title: `${row.name}\n${row.op}, ${row.dtype}, ${row.shape}\n${row.expression}\n${when}`.trim(),
     "aria-selected": row.name === table.selected,
     onclick: () => link.act("select", row.name),
   };

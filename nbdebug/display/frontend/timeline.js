@@ -11,7 +11,7 @@ import { gridLine } from "./histogram.js";
  * @typedef {{steps: number[], columns: number[][], tones: string[]}} Bands
  * @typedef {{axis: string, sparse: string, statistics: string[], first: number, last: number, log: boolean,
  *   ticks: [number, string][], firstBad: number | null, series: Series[], bands: Bands | null,
- *   bandTicks: [number, string][], choices: string[], current: number, plotted: string[]}} Timeline
+ *   bandTicks: [number, string][], choices: string[], tasks: [number, string][], made: number, current: number, plotted: string[]}} Timeline
  */
 
 /** @param {Link} link */
@@ -19,7 +19,7 @@ export default function timeline(link) {
   return pane({
     tools: [bound(link, "span.controls", "timeline", (data) => tools(link, data))],
     main: bound(link, ".timeline.padded", "timeline", (data) => charts(link, data)),
-    footer: ["Click the chart to go to a step · ← → move", "Statistics use finite values"],
+    footer: ["Click the chart to go to a step or task · ← → move", "Statistics use finite values"],
   });
 }
 
@@ -46,9 +46,13 @@ function charts(link, data) {
   const marker = (/** @type {string} */ kind, /** @type {number} */ step, label = "") =>
     h(`.marker.${kind}.${across(step) > 0.6 ? "flipped" : ""}`, { style: `left:${percent(across(step))}` }, h("span", {}, label));
   const current = data.current;
+  // Tasks have no order, so they get names in place of numbers, and no line joins them.
+  const tasks = new Map(data.tasks);
+  const place = (/** @type {number} */ step) => (tasks.size ? `task ${tasks.get(step) ?? ""}` : `${axis} ${grouped(step)}`);
+  const stretches = (/** @type {Series} */ { points }) => (tasks.size ? points.map((point) => [point]) : [points]);
   const readings = h(".readings");
   const read = (/** @type {number} */ step) =>
-    put(readings, h("b", {}, `${axis} ${grouped(step)}`), series.map((line, at) => reading(link, line, at, step, data.plotted)));
+    put(readings, h("b", {}, place(step)), series.map((line, at) => reading(link, line, at, step, data.plotted)));
   read(current);
 
   const steps = [...new Set(series.flatMap((line) => line.points.map(([step]) => step)))].sort((a, b) => a - b);
@@ -69,7 +73,7 @@ function charts(link, data) {
     ArrowLeft: () => link.act("move_along", -1),
   });
   const stepTicks = () =>
-    roundSteps(first, last).map((step) => h("span.x-tick", { style: `left:${percent(across(step))};translate:-50%` }, grouped(step)));
+    (tasks.size ? [] : roundSteps(first, last)).map((step) => h("span.x-tick", { style: `left:${percent(across(step))};translate:-50%` }, grouped(step)));
   const badPoints = series[0].points.filter((point) => point[3]);
   return [
     readings,
@@ -78,12 +82,13 @@ function charts(link, data) {
       { ...pointing, onkeydown, tabindex: 0, "data-key": "curves", "aria-label": "Timeline" },
       data.ticks.map(([share, label]) => gridLine(share, label)),
       marker("current", current),
-      firstBad !== null && marker("nan", firstBad, `first NaN or inf: ${axis} ${grouped(firstBad)}`),
-      plot(series.map((line, at) => curve(line.points.map(([step, height]) => [across(step), height]), at))),
+      firstBad !== null && marker("nan", firstBad, tasks.size ? "NaN or inf" : `first NaN or inf: ${place(firstBad)}`),
+      plot(series.flatMap((line, at) => stretches(line).map((points) => curve(points.map(([step, height]) => [across(step), height]), at)))),
       badPoints.map(([step, , , tone]) => h(`span.cross.${tone}`, { style: `left:${percent(across(step))}` }, "×")),
       stepTicks(),
     ),
-    first === last && message("This tensor was made once. Add or select one from inside a loop."),
+    tasks.size > 0 && h("p.remark", {}, `A point for each task: ${grouped(series[0].points.length)} of ${grouped(data.made)} are drawn. %watch keeps more.`),
+    first === last && !tasks.size && message("This tensor was made once. Add or select one from inside a loop."),
     bands && sectionHeading(["Distribution of ", h("code", {}, series[0].label)], h("span.muted", {}, data.sparse || "stronger where more elements lie")),
     bands && h(".chart.bands", pointing, bandColumns(bands, across), data.bandTicks.map(([share, label]) => gridLine(share, label)), stepTicks()),
   ];

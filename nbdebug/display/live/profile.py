@@ -31,6 +31,7 @@ from nbdebug.profiler.options import (
 from nbdebug.profiler.report import Report
 from nbdebug.run.errors import InputError, unknown
 from nbdebug.run.run import Run
+from nbdebug.run.task_queries import task_loop
 
 _MORE_CHILDREN = 25
 
@@ -98,7 +99,7 @@ class ProfileTree(RunWidget):
         shown = tree.opening() | self._children_shown
         return {
             "measure": tree.measure,
-            "columns": [(name, profile.COLUMNS[name].heading) for name in tree.columns()],
+            "columns": [(name, tree.heading(name)) for name in tree.columns()],
             "lines": tree.lines(shown, row),
             "selected": tree.keys[row],
             "icicle": tree.icicle(top),
@@ -119,6 +120,7 @@ class ProfileTree(RunWidget):
         return {
             "view": options.command,
             "hasLayers": "layer" in (options.command, self._overview.profile_view),
+            "hasWorkers": options.command == "worker" or task_loop(self.run) is not None,
             "order": options.order_by,
             "line": self._line,
             "fixed": self._fixed_report is not None,

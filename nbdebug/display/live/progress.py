@@ -10,6 +10,7 @@ import traitlets
 from nbdebug.display import formatting
 from nbdebug.display.live.base import LiveWidget, view
 from nbdebug.display.views.timeline import MOST_SERIES, Scale, thinned
+from nbdebug.run.gathering import TASKS
 from nbdebug.run.progress import Progress
 
 _MOST_POINTS = 100
@@ -41,6 +42,8 @@ def _steps(first: Progress, latest: Progress) -> int:
 
 def progress_view(latest: Progress, first: Progress) -> dict[str, Any]:
     """The rate is taken since `first`, so that work before the loop does not count."""
+    if latest.loop_header == TASKS:  # their numbers are no measure of progress
+        latest = first = latest._replace(step=None, total=None)
     step, total = latest.step, latest.total
     seconds = latest.elapsed_seconds - first.elapsed_seconds
     rate = _steps(first, latest) / seconds if seconds > 0 else 0

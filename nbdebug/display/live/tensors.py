@@ -13,10 +13,11 @@ from nbdebug.display.views.catalog import TONES, Positions
 from nbdebug.display.views.detail import code_for, detail_of, heat_map_of
 from nbdebug.display.views.distribution import Distribution
 from nbdebug.display.views.elements import next_bad, unravel
-from nbdebug.display.views.query import matching
+from nbdebug.display.views.query import matching, names_tasks
 from nbdebug.display.views.slicing import slicing_text
 from nbdebug.display.views.tables.histograms import histogram_of
 from nbdebug.display.views.tables.sheet import Pages, Query, Sheet, has_sheet
+from nbdebug.display.views.tasks import when
 from nbdebug.run.errors import InputError
 from nbdebug.run.listing import TensorList
 
@@ -40,8 +41,12 @@ class TensorTable(RunWidget):
         """The tensors that pass the filter, in the table's order."""
         return TensorList(self._catalog.tensors[at] for at in self._rows().tolist())
 
+    @property
+    def _listed_step(self) -> int | None:
+        return None if names_tasks(self.filter) else self.step
+
     def _in_step(self) -> Positions:
-        key = (self._loop, self.step)
+        key = (self._loop, self._listed_step)
         return self._remember("in step", key, lambda: self._catalog.around_step(*key))
 
     def _rows(self) -> Positions:
@@ -87,7 +92,8 @@ class TensorTable(RunWidget):
             "tone": TONES[catalog.badness[self._in_step()].max(initial=0)],
             "phases": catalog.phases,
             "selected": self.selected,
-            "step": self.step,
+            "step": self._listed_step,
+            "workers": table.worker_choices(catalog),
             "origins": [card.tensor for card in self._overview.verdict.cards],
         }
 
@@ -144,6 +150,8 @@ class TensorViewer(Histogram):
         is_counted = tensor.loop is not None and catalog.loop_id(tensor.loop) == self._loop
         is_left_behind = is_counted and self.step not in (None, tensor.step)
         remark = f"Step {self.step} has no record of it, so this is step {tensor.step}."
+        if tensor.task:
+            remark = f"The chosen task has no record of it, so this is {when(tensor)}."
         return detail_of(catalog, tensor) | {"remark": remark if is_left_behind else ""}
 
     @view("selected", "slicing", "cursor")

@@ -14,8 +14,10 @@ from nbdebug.display.views.earlier import cell_label
 from nbdebug.display.views.excerpt import Excerpt, Pointer, excerpts, place, whole_line
 from nbdebug.display.views.rows import tone_of
 from nbdebug.display.views.tables.grid import place_text
+from nbdebug.display.views.tasks import key_label, task_phrase, when
 from nbdebug.run.model import Failure, LoopPass, Stop, Tensor
 from nbdebug.run.source import Source, Span
+from nbdebug.run.workers import CPU, Task
 
 _MOST_CAUSES = 6
 _ROUTE_START, _ROUTE_END = 2, 3  # links that are never folded
@@ -73,6 +75,8 @@ def finding_card(
     chain = _chain(stages, variables or {})
     has_source = _span_of(finding, sources) is not None
     where = [place(sources, finding.file, finding.line), _step(finding.step, finding.loop)]
+    if finding.task and key_label(finding.task)[:20] not in finding.title:
+        where.append(_task(finding))
     if finding.expression and not has_source:
         where.insert(0, f"`{formatting.one_line(finding.expression, 80)}`")
     route, folded = _route(finding)
@@ -86,7 +90,7 @@ def finding_card(
         facts=_count(finding),
         operands=_operands(finding),
         tensor=finding.tensor,
-        causes=tuple(_cause_sentence(c, sources) for c in told),
+        causes=tuple(_cause_sentence(c, sources, finding.task) for c in told),
         chain=chain if causes or route else (),
         excerpts=excerpts(sources, pointers) if has_source else (),
         route=route,
@@ -254,18 +258,24 @@ def _listed(labels: Sequence[str]) -> str:
     return ", ".join(texts + ["…"] * (len(labels) > _MOST_LABELS))
 
 
-def _cause_sentence(cause: Finding, sources: Mapping[str, Source]) -> str:
+def _task(finding: Finding) -> str:
+    return task_phrase(Task(finding.task, finding.device or CPU)) if finding.task else ""
+
+
+def _cause_sentence(cause: Finding, sources: Mapping[str, Source], task: str | None) -> str:
     code = formatting.one_line(cause.expression, 60)
     expression = f"`{code}`" if code and f"`{code[:30]}" not in cause.message else ""
     where = [expression, place(sources, cause.file, cause.line), _step(cause.step, None)]
-    lead = ", ".join(filter(None, where))
+    lead = ", ".join(filter(None, [*where, _task(cause) if cause.task != task else ""]))
     return f"{lead}: {cause.message}" if lead else cause.message
 
 
 def _passes(passes: Sequence[LoopPass]) -> str:
     words = ("step", *["pass"] * len(passes))
     return ", ".join(
-        f"{word} {number} of `{formatting.one_line(loop.header, 60)}`"
+        task_phrase(loop.tasks[number])
+        if number in loop.tasks
+        else f"{word} {number} of `{formatting.one_line(loop.header, 60)}`"
         for word, (loop, number) in zip(words, passes, strict=False)
     )
 
@@ -279,14 +289,14 @@ def stop_card(stop: Stop, sources: Mapping[str, Source], findings: Sequence[Find
     if tensor is None:
         cause = f"by `{stop.filter_name}`" if stop.filter_name else "as `-t` asked"
         return Card("info", f"Stopped {cause}", (left,), where=_passes(stop.passes))
-    if stop.loop and stop.loop.span is None:
+    if stop.loop and stop.loop.span is None and not stop.task:
         left = "That `Session.run` call completed, its updates included; the rest did not run."
     tone = "fault" if tone_of(tensor) else "info"
     node, span, name = tensor.node, tensor.node.span, full_name(tensor)
     expression = formatting.one_line(node.expression, 40) if is_captured(node) else node.name
     is_gradient = phase_of(node) == "backward" and not parameter_of(node)
     subject = f"the gradient of `{expression}`" if is_gradient else f"`{expression}`"
-    step = "" if stop.step is None else f", step {stop.step}"
+    step = "" if stop.step is None else f", {when(stop, is_marked=True)}"
     where = [place(sources, span.file, span.line) if span else "", _passes(stop.passes)]
     note = formatting.bad_counts(tensor.health) if has_counts(tensor) else ""
     own = (each for each in findings if each.tensor == name and each.kind in ("nan", "inf"))

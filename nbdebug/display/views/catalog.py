@@ -27,6 +27,7 @@ from nbdebug.run.merging import full_name as full_name
 from nbdebug.run.model import Layout, Loop, Node, Tensor
 from nbdebug.run.run import Run
 from nbdebug.run.summary import Summary
+from nbdebug.run.workers import Task
 
 Positions: TypeAlias = NDArray[np.intp]  # into Catalog.tensors
 TONES = ("", "inf", "nan")  # from healthy to worst
@@ -40,7 +41,8 @@ def is_captured(node: Node) -> bool:
 def scope_of(run: Run, node: Node) -> str:
     """The function or name scope of a node. `softmax/e/Sub` is part of `e`, in `softmax`."""
     scope = node.name.rpartition("/")[0]
-    if is_captured(node) and node.stack:  # NumPy code has a scope for each call
+    # NumPy code has a scope for each call. The ops of Dask itself share one.
+    if is_captured(node) and node.stack and "lazy" not in node.attributes:
         scope = "/".join(scope.split("/")[: len(node.stack) - (not is_earlier(node))])
     while scope in run.nodes or scope in run.aliases:
         scope = scope.rpartition("/")[0]
@@ -144,6 +146,14 @@ class Catalog:
         loops, steps = self.loop_ids, self.steps
         return {at: np.unique(steps[loops == at]) for at in np.unique(loops[loops >= 0]).tolist()}
 
+    def of_tasks(self, test: Callable[[Task], bool]) -> NDArray[np.bool_]:
+        """A column: whether each tensor was made in a task that passes the test."""
+        mask = np.zeros(len(self.steps), np.bool_)
+        for at, loop in enumerate(self.run.loops):
+            if numbers := [number for number, task in loop.tasks.items() if test(task)]:
+                mask |= (self.loop_ids == at) & np.isin(self.steps, numbers)
+        return mask
+
     def loop_id(self, loop: Loop | None) -> int:
         return self.run.loops.index(loop) if loop in self.run.loops else OUTSIDE
 
@@ -159,6 +169,9 @@ class Catalog:
 
     def last_step(self, loop_id: int) -> int:
         """The latest step whose values were all kept; for a run cut short, the one it ended in."""
+        if self.run.loops[loop_id].tasks:  # which have no order, so the one with most to show
+            steps, counts = np.unique(self.steps[self.loop_ids == loop_id], return_counts=True)
+            return int(steps[counts.argmax()])
         kept = [] if self.run.failure else self.run.loops[loop_id].kept_steps
         return self.nearest_step(loop_id, max(kept or self.recorded_steps[loop_id][-1:].tolist()))
 

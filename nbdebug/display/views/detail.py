@@ -21,6 +21,7 @@ from nbdebug.display.views.tables.blame import UNJUDGED, Blame
 from nbdebug.display.views.tables.facts import shape_text, table_figures
 from nbdebug.display.views.tables.grid import text_of
 from nbdebug.display.views.tables.sheet import has_sheet
+from nbdebug.display.views.tasks import when
 from nbdebug.run.active import last_run
 from nbdebug.run.errors import InputError
 from nbdebug.run.lookup import why_missing
@@ -35,9 +36,8 @@ _MOST_INPUTS = 6
 def detail_of(catalog: Catalog, tensor: Tensor) -> dict[str, Any]:
     run, span, blame = catalog.run, tensor.node.span, catalog.blame
     execution = run.execution(tensor.execution_id)
-    step = "" if tensor.step is None else f"step {tensor.step}"
     op_type = "" if tensor.op_type == PLAIN_ARRAY else tensor.op_type
-    where = [op_type, place(run.sources, span.file, span.line) if span else "", step]
+    where = [op_type, place(run.sources, span.file, span.line) if span else "", when(tensor)]
     if layer := layer_of(tensor.node):
         where.append(f"in {layer}")
     if is_earlier(tensor.node) and not where[1].startswith(f"{cell_label(tensor.name)},"):

@@ -16,6 +16,7 @@ from nbdebug.display import formatting
 from nbdebug.display.views.catalog import Catalog
 from nbdebug.display.views.glance import glance_at
 from nbdebug.display.views.rows import tone_of
+from nbdebug.display.views.tasks import key_label, when
 from nbdebug.run.model import Node, Tensor
 from nbdebug.run.run import Run
 
@@ -193,9 +194,11 @@ class Network:
 
         latest = points[-1]
         figure = _BAD[tone_of(bad[-1])] if latest.value is None else _figure(latest.value)
-        hint = f"{node.name}: {figure}{_when(latest.step)}"
+        in_tasks = any(tensor.task for tensor in self._catalog.of_node(node, 0)[:1])
+        hint = f"{node.name}: {figure}{_when(None if in_tasks else latest.step)}"
         if bad:
-            hint += f"; first {_BAD[tone_of(bad[0])]}{_when(bad[0].step)}"
+            moment = f" in {when(bad[0])}" if bad[0].task else _when(bad[0].step)
+            hint += f"; first {_BAD[tone_of(bad[0])]}{moment}"
         extremes = [max(range(len(points)), key=lambda at: points[at].value or 0)]
         drawn = [
             (across(point.execution), _height(point.value, scale))
@@ -204,6 +207,7 @@ class Network:
         if not bad:
             return Chart(node.name, figure, tone, hint, drawn)
         since = "" if bad[0].step is None else f"step {bad[0].step:,}"
+        since = key_label(bad[0].task.key) if bad[0].task else since
         return Chart(node.name, figure, tone, hint, drawn, across(bad[0].index), since)
 
     def _zeros(self, node: Node | None) -> str:

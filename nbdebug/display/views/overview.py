@@ -21,6 +21,7 @@ from nbdebug.profiler.options import Options, Output
 from nbdebug.profiler.report import Report
 from nbdebug.run.model import Node, Tensor
 from nbdebug.run.run import Run
+from nbdebug.run.task_queries import stepped_loop, tasks_in_kernel
 
 TABS = ("tensors", "source", "graph", "timeline", "profile")
 ALL_TABS = (TABS[0], "layers", *TABS[1:])  # for a Run that has a network
@@ -141,12 +142,16 @@ class Overview:
     @cached_property
     def totals(self) -> str:
         """ "750 tensors · 50 steps · 3.1 MB kept"."""
-        run, loop = self.run, self.run.main_loop
+        run, loop = self.run, stepped_loop(self.run)
         parts = [formatting.plural(len(self.catalog.tensors), "tensor")]
         if run.mode != "debug":
             parts = [formatting.plural(run.execution_count, "op")]
         if loop and self.judged:
             parts.append(formatting.plural(loop.passes, "step"))
+        if tasks := sum(worker.tasks for worker in run.workers) + tasks_in_kernel(run):
+            parts.append(formatting.plural(tasks, "task"))
+        if run.workers:
+            parts.append(formatting.plural(len(run.workers), "worker"))
         if run.kept_bytes:
             parts.append(f"{formatting.byte_size(run.kept_bytes)} kept")
         return " · ".join(parts)

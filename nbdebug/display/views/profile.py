@@ -13,6 +13,7 @@ from nbdebug.profiler.model import Figures, ProfileNode, Row, add_up
 from nbdebug.profiler.options import FIGURES, PASSES, Options
 from nbdebug.profiler.report import Report
 from nbdebug.profiler.table import format_shapes
+from nbdebug.profiler.workers import OTHER_TASKS
 from nbdebug.run.model import Node
 
 FIRST_CHILDREN = 8
@@ -42,6 +43,7 @@ COLUMNS = {
     "cpu_micros": Column("CPU", _micros),
     "forward_micros": Column("Forward", _micros),
     "backward_micros": Column("Backward", _micros),
+    "op_micros": Column("In ops", _micros),
     "occurrence": Column("Calls", _whole),
     "bytes": Column("Allocated", formatting.byte_size),
     "peak_bytes": Column("Peaks", formatting.byte_size),
@@ -98,6 +100,7 @@ class ProfileTree:
         for parent in pending:
             for row in parent.children:
                 key = f"{self.keys[parent]}>{row.name}" if self.view == "code" else row.name
+                key += "'" * (key in self.rows)  # a task that was tried again
                 self.rows[key], self.keys[row], self.parents[row] = row, key, parent
             pending += parent.children
 
@@ -122,6 +125,9 @@ class ProfileTree:
 
     def heaviest(self) -> Row:
         """The row with the most of its own, if it is an op."""
+        if self.view == "worker":
+            tasks = (row for row in self.parents if row.nodes[0].op != OTHER_TASKS)
+            return max(tasks, key=lambda row: row.self[self.measure], default=self.report.root)
         ops = [row for row in self.parents if any(node.origin for node in row.nodes)]
         rows = ops or list(self.rows.values())
         return max(rows, key=lambda row: figure(row.self, self.measure) or 0)
@@ -136,7 +142,7 @@ class ProfileTree:
             code = formatting.one_line(site.source, 60) or site.function
             return f"{site.label}:{site.line}{suffix}", code
         node, name = node_of(row), row.name
-        if self.view == "scope":
+        if self.view in ("scope", "worker"):
             name = name.removeprefix(f"{self.parents[row].name}/")
         if self.view == "layer":
             return formatting.shorten(name.removeprefix(f"{self.parents[row].name}."), 60), ""
@@ -155,6 +161,9 @@ class ProfileTree:
         wanted = {*calls, *self.report.options.columns} - {self.measure}
         return [self.measure, *(name for name in COLUMNS if name in wanted)]
 
+    def heading(self, name: str) -> str:
+        return "Tasks" if (self.view, name) == ("worker", "occurrence") else COLUMNS[name].heading
+
     def cells(self, row: Row) -> list[str]:
         figures = self.figures(row)
         return [self._cell(figures, name) for name in self.columns()]
@@ -164,7 +173,7 @@ class ProfileTree:
         if name == "float_ops" and figures.uncounted and self.view == "layer":
             return f">{COLUMNS[name].format(amount)}" if amount else "unknown"
         # Where no op ran, as outside array ops, 0 bytes would be a claim that nobody measured.
-        is_measured = amount or (figures.runs and name not in PASSES)
+        is_measured = amount or (figures.runs and name not in PASSES and self.view != "worker")
         return COLUMNS[name].format(amount if is_measured else None)
 
     def opening(self) -> dict[str, int]:

@@ -14,6 +14,7 @@ from nbdebug.display.views.excerpt import Pointer, excerpts, place
 from nbdebug.display.views.profile import COLUMNS, ProfileTree, figure, node_of
 from nbdebug.profiler.model import Row
 from nbdebug.profiler.options import PASSES
+from nbdebug.profiler.workers import WORKER, overlap_note, workers_of
 from nbdebug.run.model import Layout, Node
 from nbdebug.run.run import Run
 
@@ -43,6 +44,8 @@ def row_detail(tree: ProfileTree, row: Row) -> dict[str, Any]:
         ("FLOPs", formatting.large_count(figures.float_ops or None)),
         ("GFLOP/s", formatting.number(figures.gflops_per_second)),
     ]
+    if tree.view == "worker":
+        statistics = _worker_statistics(tree, row)
     sample = calls[:: -(-len(calls) // _MOST_CALLS)] if len(calls) > 1 else []
     slowest = max((call.nanos for call in sample), default=0) or 1
     is_sample = node is not None and len(calls) < node.totals.count
@@ -60,6 +63,16 @@ def row_detail(tree: ProfileTree, row: Row) -> dict[str, Any]:
         "sample": f"{len(calls):,} calls were kept" if is_sample else "",
         "operands": _operands(node) if node else [],
     }
+
+
+def _worker_statistics(tree: ProfileTree, row: Row) -> list[tuple[str, str]]:
+    statistics = list(zip(map(tree.heading, tree.columns()), tree.cells(row), strict=True))
+    if tree.report.run and row.nodes and row.nodes[0].op == WORKER:
+        workers = workers_of(tree.report.run)
+        worker = next(each for each in workers if each.device.lower() == row.nodes[0].device)
+        failed = COLUMNS["occurrence"].format(worker.failed)
+        statistics += [("Raised", failed), ("Name or pid", formatting.one_line(worker.name, 30))]
+    return statistics
 
 
 def _operands(node: Node) -> list[tuple[str, str, str, bool]]:
@@ -107,7 +120,10 @@ def headline(run: Run) -> Card | None:
         tone="info",
         title=f"`{label}`{layer} is the slowest op: {formatting.percent(top.totals.nanos / whole)} "
         "of the time",
-        sentences=(f"It took {formatting.duration(top.totals.nanos)} in {calls}. {split}.",),
+        sentences=(
+            f"It took {formatting.duration(top.totals.nanos)} in {calls}. {split}.",
+            *filter(None, [overlap_note(run)]),
+        ),
         where=place(run.sources, top.span.file, top.span.line) if top.span else "",
         excerpts=excerpts(run.sources, pointers) if top.span else (),
     )

@@ -15,10 +15,12 @@ from nbdebug.display.views.rows import formula
 from nbdebug.display.views.statistics import column
 from nbdebug.run import filters
 from nbdebug.run.errors import InputError, compile_regex, nearest, suggest, unknown
+from nbdebug.run.task_queries import device_named, key_test
+from nbdebug.run.workers import CPU
 
 Mask = NDArray[np.bool_]
 _AROUND_COMPARISON = re.compile(r"\s*([<>]=?|[=!]=|=)\s*")
-_IN_BRACKETS = re.compile(r"(?<=shape:)\s*[(\[][^)\]]*")
+_IN_BRACKETS = re.compile(r"(?:(?<=shape:)|(?<=task:))\s*[(\[][^)\]]*")
 _KEYED = re.compile(r"([A-Za-z_]+):(.*)")
 
 
@@ -39,6 +41,11 @@ def matching(catalog: Catalog, positions: Positions, text: str) -> Positions:
             raise
         positions = positions[~mask if is_negated else mask]
     return positions
+
+
+def names_tasks(text: str) -> bool:
+    """Whether a filter chooses among the tasks, so that it has to be given them all."""
+    return bool(re.search(r"(?:^|\s)-?(?:worker|task):\S", text))
 
 
 def _is_condition(term: str) -> bool:
@@ -95,6 +102,22 @@ def _by_layer(catalog: Catalog, positions: Positions, word: str) -> Mask:
     return _of_nodes(catalog, positions, (hit or not word for hit in hits))
 
 
+def _by_worker(catalog: Catalog, positions: Positions, word: str) -> Mask:
+    if not word:
+        return np.ones(len(positions), np.bool_)
+    if (device := device_named(catalog.run, word)) == CPU:
+        return ~catalog.of_tasks(lambda task: task.device != CPU)[positions]
+    return catalog.of_tasks(lambda task: task.device == device)[positions]
+
+
+def _by_task(catalog: Catalog, positions: Positions, word: str) -> Mask:
+    matches = key_test(word)
+    mask = catalog.of_tasks(lambda task: matches(task.key))
+    if word and not mask.any():
+        raise _Unmatched(f"No task with {word!r} in its key has a record. %watch keeps more.")
+    return mask[positions]
+
+
 def _by_dtype(catalog: Catalog, positions: Positions, word: str) -> Mask:
     known = {name for one in catalog.layouts[0] for name in (one.dtype, one.container) if name}
     chosen = _starting_with(word, known, "dtype")
@@ -141,6 +164,8 @@ _KEYS: dict[str, Callable[[Catalog, Positions, str], Mask]] = {
     "op": _by_op,
     "phase": _by_phase,
     "layer": _by_layer,
+    "worker": _by_worker,
+    "task": _by_task,
     "dtype": _by_dtype,
     "shape": _by_shape,
 }

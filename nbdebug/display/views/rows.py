@@ -13,9 +13,11 @@ from nbdebug.display.views.catalog import Catalog, full_name, is_bad, is_capture
 from nbdebug.display.views.glance import glance_at, is_estimate
 from nbdebug.display.views.subjects import PLAIN_ARRAY
 from nbdebug.display.views.tables.blame import UNJUDGED, Blame
+from nbdebug.display.views.tasks import key_label
 from nbdebug.run.lookup import why_missing
 from nbdebug.run.model import Health, Node, Tensor
 from nbdebug.run.summary import Summary
+from nbdebug.run.workers import worker_label
 
 _SPARK_BINS = 12
 _NEIGHBOURS = 100
@@ -43,6 +45,8 @@ class Row:
     missing: str  # why it has no statistics
     container: str = ""
     finding: str = ""  # one that no count of bad values shows: "+7 rows"
+    task: str = ""  # in place of a step
+    worker: str = ""
 
     @property
     def health(self) -> str:
@@ -76,7 +80,7 @@ def row_of(
     blame: Blame = UNJUDGED,
 ) -> Row:
     """Pass a catalog's `glance` where the same rows are drawn again and again."""
-    summary, node = glance(tensor), tensor.node
+    summary, node, task = glance(tensor), tensor.node, tensor.task
     is_store = is_captured(node) and node.op_type.startswith(("Assign", "SetItem"))
     is_write = is_store or parameter_of(node)
     bars = coarse(summary.histogram) if summary else ()
@@ -87,7 +91,7 @@ def row_of(
         op="" if tensor.op_type == PLAIN_ARRAY else tensor.op_type,
         expression=formatting.one_line(formula(node), 60),
         is_assigned=bool(formula(node)) and not (is_unnamed(node) or is_write),
-        step=tensor.step,
+        step=None if task else tensor.step,
         shape=formatting.shape(tensor.shape),
         dtype=formatting.shorten(formatting.kind(tensor.layout), 24),
         min=formatting.number(summary.min) if summary else "",
@@ -105,6 +109,8 @@ def row_of(
         else "",
         container=tensor.layout.container,
         finding=blame.mark(tensor).badge,
+        task=key_label(task.key) if task else "",
+        worker=worker_label(task.device) if task else "",
     )
 
 
@@ -147,7 +153,7 @@ def top_tensors(catalog: Catalog, focus: Tensor | None, most: int) -> list[Tenso
     """The few that tell most, in execution order: near the focus, bad or named by the user."""
     loop_id, step = opening_step(catalog, focus)
     positions = catalog.around_step(loop_id, step)
-    if catalog.run.stop and focus and focus.passes:
+    if focus and (focus.task or (catalog.run.stop and focus.passes)):
         positions = positions[catalog.loop_ids[positions] == loop_id]
     centre = catalog.position(focus)
     if centre is None:

@@ -12,7 +12,9 @@ from nbdebug.display import formatting
 from nbdebug.display.views.catalog import OUTSIDE, TONES, Catalog, Positions, scope_of
 from nbdebug.display.views.rows import row_of
 from nbdebug.display.views.statistics import column
+from nbdebug.display.views.tasks import task_label
 from nbdebug.run.model import Array, Tensor
+from nbdebug.run.workers import worker_label
 
 PAGE = 28
 SORT_KEYS = ("order", "name", "op", "shape", "dtype", "mean", "min", "max", "health")
@@ -116,7 +118,10 @@ class Listing:
                 row = replace(row, label=variable, is_assigned=True)
             return {"order": position, "row": row}
         when = "outside loops" if self.catalog.recorded_steps else ""
-        if tensor.loop:
+        when = "in the kernel" if when and self.catalog.run.workers else when
+        if tensor.task:
+            when = task_label(tensor.task)
+        elif tensor.loop:
             when = f"{formatting.one_line(tensor.loop.header, 40)} · step {tensor.step}"
         return {"scope": scope, "when": when, "folded": scope in self.folded}
 
@@ -138,8 +143,20 @@ def steps_view(catalog: Catalog, loop_id: int, step: int | None) -> dict[str, An
         "recorded": len(steps),
         "remark": "" if step is None or step in steps else _NO_RECORDS.format(step),
         "loop": loop_id,
+        "tasks": [
+            (at, task_label(task) + f" · {'NaN' if level > 1 else 'inf'}" * bool(level))
+            for at, level in zip(shown.tolist(), levels, strict=True)
+            if (task := loops[loop_id].tasks.get(at))
+        ],
         "loops": [(at, _loop_label(catalog, at)) for at in list(catalog.recorded_steps)[:50]],
     }
+
+
+def worker_choices(catalog: Catalog) -> list[str]:
+    """The numbers of the workers that sent records."""
+    devices = {task.device for loop in catalog.run.loops for task in loop.tasks.values()}
+    labels = (worker_label(w.device) for w in catalog.run.workers if w.device in devices)
+    return [label.removeprefix("worker ") for label in labels][:_MOST_TICKS]
 
 
 def _loop_label(catalog: Catalog, loop_id: int) -> str:

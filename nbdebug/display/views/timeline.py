@@ -14,9 +14,11 @@ from nbdebug.display import formatting
 from nbdebug.display.views.catalog import Catalog, likeness
 from nbdebug.display.views.rows import short_name
 from nbdebug.display.views.statistics import WITHOUT_VALUE, statistic_of
+from nbdebug.display.views.tasks import task_label
 from nbdebug.run.errors import unknown
 from nbdebug.run.model import Tensor
 from nbdebug.run.summary import Summary
+from nbdebug.run.workers import Task
 
 MOST_SERIES = 6
 _MOST_POINTS = 120
@@ -57,7 +59,13 @@ class Bands:
 def axis_of(catalog: Catalog, tensors: Sequence[Tensor]) -> str:
     """Steps; or execution indices, for tensors that no loop repeats."""
     steps = (t.step for tensor in tensors for t in catalog.of_node(tensor.node, tensor.slot))
-    return "step" if any(steps) else "execution"
+    return "step" if any(steps) or tensors[0].task else "execution"
+
+
+def tasks_along(tensors: Sequence[Tensor], axis: str) -> dict[int, Task]:
+    """The task at each place of the axis, if it is one of tasks."""
+    loop = tensors[0].loop
+    return loop.tasks if loop and axis == "step" else {}
 
 
 def _repeats_within_steps(tensor: Tensor) -> bool:
@@ -101,7 +109,7 @@ class Measured:
         self._trend: dict[int, float] = {}
         # A trend does not say which of a step's executions it measured.
         is_mixed = _repeats_within_steps(tensor) and len(tensor.node.signatures) > 1
-        if statistic == "norm" and not tensor.slot and not is_mixed:
+        if statistic == "norm" and not tensor.slot and not is_mixed and not tensor.task:
             for point in reversed(tensor.node.trend):
                 at = point.step if axis == "step" else point.execution_index
                 # A trend gives 0 for a tensor with no finite element, too.
@@ -234,10 +242,16 @@ def timeline_view(
     totals = tensors[0].node.totals
     made = totals.steps if axis == "step" else totals.count
     kept = len(bands.steps) if bands else made
-    sparse = f"{kept} of {made:,} {axis}s have values; %watch keeps more"
+    tasks = tasks_along(tensors, axis)
+    sparse = f"{kept} of {made:,} {'task' if tasks else axis}s have values; %watch keeps more"
     return {
         "sparse": sparse if kept < min(made, _MOST_COLUMNS) else "",
         "axis": axis,
+        "tasks": [
+            (at, task_label(tasks[at]))
+            for at in sorted({current, *(point.step for point in points)} & tasks.keys())
+        ],
+        "made": made,
         "current": current,
         "statistics": STATISTICS,
         "first": min((point.step for point in points), default=0),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -101,7 +102,9 @@ def _with_stop_and_failure(
         ordered = [cards.explained_stop(stop, same) if same else stop, *rest]
     if run.failure and not is_explained:
         failure = cards.failure_card(run.failure, run.sources)
-        is_shown = any(card.where.split(", step")[0] == failure.where for card in ordered)
+        is_shown = any(
+            re.split(", step|, task", card.where)[0] == failure.where for card in ordered
+        )
         ordered.append(replace(failure, excerpts=()) if is_shown else failure)
     return ordered
 
