@@ -13,7 +13,10 @@ os.environ["NBDEBUG_STRICT"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 SANITISER = Path(__file__).parent / "notebooks" / "sanitise.cfg"
-NEEDS = {"11-a-nan-in-the-gradient.ipynb": ("torch", "jax")}
+NEEDS = {
+    "11-a-nan-in-the-gradient.ipynb": ("torch", "jax"),
+    "12-a-nan-in-one-chunk.ipynb": ("distributed",),
+}
 
 
 def is_installed(name):
