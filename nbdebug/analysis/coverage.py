@@ -72,7 +72,7 @@ def _tasks_checked(run: Run) -> str:
 
 
 def _has_training(run: Run) -> bool:
-    nodes = run.nodes.values()
+    nodes = (node for node in run.nodes.values() if node.totals.count)
     return any(phase_of(n) == "backward" and ops.framework_of(n) == "torch" for n in nodes)
 
 
