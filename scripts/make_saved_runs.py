@@ -25,6 +25,16 @@ both = xr.Dataset({"a": grid, "b": grid.sum("year")})
 links = sparse.csr_array(np.diag([1.0, 2.0, 3.0]))
 large = pd.Series(range(200_000))
 """
+WORKERS = """\
+import torch
+from joblib import Parallel, delayed
+def ratio(n):
+    import numpy as np
+    return np.ones(2) * (n - 2) / (n - 2)
+results = Parallel(2)(delayed(ratio)(n) for n in range(4))
+layer = torch.nn.Linear(2, 1)
+(layer(torch.ones(2)) * 0).sqrt().backward()
+"""
 
 
 def save(run: nbdebug.Run | None, name: str) -> None:
@@ -39,6 +49,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     save(record_loop(till_filter_pass="has_nan")[0], "version_2")
     save(record_source(TABLES)[0], "version_2_tables")
+    save(record_source(WORKERS)[0], "version_2_workers")
     for path in sorted(folder.glob("version_1_*.nbdebug")):
         name = path.stem.removeprefix("version_1_")
         (source,) = nbdebug.load_run(path).sources.values()

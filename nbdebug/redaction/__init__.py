@@ -48,6 +48,7 @@ def redact(run: Run) -> Run:
     ]
     for loop in new.loops:
         loop.header = code.blank(loop.header)
+    new.workers = [replace(each, name="") if "://" in each.name else each for each in run.workers]
     _redact_sentences(run, new, code, strings)
     hide_paths(new)
     return new

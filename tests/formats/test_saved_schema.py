@@ -154,6 +154,16 @@ def test_a_file_with_tables_still_opens_whole(tmp_path):
     assert nbdebug.load_run(tmp_path / "new") == run
 
 
+def test_a_file_with_workers_and_a_backward_pass_still_opens_whole(tmp_path):
+    run = nbdebug.load_run(SAVED / "version_2_workers.nbdebug")
+    found = [(each.line, each.task, each.phase) for each in nbdebug.diagnose(run)]
+    assert found == [(5, "ratio[2]", ""), (8, None, "backward")]
+    assert sum(worker.tasks for worker in run.workers) == 4
+    assert np.isnan(run["layer.weight.grad"]).all()
+    nbdebug.save_run(run, tmp_path / "new", source="all")
+    assert nbdebug.load_run(tmp_path / "new") == run
+
+
 @pytest.mark.parametrize("path", sorted(SAVED.glob("version_1*")), ids=lambda path: path.stem)
 def test_a_version_1_file_loses_nothing_when_saved_again(path, tmp_path):
     nbdebug.save_run(old := nbdebug.load_run(path), tmp_path / "new", source="all")
