@@ -1,4 +1,4 @@
-"""Print what recording costs on a Dask cluster, and how long a merge of many workers' reports takes.
+"""Print what recording costs on a Dask cluster, and how long it takes to merge many reports.
 
 The cluster has two worker processes on the loopback address. Plain and recorded take turns, and the
 least time on the wall clock is used, with the verdict. The merge is a simulation: one real worker's

@@ -29,8 +29,8 @@ def test_every_imported_package_is_declared_so_that_ci_tries_its_lowest_version(
     names = {Requirement(line).name for line in declared}
     imported = {name for path in ROOT.glob("nbdebug/**/*.py") for name in imported_on_loading(path)}
     owners = packages_distributions()
-    # Cython's pure-Python module is needed only to build.
-    outside = imported - sys.stdlib_module_names - {"nbdebug", "cython"}
+    # Cython's pure-Python module is needed only to build, and `distributed` only on a cluster.
+    outside = imported - sys.stdlib_module_names - {"nbdebug", "cython", "distributed"}
     assert "traitlets" in outside
     assert {name for name in outside if not names & set(owners.get(name, [name]))} == set()
 

@@ -69,11 +69,6 @@ def comparison_view(comparison: Comparison) -> ComparisonView:
     if missed and first is not None:
         missed.append("The runs may have parted there before this.")
     notices = [*missed, *_unpaired(comparison), *comparison.notes]
-    if (divergence := comparison.first_divergence) and divergence.tensor.task:
-        notices.append(
-            "Tasks are paired by their order, which varies from run to run, and not by their keys. "
-            "So this difference may only be one between two tasks."
-        )
     return ComparisonView(Verdict([_card(comparison)], notices), entries, first, totals, costs)
 
 

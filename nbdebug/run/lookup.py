@@ -111,7 +111,8 @@ def _on_device(tensors: list[Tensor], name: TensorName, has_index: bool) -> Tens
     there.sort(key=lambda tensor: not tensor.has_value)
     if found := [t for t in there if not has_index or t.index == name.exec_index]:
         return found[0]
-    choices = [f"{tensor.device}:{tensor.name}[{tensor.index}]" for tensor in there or tensors]
+    nearest_first = sorted([*there, *tensors], key=lambda tensor: not tensor.has_value)
+    choices = [f"{tensor.device}:{tensor.name}[{tensor.index}]" for tensor in nearest_first]
     raise TensorLookupError(f"No such tensor was kept on {name.device}. Try {choices[0]}.")
 
 

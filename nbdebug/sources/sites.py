@@ -210,7 +210,8 @@ class Site:
 
     def feed_row(self, act: Activation, cell: Any, nature: int) -> None:
         """A table's row was held instead of being fed. It matters after all if a cell is bad."""
-        assert act.held is not None
+        if act.held is None:  # an exception has let go of it all
+            return
         table, tap = act.held[self.first + 1], self.subject
         is_number: bool = nature == natures.FLOAT or nature == natures.SCALAR
         if table is not None and tap is not None and (nature == natures.ARRAY or is_number):

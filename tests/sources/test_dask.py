@@ -58,6 +58,19 @@ def test_the_other_local_schedulers(scheduler, namespace):
     assert finding.evidence["global_index"] == [12, 19]  # of 7 * 37 in rows of 20
 
 
+def test_tasks_are_counted_once_and_compared_by_key(namespace):
+    text = START + "dask.compute(*[dask.delayed(f, pure=True)(n) for n in ORDER], scheduler='sync')"
+    runs = [
+        record_source(IMPORTS + "\n" + text, namespace | {"ORDER": order})[0]
+        for order in (range(8), range(7, -1, -1))
+    ]
+    assert runs[0].nodes["f/y"].totals.count == 8
+    assert len({tensor.task for tensor in runs[0].all_tensors if tensor.task}) == 8
+    comparison = nbdebug.compare(*runs)
+    assert comparison.first_divergence is None
+    assert sum(row.status == "same" and row.tensor.node.name == "f/x" for row in comparison) == 8
+
+
 def test_a_probing_call_records_nothing(namespace):
     text = CHUNKS + "def norm(b):\n    return b / b.sum(1, keepdims=True)\ny = x.map_blocks(norm)"
     run = record_source(START + text, namespace)[0]
@@ -213,8 +226,9 @@ result = client.gather(later), client.gather(client.map(f, range(10), workers=ne
         namespace["new"] = lambda: list(client.nthreads().keys() - others)
         run = record_source(START + text, namespace)[0]
         assert namespace["result"] == ([4.0] * 40, [4.0] * 10)
-        (gap,) = run.unchecked
-        assert gap.count >= 7 and "died" in gap.reason
+        assert [(gap.count >= 7, "died" in gap.reason) for gap in run.unchecked] == [
+            (True, True)
+        ], run.unchecked
         assert len(run.workers) == 2  # its successor records too
 
     @pytest.mark.parametrize(

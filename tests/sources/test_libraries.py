@@ -181,24 +181,24 @@ def test_joblib(backend):
     finally:
         joblib.externals.loky.get_reusable_executor().shutdown()
     assert run["whole"].shape == (4, 4)
-    assert any("work/" in name for name in run.nodes) == (backend == "threading")
+    assert any("work/" in name for name in run.nodes)
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_worker_runs_plain_and_is_never_stopped():
+def test_a_forked_worker_is_never_stopped():
     text = """
         import multiprocessing
         def work(k):
-            return float(np.full(2, k).sum()), len(work.__code__.co_code)
+            return float(np.full(2, k).sum())
         with multiprocessing.get_context("fork").Pool(1) as pool:
             results = pool.map_async(work, [1, 50]).get(60)
     """
     with mock.patch.dict(globals()) as namespace:  # so that `work` can be pickled by name
         run, _ = record_source(DATA + textwrap.dedent(text), namespace, till_filter_pass="max>9")
-        size = len(namespace["work"].__code__.co_code)
-        assert namespace["results"] == [(2, size), (100, size)]
-    assert (run.stop, unseen(run)) == (None, {("untapped", "Worker processes")})
+        assert namespace["results"] == [2, 100]
+    assert (run.stop, run.nodes["work/Sum"].totals.count) == (None, 2)
+    assert any("not to workers" in note for note in run.notes)
 
 
 def test_a_function_pickled_during_a_recording_works_anywhere():

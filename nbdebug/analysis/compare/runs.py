@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from types import EllipsisType
@@ -44,11 +45,19 @@ def compare_runs(a: Run, b: Run, tolerance: float | None) -> Comparison:
 def _rows(a: Run, b: Run, pairs: dict[Node, Node], tolerance: float | None) -> list[Difference]:
     """In a's order, with each tensor that only b has after the one that it followed."""
     in_a, in_b = ([t for t in run.all_tensors if t.node.kind != "earlier"] for run in (a, b))
-    waiting = {(tensor.node, tensor.slot, tensor.index): tensor for tensor in in_b}
+    waiting = {(tensor.node, tensor.slot, _turn(tensor)): tensor for tensor in in_b}
+    repeats = Counter((t.node, t.slot, _turn(t)) for t in (*in_a, *in_b) if t.task)
+    for key in (key for key, count in repeats.items() if count > 1):
+        waiting.pop(key, None)
     rows, places = [], {}
     for at, tensor in enumerate(in_a):
         partner = pairs.get(tensor.node)
-        if partner and (other := waiting.pop((partner, tensor.slot, tensor.index), None)):
+        is_known = repeats[tensor.node, tensor.slot, _turn(tensor)] < 2
+        if (
+            partner
+            and is_known
+            and (other := waiting.pop((partner, tensor.slot, _turn(tensor)), None))
+        ):
             places[other] = at
             rows.append((at, judge(tensor, other, tolerance)))
         else:
@@ -61,8 +70,16 @@ def _rows(a: Run, b: Run, pairs: dict[Node, Node], tolerance: float | None) -> l
     return [row for _, row in sorted(rows, key=lambda pair: pair[0])]
 
 
+def _turn(tensor: Tensor) -> object:
+    """Which of its node's executions it is. Tasks run in another order each time."""
+    task = tensor.task
+    return (task.key, *(each.number for each in tensor.passes[1:])) if task else tensor.index
+
+
 def _alone(a: Tensor | None, b: Tensor | None, partner: Node | None) -> Difference:
     row = Difference(a, b, "only_a" if a else "only_b")
+    if row.tensor.task:
+        return not_kept(a, b, "worker")
     if partner is None:
         return row
     count = partner.totals.count

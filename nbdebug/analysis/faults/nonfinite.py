@@ -226,7 +226,9 @@ def _inf_behind_gradient(nan: Origin, infs: list[Origin], earliest: Judgement) -
         return None
     is_inf = earliest.origin.way in (Way.POLE, Way.OVERFLOW)
     is_harmful = earliest.severity == "fault" and not _leaks_through_gradient(earliest)
-    if is_inf and (is_harmful or is_update):
+    if ops.is_graph_node(nan.node):
+        infs = [inf for inf in infs if inf.way is Way.POLE and is_gradient(lineage, inf.node)]
+    elif is_inf and (is_harmful or is_update):
         return earliest.origin
     computed = (inf for inf in infs if inf.way in COMPUTED)
     first = min(computed, key=lambda inf: inf.execution.id, default=None)

@@ -45,10 +45,11 @@ class Cluster:
     def __init__(self, client: Any, settings: bytes) -> None:
         self.token = f"nbdebug-{uuid.uuid4().hex}"
         self._client, self._settings = weakref.ref(client), settings
-        self._client_id, self._shipped = client.id, -1
+        self._client_id, self._shipped, self._graphs = client.id, -1, 0
 
     def prepare(self, shipments: list[Shipment]) -> None:
         """Before each graph, so that the workers are ready for its first task."""
+        self._graphs += 1
         if self._shipped == len(shipments):
             return
         version = sys.modules["nbdebug"].__version__
@@ -62,7 +63,7 @@ class Cluster:
 
     def gather(self, allowance: int, is_watching: bool) -> tuple[list[Report], Counter[str]]:
         """The reports, and the numbers of tasks that they lack, by reason."""
-        answers, ended, running = self._call("totals", _TO_ANSWER)
+        answers, ended, running = self._call("totals", self._graphs, _TO_ANSWER)
         reports = {at: pickle.loads(each) for at, each in answers.items() if type(each) is bytes}
         reports = {at: each for at, each in reports.items() if each.tally.tasks + each.tally.failed}
         addresses, listed = list(reports), list(reports.values())

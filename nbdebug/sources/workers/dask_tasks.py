@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,12 +18,14 @@ from nbdebug.recorder import codes, faults, rows
 from nbdebug.recorder.rows import NodeLog
 from nbdebug.run.model import Node, Opaque
 from nbdebug.sources import callees
+from nbdebug.sources.workers.lazy import is_probing
 from nbdebug.sources.workers.tasks import Tasks, parts_of, without_this_frame
 
 MODULE = "dask._task_spec"
 _FUSED = "_execute_subgraph"
 _AXES = re.compile(r"(_\.\d+)+$")  # after an array's name, in the key of a part of a fused task
 _BOUNDED = ("operator.add", "operator.sub", "operator.mul")
+_NEAR = 8  # frames
 _MOST_LAYERS = 2_000
 _running = threading.local()  # `task`: whether this thread is in one. `chunk`: its block
 
@@ -186,6 +190,12 @@ class DaskTasks:
                     event.details.setdefault(
                         "chunk", {"array": layer, "block": block, "with": fused}
                     )
+
+
+def is_unpacking() -> bool:
+    """Whether `dask.compute` is putting its results in order, which it does with tasks."""
+    frames = itertools.islice(traceback.walk_stack(sys._getframe()), _NEAR)
+    return any(frame.f_code.co_name == "repack" and is_probing(frame.f_code) for frame, _ in frames)
 
 
 def layer_of(key: Any) -> str:

@@ -14,6 +14,7 @@ from typing import Any
 from distributed import SchedulerPlugin, WorkerPlugin
 
 _TICK = 0.05  # seconds
+_MOST_LOOKS = 100
 _ENDED = ("memory", "erred")
 _UNDER_WAY = ("waiting", "queued", "no-worker", "processing")
 
@@ -60,6 +61,10 @@ class Counting(SchedulerPlugin):
     def __init__(self, scheduler: Any, token: str, client: str) -> None:
         self.scheduler, self.token, self.client = scheduler, token, client
         self.ended: dict[str, Counter[str]] = {state: Counter() for state in _ENDED}
+        self.graphs = 0
+
+    def update_graph(self, scheduler: Any, *, client: str, **_: Any) -> None:
+        self.graphs += client == self.client
 
     def is_ours(self, task: Any) -> bool:
         is_marked = bool(task.annotations) and task.annotations.get("nbdebug") == self.token
@@ -95,12 +100,16 @@ async def ship(
     await _ask(dask_scheduler, dict.fromkeys(dask_scheduler.workers, message), patience)
 
 
-async def totals(token: str, patience: float, dask_scheduler: Any) -> Any:
+async def totals(token: str, graphs: int, patience: float, dask_scheduler: Any) -> Any:
     scheduler, counting = dask_scheduler, dask_scheduler.plugins[token]
+    for _ in range(_MOST_LOOKS):  # this request can overtake the client's last graphs
+        if counting.graphs < graphs:
+            await asyncio.sleep(_TICK / 10)
     scheduler.worker_plugins.pop(token, None)
     ended = {state: dict(counts) for state, counts in counting.ended.items()}
     tasks = scheduler.tasks.values()
     running = sum(task.state in _UNDER_WAY and counting.is_ours(task) for task in tasks)
+    running += max(graphs - counting.graphs, 0)  # each has at least one
     message = {"op": token, "request": "totals"}
     return (
         await _ask(scheduler, dict.fromkeys(scheduler.workers, message), patience),

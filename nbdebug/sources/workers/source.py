@@ -79,7 +79,8 @@ class Workers:
 
     def _own_task(self) -> DaskTasks | None:
         core = self._recorder.core
-        return None if core.is_closed or core.thread().is_muted else self.dask
+        is_off = core.is_closed or core.thread().is_muted
+        return None if is_off or dask_tasks.is_unpacking() else self.dask
 
     def _note_asker(self, layer: str) -> None:
         if not self.is_worker and (place := self._place_now()):
