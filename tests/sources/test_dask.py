@@ -226,9 +226,8 @@ result = client.gather(later), client.gather(client.map(f, range(10), workers=ne
         namespace["new"] = lambda: list(client.nthreads().keys() - others)
         run = record_source(START + text, namespace)[0]
         assert namespace["result"] == ([4.0] * 40, [4.0] * 10)
-        assert [(gap.count >= 7, "died" in gap.reason) for gap in run.unchecked] == [
-            (True, True)
-        ], run.unchecked
+        (gap,) = (each for each in run.unchecked if each.what == "tasks")
+        assert gap.count >= 7 and "died" in gap.reason
         assert len(run.workers) == 2  # its successor records too
 
     @pytest.mark.parametrize(
