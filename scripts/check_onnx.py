@@ -4,6 +4,17 @@
 
 MODEL.onnx is onnx/model.onnx from Xenova/all-MiniLM-L6-v2 on Hugging Face. With it, `compare` and
 `check_precision` are tried on a real model too. The exit status is 1 if any check falls short.
+
+With onnx 1.24 and onnxruntime 1.32, every tensor of MiniLM and of onnx's nine light networks (given
+random weights) is within 6e-6 of onnxruntime's, relative to its largest value. Of onnx's 2,228 node
+tests, 2,202 pass. The others are:
+
+- 18 `logsoftmax_small_log_probability_*_expanded*`, whose expansion into simpler ops loses the
+  digits that the case expects. LogSoftmax itself passes.
+- 6 `bernoulli*`, which expect particular random draws.
+- `attention_4d_causal_fp16_expanded`, in which 2 of 192 elements are just outside the tolerance.
+- One `averagepool_3d_dilations_*`, which counts the room that `ceil_mode` adds as padding. nbdebug,
+  like onnxruntime, does not.
 """
 
 import argparse

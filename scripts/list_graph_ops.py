@@ -1,4 +1,4 @@
-"""Write docs/graph-ops.md from the table of kernels: `python scripts/list_graph_ops.py`."""
+"""Print the TensorFlow op types that have a kernel: `python -m scripts.list_graph_ops`."""
 
 from __future__ import annotations
 
@@ -7,13 +7,11 @@ import textwrap
 import typing
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from nbdebug.graph.autodiff import backprop, rules
 from nbdebug.graph.kernels import OPS
 from nbdebug.graph.registry import OpDef
 
-PAGE = Path(__file__).parents[1] / "docs" / "graph-ops.md"
 FAMILIES = {
     "elementwise special": "Arithmetic, comparisons and casts",
     "reductions": "Reductions, segments, sorting and counting",
@@ -27,30 +25,8 @@ FAMILIES = {
     "control": "Control flow",
     "tensor_arrays tensor_lists": "TensorArray, TensorList, stacks and optionals",
 }
-INTRODUCTION = """\
-# Supported TensorFlow ops
-
-Besides placeholders, these {count} op types have a kernel. Those in **bold** also have a rule for
-`ng.gradients`. A graph with other ops still loads, and you can
-[register a kernel](graphs.md#your-own-kernels) for them.
-`python scripts/list_graph_ops.py` writes this page.
-
-The dtypes are bool, string, the 8- to 64-bit integers, float16, float32, float64, complex64 and
-complex128. bfloat16, 8-bit floats and the quantized types are refused.
-"""
-LIMITS = """
-## Limits
-
-These attributes must have one value. A node with another is refused before anything runs.
-
-| Op type | Attribute |
-|---|---|
-{rows}
-
-These fail when the node runs: a `MatrixDiag*` or `MatrixSetDiag*` op off the main diagonal, a
-window that spans the batch or the channels, and a random algorithm other than Philox.
-`RandomShuffle` and `Multinomial` repeat with a seed, but do not draw TensorFlow's numbers.
-"""
+INTRODUCTION = "Besides placeholders, {count} op types have a kernel. A * marks a gradient rule."
+LIMITS = "These attributes must have one value. A node with another is refused before it runs."
 
 
 def family_of(definition: OpDef) -> str:
@@ -61,7 +37,7 @@ def family_of(definition: OpDef) -> str:
 
 def listed(names: Iterable[str]) -> str:
     refusals = (None, backprop.loop_result)
-    marked = [name if rules.RULES.get(name) in refusals else f"**{name}**" for name in names]
+    marked = [name if rules.RULES.get(name) in refusals else f"{name}*" for name in names]
     return textwrap.fill(", ".join(marked), 100)
 
 
@@ -69,7 +45,7 @@ def fixed_attributes() -> Iterator[str]:
     for name in sorted(OPS):
         for key, parameter in OPS[name].keywords.items():
             if (only := only_value(parameter)) is not None:
-                yield f"| {name} | `{key}={only!r}` |"
+                yield f"{name}: {key}={only!r}"
 
 
 def only_value(parameter: inspect.Parameter) -> object:
@@ -78,14 +54,14 @@ def only_value(parameter: inspect.Parameter) -> object:
     return choices[0] if is_literal and len(choices) == 1 else None
 
 
-def page() -> str:
+def listing() -> str:
     families = defaultdict(list)
     for name in sorted(OPS):
         families[family_of(OPS[name])].append(name)
-    sections = [f"\n## {title}\n\n{listed(families[title])}\n" for title in FAMILIES.values()]
-    limits = LIMITS.format(rows="\n".join(fixed_attributes()))
-    return "".join([INTRODUCTION.format(count=len(OPS)), *sections, limits])
+    sections = [f"{title}:\n{listed(families[title])}" for title in FAMILIES.values()]
+    limits = "\n".join([LIMITS, *fixed_attributes()])
+    return "\n\n".join([INTRODUCTION.format(count=len(OPS)), *sections, limits])
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    print(listing())

@@ -1,4 +1,16 @@
-"""What the adapters of tables share: describing and copying a table or an excerpt."""
+"""What the adapters of tables share: describing and copying a table or an excerpt.
+
+A table of up to 100,000 rows and 2 million cells is kept whole. A larger one is kept as an
+*excerpt*, unless it is watched: its first 50 rows, some bad rows and about 1,000 more, with exact
+counts for each column. In a column of Python objects, numbers, text, dates and decimals are kept,
+and any other object is replaced by the name of its type. A saved Run has dates and decimals as
+text, and loses the order of categories. Of xarray's coordinates, only those that label a dimension
+are kept.
+
+A table is never held while it is written to, since pandas counts its references. A store of one
+good cell into a table of over 2,000 cells has that cell as its output. After the first few rows of
+`iterrows` or `apply(axis=1)`, a row is recorded only if a bad cell is read from it.
+"""
 
 from __future__ import annotations
 

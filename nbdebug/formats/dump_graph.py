@@ -36,6 +36,10 @@ def dump_graph(
     `dirname` defaults to $TF_DUMP_GRAPH_PREFIX. No file is overwritten: a name that was used gets
     a suffix. `flib_def` replaces the function library: a FunctionDefLibrary, or a graph's
     `functions`. `step` defaults to the one that the Run stopped in, or else its last.
+
+    `dirname` is created if need be, and "-" means standard error. Slashes, brackets, `*` and `?` in
+    the name become `_`. TensorFlow can run the dump of a Graph, which holds the variables'
+    initializers and not a session's values. That of an ONNX model or a Run is only for viewing.
     """
     from nbdebug.formats.graphdef import from_run, write  # protobuf loads only when used
 

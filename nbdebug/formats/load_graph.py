@@ -25,7 +25,37 @@ _OTHER_FORMATS = {
 
 
 def load_graph(path: str | os.PathLike[str]) -> Graph:
-    """Read a TensorFlow GraphDef, binary or text, or an ONNX model."""
+    """Read a TensorFlow GraphDef, binary or text, or an ONNX model.
+
+    A GraphDef may have function libraries, both kinds of control flow and of variable, TensorArray,
+    TensorList and gradient nodes. Text may have comments, CRLF line ends and a byte order mark.
+    SavedModel, checkpoint and Keras files are not read, and a GraphDef holds no trained variables,
+    so run its initializer, or freeze the model in TensorFlow first:
+
+        from tensorflow.python.framework import convert_to_constants
+        traced = tf.function(model).get_concrete_function(tf.TensorSpec(model.input_shape))
+        frozen = convert_to_constants.convert_variables_to_constants_v2(traced)
+        tf.io.write_graph(frozen.graph, ".", "model.pb", as_text=False)
+
+    A file may be 2 GiB, and its constants that list fewer values than their shape needs may fill 2
+    GiB in all. Functions nest 50 deep. A file that was cut exactly between two nodes cannot be told
+    from a smaller graph. A string loses its trailing NUL bytes.
+
+    An ONNX model has a node for each node, input and initializer, and the file's own names for
+    values work wherever a tensor is named. Nodes are named as follows:
+
+    - The node `/encoder/layer.0/Add` is `encoder/layer.0/Add`. One with no name takes that of its
+      first output. Colons, brackets and spaces become `_`, and a final `:0` is dropped.
+    - The weight `fc.bias`, first used by `/fc/Add`, is `fc/bias`, so that each layer counts its own
+      parameters.
+    - `t` in the body of the Loop, Scan or function call `n` is `n/t`, and in a branch of an If it
+      is `n/then/t` or `n/else/t`. These can be recorded, but not fetched or fed.
+
+    External weights are read only from the model's folder and its subfolders. If the model is a
+    link, as in the Hugging Face cache, the folder that it points into counts too, and so does that
+    cache's shared store. Weights are not copied by a recording, and take none of its budget.
+    Sequences, maps and empty optionals pass through, but their contents are not kept.
+    """
     name = os.path.expanduser(os.fspath(path))
     try:
         return _load(name)

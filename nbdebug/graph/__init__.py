@@ -1,4 +1,28 @@
-"""Build graphs as in TensorFlow 1, and run them on NumPy: `import nbdebug.graph as ng`."""
+"""Build graphs as in TensorFlow 1, and run them on NumPy: `import nbdebug.graph as ng`.
+
+Fetches are tensors, variables, operations or names, nested in lists, tuples and dicts. "loss:0"
+names a tensor, and "loss" its operation, whose result is None. Any tensor outside a loop can be
+fed, and is then not computed. Each session has its own variables.
+
+Python's floats become float32 and its ints int32, while arrays keep their dtype. Tensors are never
+promoted, so use `cast`. `==` compares identity, and `equal` compares values. Common spellings from
+TensorFlow work too, such as `ng.math.log`, `ng.random.normal` and `keep_dims=`.
+
+A variable `v` is four nodes: `v/initial_value`, `v`, `v/Assign` and `v/read`. The output of `v` has
+a dtype such as `float32_ref`, and is recorded as it was before the step's update. The gradient of a
+node `X` is built under `gradients/X_grad/`.
+
+Only the chosen branch of a `cond` runs. A node in a `while_loop` is recorded once a pass, and
+cannot be fetched. A `function` may read variables, but may not make or assign them, and its nodes
+are recorded under its calling node. Gradients go through branches and functions. They are refused
+through `while_loop`, and through a function that draws random numbers.
+
+The dtypes are bool, string, the 8- to 64-bit integers, float16, float32, float64, complex64 and
+complex128. Others are refused before anything runs. These fail when the node runs: a MatrixDiag or
+MatrixSetDiag op off the main diagonal, a window that spans the batch or the channels, and a random
+algorithm other than Philox. Seeded uniform and normal nodes draw TensorFlow's numbers.
+RandomShuffle and Multinomial repeat with a seed, but draw other numbers.
+"""
 
 import sys as _sys
 

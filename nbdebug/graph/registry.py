@@ -201,6 +201,10 @@ def register_kernel(
     """Give an op type a kernel, or replace its kernel. Also a decorator.
 
     Inputs arrive as positional arguments and attributes as keyword-only ones.
+
+    A kernel must not write to its inputs. For several outputs, pass their names and types, as in
+    `outputs="values:T found:bool"`, and return a tuple. Register a kernel before a session first
+    runs its node. An ONNX op goes by the name in the error, such as "com.microsoft.QuickGelu".
     """
     register = kernel(op_type, outputs)
     return register if function is None else register(function)

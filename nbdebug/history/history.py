@@ -2,6 +2,10 @@
 
 Old cells lose their values first, and then their records. Before a cell loses anything, the trails
 of the bad values that it left are worked out, and those stay for as long as the values do.
+
+A cell that has lost its values keeps its findings, its profile, and each node's first and last
+execution. Such outlines take at most a quarter of the budget, and trails that no variable leads to
+at most a sixteenth. At most 500 cells are listed. Running a cell again replaces its record.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""The live arrays as they are now, each with its health and the cell that left it."""
+"""The live arrays as they are now, each with its health and the cell that left it.
+
+Memory maps are not read, nor is more than 2 GB in all.
+"""
 
 from __future__ import annotations
 

@@ -39,6 +39,15 @@ def why(value: Any, index: Any = None) -> list[Finding]:
 
     `value` is an array, a table or a number. With `index`, only `value[index]` is explained: for a
     table, that is one column.
+
+    A value is known again by its address, its layout, a checksum of about 1,000 elements, its count
+    of NaNs and infs, and its norm. If unrecorded code has changed any of those, the answer says so.
+    A write that leaves them all the same goes unnoticed. An array that was changed through another
+    view of its memory is explained by that view.
+
+    A route of more than 64 ops keeps its first 16 and its last 48. For a table there are at most
+    three origins, from the first six and the last six columns that have gaps. Gaps that came with
+    the data or by design are notes, unless they have spoiled a result outside a table.
     """
     return list(explanation(value, index).findings or ())
 

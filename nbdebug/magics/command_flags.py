@@ -38,6 +38,7 @@ def _tree_parser(name: str, description: str) -> Parser:
 
 
 RUN = add_run_flags(Parser("run", "Go on: for one watched step, or as the flags say."))
+RUN.epilog = "Flags last for one command, and the earlier steps' dumps leave the list."
 
 LT = Parser("lt", "List the dumped tensors; after a stop, those of the stopping step.")
 LT.add_argument("-f", "--tensor_filter", metavar="FILTER", help="only those that pass; see lf")
@@ -59,6 +60,12 @@ PT = _value_parser(
     "pt", "Print a tensor's value.", "h:0, h:0[1, 2:5], or `h:0[3]`[1, 2:5] for execution 3"
 )
 PT.add_argument("-n", "--number", type=int, metavar="I", help="which of several dumps, from 0")
+PT.epilog = (
+    "A bracket after a name is a slice, except that one integer picks the execution where there "
+    "are several dumps. After a stop, a variable's bare name means its latest value. After -t, the "
+    "arrays that the step read from earlier steps can be printed too. A table takes positions, as "
+    "iloc does, or one column, as in df:0[rate]. -w writes one only if it is one array of numbers."
+)
 PF = _value_parser("pf", "Print a value that was fed.", "a feed's key, as ri lists it")
 
 EVAL = Parser("eval", "Evaluate Python with np, your variables and back-ticked tensor names.")
@@ -73,6 +80,7 @@ _switch(NI, "-d", "--dumps", "add its dumps")
 _switch(NI, "-t", "--traceback", "add the Python stack that made it")
 LI = _tree_parser("li", "Show the tree of a node's inputs.")
 LO = _tree_parser("lo", "Show the tree of a node's recipients.")
+LI.epilog = LO.epilog = "In the tree, ... marks a branch that was cut, and (cycle) a loop."
 
 PS = Parser("ps", "Print a cell or file, with the nodes that each line made.")
 PS.add_argument("file", nargs="*", metavar="FILE", help="a path or a cell's number; see ls")

@@ -35,6 +35,10 @@ GRAPHRUN = Parser(
     "%%graphrun",
     "Run the cell and record its array ops. `%graphrun [flags] STATEMENT` records one line. "
     "`%graphrun on [flags]` records every later cell, until `%graphrun off`.",
+    epilog="A step is one pass of the outermost loop, or one Session.run call. Regexes match from "
+    "the start of a name. -t N -f FILTER starts testing at the Nth step, -t N -n runs N steps "
+    "unwatched, and -p overrides the others. -f sees only watched tensors, and in a graph it stops "
+    "when that call completes. Only the thread that began the recording is stopped.",
 )
 add_recording_flags(GRAPHRUN)
 GRAPHRUN.add_argument("-o", "--output", metavar="VAR", help="put the Run in this variable")
@@ -51,6 +55,11 @@ WATCH.add_argument(
 )
 WATCH.add_argument("--exclude", action="store_true", help="never watch what any regex matches")
 WATCH.add_argument("--clear", action="store_true", help="remove every watch")
+WATCH.epilog = (
+    "A tensor is watched when all the regexes of some watch match, and no regex of an --exclude "
+    "does. No others are kept. A debug op's attributes are separated by semicolons, as in "
+    "DebugNumericSummary(lower_bound=-1;upper_bound=2;mute_if_healthy=true)."
+)
 
 _WORD = re.compile(r"""\s*((?:[^\s'"]|'[^']*'|"[^"]*")+)""")
 _FOR_ONE_CELL = ("output", "times", "no_debug", "profile", "prompt", "inject", "quiet")

@@ -23,7 +23,7 @@ _MAY_HOLD_TEXT = frozenset({str, bytes, tuple, list})
 def redact(run: Run) -> Run:
     """A copy that holds no text of the program's but its code and what the analyses need.
 
-    docs/files.md says what stays. The arrays are shared with `run`, which is not changed.
+    `save_run` says what stays. The arrays are shared with `run`, which is not changed.
     """
     strings = Strings(run)
     for execution in run.executions:

@@ -1,4 +1,21 @@
-"""Debug ops: what a watch records of a tensor."""
+"""Debug ops: what a watch records of a tensor.
+
+DebugIdentity records the value, and DebugNanCount the number of NaNs as int64 of shape [1].
+DebugNumericSummary records this float64 vector, for real numbers and bools:
+
+    0        1 if initialised
+    1        size
+    2        count of NaN
+    3        count at or below `lower_bound` (-inf)
+    4, 5, 6  counts of the other negatives, zeros and positives
+    7        count at or above `upper_bound` (+inf)
+    8 to 11  min, max, mean and variance of the finite elements
+    12       TensorFlow's number for the dtype
+    13 on    the rank, and then the shape
+
+With `mute_if_healthy` it records nothing when entries 2, 3 and 7 are zero. Of a table, the last two
+ops read the numeric columns, and count <NA> as NaN.
+"""
 
 from __future__ import annotations
 

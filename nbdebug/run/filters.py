@@ -105,7 +105,10 @@ def _statistic(summary: Summary, name: str) -> float | None:
 
 
 def add_tensor_filter(name: str, fn: TensorFilter) -> None:
-    """Register `fn(dump_info, value) -> bool` for use with `-f`, replacing one of that name."""
+    """Register `fn(dump_info, value) -> bool` for use with `-f`, replacing one of that name.
+
+    If it raises during a run, the program goes on without it and the Run has a note.
+    """
     if not isinstance(name, str):
         raise TypeError(f"A filter's name must be a string, not {type(name).__name__}.")
     if not name:

@@ -52,7 +52,12 @@ def add_debug_tensor_watch(
     tolerate_debug_op_creation_failures: bool = False,
     global_step: int | None = None,
 ) -> None:
-    """Watch one tensor. With no URL its dumps are kept in the Run alone."""
+    """Watch one tensor. With no URL its dumps are kept in the Run alone.
+
+    The call fails if there is no such tensor. `tolerate_debug_op_creation_failures` skips a debug
+    op that is unknown or cannot take the dtype. A Run holds one dump of a tensor for each debug
+    op's name, so of two watches that differ only in attributes the later wins. A URL gets both.
+    """
     options = _debug_options(run_options)
     if not isinstance(node_name, str) or re.fullmatch(r"[^:]+:\d+", node_name):
         raise InputError(

@@ -1,4 +1,20 @@
-"""Scopes and nodes for Python code, named after functions and assignment targets."""
+"""Scopes and nodes for Python code, named after functions and assignment targets.
+
+    h = np.tanh(x @ w)             `h`, and `h/MatMul` for the part that has no name
+    the same in `f`, called twice  `f/h` and `f_1/h`
+    a second assignment to `h`     `h_1`, which watches and name filters for `h` match too
+    a[1:] = x * 2                  `a/Mul`, and `a/SetItem` for the part that is written
+    self.w = ..., d["W1"] = ...    `w` and `d.W1`
+    return np.exp(z), in `f`       `f/Exp`; after `p = f(z)`, `p` finds it too
+    q, r = np.linalg.qr(a)         `Qr:0` and `Qr:1`, or `q` and `r`
+    an op in `layer(x)`            `layer/...`, if `layer` is an object or a lambda
+    a lambda that a library calls  `lambda/...`
+    an array from outside          its variable's name
+    an array written in parts      `out/final`, as the cell left it
+
+Recursion is folded into one scope. If there are more chains of calls than the budget allows, the
+later ones share their nodes, in the scope `_`.
+"""
 
 from __future__ import annotations
 

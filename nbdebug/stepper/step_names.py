@@ -1,4 +1,10 @@
-"""What a name means in an expression that is injected: its value then, not at the cell's end."""
+"""What a name means in an expression that is injected: its value then, not at the cell's end.
+
+That holds for items and attributes too, such as `params["W"]` and `self.w`. One that the loop may
+change, itself or through a call, is refused if no op of the step shows the value that it had just
+then. A function that the expression calls reads the notebook as it is now. The values are read
+once, when they are injected.
+"""
 
 from __future__ import annotations
 

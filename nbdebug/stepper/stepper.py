@@ -31,6 +31,16 @@ class Stepper:
 
     Updates change the session's variables until they are restored. A `with` block ends in
     `finalize()` or, after an exception, in `restore_variable_values()`.
+
+    A tensor comes from the first of its override, the cache, the feeds and computation. A random
+    node draws the same numbers each time that it runs. A variable that the stepper has updated is
+    *dirty*. `step` and `resume` give what an uninterrupted run would: they never apply an update
+    twice, and `back` undoes one. `cont` works as in tfdbg, where control inputs run again each
+    time, so `cont("train")` twice makes two updates. `changes` and `to_run` work on copies.
+
+    A loop, or a node that calls functions, runs as one step, and each node in it shows its last
+    value. An override in a branch counts only if that branch is taken. One that is used 100,000
+    times in a step is taken for an endless loop, and is an error.
     """
 
     def __init__(
@@ -55,6 +65,41 @@ class Stepper:
         """Step through one recorded step, on copies: none of the program's variables change.
 
         `loop` is the line of the loop that `step` counts, if it is not the busiest one.
+
+        A node that runs several times in the step is named `h`, `h@1`, `h@2`, and its value from
+        the step before is `h@before`. The Run's own names work too. Of a cell's `Session.run`
+        calls, the last can always be stepped through. So can the first few with a NaN, and up to
+        200 recent ones within a tenth of the budget. A Run that was loaded from a file has none.
+
+        NumPy code is replayed, and checked bit for bit against the record. An op that does not
+        repeat, such as a random draw, keeps its recorded result. Arithmetic on Python floats that
+        came from arrays is replayed too, as are unpacking, iteration, a `tolist()` of up to 32
+        floats and lists of up to 256 scalars. The replay stops with the line if an override
+        changes:
+
+        - the outcome of a condition, a Python float that is compared with another Python number, or
+          which float `max` or `min` picks;
+        - a number that Python itself goes on to use, as in `x[: int(n)]` or `range(round(r))`;
+        - an array whose elements are taken with no op, as by `reversed(h)` or `[*h]`;
+        - a Python float on a line that may repeat within the step, if the Run lists any code as
+          idle or untapped (`--tap_all` prevents that);
+        - a shape that depends on the data, or how many results a call gives;
+        - the input of a call that is not known to be pure, or that may overwrite it;
+        - what a library makes of a dict, an object or a generator, if the step uses it;
+        - a view whose memory is also reached another way, or an array whose memory is handed out;
+        - whether an op raises an exception that the program may catch, or a floating-point error or
+          a warning that the program acts on;
+        - a value that `exec`, `eval`, `globals()`, `vars`, `getattr` or the like may read;
+        - a value that is written out, if the step may read a file or a buffer afterwards.
+
+        Values that only reach `print`, a plot or a log stop nothing. These uses are found by
+        reading the source that the Run holds, which errs towards stopping. That misses a
+        `memoryview` that an earlier cell made, a method from elsewhere that reads a stored Python
+        number, and an error setting that was made elsewhere and has since been undone.
+
+        An op that raised is left out. Ops on tables keep their recorded results, and a changed
+        array stops on its way into a table. A step is refused if it ran in several threads, or if
+        its writes in place would need over 2 GB of copies.
         """
         from nbdebug.stepper.recorded import program_of  # lifting loads only when it is used
 
@@ -199,6 +244,9 @@ class Stepper:
 
         `value` may be a function of the value that it replaces. Inside a loop or a graph's
         function, the override holds at every pass, and such a function is called at each.
+
+        The value is cast to the tensor's dtype. It must have the tensor's shape or be a scalar,
+        which fills it. A placeholder takes any shape that could have been fed to it.
         """
         program = self._program
         full = program.find_tensor(name)
@@ -240,7 +288,12 @@ class Stepper:
         return effect.changes
 
     def to_run(self) -> Run:
-        """A new Run of the whole step with the overrides. The stepper stays where it is."""
+        """A new Run of the whole step with the overrides. The stepper stays where it is.
+
+        In it, a name with no index means the replayed step. For NumPy code its times are those of
+        the first recording, and it has no memory peak. Its verdict lacks findings that need later
+        steps or the program's final variables, and it cannot be stepped through in turn.
+        """
         return self._program.record(self._machine.overrides, self._what_if)
 
     def finalize(self) -> Any:

@@ -19,7 +19,7 @@ def members_of(path):
 
 
 def rewrite(path, name, change, sign=False):
-    """Change one member, or drop it for None. `sign` mends the digest, as docs/files.md has it."""
+    """Change one member, or drop it for None. `sign` mends the digest, as archive.py has it."""
     members = members_of(path)
     members[name] = change(members.get(name))
     members = {name: content for name, content in members.items() if content is not None}

@@ -1,19 +1,16 @@
-"""The schema against the model and the manual, and files of every format that was ever written."""
+"""The schema against the model, and files of every format that was ever written."""
 
 import dataclasses
-import re
 import typing
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import nbdebug
-from nbdebug.formats.saved_runs import archive
+from nbdebug.formats.saved_runs import archive, values
 from nbdebug.formats.saved_runs.columns import TEXT
 from nbdebug.formats.saved_runs.schema import SCHEMA
 from nbdebug.formats.saved_runs.tables import Field, Table
-from nbdebug.formats.saved_runs.values import BUILDERS
 from nbdebug.run import model
 from nbdebug.run.errors import InputError
 from tests.debugging import plain_loop, record_loop, tfdbg
@@ -57,13 +54,8 @@ def test_every_record_of_the_model_has_a_table():
     assert records <= {table.record for table in SCHEMA.values()}
 
 
-def test_the_manual_lists_every_table_field_and_tag():
-    manual = (Path(__file__).parents[2] / "docs" / "files.md").read_text("utf-8")
-    for name, table in SCHEMA.items():
-        row = re.search(rf"^\| `{name}` \|(.*)\|$", manual, re.MULTILINE)
-        assert row, name
-        assert re.findall(r"`(\w+)`", row[1]) == [field.name for field in table.fields]
-    assert [tag for tag in BUILDERS if f"`{tag}`" not in manual] == []
+def test_every_tag_of_a_value_is_documented():
+    assert [tag for tag in values.BUILDERS if f"`{tag}`" not in values.__doc__] == []
 
 
 def test_what_the_checks_add_is_saved(tmp_path):

@@ -1,5 +1,11 @@
-from scripts.list_graph_ops import PAGE, page
+import re
+
+from nbdebug.graph.kernels import OPS
+from scripts.list_graph_ops import listing
 
 
-def test_the_page_of_ops_is_in_step_with_the_kernels():
-    assert PAGE.read_text(encoding="utf-8") == page(), "Run scripts/list_graph_ops.py"
+def test_the_list_of_ops_has_every_kernel_with_its_gradient_and_limits():
+    words = set(re.findall(r"\w+\*?", text := listing()))
+    assert set(OPS) <= {word.rstrip("*") for word in words}
+    assert {"MatMul*", "ArgMax"} <= words
+    assert "TopKV2: sorted=True" in text

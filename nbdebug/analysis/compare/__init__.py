@@ -21,6 +21,21 @@ def compare(
 
     A tensor's error is its largest difference over its largest value in `a`. It diverges if that
     is above `tolerance`, which by default allows for rounding in the tensor's dtype.
+
+    Tensors are paired by name and execution index, after the programs are aligned like the lines of
+    a diff. If an inserted line changes the result, the first divergence is the op that reads it.
+    Tables are matched by column name and row label. Tasks are paired by key, if their values came
+    home, and a Dask key changes with the task's code and inputs.
+
+    The default tolerance goes by the pair's coarser dtype: 1e-9 for float64, 1e-4 for float32, 1e-2
+    for float16, 5e-2 for bfloat16 and otherwise 0. Values of 1e9 or more that both sides share,
+    such as an attention mask, do not count towards the largest value. NaN equals NaN, -0.0 equals
+    0.0, and a masked array's mask is not compared. A NaN or inf on one side only, or another shape,
+    is an infinite error. Between two Runs, a changed input, weight or constant argument diverges
+    however small its effect, unless `tolerance` is given.
+
+    Where a value was not kept, the row differs if the NaN counts, norms or statistics prove it.
+    Otherwise it is `not_kept`, and never `same`.
     """
     for label, side in (("a", a), ("b", b)):
         if not isinstance(side, Run | Mapping):

@@ -1,4 +1,22 @@
-"""A gap in a table, judged by how it came about and never by how many there are."""
+"""A gap in a table, judged by how it came about and never by how many there are.
+
+- Gaps that came with the data, or that `shift`, `where`, an outer join or the like leave by design,
+  are silent.
+- Arithmetic that makes a NaN or an inf is a fault, unless the program fills, drops or masks it.
+- Labels that do not line up are a warning. They are a fault if a whole column is missing, and a
+  note if one side is a part of the other.
+- A failed look-up is a note, a warning if most fail, and a fault if all do.
+- Text that could not be read is a note, and a warning if most fails.
+- A statistic of too few values is a note, and a warning if nothing else is left.
+- A gap from an op that is not known is a note.
+
+The severity is lowered one step if the program later fills, drops or tests for the gaps, though not
+if it only prints their count. It is at least a warning if a key failed by a *slip*: only its case,
+spacing, accents, type or rounding differs from one on the other side. So is a number such as
+"1,200" that could not be read, a value on the outer edge of the bins, and an unmatched row that a
+`groupby` then leaves out. A gap of any origin is a fault if it spoils a NumPy result, or makes a
+conversion or another library raise. One that NumPy only compares is a warning.
+"""
 
 from __future__ import annotations
 

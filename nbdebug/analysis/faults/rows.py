@@ -1,4 +1,10 @@
-"""Rows that a join, an alignment or a grouping lost or multiplied."""
+"""Rows that a join, an alignment or a grouping lost or multiplied.
+
+Multiplied rows are only a note for a table joined with itself, for a join where most keys repeat
+and the sides share no other column, and for pairs that are filtered afterwards. With `validate=` or
+`how="cross"` they are silent. Lost rows are only a note for an inner join that loses few, as a
+filter does, for a `dropna` that leaves some, and for a `groupby` whose key has gaps.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""Faults in how a network is trained, all of which leave every value finite."""
+"""Faults in how a network is trained, all of which leave every value finite.
+
+Untrained parameters are at most a note if they are part of a model, or of one in eval mode, that
+the optimizer was not given, or if the loss does not use them. Gradients that are added up between
+two updates are not stale, and a single stale one is at most a note. `log_softmax` twice changes
+nothing, so it is no double softmax.
+"""
 
 from __future__ import annotations
 

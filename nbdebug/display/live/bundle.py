@@ -1,4 +1,9 @@
-"""The front end as the browser gets it. `npm run build` makes both files from their sources."""
+"""The front end as the browser gets it. `npm run build` makes both files from their sources.
+
+anywidget drops a widget's messages if its module takes over 2 s to load, so `loader.bundle.js` is
+small and unpacks `widgets.bundle.js` afterwards. A page that is too busy even for that reconnects
+the widget itself (`Link.reconnect`).
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Which of the displayed panels may keep their Runs alive: the recent ones, within a budget."""
+"""Which of the displayed panels may keep their Runs alive: the recent ones, within a budget.
+
+That is the latest 8, up to 256 MB in all. An older panel goes on working while a variable holds its
+Run. Stepper widgets keep the latest 4 steppers, within a second allowance of that size.
+"""
 
 from __future__ import annotations
 

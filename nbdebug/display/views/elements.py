@@ -1,4 +1,7 @@
-"""A heat map of one plane of an array. Each cell is a real element, with its exact value."""
+"""A heat map of one plane of an array. Each cell is a real element, with its exact value.
+
+Where a cell stands for a block, it shows the block's first NaN or else its largest magnitude.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""A cheap summary of a large tensor, for a row of a table."""
+"""A cheap summary of a large tensor, for a row of a table.
+
+Above 16,384 elements, the sparkline and the shares by sign may come from a sample of 4,096. The
+extremes and the counts of NaN and inf are exact.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,11 @@
-"""A network layer by layer: its activations, gradients and updates over the steps."""
+"""A network layer by layer: its activations, gradients and updates over the steps.
+
+An activation is the result of the layer's last op. The gradient is that of its largest parameter,
+or of one that had a NaN or an inf. The update is the norm of an optimizer's change to that
+parameter over the parameter's norm, from a sample of a large one. A module that is called from
+several places is shown by a call that is trained. The panel lists 400 lines and static output 60:
+those with a finding, and an even spread of the rest.
+"""
 
 from __future__ import annotations
 

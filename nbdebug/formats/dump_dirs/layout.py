@@ -1,4 +1,13 @@
-"""The names of a dump directory's folders and files, and the message in each file."""
+"""The names of a dump directory's folders and files, and the message in each file.
+
+    _tfdbg_core_metadata_sessionrun00000000000000_<time>
+    _tfdbg_device_,job_localhost,replica_0,task_0,device_CPU_0/
+        _tfdbg_graph_hash<hash>_<time>
+        model/logs_0_DebugIdentity_<time>
+
+Nothing is written outside the directory. A part of a node's name such as `..` is escaped, and a
+very long one is shortened. `load_run` restores such names, and TensorFlow does not.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""Writing one `Session.run` call's dumps to its `file://` URLs."""
+"""Writing one `Session.run` call's dumps to its `file://` URLs.
+
+A directory is capped at 1 GB, or at $TFDBG_DISK_BYTES_LIMIT, counting the dumps already in it and
+at least 4 KiB a file. At the cap or on a full disk, dumping stops with a warning and the program
+goes on. Later calls add files, which read as later executions. The graph file leaves out constants
+over 64 KiB, so those must be watched to have their values.
+"""
 
 from __future__ import annotations
 

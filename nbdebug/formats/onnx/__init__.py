@@ -1,4 +1,10 @@
-"""ONNX models as ordinary Graphs. The `onnx` package loads only when a model does."""
+"""ONNX models as ordinary Graphs. The `onnx` package loads only when a model does.
+
+There are kernels here for the ops that take the time in transformers, CNNs and recurrent networks,
+and for those that `onnx.reference` gets wrong or lacks on older opsets. The reference runs the
+rest. onnxruntime's `com.microsoft` ops have none. In a quantised model, a rounding difference can
+move a value by a whole level, so runtimes drift apart layer by layer.
+"""
 
 from __future__ import annotations
 

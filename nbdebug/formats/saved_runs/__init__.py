@@ -1,4 +1,7 @@
-"""Saving a Run to one file, and opening such a file or a dump directory."""
+"""Saving a Run to one file, and opening such a file or a dump directory.
+
+archive.py describes the format of the file.
+"""
 
 from __future__ import annotations
 
@@ -31,6 +34,31 @@ def save_run(
     """Write a Run to one file of JSON and .npy. An older file stays whole until the new one is.
 
     The program's strings, comments and paths are left out, unless `source` is "all".
+
+    By default the file differs from the Run in these ways:
+
+    - Strings, bytes, docstrings and comments in the source are blanked in place, so
+      `fetch(token="abc")` reads `fetch(token="***")` and every line and column stays right.
+    - A string that was given to an op, or is an attribute of a graph's node, becomes a placeholder
+      such as `<withheld 1>`. `compare` sees that as a changed argument.
+    - An exception's message stays whole if NumPy, SciPy or a graph's op raised it over numbers
+      alone. Otherwise only shapes, the names of nodes and common words about arrays stay.
+    - Files and stack frames in which nothing was recorded are left out. So are top-level functions,
+      classes and module statements that recorded nothing and that the recorded code never names.
+      Code that called an op, or built a graph's node, counts as recorded.
+    - A path becomes its label, such as `model.py`. A worker's address is left out, and an error, a
+      string or a folder that one of nbdebug's notes quotes becomes `***`.
+
+    These strings stay, because names, findings and replays need them: the options of NumPy's and
+    SciPy's calls, dtypes, einsum's subscripts and the names of fields; a dict's key that names a
+    tensor; the names of layers and the keys of tasks; the plain flags on the `%%graphrun` line; the
+    elements of an array of text; and a table's cells and labels. The code's names and numbers stay
+    too, as do the values of arrays.
+
+    The loaded Run has the same profile and the same findings. It steps the same, except that an op
+    which compared an array with a withheld string keeps its recorded result, and the stepper stops
+    there if the array changes. `load_run(path) == run` always holds with source="all". By default
+    it holds if only paths were taken out, and the file is loaded in the kernel that recorded it.
     """
     if not isinstance(run, Run):
         given = "None: nothing was recorded" if run is None else type(run).__name__
@@ -46,6 +74,15 @@ def load_run(path: str | os.PathLike[str], *, limit: int | str = DEFAULT_LIMIT) 
 
     One that unpacks to more than `limit` bytes is refused. The result becomes the last run, which
     the magics work on, unless that would displace a recording.
+
+    A file that is damaged, altered, of another kind or of a newer format is refused too. JSON
+    counts towards the limit as eight times its length, which is about what it takes in memory.
+
+    A dump directory may be from TensorFlow 1 or from TensorFlow 2's `compat.v1` sessions, with any
+    number of devices. Each call is a step, and the nodes that TensorFlow adds for feeds, debugging
+    and transfers are removed. It has no source and no timings, and has fed tensors only if
+    TensorFlow 2 watched the whole graph. The event files of Debugger V2 (`enable_dump_debug_info`)
+    are not read.
     """
     global _latest_loaded
     name, most = local_path(_as_path(path)), parse_size(limit)

@@ -1,4 +1,21 @@
-"""The saved file: a zip of `manifest.json`, `run.json` and `arrays/N.npy`."""
+"""The saved file: a zip of `manifest.json`, `run.json` and `arrays/N.npy`.
+
+    manifest.json   {"format": "nbdebug-run", "version": 2, "revision": N, "digest": "..."}
+    run.json        {table: {field: [one item for each row]}}
+    arrays/N.npy    A flat array. Small arrays of one dtype share a member.
+
+schema.py lists the tables and their fields, columns.py says how each type of field is written, and
+values.py does so for free-form values. A table with no rows is left out, and `run` has one row.
+Times are in nanoseconds. Nothing is pickled.
+
+The digest is the SHA-256 of the revision and a newline; then the lines `NAME SIZE CRC32`, in
+decimal and sorted, for every member but the manifest; then the bytes of `run.json`. It shows damage
+and edits. It is no signature, since anyone can work it out again.
+
+A reader checks every field's type and range and every reference, and refuses a field that is
+unknown or missing. A later revision may add tables and fields, for which the files of earlier
+revisions get defaults. A field's `since` is the first revision that has it.
+"""
 
 from __future__ import annotations
 

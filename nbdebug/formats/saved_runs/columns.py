@@ -1,4 +1,13 @@
-"""The types that a saved field may have. Each writes, reads and checks a whole column at once."""
+"""The types that a saved field may have. Each writes, reads and checks a whole column at once.
+
+TEXT, FLAG, INTEGER   A JSON string, boolean or integer. A COUNT is not negative.
+NUMBER                A JSON number or, if it is not finite, the 16 hex digits of its bits.
+Row("table")          The number of a row of that table, from 0.
+Maybe(x)              An x, or null.
+Many(x), Group(x, y)  A list of any length, and one of a fixed length.
+Map(x, y)             A list of pairs.
+VALUE, ARRAY          A free-form value as in values.py, and one that must be an array.
+"""
 
 from __future__ import annotations
 

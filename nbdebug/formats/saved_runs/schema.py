@@ -1,4 +1,4 @@
-"""Format 2: every table and field of a saved Run, as docs/files.md lists them.
+"""Format 2: every table and field of a saved Run, in the terms of columns.py.
 
 A saved name never changes: after a rename in Python, set `attribute`. To add a field, add its row.
 Once a release has written this revision, also raise REVISION and give the row `since=REVISION`.

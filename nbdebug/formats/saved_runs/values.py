@@ -1,4 +1,20 @@
-"""Free-form values, such as an op's arguments: a JSON scalar, or `[tag, part, ...]`."""
+"""Free-form values, such as an op's arguments: a JSON scalar, or `[tag, part, ...]`.
+
+These are the tags and their parts:
+
+- `tensor`, `rewritten`, `layout`, `opaque`: the number of a row of that table.
+- `tuple`, `list`, `dict`: the items. A dict's keys and values alternate.
+- `slice`, `range`: start, stop and step. `complex`: the real and imaginary parts. `...`: none.
+- `int`: a large integer in hex. `float`: its bits in hex. `bytes`: Latin-1 text. `class`: a name
+  such as "numpy.float32".
+- `array`: the member's number, an offset and a shape. If it is not in C order, then also the shape
+  without broadcast axes, and the axes from outermost to innermost.
+- `scalar`: an array with no axes. `items`: the dtype, shape and elements of an array of objects.
+- `dtype`: the "descr" of the .npy format. `string_dtype`: the settings of a StringDType.
+  `subarray_dtype`: a base and a shape.
+- `ml_dtype`: the name of bfloat16, float8 or another of the ml_dtypes. `ml_array`: such a dtype and
+  an array, which is stored as float32, and stays so where that package is missing.
+"""
 
 from __future__ import annotations
 

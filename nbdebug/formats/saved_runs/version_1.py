@@ -2,6 +2,8 @@
 
 The document is a list of entries, each `[type, part, ...]`. A part is a JSON scalar, or `[n]` for
 an earlier entry. There is no digest, so everything that can be checked is.
+
+An edit that swaps one valid number or text for another still goes unnoticed.
 """
 
 from __future__ import annotations
