@@ -12,8 +12,9 @@ from tests.browser.lab import ROOT, start_lab
 from tests.support import example
 
 IMAGES = ROOT / "docs" / "images"
-README = (ROOT / "README.md").read_text(encoding="utf-8")
+GUIDE = (ROOT / "docs" / "always-on.md").read_text(encoding="utf-8")
 EXACT_COLOURS = 32
+MARGIN = 4  # pixels
 NETWORK = """import torch
 from torch import nn
 torch.manual_seed(0)
@@ -47,21 +48,27 @@ def with_palette(picture):
     return result
 
 
-def save(notebook, element, name):
-    notebook.settle()
-    notebook.page.mouse.move(0, 0)
-    picture = Image.open(io.BytesIO(element.screenshot())).convert("RGB")
+def write(screenshot, name):
+    picture = Image.open(io.BytesIO(screenshot)).convert("RGB")
     with_palette(picture).save(IMAGES / f"{name}.png", optimize=True)
 
 
+def save(notebook, element, name):
+    notebook.settle()
+    notebook.page.mouse.move(0, 0)
+    write(element.screenshot(), name)
+
+
 def take_always_on(notebook):
-    """The cells are the README's."""
-    first, *cells, question = re.findall(r"```python\n(.*?)\n```", README, re.DOTALL)[:4]
-    notebook.run(first)
-    save(notebook, notebook.widget(cells[0]), "alert")
-    notebook.run(cells[1])
+    """The cells are the manual's. The first picture shows them too, as the README's opening."""
+    switch, faulty, later, question = re.findall(r"```python\n(.*?)\n```", GUIDE, re.DOTALL)[:4]
+    first, card = notebook.run(switch), notebook.widget(faulty)
+    notebook.run(later)
+    notebook.settle()
+    top, bottom = first.bounding_box(), card.bounding_box()
+    area = {**top, "height": bottom["y"] + bottom["height"] + MARGIN - top["y"]}
+    write(notebook.page.screenshot(clip=area), "alert")
     save(notebook, notebook.widget(question), "why")
-    notebook.run("%graphrun off")
 
 
 def take_layers(notebook):
@@ -73,7 +80,7 @@ def take_layers(notebook):
 
 
 def take_all(notebook):
-    take_always_on(notebook)
+    notebook.run("%load_ext nbdebug")
     panel = notebook.widget(f"%%graphrun\n{example('softmax_classifier')}")
     save(notebook, panel, "verdict")
     for tab in ("source", "graph", "timeline"):
@@ -88,12 +95,11 @@ def take_all(notebook):
 
 def main():
     IMAGES.mkdir(exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        start_lab(Path(folder)) as lab,
-        lab.open(width=1280, height=1400, scale=1.5) as notebook,
-    ):
-        take_all(notebook)
+    with tempfile.TemporaryDirectory() as folder, start_lab(Path(folder)) as lab:
+        with lab.open(width=1100, height=1400, scale=1.5) as notebook:
+            take_always_on(notebook)
+        with lab.open(width=1280, height=1400, scale=1.5) as notebook:
+            take_all(notebook)
 
 
 if __name__ == "__main__":
