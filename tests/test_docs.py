@@ -29,6 +29,23 @@ for cell in sys.stdin.buffer.read().decode().split("\\0"):
     if not shell.run_cell(cell, store_history=True).success:
         sys.exit(f"This example failed:\\n{cell}")
 """
+USE_OF_EXTENSIONS = """
+import numpy as np
+import nbdebug
+from nbdebug.analysis import faults
+
+class Grid:
+    __module__ = "grids"
+    __truediv__ = eval("lambda self, other: Grid(self.cells / other)")  # unrecorded, as a library
+
+    def __init__(self, cells):
+        self.cells = cells
+
+faults._DETECTORS += (huge_quotients,)
+run = nbdebug.record(lambda: (Grid(np.zeros(2)) / 0, np.ones(2) / 1e-13, np.ones(2) / 3))
+for finding in nbdebug.diagnose(run):
+    print(f"{finding.kind}: {finding.expression}")
+"""
 
 
 def text_of(page):
@@ -49,6 +66,16 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     assert done.returncode == 0, (done.stdout[-3000:] + done.stderr[-3000:]).decode(
         errors="replace"
     )
+
+
+def test_the_architecture_shows_a_working_adapter_and_check(tmp_path):
+    page = text_of(ROOT / "docs" / "architecture.md")
+    examples = re.findall(r"^```py\n(.*?)^```$", page, re.MULTILINE | re.DOTALL)
+    (tmp_path / "extended.py").write_text("\n".join([*examples, USE_OF_EXTENSIONS]))
+    command = [sys.executable, "extended.py"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+    expected = ["nan: Grid(np.zeros(2)) / 0", "huge_quotient: np.ones(2) / 1e-13"]
+    assert done.stdout.splitlines() == expected, done.stderr
 
 
 def prose_of(page):
