@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nbdebug.analysis.compare import compare as compare
     from nbdebug.analysis.evaluate import evaluate as evaluate
     from nbdebug.analysis.verdict import diagnose as diagnose
+    from nbdebug.derivatives.check import check_gradient as check_gradient
     from nbdebug.display.show import show as show
     from nbdebug.formats.dump_graph import dump_function_def as dump_function_def
     from nbdebug.formats.dump_graph import dump_graph as dump_graph
@@ -53,6 +54,7 @@ _MODULES = {
     "Stepper": "stepper.stepper",
     "add_debug_tensor_watch": "run.watches",
     "add_tensor_filter": "run.filters",
+    "check_gradient": "derivatives.check",
     "check_precision": "stepper.precision",
     "compare": "analysis.compare",
     "diagnose": "analysis.verdict",
@@ -89,6 +91,7 @@ def _on_use(module: str, name: str) -> Any:
     return lambda *given: getattr(importlib.import_module(f"nbdebug.{module}"), name)(*given)
 
 
+hooks.show = _on_use("display.show", "show")
 hooks.make_prompt = _on_use("magics.prompt", "CommandPrompt")
 hooks.make_dump_writer = _on_use("formats.dump_dirs.write", "DumpWriter")
 

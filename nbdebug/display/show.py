@@ -10,8 +10,10 @@ import numpy as np
 
 from nbdebug.analysis.compare.result import Comparison
 from nbdebug.analysis.findings import Finding
+from nbdebug.derivatives.result import GradientCheck
 from nbdebug.display import static, text
 from nbdebug.display.comparison import render_comparison
+from nbdebug.display.gradient_check import render_gradient_check
 from nbdebug.display.history import render_alert, render_explanation, render_history
 from nbdebug.display.output import Rendering, interrupts_held, kernel_shell, present
 from nbdebug.display.stepper.render import render_stepper
@@ -130,6 +132,7 @@ RENDERERS: dict[type, Callable[[Any, str | None], Rendering]] = {
     Run: _render_run,
     Report: _render_report,
     Comparison: render_comparison,
+    GradientCheck: render_gradient_check,
     Finding: _render_finding,
     Alert: render_alert,
     Explanation: render_explanation,
