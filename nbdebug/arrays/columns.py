@@ -138,6 +138,7 @@ class Encoded(Block):
 
     def __init__(self, dtype: str, places: Array, array: Any, axes: tuple[int, ...]) -> None:
         self.dtype, self.places, self.axes, self._array = dtype, places, axes, array
+        self._arrow = getattr(array, "_pa_array", None)
 
     @property
     def nbytes(self) -> int:
@@ -145,9 +146,14 @@ class Encoded(Block):
 
     @cached_property
     def gaps(self) -> Array | None:  # type: ignore[override]
-        arrow = getattr(self._array, "_pa_array", None)
-        has_none = arrow is not None and not arrow.null_count
-        return None if has_none else np.asarray(self._array.isna())[None]
+        if self._arrow is None:
+            return np.asarray(self._array.isna())[None]
+        if not self._arrow.null_count:
+            return None
+        # Arrow takes ten times as long to turn bits into bytes.
+        nulls = self._arrow.is_null().combine_chunks()
+        flags = np.unpackbits(np.frombuffer(nulls.buffers()[1], np.uint8), bitorder="little")
+        return flags[None, nulls.offset : nulls.offset + len(nulls)].view(bool)
 
     @cached_property
     def values(self) -> Array:  # type: ignore[override]
@@ -157,6 +163,8 @@ class Encoded(Block):
         return self.gaps if kind == "nan" else None
 
     def item(self, at: Any) -> Any:
+        if name_of(type(self._array)) == "ArrowStringArray":
+            return self._arrow[at[0]].as_py()
         if "values" in vars(self) or len(self._array) <= 64:
             return super().item(at)
         return self.copy(np.array(at)).item([0])

@@ -70,6 +70,7 @@ static inline long long nanoseconds(void) {
             for (int half = LANES(T) / 2; half >= 4; half /= 2)                                   \
                 for (int k = 0; k < half; k++) sums[k] += sums[k + half];                         \
             total += ((double)sums[0] + sums[1]) + ((double)sums[2] + sums[3]);                   \
+            if (!(total < INFINITY)) at = count; /* the census will read it all again */          \
         }                                                                                         \
         for (; at < count; at++) {                                                                \
             double x = *(const T *)(data + at * step);                                            \

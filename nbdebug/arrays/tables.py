@@ -110,7 +110,8 @@ def _excerpt(table: Table, stride: int) -> Array:
     rows = [np.arange(min(_FIRST_ROWS, length)), np.arange(0, length, stride)]
     for kind in KINDS:
         rows += [bad_rows(table, place, kind) for place in bad_places(table, kind)[:_BAD_COLUMNS]]
-    return np.unique(np.concatenate(rows))
+    ordered = np.sort(np.concatenate(rows))  # np.unique hashes them, which takes far longer
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
 
 
 def _joined(blocks: list[Block]) -> tuple[Block, ...]:

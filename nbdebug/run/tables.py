@@ -314,13 +314,15 @@ NO_COUNTS: Array = np.zeros(0, np.int64)
 
 def plain(item: Any) -> Any:
     """A label or a cell as a Python number or text, or None."""
+    if not isinstance(item, np.generic):
+        return item
     if isinstance(item, np.datetime64):
         return None if np.isnat(item) else np.datetime_as_string(item, "auto").replace("T", " ")
     if isinstance(item, np.timedelta64):
         return None if np.isnat(item) else str(item.astype("m8[us]").item())
     if isinstance(item, np.float16 | np.float32):
         return float(str(item))  # 60.1, and not the double 60.099998474121094
-    return item.item() if isinstance(item, np.generic) else item
+    return item.item()
 
 
 def label_text(label: Any) -> str:

@@ -7,12 +7,11 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 
 from nbdebug import ops
-from nbdebug.arrays.census import first_true
+from nbdebug.arrays.census import bad_places, bad_rows, first_true
 from nbdebug.checks.registry import LiveOp, LiveTensor
 from nbdebug.checks.tables.arguments import Setting, terms_of
 from nbdebug.checks.tables.keys import Mismatch
 from nbdebug.checks.tables.overlay import overlay
-from nbdebug.run.health import first_index
 from nbdebug.run.labels import labels_text
 from nbdebug.run.model import Array
 from nbdebug.run.tables import Table
@@ -53,41 +52,56 @@ class Inquiry:
         self.op, self.result, self.kind = op, result, kind
         self.unexplained, self.setting = unexplained, setting
         self.bad = op.outputs[0].bad_columns(kind)
+        self._counts = result.nan if kind == "nan" else result.inf
 
     def plain(self, why: str) -> Cause | None:
         """Of all the bad values in the columns that inherited none."""
         names = self.unexplained
         if not names:
             return None
-        found = self.at(why, {names[0]: self.mask(names[0])})
+        result, place = self.result, self._bad_place(names[0])
         count = sum(self.bad[name] for name in names)
-        return found | {"columns": names, "count": count}
+        if len(result.lengths) > 1 or not result.column(place).axes:
+            found = self.at(why, {names[0]: self.mask(names[0])})
+            return found | {"columns": names, "count": count}
+        # The census has found these already.
+        rows = [(row,) for row in bad_rows(result, place, self.kind)[:_MOST_ROWS].tolist()]
+        is_whole = bool(self._counts[place] == result.lengths[0])
+        return self._cause(why, names, count, rows, is_whole)
 
     def mask(self, name: str) -> Array:
-        result = self.result
-        counts = result.nan if self.kind == "nan" else result.inf
-        place = result.places[name]
-        if not counts[place]:  # another column of that name has them
-            place = next(p for p in np.flatnonzero(counts).tolist() if result.name(p) == name)
-        mask = result.column(place).mask(self.kind)
+        mask = self.result.column(self._bad_place(name)).mask(self.kind)
         assert mask is not None
         return mask[0, ...]
 
     def at(self, why: str, masks: dict[str, Array]) -> Cause:
-        result, (name, mask) = self.result, next(iter(masks.items()))
-        place = result.places[name]
-        axes = [result.axes[axis] for axis in result.column(place).axes]
+        mask = next(iter(masks.values()))
         cells = first_true(mask, _MOST_ROWS).tolist()
         places = [np.unravel_index(cell, mask.shape) for cell in cells]
         counts = [int(np.count_nonzero(each)) for each in masks.values()]
+        is_whole = any(count == m.size for count, m in zip(counts, masks.values(), strict=True))
+        return self._cause(why, list(masks), sum(counts), places, is_whole)
+
+    def _cause(
+        self, why: str, names: list[str], count: int, cells: list[Any], is_whole: bool
+    ) -> Cause:
+        result, place = self.result, self.result.places[names[0]]
+        axes = [result.axes[axis] for axis in result.column(place).axes]
         return Cause(
             why=why,
-            columns=list(masks),
-            count=sum(counts),
-            first=list(result.index_of(place, first_index(mask))),
-            rows=[labels_text(axes, at) for at in places if axes],
-            is_whole=any(count == m.size for count, m in zip(counts, masks.values(), strict=True)),
+            columns=names,
+            count=count,
+            first=list(result.index_of(place, cells[0] if cells else [0] * len(axes))),
+            rows=[labels_text(axes, at) for at in cells if axes],
+            is_whole=is_whole,
         )
+
+    def _bad_place(self, name: str) -> int:
+        result, place = self.result, self.result.places[name]
+        if self._counts[place]:
+            return place
+        # Another column of that name has them.
+        return next(p for p in bad_places(result, self.kind) if result.name(p) == name)
 
     def sources(self, name: str) -> list[Any]:
         op, setting = self.op, self.setting

@@ -30,6 +30,8 @@ def mismatch(failed: Any, offered: Any) -> Mismatch:
     """Both are new pandas Indexes."""
     found = commonest(failed)
     found["dtypes"].append(dtype_of(offered))
+    if {failed.dtype.kind, offered.dtype.kind} <= set("iu"):  # no integer is nearly another
+        return found
     tried, offered = failed.unique()[:_MOST_TRIED].dropna(), offered.unique().dropna()
     if not (len(tried) and len(offered)):
         return found
@@ -44,11 +46,10 @@ def mismatch(failed: Any, offered: Any) -> Mismatch:
 
 def commonest(keys: Any) -> Mismatch:
     counts = keys.value_counts(dropna=False, sort=False)
-    counts = counts[counts > 0].sort_values(ascending=False, kind="stable")
-    # Iterating over an Index would turn a float32 into a double.
-    firsts = enumerate(counts.iloc[:_MOST_NAMED])
-    listed = [[key_text(counts.index[at]), int(count)] for at, count in firsts]
-    return Mismatch(keys=listed, distinct=len(counts), dtypes=[dtype_of(keys)])
+    numbers = counts.to_numpy(np.int64)  # a category that does not occur has 0
+    firsts = np.argsort(-numbers, kind="stable")[:_MOST_NAMED].tolist()
+    listed = [[key_text(counts.index[at]), int(numbers[at])] for at in firsts if numbers[at]]
+    return Mismatch(keys=listed, distinct=int(np.count_nonzero(numbers)), dtypes=[dtype_of(keys)])
 
 
 def dtype_of(index: Any) -> str:

@@ -48,6 +48,7 @@ class LiveWidget(anywidget.AnyWidget):
     _kind: ClassVar[str]
 
     _esm = traitlets.Unicode().tag(sync=True)
+    _anywidget_id = traitlets.Unicode().tag(sync=True)  # or each widget would need a new class
     _script = traitlets.Unicode().tag(sync=True)
     _entry = traitlets.Unicode().tag(sync=True)
     _id = traitlets.Unicode().tag(sync=True)  # anywidget does not tell a module its model's id
@@ -83,7 +84,10 @@ class LiveWidget(anywidget.AnyWidget):
 
     def add_traits(self, **traits: Any) -> None:
         """For the same effect, ipywidgets 7 makes a call that warns."""
-        traitlets.HasTraits.add_traits(self, **traits)
+        for name in [name for name in traits if self.has_trait(name)]:
+            setattr(self, name, traits.pop(name).default())
+        if traits:
+            traitlets.HasTraits.add_traits(self, **traits)
         self.keys.extend(name for name, trait in traits.items() if trait.metadata.get("sync"))
 
     def open(self) -> None:
