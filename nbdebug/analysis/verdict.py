@@ -12,7 +12,6 @@ from nbdebug.run.errors import InputError
 from nbdebug.run.run import Run
 
 
-@collector_paused()
 def diagnose(run: Run) -> list[Finding]:
     """Everything that a Run shows to be wrong: faults, then warnings, then notes."""
     if not isinstance(run, Run):
@@ -22,6 +21,13 @@ def diagnose(run: Run) -> list[Finding]:
         )
     if run.findings is not None:
         return list(run.findings)
+    return all_findings(run)
+
+
+@collector_paused()
+def all_findings(run: Run, in_values: list[Finding] | None = None) -> list[Finding]:
+    """`in_values` are its `value_findings`, from a caller that has them already."""
     lineage = Lineage(run)
-    findings = [*value_findings(lineage), *marked(run, speed_findings(run, lineage))]
+    in_values = value_findings(lineage) if in_values is None else in_values
+    findings = [*in_values, *marked(run, speed_findings(run, lineage))]
     return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))

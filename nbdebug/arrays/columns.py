@@ -211,6 +211,12 @@ class Labels(Axis):
             return (column_of(index._data),)
         return tuple(column_of(index.get_level_values(at)._data) for at in range(index.nlevels))
 
+    def texts(self) -> list[str]:
+        array: Any = vars(self._index).get("_data")
+        if name_of(type(array)) == "ArrowStringArray":
+            return list(map(str, array._pa_array.to_pylist()))
+        return super().texts()
+
     def label(self, at: int) -> Any:
         if "levels" in vars(self) or self.length <= 20_000:
             return super().label(at)

@@ -23,6 +23,7 @@ from nbdebug.display.views.profile import LABELS
 from nbdebug.display.views.subjects import as_run, as_tensor, is_table
 from nbdebug.display.views.verdict import findings_verdict
 from nbdebug.history.alerts import Alert
+from nbdebug.history.cells import Cell
 from nbdebug.history.history import History
 from nbdebug.profiler.report import Report
 from nbdebug.run.errors import InputError, unknown
@@ -65,6 +66,10 @@ def prepare() -> None:
 
 def _render_run(run: Run, tab: str | None) -> Rendering:
     return _render_overview(Overview(run), tab)
+
+
+def _render_cell(cell: Cell, tab: str | None) -> Rendering:
+    return _render_overview(Overview(cell.run, in_values=cell.value_findings), tab)
 
 
 def _render_tensors(tensors: Any, tab: str | None) -> Rendering:
@@ -130,6 +135,7 @@ def _render_finding(finding: Finding, tab: str | None) -> Rendering:
 
 RENDERERS: dict[type, Callable[[Any, str | None], Rendering]] = {
     Run: _render_run,
+    Cell: _render_cell,
     Report: _render_report,
     Comparison: render_comparison,
     GradientCheck: render_gradient_check,

@@ -40,6 +40,7 @@ class Cell:
         self._whole = weakref.ref(run)  # a variable or a panel may keep it for longer
         self._ways: WaysBack | None = None
         self._findings: list[Finding] | None = None
+        self.value_findings: list[Finding] | None = None  # if linking had to work them out
 
     @property
     def label(self) -> str:
@@ -92,7 +93,7 @@ class Cell:
 
     def _keep_only(self, run: Run | None) -> None:
         self._run, self.is_whole, self.handover, self._ways = run, False, None, None
-        self.links, self.addresses = {}, []
+        self.links, self.addresses, self.value_findings = {}, [], None
         while self.on_loss:
             self.on_loss.pop()()
 
@@ -110,6 +111,12 @@ class Holding:
     # For each of the spots. A healthy value has that of its maker, under the kind "origin".
     trails: dict[Spot, list[Trail]] = field(default_factory=dict)
     is_borrowed: bool = False  # the cell left another array on its memory, and not this one
+    table: Callable[[], Any] | None = None  # a weak reference, until a later cell has read it
+
+    @property
+    def is_needless(self) -> bool:
+        """Whether it is a table that died unread, so that nobody can ask where it came from."""
+        return self.table is not None and self.table() is None
 
     def operand(self) -> Operand | None:
         """What it is in its cell's Run, while that is whole."""

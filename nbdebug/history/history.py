@@ -82,7 +82,8 @@ class History:
         self, value: Any, found: Fingerprint, spots: list[Spot] | None = None
     ) -> Holding | None:
         """What is known of a live value. If its fingerprint differs, it has changed since."""
-        holding = self.holdings.get(id(value))
+        if holding := self.holdings.get(id(value)):
+            holding.table = None  # what is made of it may outlive it
         if holding and holding.fingerprint.matches(found):
             return holding
         holding = holding if holding and holding.fingerprint.layout == found.layout else None
@@ -135,7 +136,9 @@ class History:
         left, variable = cell.handover.left[address], cell.handover.variables.get(address)
         holding = cell.links.get(getattr(left.operand, "id", -1))
         if not holding or holding.is_borrowed or not holding.fingerprint.matches(left.fingerprint):
-            return Holding(cell, address, left.fingerprint, left.spots, variable, left.scalar)
+            return Holding(
+                cell, address, left.fingerprint, left.spots, variable, left.scalar, table=left.table
+            )
         holding.variable = variable or holding.variable
         return holding
 
@@ -221,7 +224,7 @@ class History:
         room = {True: _MOST_BAD_REMEMBERED, False: _MOST_HEALTHY_REMEMBERED}
         by_node: dict[object, Holding] = {}
         for holding in sorted(left, key=lambda each: not self._is_named(each)):
-            is_bad = bool(holding.spots)
+            is_bad = bool(holding.spots) and not holding.is_needless
             room[is_bad] -= 1
             if room[is_bad] >= 0 and (is_bad or self._is_named(holding)):
                 nbytes = sum(trail.nbytes for trail in trails_of(holding))

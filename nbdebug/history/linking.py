@@ -5,6 +5,7 @@ from __future__ import annotations
 from nbdebug.analysis.faults import value_findings
 from nbdebug.analysis.faults.inherited import Inherited
 from nbdebug.analysis.faults.lineage import Lineage, tensor_of
+from nbdebug.analysis.findings import Finding
 from nbdebug.history.cells import Cell, Holding
 from nbdebug.history.trails import MAKER, Trail, add_to, follow, trails_of
 from nbdebug.recorder.handover import MOST_PINNED
@@ -27,12 +28,16 @@ def link(cell: Cell) -> None:
             bad.append((feed, holding, trails_of(holding) if is_same else None))
     _note(cell, bad)
     if run.events and not all(holding.spots for holding in cell.links.values()):
-        _note(cell, _causes(cell))
+        findings = value_findings(Lineage(run))
+        _note(cell, causes := _causes(cell, findings))
+        cell.value_findings = None if causes else findings
 
 
-def _causes(cell: Cell) -> list[tuple[Execution, Holding, list[Trail] | None]]:
+def _causes(
+    cell: Cell, findings: list[Finding]
+) -> list[tuple[Execution, Holding, list[Trail] | None]]:
     run, found = cell.run, dict[int, tuple[Execution, Holding, list[Trail] | None]]()
-    serious = [each for each in value_findings(Lineage(run)) if each.severity != "note"]
+    serious = [each for each in findings if each.severity != "note"]
     for cause in [cause for finding in serious for cause in finding.causes]:
         number = cause.evidence["execution"]
         holding, feed = cell.links.get(number), run.execution(number)

@@ -111,7 +111,9 @@ class Keeper:
         if cell is None or self._has_failed:
             return
         with collector_paused():
-            news = self.history.news_in(cell, value_findings(Lineage(cell.run)))
+            found = cell.value_findings
+            found = value_findings(Lineage(cell.run)) if found is None else found
+            news = self.history.news_in(cell, found)
             # A Run that the user asked for stays while later cells only look at its results.
             was_asked_for = active.times_set != self._times_set and active.last_run() is not None
             if is_last and (news or cell.run.stop or not was_asked_for or self._left_work(cell)):

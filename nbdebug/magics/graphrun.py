@@ -197,12 +197,12 @@ class GraphRun(Magics):
             raise UsageError(str(error)) from None
         finally:
             recording.close()
-            self.keeper.end(recording)
+            cell = self.keeper.end(recording)
             if (run := getattr(recording, "run", None)) is not None:
                 if name is not None:
                     self._shell.user_ns[name] = run
                 if shows:
-                    show(run)
+                    show(cell if cell and cell.value_findings is not None else run)
                 elif notes := unquiet_notes(run):
                     print(printable(notes))
 

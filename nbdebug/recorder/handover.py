@@ -1,11 +1,12 @@
 """What one cell leaves to the next: its live values, and the means to know them again.
 
-Nothing may refer to an array between recordings, even weakly, since `resize` would then refuse it.
-So a value is known again by its address and a fingerprint.
+Nothing may refer to a NumPy array between recordings, even weakly, since `resize` would then refuse
+it. So a value is known again by its address and a fingerprint.
 """
 
 from __future__ import annotations
 
+import weakref
 import zlib
 from collections.abc import Callable, Container, Iterable
 from typing import Any, NamedTuple
@@ -53,6 +54,7 @@ class Left(NamedTuple):
     spots: tuple[Spot, ...]
     written_owner: int  # the id of its base, if it is a view that was written through; or 0
     scalar: Any  # itself, if it is one: holding it keeps its address from being used again
+    table: Callable[[], Any] | None  # a weak reference, if it is one: that does a table no harm
 
 
 class Fed(NamedTuple):
@@ -105,7 +107,8 @@ class Handover:
                 is_written = entry and not entry.is_owner and entry.buffer and entry.buffer.write
                 owner = id(storage.owner(value)) if is_written else 0
                 scalar = None if is_array else value
-                self.left[id(value)] = Left(operand, found, spots, owner, scalar)
+                table = weakref.ref(value) if row.form.traits & codes.TABLE else None
+                self.left[id(value)] = Left(operand, found, spots, owner, scalar, table)
 
 
 def fingerprint(value: Any, operand: Row | Stale | None = None) -> Fingerprint | None:
@@ -159,7 +162,10 @@ def _fingerprint_of_table(value: Any, table: Table, operand: Row | Stale | None)
 
 
 def _digest(array: Array) -> int:
-    sample = array if array.size <= _SAMPLE else array.flat[:: array.size // _SAMPLE | 1]
+    sample = array
+    if array.size > _SAMPLE:
+        flat = array.reshape(-1) if array.flags.c_contiguous else array.flat
+        sample = flat[:: array.size // _SAMPLE | 1]
     return zlib.crc32(sample.tobytes())
 
 

@@ -147,6 +147,9 @@ class Axis:
         items = tuple(plain(level.item([at])) for level in self.levels)
         return items[0] if len(items) == 1 else items
 
+    def texts(self) -> list[str]:
+        return [label_text(self.label(at)) for at in range(self.length)]
+
     def copy(self, rows: Array | None = None) -> Axis:
         if rows is not None and not self.levels:
             span = self.span or range(self.length)
@@ -239,7 +242,8 @@ class Table:
     @cached_property
     def places(self) -> dict[str, int]:
         """The first column of each name."""
-        return {self.name(place): place for place in reversed(range(self.names.length))}
+        texts = self.names.texts() if self.has_columns else [""] * self.names.length
+        return {texts[place]: place for place in reversed(range(len(texts)))}
 
     def bad_columns(self, kind: str) -> dict[str, int]:
         """How many of "nan" or "inf" there are under each name that has any."""

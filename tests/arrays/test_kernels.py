@@ -90,8 +90,8 @@ def test_health_and_norm(dtype):
 
 @pytest.mark.parametrize("dtype", ["f", "d"])
 def test_one_bad_element_is_found_wherever_it_lies(dtype):
-    for size in (1, 33, 64, 131):
-        for at in range(size):
+    for size in (1, 33, 64, 131, 40_001):
+        for at in range(0, size, 1 + size // 200 * 50):
             array = np.ones(size, dtype)
             array[at] = (np.nan, np.inf, -np.inf)[at % 3]
             assert_measured(array)

@@ -272,3 +272,13 @@ def test_a_store_of_one_cell_does_not_read_a_large_table(text):
 def test_methods_that_share_a_decorator_keep_their_own_names():
     run = record_source(IMPORTS + "s = pd.Series([1., 2])\na, b, c = s.mean(), s.std(), s.max()")[0]
     assert [run.tensor(name).op_type for name in "abc"] == ["mean", "std", "max"]
+
+
+@pytest.mark.parametrize("start", [0, 3, 13])
+def test_gaps_in_a_slice_of_chunks_of_arrow_text(start):
+    words = pd.Series(["a", None, "b", "c", None] * 5, dtype="string[pyarrow]")
+    column = pd.concat([words, words[2:], words[:0], words])[start:-1]
+    block = describe(column).table.column(0)
+    assert block.mask("nan")[0].tolist() == column.isna().tolist()
+    items = [block.item([at]) for at in range(len(column))]
+    assert items == column.to_numpy(object, na_value=None).tolist()

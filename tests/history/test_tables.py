@@ -87,3 +87,20 @@ def test_a_column_may_be_given_as_an_attribute(joined):
     assert joined("%tfdbg why kept.rate").startswith("Warning: No match for 1 of 3 rows")
     with pytest.raises(UsageError, match="Try `why kept`"):
         joined.shell.run_line_magic("tfdbg", 'why kept.loc[0, "rate"]')
+
+
+@pytest.mark.parametrize("budget", ["256MB", "100KB"])
+def test_a_table_that_has_died_still_explains_what_was_made_of_it(notebook, budget):
+    notebook(f"%config GraphRun.budget = '{budget}'", DATA, f"joined = {MERGE}")
+    notebook("rate = joined['rate'] * 2\ndel joined\nfor _ in range(40): np.ones(9_000) + 1")
+    notebook(f"joined = {MERGE}", "del joined", f"joined = {MERGE}")
+    assert [finding.expression for finding in why(notebook["rate"])] == [MERGE]
+
+
+def test_no_trail_is_kept_for_a_table_that_died_unread(notebook):
+    notebook(DATA, f"joined = {MERGE}", "alias = [joined]")
+    alive = notebook.history.holdings[id(notebook["joined"])]
+    notebook(f"other = {MERGE}")
+    dead = notebook.history.holdings[id(notebook["other"])]
+    notebook("del joined, other", f"joined = {MERGE}", f"other = {MERGE}")
+    assert alive.trails and not dead.trails

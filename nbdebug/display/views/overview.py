@@ -33,10 +33,12 @@ _MOST_SEARCHED = 500
 class Overview:
     """`judged` is false for a bare list of tensors, which is no evidence for a verdict."""
 
-    def __init__(self, run: Run, judged: bool = True) -> None:
+    def __init__(
+        self, run: Run, judged: bool = True, in_values: list[Finding] | None = None
+    ) -> None:
         self.run = run
         self.judged = judged
-        self._findings = cache(partial(findings_of, run) if judged else list[Finding])
+        self._findings = cache(partial(findings_of, run, in_values) if judged else list[Finding])
         self.catalog = Catalog(run, self._findings)
         self._report: Report | None = None
 

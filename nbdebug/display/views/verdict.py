@@ -15,7 +15,7 @@ from nbdebug.analysis.coverage import (
     was_checked,
 )
 from nbdebug.analysis.findings import Finding
-from nbdebug.analysis.verdict import diagnose
+from nbdebug.analysis.verdict import all_findings, diagnose
 from nbdebug.display import formatting
 from nbdebug.display.views import cards
 from nbdebug.display.views.cards import Card
@@ -64,7 +64,9 @@ def findings_verdict(
     )
 
 
-def findings_of(run: Run) -> list[Finding]:
+def findings_of(run: Run, in_values: list[Finding] | None = None) -> list[Finding]:
+    if in_values is not None:
+        return all_findings(run, in_values)
     return diagnose(run) if run.mode != "off" else []
 
 
