@@ -138,7 +138,7 @@ class Encoded(Block):
 
     def __init__(self, dtype: str, places: Array, array: Any, axes: tuple[int, ...]) -> None:
         self.dtype, self.places, self.axes, self._array = dtype, places, axes, array
-        self._arrow = getattr(array, "_pa_array", None)
+        self._arrow: Any = getattr(array, "_pa_array", None)
 
     @property
     def nbytes(self) -> int:
