@@ -1,4 +1,7 @@
-"""The debugger and profiler for array code in Jupyter. In IPython: `%load_ext nbdebug`."""
+"""The debugger and profiler for array code in Jupyter. In IPython: `%load_ext nbdebug`.
+
+pytest rewrites the asserts of any package that has a plugin, unless it reads PYTEST_DONT_REWRITE.
+"""
 
 from __future__ import annotations
 
@@ -37,6 +40,7 @@ if TYPE_CHECKING:
     from nbdebug.run.watches import watch_graph_with_denylists as watch_graph_with_denylists
     from nbdebug.stepper.precision import check_precision as check_precision
     from nbdebug.stepper.stepper import Stepper as Stepper
+    from nbdebug.testing.outcome import assert_no_faults as assert_no_faults
     from nbdebug.versions import show_versions as show_versions
 
 __version__ = "0.1.0"
@@ -54,6 +58,7 @@ _MODULES = {
     "Stepper": "stepper.stepper",
     "add_debug_tensor_watch": "run.watches",
     "add_tensor_filter": "run.filters",
+    "assert_no_faults": "testing.outcome",
     "check_gradient": "derivatives.check",
     "check_precision": "stepper.precision",
     "compare": "analysis.compare",

@@ -30,6 +30,7 @@ def test_every_imported_package_is_declared_so_that_ci_tries_its_lowest_version(
     imported = {name for path in ROOT.glob("nbdebug/**/*.py") for name in imported_on_loading(path)}
     owners = packages_distributions()
     # Cython's pure-Python module is needed only to build, and `distributed` only on a cluster.
+    imported.remove("pytest")  # only pytest loads the plugin
     outside = imported - sys.stdlib_module_names - {"nbdebug", "cython", "distributed"}
     assert "traitlets" in outside
     assert {name for name in outside if not names & set(owners.get(name, [name]))} == set()

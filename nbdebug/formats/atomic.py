@@ -16,9 +16,8 @@ class WriteError(InputError, OSError):
     """A file could not be written."""
 
 
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Yields a new file beside `path`, which takes its place once it is complete."""
+def writable_path(path: str | os.PathLike[str]) -> str:
+    """The real path, once it is known that a file can be put there."""
     name = os.path.expanduser(os.fspath(path))
     target = os.path.realpath(name)
     folder = os.path.dirname(target)
@@ -28,7 +27,14 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise WriteError(f"Cannot write {name}: there is no folder {folder}.")
     if os.path.exists(target) and not os.access(target, os.W_OK):
         raise WriteError(f"Cannot write {name}: it is read-only.")
-    partial = os.path.join(folder, f".nbdebug-{secrets.token_hex(6)}.part")
+    return target
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Yields a new file beside `path`, which takes its place once it is complete."""
+    name, target = os.path.expanduser(os.fspath(path)), writable_path(path)
+    partial = os.path.join(os.path.dirname(target), f".nbdebug-{secrets.token_hex(6)}.part")
     try:
         with open(partial, "xb") as file:
             with suppress(OSError):

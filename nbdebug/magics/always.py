@@ -13,12 +13,14 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from nbdebug.analysis.faults import value_findings
 from nbdebug.analysis.faults.lineage import Lineage
+from nbdebug.analysis.findings import Finding
 from nbdebug.display.output import current_request, interrupts_held
 from nbdebug.display.progress import progress_reporter
 from nbdebug.display.show import show
 from nbdebug.history.alerts import Alert
 from nbdebug.history.cells import Cell
 from nbdebug.history.history import History
+from nbdebug.magics import audit
 from nbdebug.magics.bystanders import others_muted
 from nbdebug.recorder.options import RecordOptions
 from nbdebug.recording import Recording
@@ -73,12 +75,15 @@ class Keeper:
             if run is not None and _has_computed(run) and not self._notice_reset():
                 cell = self.history.linked(run, handover, number, identity)
                 self.history.add(cell)
+            if audit.current and run is not None and not recording.is_automatic:
+                audit.current.note(run, self._news_in(cell), True)
         return cell
 
     @contextmanager
-    def recorded(self, options: Callable[[], RecordOptions]) -> Iterator[Recording | None]:
+    def recorded(self, own: Callable[[], RecordOptions] | None) -> Iterator[Recording | None]:
         """Record a cell that did not ask for it, and show only what is new and wrong.
 
+        `own` gives the options of `%graphrun on`. Without it, only an audit hears of the cell.
         It gives None if the cell is to run unrecorded.
         """
         __tracebackhide__ = True
@@ -86,7 +91,8 @@ class Keeper:
         self._has_failed = False  # it has been turned on since
         try:
             with self._guarded():
-                recording = Recording(options(), self._shell.user_ns, is_automatic=True)
+                options = audit.options_for(own)
+                recording = Recording(options, self._shell.user_ns, is_automatic=True)
                 self.begin(recording)
                 may_await = "await" in self._text or "async" in self._text
                 around.enter_context(others_muted(recording.recorder, may_await))
@@ -102,18 +108,26 @@ class Keeper:
                     around.close()
                     if recording is not None:
                         # The cell may have chosen the last Run itself, as by `%tfdbg load`.
-                        self._conclude(recording, is_last=active.times_set == times_set)
+                        self._conclude(recording, active.times_set == times_set, own is not None)
 
-    def _conclude(self, recording: Recording, is_last: bool) -> None:
-        cell = self.end(recording)
-        if fault := recording.recorder.fault:
-            raise fault
-        if cell is None or self._has_failed:
-            return
+    def _news_in(self, cell: Cell | None) -> list[Finding]:
+        if cell is None or cell.run.mode != "debug":
+            return []
         with collector_paused():
             found = cell.value_findings
             found = value_findings(Lineage(cell.run)) if found is None else found
-            news = self.history.news_in(cell, found)
+            return self.history.news_in(cell, found)
+
+    def _conclude(self, recording: Recording, is_last: bool, is_shown: bool) -> None:
+        cell = self.end(recording)
+        news = [] if recording.recorder.fault or self._has_failed else self._news_in(cell)
+        if audit.current and hasattr(recording, "run"):
+            audit.current.note(recording.run, news, False)
+        if fault := recording.recorder.fault:
+            raise fault
+        if cell is None or self._has_failed or not is_shown:
+            return
+        with collector_paused():
             # A Run that the user asked for stays while later cells only look at its results.
             was_asked_for = active.times_set != self._times_set and active.last_run() is not None
             if is_last and (news or cell.run.stop or not was_asked_for or self._left_work(cell)):

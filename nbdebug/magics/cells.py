@@ -19,6 +19,7 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from nbdebug.magics import audit
 from nbdebug.magics.always import Keeper
 from nbdebug.magics.bystanders import is_debugging
 from nbdebug.magics.other_magics import OtherMagics, leading_blank_lines
@@ -165,14 +166,16 @@ class CellHook:
         found = find_magic_line(text.splitlines(keepends=True)) if "%%graphrun" in text else None
         if found is None and (active.recorder is not None or not self._is_users_cell(info)):
             return await self._original(nodes, name, *arguments, **keywords)
-        self._keeper.cell_begins(text, getattr(result, "execution_count", None))
+        number = getattr(result, "execution_count", None)
+        is_uncounted = number is None and audit.current is not None  # as under nbval
+        self._keeper.cell_begins(text, self._shell.execution_count if is_uncounted else number)
         try:
             if found is not None:
                 return await self._record(
                     self._recorded(found[1]), nodes, name, arguments, keywords
                 )
             is_main = threading.current_thread() is threading.main_thread()
-            if self.always is not None and is_main and not is_debugging(self._shell):
+            if (self.always or audit.current) and is_main and not is_debugging(self._shell):
                 recorded = self._keeper.recorded(self.always)
                 return await self._record(recorded, nodes, name, arguments, keywords, must_run=True)
             return await self._original(nodes, name, *arguments, **keywords)
@@ -183,7 +186,8 @@ class CellHook:
         """A front end runs code of its own too, as for a list of variables."""
         if info is None or info.silent:
             return False
-        return bool(info.store_history) or getattr(self._shell, "kernel", None) is None
+        has_kernel = getattr(self._shell, "kernel", None) is not None
+        return bool(info.store_history or audit.current) or not has_kernel
 
     async def _record(
         self,

@@ -8,6 +8,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from nbdebug.analysis.compare.result import Comparison
 from nbdebug.display.show import prepare, show
+from nbdebug.magics import audit
 from nbdebug.magics.completion import matcher
 from nbdebug.magics.graphrun import GraphRun
 from nbdebug.magics.tfdbg import DebuggerMagics
@@ -18,6 +19,9 @@ _CLASSES = (GraphRun, DebuggerMagics, ProfilerMagics)
 
 
 def load(shell: InteractiveShell) -> None:
+    assert shell.magics_manager is not None
+    if audit.current and GraphRun.__name__ in shell.magics_manager.registry:
+        return  # it was loaded for the audit, and the history of earlier cells must stay
     unload(shell)
     shell.Completer.custom_matchers.append(matcher)
     _displays(shell).for_type(Comparison, show)

@@ -70,11 +70,13 @@ def findings_of(run: Run, in_values: list[Finding] | None = None) -> list[Findin
     return diagnose(run) if run.mode != "off" else []
 
 
-def run_verdict(run: Run, found: Callable[[], list[Finding]] | None = None) -> Verdict:
+def run_verdict(
+    run: Run, found: Callable[[], list[Finding]] | None = None, most: int = _MOST_CARDS
+) -> Verdict:
     """`found` gives the Run's findings, for a caller that keeps them."""
     try:
         findings = found() if found else findings_of(run)
-        verdict = findings_verdict(findings, run.sources, variables=variable_names(run))
+        verdict = findings_verdict(findings, run.sources, most, variable_names(run))
     except Exception as error:
         if is_strict():
             raise
