@@ -18,7 +18,14 @@ from nbdebug.recording import Recording
 from nbdebug.run.collector import collector_paused
 from nbdebug.run.errors import InputError, is_strict, unknown
 from nbdebug.testing import nbval
-from nbdebug.testing.outcome import Outcome, checked_threshold, fails, outcome_of, serious, unchecked
+from nbdebug.testing.outcome import (
+    Outcome,
+    checked_threshold,
+    fails,
+    outcome_of,
+    serious,
+    unchecked,
+)
 
 _OPTIONS = ("include", "budget", "tap_all")  # the others would stop a test, or check nothing
 

@@ -24,7 +24,9 @@ def guarded():
 
 
 def test_a_fault_raises_with_its_verdict():
-    with pytest.raises(AssertionError, match=r"(?s)Fault: First NaN.*np.zeros\(2\) / np.zeros\(2\)"):
+    with pytest.raises(
+        AssertionError, match=r"(?s)Fault: First NaN.*np.zeros\(2\) / np.zeros\(2\)"
+    ):
         nbdebug.assert_no_faults(nbdebug.record(faulty))
 
 
