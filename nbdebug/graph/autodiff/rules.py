@@ -19,7 +19,12 @@ RULES: dict[str, Rule] = {}
 
 
 def register_gradient(op_types: str) -> Callable[[Rule], Rule]:
-    """Decorate `rule(op, *output_gradients)`, which builds the gradients of the node's inputs."""
+    """Decorate `rule(op, *output_gradients)`, which builds the gradients of the node's inputs.
+
+    @ng.register_gradient("Scale")
+    def scale_gradient(op, grad):
+        return grad * op.attrs["factor"]
+    """
 
     def register(rule: Rule) -> Rule:
         RULES.update(dict.fromkeys(op_types.split(), rule))
