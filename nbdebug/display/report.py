@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from html import escape
 
 from nbdebug.analysis.findings import Finding
 from nbdebug.display import static
+from nbdebug.display.text import labelled_title
 from nbdebug.display.views.overview import Overview
 from nbdebug.display.views.verdict import findings_of, run_verdict
 from nbdebug.redaction import redact
@@ -26,7 +28,7 @@ table { display: block; overflow-x: auto; border-collapse: collapse; font-size: 
 th, td { padding: 2px 10px; border-bottom: 1px solid #8884; white-space: nowrap }
 footer { margin-top: 2em; font-size: 13px; opacity: 0.7 }
 """
-_FOOTER = "Made by nbdebug. The program's strings, comments and paths are left out."
+_FOOTER = "Made by nbdebug. It shows code and data, but not the program's strings, comments or paths."
 
 
 def section(run: Run, heading: str = "", only: Sequence[Finding] | None = None) -> str:
@@ -37,7 +39,9 @@ def section(run: Run, heading: str = "", only: Sequence[Finding] | None = None) 
         wanted = {(finding.kind, finding.line) for finding in only}
         findings = [f for f in findings if f.severity == "note" or (f.kind, f.line) in wanted]
     overview = Overview(run)
-    overview.verdict = run_verdict(run, lambda: findings, _MOST_CARDS)
+    verdict = run_verdict(run, lambda: findings, _MOST_CARDS)
+    cards = [replace(card, title=labelled_title(card)) for card in verdict.cards]
+    overview.verdict = replace(verdict, cards=cards)
     return (heading and f"<h2>{escape(heading)}</h2>") + static.overview_html(overview)
 
 

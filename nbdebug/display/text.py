@@ -166,9 +166,14 @@ def _verdict_blocks(verdict: Verdict, unfold: bool = False) -> list[list[str]]:
     return [*map(_card_lines, cards), remarks]
 
 
-def _card_lines(card: Card) -> list[str]:
+def labelled_title(card: Card) -> str:
+    """With its severity in words, for where a colour would not say it."""
     label = "" if card.title.startswith(("Stopped", "Failed")) else _LABELS.get(card.tone, "")
-    lines = [label + card.title, *_wrapped(card.where)]
+    return label + card.title
+
+
+def _card_lines(card: Card) -> list[str]:
+    lines = [labelled_title(card), *_wrapped(card.where)]
     for line in (line for excerpt in card.excerpts for line in excerpt.lines if line.is_main):
         lines += _underlined(line)
     lead = "There," if re.search("first at|among them", card.facts) else "Operands:"

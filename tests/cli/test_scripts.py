@@ -164,6 +164,7 @@ def test_the_saved_run_and_the_report_hold_the_finding_and_no_secret(python, tmp
     for name in ("<b>.html", "again.html"):
         html = (tmp_path / name).read_text(encoding="utf-8")
         assert "np.zeros(3) / np.zeros(3)" in html
+        assert "<b>Fault: First NaN" in html
         assert "&lt;abs(2)&gt;" in html
         unwanted = "hunter", "private", str(tmp_path), "<script", "<link", 'src="http'
         assert [text for text in unwanted if text in html] == []
