@@ -4,11 +4,14 @@ python check_installed.py compiled|uncompiled
 """
 
 import os
+import subprocess
 import sys
+import tempfile
 from importlib import metadata
 from importlib.resources import files
 from pathlib import Path
 
+import nbformat
 from jupyter_client.manager import start_new_kernel
 
 SOURCE = Path(__file__).resolve().parents[1] / "nbdebug"
@@ -49,9 +52,25 @@ def check_files(is_compiled):
         assert "Tag: cp311-abi3-" in metadata.distribution("nbdebug").read_text("WHEEL")
 
 
+def check_commands():
+    """The command line and pytest's entry point both fail for a fault."""
+    code = "import numpy as np\ndef test_it(): print(np.zeros(2) / np.zeros(2))\n"
+    cells = [nbformat.v4.new_code_cell(source) for source in (code, "test_it()")]
+    commands = {"nbdebug --fail_on fault --html n.html n.ipynb": 3, "pytest --nbdebug": 1}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "test_it.py").write_text(code)
+        nbformat.write(nbformat.v4.new_notebook(cells=cells), os.path.join(folder, "n.ipynb"))
+        for command, status in commands.items():
+            words = [sys.executable, "-m", *command.split()]
+            done = subprocess.run(words, cwd=folder, capture_output=True)
+            assert (done.returncode, b"First NaN" in done.stdout) == (status, True), done
+        assert b"First NaN" in Path(folder, "n.html").read_bytes()
+
+
 def main(core):
     is_compiled = {"compiled": True, "uncompiled": False}[core]
     check_files(is_compiled)
+    check_commands()
     ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     manager, client = start_new_kernel(env=os.environ | ascii_only | {"NBDEBUG_STRICT": "1"})
     try:

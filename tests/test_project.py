@@ -3,12 +3,15 @@
 import ast
 import importlib.util
 import os
+import re
 import sys
 import time
 import tomllib
 from importlib.metadata import packages_distributions
+from itertools import chain
 from pathlib import Path
 
+import nbformat
 import pytest
 from packaging.requirements import Requirement
 
@@ -34,6 +37,22 @@ def test_every_imported_package_is_declared_so_that_ci_tries_its_lowest_version(
     outside = imported - sys.stdlib_module_names - {"nbdebug", "cython", "distributed"}
     assert "traitlets" in outside
     assert {name for name in outside if not names & set(owners.get(name, [name]))} == set()
+
+
+def test_binder_installs_what_the_tutorials_import():
+    own, *others = (ROOT / "binder/requirements.txt").read_text(encoding="utf-8").split()
+    extras = [PROJECT["optional-dependencies"][extra] for extra in own.strip(".[]").split(",")]
+    needs = [Requirement(line) for line in chain(PROJECT["dependencies"], others, *extras)]
+    installed = {name.lower() for need in needs for name in (need.name, *need.extras)}
+    imported = {
+        name.lower()
+        for path in ROOT.glob("notebooks/*.ipynb")
+        for cell in nbformat.read(path, 4).cells
+        if cell.cell_type == "code"
+        for name in re.findall(r"^\s*(?:import|from) (\w+)", cell.source, re.MULTILINE)
+    }
+    assert "torch" in imported
+    assert imported - installed - sys.stdlib_module_names == {"nbdebug"}
 
 
 @pytest.fixture

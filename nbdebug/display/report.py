@@ -28,7 +28,9 @@ table { display: block; overflow-x: auto; border-collapse: collapse; font-size: 
 th, td { padding: 2px 10px; border-bottom: 1px solid #8884; white-space: nowrap }
 footer { margin-top: 2em; font-size: 13px; opacity: 0.7 }
 """
-_FOOTER = "Made by nbdebug. It shows code and data, but not the program's strings, comments or paths."
+_FOOTER = (
+    "Made by nbdebug. It shows code and data, but not the program's strings, comments or paths."
+)
 
 
 def section(run: Run, heading: str = "", only: Sequence[Finding] | None = None) -> str:

@@ -29,7 +29,7 @@ LEFT_OUT = re.compile(
     r"|\.to_(csv|excel|feather|hdf|iceberg|netcdf|orc|parquet|pickle|sql|stata|zarr|clipboard|gbq)"
     r"|read_(?!csv\(StringIO|json\(StringIO)|Excel|HDFStore|save_mf|load_data|tutorial|_option"
     r"|options\b|set_eng|now\b|today|show_versions|\.test\(|10 ?\*\* ?[6-9]|numba|\.style|np\.empty"
-    r"|register_|chunk|dask"
+    r"|register_|chunk|dask|to_latex"  # the last imports matplotlib, which may warn only once
 )
 
 
