@@ -17,8 +17,8 @@ from nbdebug.display.views.tasks import when
 from nbdebug.display.views.verdict import Verdict
 from nbdebug.run.model import Node, Tensor
 from nbdebug.run.source import Source
-from nbdebug.stepper.precision import PrecisionReport
 from nbdebug.stepper.precision_problems import Problem
+from nbdebug.stepper.precision_report import PrecisionReport
 
 _MOST_NAMES = 6
 _MOST_MINOR = 12
@@ -28,6 +28,7 @@ _OTHERS = {
     "flush": "flush to zero",
     "loss": "lose accuracy",
 }
+_CLEAR = {"float32": "The results survive {}", "float64": "The {} results were right"}
 _VERBS = {
     "overflow": "overflows",
     "invalid": "breaks",
@@ -231,17 +232,33 @@ def _precision_verdict(report: PrecisionReport) -> Verdict:
             by_kind.setdefault(problem.kind, []).append(problem)
     cards = [_problem_card(group, report, at == 0) for at, group in enumerate(by_kind.values())]
     if not cards:
-        title = f"No node overflows, vanishes or loses much in {report.dtype}"
-        title += ", in what was checked" * bool(report.unchecked)
-        is_clean = not report.first_divergence and report.output_error != math.inf
-        cards = [
-            Card("clean" if is_clean and not report.unchecked else "info", title, _outcome(report))
-        ]
+        title = _all_clear(report) + ", in what was checked" * bool(report.unchecked)
+        is_clean = not (report.notes if report.dtype in _CLEAR else report.first_divergence)
+        is_clean = is_clean and report.output_error != math.inf and not report.unchecked
+        cards = [Card("clean" if is_clean else "info", title, (*_outcome(report), *_most(report)))]
     minor = [problem for problem in report.problems if not problem.is_serious]
     minor.sort(key=lambda problem: -problem.error)
     folded = [Card("note", f"`{one.node}`", (one.message,)) for one in minor[:_MOST_MINOR]]
     missed = [f"Not checked: {gap}" for gap in report.unchecked]
     return Verdict(cards, [*missed, *report.notes], folded, len(minor))
+
+
+def _all_clear(report: PrecisionReport) -> str:
+    if report.dtype not in _CLEAR:
+        return f"No node overflows, vanishes or loses much in {report.dtype}"
+    title, error = _CLEAR[report.dtype].format(report.labels[1]), report.output_error
+    if error is None:
+        return f"No result is spoilt in {report.labels[1]}"
+    if error == math.inf:
+        return f"The run in {report.labels[1]} failed"
+    return f"{title}, to {min(int(-math.log10(error)), 7)} digits" if error else title
+
+
+def _most(report: PrecisionReport) -> tuple[str, ...]:
+    if not (worst := report.worst) or not worst.origin:
+        return ()
+    where = _place(worst.origin, report.sources[0])
+    return (f"{_subject(worst.origin, worst.node)}{where and f' ({where})'} loses most.",)
 
 
 def _outcome(report: PrecisionReport) -> tuple[str, ...]:
@@ -251,7 +268,7 @@ def _outcome(report: PrecisionReport) -> tuple[str, ...]:
     told = (
         "infinite (a NaN, inf or failure on one side)" if error == math.inf else error_text(error)
     )
-    text = f"In {report.dtype}, the error in the outputs is {told}."
+    text = f"In {report.labels[1]}, the error in the outputs is {told}."
     if with_keep is not None and with_keep != error:
         text += f" With the nodes below kept, it is {error_text(with_keep)}."
     return (text,)
@@ -265,12 +282,17 @@ def _problem_card(group: list[Problem], report: PrecisionReport, is_first: bool)
     if others:
         sentences.append(f"Others that {_OTHERS[first.kind]}: {_listed([p.node for p in others])}.")
     count = formatting.plural(len(report.keep), "node")
-    remedy = f"Keep {count} at full precision (`.keep` has them): {_listed(report.keep)}."
+    how = (
+        f"Compute {count} in float64"
+        if report.dtype in _CLEAR
+        else f"Keep {count} at full precision"
+    )
+    remedy = f"{how} (`.keep` has them): {_listed(report.keep)}."
     return Card(
         tone,
-        f"{_subject(first.origin, first.node)} {_VERBS[first.kind]} in {report.dtype}",
+        f"{_subject(first.origin, first.node)} {_VERBS[first.kind]} in {report.labels[1]}",
         (*sentences, *(_outcome(report) if is_first else ())),
-        remedy=remedy if is_first else "",
+        remedy=remedy if is_first and report.keep else "",
         where=_place(first.origin, report.sources[0]),
         excerpts=_excerpts(first.origin, report.sources[0], tone),
     )

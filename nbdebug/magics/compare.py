@@ -1,4 +1,4 @@
-"""`%tfdbg compare`: the last run against another, or against itself at lower precision."""
+"""`%tfdbg compare`: the last run against another, or against itself at another precision."""
 
 from __future__ import annotations
 
@@ -27,7 +27,9 @@ _PARSER.add_argument(
     "--tolerance", type=float, help="the error allowed, relative to a tensor's largest value"
 )
 _PARSER.add_argument(
-    "--precision", metavar="DTYPE", help="compare one step with itself in float16 or bfloat16"
+    "--precision",
+    metavar="DTYPE",
+    help="compare a step with itself in float16, bfloat16, float32 or float64",
 )
 _PARSER.add_argument("--step", type=int, help="the step for --precision")
 _PARSER.add_argument("--loop", type=int, metavar="LINE", help="the loop that --step counts")

@@ -1,18 +1,19 @@
-"""`check_precision`: what a program would do in float16 or bfloat16, node by node."""
+"""`check_precision`: what a program would do in another float format, node by node."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
 import numpy as np
 
+from nbdebug import ops
 from nbdebug.analysis.compare.judge import row_for
 from nbdebug.analysis.compare.measure import default_tolerance
-from nbdebug.analysis.compare.result import Comparison, Difference
+from nbdebug.analysis.compare.result import Difference
 from nbdebug.graph import nests
 from nbdebug.graph.call_start import CallStart
 from nbdebug.graph.graph import Graph, Operation
@@ -21,33 +22,18 @@ from nbdebug.run.errors import InputError, unknown
 from nbdebug.run.model import Layout, Node, Tensor
 from nbdebug.run.run import Run
 from nbdebug.stepper.lifting import GuardError
-from nbdebug.stepper.lifting.tables import summary_of
+from nbdebug.stepper.lifting.tables import described, require_arrays, summary_of
 from nbdebug.stepper.precision_passes import MOST_EXECUTIONS, Key, Originals, Rounded, Survey
 from nbdebug.stepper.precision_problems import Problem
+from nbdebug.stepper.precision_report import PrecisionReport
+from nbdebug.stepper.precision_single import check_graph, check_step
 from nbdebug.stepper.program import Program
-from nbdebug.stepper.recorded import program_of
-from nbdebug.stepper.rounding import find_format
+from nbdebug.stepper.recorded import program_of, session_program
+from nbdebug.stepper.rounding import FORMATS, Format, format_name
 
 _MOST_BYTES_IN_MEMORY = 128_000_000  # of the original values; the rest go to a temporary file
+_BY_HAND = "Record the code once in each dtype and give both Runs to `nbdebug.compare`"
 _KINDS = ("overflow", "invalid", "flush", "loss")
-
-
-@dataclass(eq=False, repr=False)
-class PrecisionReport(Comparison):
-    """A comparison of the original (a) with the rounded run (b), and the nodes to blame."""
-
-    dtype: str = ""
-    problems: list[Problem] = field(default_factory=list)  # the serious ones first
-    keep: tuple[str, ...] = ()  # the nodes that should stay at full precision
-    # The largest error among the fetches: as run, and with `keep`. None if none is a tensor.
-    output_error: float | None = None
-    output_error_with_keep: float | None = None
-
-    def __repr__(self) -> str:
-        serious = {f"{one.node} ({one.kind})": None for one in self.problems if one.is_serious}
-        found = ", ".join([*serious][:3] + ["..."] * (len(serious) > 3))
-        clear = "no serious problem" + " in what was checked" * bool(self.unchecked)
-        return f"<PrecisionReport for {self.dtype}: {found or clear}>"
 
 
 def check_precision(
@@ -60,31 +46,50 @@ def check_precision(
     step: int | None = None,
     loop: int | None = None,
 ) -> PrecisionReport:
-    """Run a graph, or one step of a Run, as it is and with every result rounded to `dtype`.
+    """Run a graph, or a Run's ops, as they are and in `dtype`, and name the ops that lose most.
 
-    The nodes named in `keep` stay at full precision. A session's variables are left as they were.
+    float16, bfloat16 and float32 ask whether the program would survive them, and float64 whether
+    its float32 results were right. The nodes named in `keep` have full precision in both runs.
+    A session's variables are left as they were.
     """
-    form, program = find_format(dtype), _program(subject, fetches, feed_dict, step, loop)
-    graph = program.start.graph
-    nodes = {node.name: node for node in graph.describe_nodes()}
-    kept = {_node_name(name, graph, nodes) for name in ([keep] if isinstance(keep, str) else keep)}
+    name, keep = format_name(dtype), [keep] if isinstance(keep, str) else list(keep)
+    program = _graph_program(subject, fetches, feed_dict, step, loop)
     with SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY) as file:
-        (survey := Survey(program, form, Originals(file))).run()
-        (rounded := Rounded(survey, kept)).run()
-        problems = _ordered(one for one in survey.problems.values() if one.node not in kept)
-        advised = {problem.node for problem in problems if problem.is_serious}
-        advised |= {second for first, second in survey.partners if first in advised}
-        mended = rounded
-        if advised:
-            (mended := Rounded(survey, kept | advised)).run()
+        if program is None:
+            assert isinstance(subject, Run)
+            require_arrays(subject.executions, _BY_HAND)
+            if name not in FORMATS:
+                return check_step(subject, step, loop, name, keep, Originals(file))
+            program = program_of(subject, step, loop)
+        graph = program.start.graph
+        nodes = {node.name: node for node in graph.describe_nodes()}
+        kept = {_node_name(one, graph, nodes) for one in keep}
+        if name in FORMATS:
+            report = _check_rounded(program, FORMATS[name], nodes, kept, Originals(file))
+        else:
+            report = check_graph(program, name, kept, Originals(file))
     files = {node.span.file for node in nodes.values() if node.span}
     sources = {file: source for file in files if (source := program.source(file))}
+    report.sources = sources, sources
+    return report
+
+
+def _check_rounded(
+    program: Program, form: Format, nodes: dict[str, Node], kept: set[str], originals: Originals
+) -> PrecisionReport:
+    (survey := Survey(program, form, originals)).run()
+    (rounded := Rounded(survey, kept)).run()
+    problems = _ordered(one for one in survey.problems.values() if one.node not in kept)
+    advised = {problem.node for problem in problems if problem.is_serious}
+    advised |= {second for first, second in survey.partners if first in advised}
+    mended = rounded
+    if advised:
+        (mended := Rounded(survey, kept | advised)).run()
     return PrecisionReport(
         list(_rows(rounded, nodes)),
         labels=("original", form.name),
-        sources=(sources, sources),
         notes=list(_notes(survey, rounded)),
-        unchecked=[summary_of(program.table_ops)] if program.table_ops else [],
+        unchecked=list(_unchecked(program)),
         dtype=form.name,
         problems=[replace(problem, origin=nodes[problem.node]) for problem in problems],
         keep=tuple(name for name in nodes if name in kept or name in advised),
@@ -93,13 +98,22 @@ def check_precision(
     )
 
 
-def _program(
+def _unchecked(program: Program) -> Iterator[str]:
+    if program.table_ops:
+        yield summary_of(program.table_ops)
+    foreign = (one for one in program.executions.values() if ops.framework_of(one.node))
+    if first := next((one for one in foreign if one.node.kind == "op"), None):
+        yield f"{described(first)}. PyTorch's and JAX's ops are not replayed."
+
+
+def _graph_program(
     subject: Any, fetches: Any, feed_dict: Any, step: int | None, loop: int | None
-) -> Program:
+) -> Program | None:
+    """None for a Run of NumPy code."""
     if isinstance(subject, Run):
         if fetches is not None or feed_dict is not None:
             raise InputError("A Run has its own fetches and feeds. Choose among them with step=.")
-        return program_of(subject, step, loop)
+        return session_program(subject, step, loop)
     if not isinstance(subject, Graph | Session):
         raise InputError(
             f"check_precision takes a Graph, a Session or a Run, not a {type(subject).__name__}. "

@@ -61,9 +61,14 @@ class Originals:
 class Pass:
     """One run of the program, on copies of its variables. A subclass runs each node."""
 
-    def __init__(self, program: Program, form: Format, originals: Originals) -> None:
-        self.program, self.form, self.originals = program, form, originals
+    def __init__(self, program: Program) -> None:
+        self.program = program
         self.counts: Counter[str] = Counter()
+        self.steps_left = math.inf
+
+    def limit_to(self, usual_steps: int) -> None:
+        """A counter that stalls at 2,048 in float16 would keep its loop going for ever."""
+        self.steps_left = 10 * usual_steps + 1_000
 
     def run(self) -> None:
         start = self.program.start
@@ -88,6 +93,12 @@ class Pass:
         array = np.asarray(plain)
         return array if array.dtype.kind in "biufc" else None
 
+
+class _Rounding(Pass):
+    def __init__(self, program: Program, form: Format, originals: Originals) -> None:
+        super().__init__(program)
+        self.form, self.originals = form, originals
+
     def rounded(self, tensor: Tensor, value: Any) -> Any:
         """The value itself if rounding changes nothing. A variable gets a copy of its storage."""
         array = self.array_of(value)
@@ -107,6 +118,10 @@ class _Visiting(Interpreter):
         self._visitor = visitor
 
     def run_step(self, step: Step) -> None:
+        self._visitor.steps_left -= 1
+        if self._visitor.steps_left < 0:
+            message = f"The loop around {step.name} ran ten times as long, and was stopped."
+            raise OpError(message, step.name)
         kernel = partial(step.kernel, partial(self._invoke, step)) if step.bodies else step.kernel
         inputs = [self.values[slot] for slot in step.inputs]
         compute = partial(run_kernel, step, kernel)
@@ -121,7 +136,7 @@ class _Visiting(Interpreter):
         return body_results(body, _Visiting(body, arguments, self._visitor).run())
 
 
-class Survey(Pass):
+class Survey(_Rounding):
     """Runs at full precision, saves the values, and tries each node on rounded inputs."""
 
     def __init__(self, program: Program, form: Format, originals: Originals) -> None:
@@ -140,7 +155,7 @@ class Survey(Pass):
             return outputs
         for slot, value in enumerate(outputs):
             self._inspect((name, slot, self.counts[name]), value, op.type == "Const")
-        if step.bodies or is_stateful(op) or _is_unseeded(op):
+        if step.bodies or is_stateful(op) or is_unseeded(op):
             return outputs
         narrow = list(map(self.rounded, op.inputs, inputs))
         pairs = zip(op.inputs, inputs, narrow, strict=True)
@@ -187,7 +202,7 @@ class Survey(Pass):
         return problem.is_serious
 
 
-class Rounded(Pass):
+class Rounded(_Rounding):
     """Runs with every result rounded, but for the kept nodes, and measures it against the first."""
 
     def __init__(self, survey: Survey, keep: Collection[str]) -> None:
@@ -197,8 +212,7 @@ class Rounded(Pass):
         self.diversion: GuardError | None = None  # where Python code first acts on a changed value
         self._keep = keep
         self._detached: dict[int, tuple[Array, GuardError]] = {}
-        # A counter that stalls at 2,048 in float16 would keep its loop going for ever.
-        self._steps_left = 10 * survey.counts.total() + 1_000
+        self.limit_to(survey.counts.total())
 
     def run(self) -> None:
         try:
@@ -211,9 +225,6 @@ class Rounded(Pass):
 
     def node(self, step: Step, prefix: str, inputs: list[Any], compute: Compute) -> Sequence[Any]:
         op, name, index = step.op, step.name, self.counts[step.name]
-        self._steps_left -= 1
-        if self._steps_left < 0:
-            raise OpError(f"The loop around {name} ran ten times as long, and was stopped.", name)
         if not self.program.is_shown(op):
             return self._helper(step, inputs, compute)
         if name not in self._keep and not step.bodies:
@@ -224,7 +235,7 @@ class Rounded(Pass):
                 for tensor, value in zip(op.inputs, inputs, strict=True)
             ]
         outputs = list(compute(inputs))
-        if _is_unseeded(op) and (len(inputs) > 2 or op.type != "Dropout"):
+        if is_unseeded(op) and (len(inputs) > 2 or op.type != "Dropout"):
             drawn = (self.originals.get((name, slot, index)) for slot in range(len(outputs)))
             outputs = [new if old is None else old for old, new in zip(drawn, outputs, strict=True)]
         for value in inputs:
@@ -272,6 +283,6 @@ class Rounded(Pass):
         return value
 
 
-def _is_unseeded(op: Operation) -> bool:
+def is_unseeded(op: Operation) -> bool:
     """Whether it draws afresh on every call. The rounded passes then reuse the first's numbers."""
     return "random" in ops.describe_op(op.type, op.callee).families

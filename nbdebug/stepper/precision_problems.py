@@ -17,12 +17,12 @@ from nbdebug.stepper.rounding import Format, is_wide_float
 
 _SERIOUS_ROUNDINGS = 20  # an error this many times that of one rounding
 _NOTABLE_ROUNDINGS = 3
-_NOTABLE_SHARE = 0.01
+NOTABLE_SHARE = 0.01
 
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """`error` is what this node adds by itself, relative to its largest value."""
+    """`error` is relative to the node's largest value. In 16 bits, it is what the node adds."""
 
     node: str
     kind: Literal["overflow", "invalid", "flush", "loss"]
@@ -46,7 +46,7 @@ def range_problems(name: str, value: Array, rounded: Array, form: Format) -> Ite
         what = f"{count:,} of {value.size:,} values are at most" if value.size > 1 else "It is"
         message = f"{what} {largest:.3g} in size, and {form.name} begins at {form.smallest:.0e}."
         is_serious = _SERIOUS_ROUNDINGS * form.roundoff < error < np.inf
-        if is_serious or count >= _NOTABLE_SHARE * np.count_nonzero(value):
+        if is_serious or count >= NOTABLE_SHARE * np.count_nonzero(value):
             yield Problem(name, "flush", message, count, error, is_serious)
 
 
@@ -61,7 +61,7 @@ def result_problems(name: str, value: Array, local: Array, form: Format) -> Iter
         return
     if value.dtype.kind not in "fc":
         message = f"From rounded inputs, {gap.differing:,} of its {value.size:,} results change."
-        is_serious = gap.differing >= _NOTABLE_SHARE * value.size
+        is_serious = gap.differing >= NOTABLE_SHARE * value.size
         yield Problem(name, "loss", message, gap.differing, gap.error, is_serious)
     elif gap.error == np.inf:
         fits = np.isfinite(form.round(value) if is_wide_float(value) else value)

@@ -22,6 +22,11 @@ from nbdebug.stepper.what_if import WhatIf
 
 
 def program_of(run: Run, step: int | None, loop: int | None) -> Program:
+    return session_program(run, step, loop) or LiftedProgram(run, lift(run, step, loop))
+
+
+def session_program(run: Run, step: int | None, loop: int | None) -> Program | None:
+    """None if the step is one of NumPy code."""
     if not isinstance(run, Run):
         found = "Nothing has been recorded" if run is None else f"This is a {type(run).__name__}"
         raise InputError(f"{found}. from_run takes a Run, from %%graphrun or nbdebug.record.")
@@ -33,9 +38,7 @@ def program_of(run: Run, step: int | None, loop: int | None) -> Program:
             "recorded, as in `invoke_stepper VAR`, and make all the injections there."
         )
     calls = next((one for one in run.loops if one.span is None and run.session_call), None)
-    if calls is not None and loop is None:
-        return _session_call(run, calls, step)
-    return LiftedProgram(run, lift(run, step, loop))
+    return _session_call(run, calls, step) if calls is not None and loop is None else None
 
 
 class LiftedProgram(Program):

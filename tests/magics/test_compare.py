@@ -43,6 +43,8 @@ def test_variables_and_files(command, runs, capsys):
 def test_precision(command):
     assert command("--precision float16").problems[0].node == "y"
     assert not command("before --precision fp16").keep
+    single = np.exp(np.arange(4, dtype=np.float32) * 5)[-1]
+    assert command("--precision float32")["y"].worst_values == (np.exp(15), single)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import nbdebug
 import nbdebug.graph as ng
 from nbdebug.formats.onnx.read import read_model
 from nbdebug.run.errors import InputError
-from nbdebug.stepper.rounding import find_format
+from nbdebug.stepper.rounding import FORMATS
 from tests.support import record_source
 
 X = np.linspace(0.1, 1, 12, dtype=np.float32)
@@ -32,8 +32,8 @@ def test_bfloat16_rounding_is_that_of_ml_dtypes():
     values = np.append(bits, np.uint32([0x7FFFFFFF, 0xFF7FFFFF, 0x7F800000])).view(np.float32)
     with np.errstate(all="ignore"):
         expected = values.astype(ml_dtypes.bfloat16).astype(np.float32)
-        np.testing.assert_array_equal(find_format("bf16").round(values), expected)
-        assert find_format("bf16").round(np.array(1.001)) == 1
+        np.testing.assert_array_equal(FORMATS["bfloat16"].round(values), expected)
+        assert FORMATS["bfloat16"].round(np.array(1.001)) == 1
 
 
 def test_the_rounded_run_is_what_numpy_gives_in_float16():

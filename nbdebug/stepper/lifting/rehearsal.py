@@ -89,6 +89,10 @@ class Rehearsal:
             if execution.outputs or not ops.is_a(execution.node, "sink")
         ]
 
+    def value(self, tensor: Tensor) -> Any:
+        """On the rehearsal's own memory, as the step left it."""
+        return self._values[tensor]
+
     def _catch_up(self, execution: Execution) -> None:
         """Before the step only memory matters, and a new array's is in its snapshot."""
         outputs = execution.outputs

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from nbdebug import ops
@@ -49,6 +50,14 @@ def find_step(run: Run, number: int | None, line: int | None) -> Step:
     if run.checkpoint and step.executions and step.executions[0].id == run.checkpoint.execution_id:
         return _checked(run, step._replace(before=[]), run.checkpoint.execution_id)
     return _checked(run, step, 0)
+
+
+def whole_or_step(run: Run, number: int | None, line: int | None) -> Step:
+    """The whole run, if no step is asked for and all of it was kept."""
+    if number is None and line is None and run.executions and run.mode != "profile":
+        with suppress(InputError):
+            return _checked(run, Step(None, None, run.executions, []), 0)
+    return find_step(run, number, line)
 
 
 def _is_better_whole(run: Run, loop: Loop | None) -> bool:

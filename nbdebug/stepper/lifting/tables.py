@@ -21,7 +21,7 @@ def table_ops(executions: Iterable[Execution]) -> list[Execution]:
     return [one for one in executions if one.node.kind == "op" and table_in(one)]
 
 
-def _described(execution: Execution) -> str:
+def described(execution: Execution) -> str:
     node = execution.node
     line = f" on line {node.span.line}" if node.span else ""
     code = " ".join(node.expression.split()) or node.name
@@ -30,24 +30,26 @@ def _described(execution: Execution) -> str:
 
 def summary_of(found: Sequence[Execution]) -> str:
     more = f" and {len(found) - 1:,} more" if found[1:] else ""
-    return f"{_described(found[0])}{more}. Ops on tables are not replayed, and keep their results."
+    return f"{described(found[0])}{more}. Ops on tables are not replayed, and keep their results."
 
 
-def require_arrays(executions: Sequence[Execution]) -> None:
+def require_arrays(executions: Sequence[Execution], remedy: str = "") -> None:
     """Refuse a step that has tables or tensors and nothing else to replay."""
     computed = [one for one in executions if one.node.kind == "op"]
     if computed and all(ops.framework_of(one.node) for one in computed):
         raise InputError(
-            f"There is nothing to replay: {_described(computed[0])} and every other op here are "
-            "PyTorch's or JAX's, and only NumPy's ops are replayed. To change a value, run the "
-            "cell again with `--inject`."
+            f"There is nothing to replay: {described(computed[0])} and every other op here are "
+            "PyTorch's or JAX's, and only NumPy's ops are replayed. "
+            + (remedy or "To change a value, run the cell again with `--inject`")
+            + "."
         )
     found = table_ops(executions)
     if found and len(found) == len(computed):
         raise InputError(
-            f"There is nothing to replay: {_described(found[0])} works on a {table_in(found[0])}, "
-            "and every op here works on a table. Only NumPy's ops are replayed. Look at the "
-            "tables with `pt` or `eval`, or record the arrays that `.to_numpy()` gives."
+            f"There is nothing to replay: {described(found[0])} works on a {table_in(found[0])}, "
+            "and every op here works on a table. Only NumPy's ops are replayed. "
+            + (remedy or "Look at the tables with `pt` or `eval`")
+            + ", or record the arrays that `.to_numpy()` gives."
         )
 
 
