@@ -22,6 +22,7 @@ from nbdebug.run.model import Array
 
 _VAGUE = 0.05  # a bound this large, beside the steepest slope, decides nothing
 _OWN_ROUNDINGS = 20  # of its largest element, that a right gradient may have in any other
+_MARGIN = 3  # bounds beyond the bound, which is itself an estimate, before an element is accused
 _DIRECTIONS = 2
 
 
@@ -37,9 +38,9 @@ def check_gradient(
     """Compare `grad(x, *args)`, a gradient or a Jacobian, with differences of `f(x, *args)`.
 
     `grad` may also be the gradient itself, or True if `f` returns its value and its gradient.
-    An element is wrong if it is further from the estimate than the estimate's error bound plus
-    `tolerance` of its size: 1e-6 by default, or 1e-3 with float32. Of a larger `x`, `max_elements`
-    are checked one by one, and the rest together along random directions.
+    An element is right if it is within the estimate's error bound plus `tolerance` of its size:
+    1e-6 by default, or 1e-3 with float32. It is wrong if it is well outside. Of a larger `x`,
+    `max_elements` are checked one by one, and the rest together along random directions.
     """
     if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= tolerance < 1):
         raise InputError(f"tolerance is a relative error from 0 to 1, not {tolerance!r}.")
@@ -105,7 +106,7 @@ class _Inquiry:
         terms = np.sqrt(Jacobian(self.jacobian.values**2).times(part**2))
         error = found.error + _OWN_ROUNDINGS * self.epsilon * terms
         is_off = ~agrees(given, found.value, error, self.tolerance) & np.isfinite(error)
-        return bool(is_off.any()), bool(_is_clear(found, given, terms).all())
+        return bool(is_off.any()), bool((_is_clear(found, given, terms) & ~found.is_kink).all())
 
 
 def _is_clear(found: Slopes, given: Array, scale: Array) -> Array:
@@ -129,9 +130,10 @@ class _Outcome:
         own = _OWN_ROUNDINGS * inquiry.epsilon * np.where(sure > 0, 0, scale)
         self._allowed = found.error + own + inquiry.tolerance * np.abs(found.value)
         is_clear = _is_clear(found, given, scale.max())
-        is_off = np.abs(given - found.value) > self._allowed
+        excess = np.abs(given - found.value) - self._allowed
+        is_off = excess > _MARGIN * found.error
         is_wrong = np.isnan(given) | (is_off & (is_clear | (np.abs(given) < math.inf)))
-        conditions = [is_wrong, ~is_clear, found.is_kink]
+        conditions = [is_wrong, ~is_clear | (excess > 0), found.is_kink]
         self._status = np.select(conditions, ["wrong", "undecided", "kink"], "right")
         # Of a function that acts element by element, only the diagonal is of interest.
         self._is_diagonal = is_diagonal = np.arange(len(given))[:, None] == self._places
@@ -188,8 +190,9 @@ class _Outcome:
         checked = " that were checked one by one" * (len(self._places) < function.point.size)
 
         def share(some: int) -> str:
-            how_many = "all" if some == count else f"{some:,} of"
-            return f" in {how_many} {counted(count, 'element')}{checked}" * (count > 1)
+            whole = "both" if count == 2 else f"all {count:,}"
+            how_many = whole if some == count else f"{some:,} of {count:,}"
+            return f" in {how_many} elements{checked}" * (count > 1)
 
         if wrong:
             return f"The {name} is wrong{share(wrong)}"
@@ -236,6 +239,9 @@ class _Outcome:
             )
         if not inquiry.is_repeatable:
             yield "f gave two different results for the same x. Fix its seed, or reset its state."
+        gaps = np.abs(self._given / found.value - 1)[status == "wrong"]
+        if gaps.size and gaps.max() < 1e-3:
+            yield "The gaps are small. If f is only approximate, as a solver is, raise `tolerance`."
         if kinks := int(found.is_kink.sum()):
             yield (
                 f"f has a kink at x in {counted(kinks, 'element')}. There, any value between the "

@@ -21,6 +21,7 @@ _WINDOW = 4
 _FIRST_RUNGS = 6
 _SAFETY = 3
 _SHARP = 0.01  # a bound this small beside its value shows a slope, and no chance agreement
+_ROUGH = 1e-3
 _SINGLE_NOISE = 1e-5  # beside a function's value, what float32 inside it may leave
 
 
@@ -126,7 +127,14 @@ class _Table:
         estimates = _extrapolated((self._ahead + self._behind) / (2 * self._steps), (2, 4))
         # A central difference is blind to a kink, but the gap between the two sides is not.
         gap = _extrapolated((self._ahead - self._behind) / (2 * self._steps), (1, 3, 5))
-        return self._bounded(estimates[:-1], np.maximum(*np.abs([np.diff(estimates, axis=0), gap])))
+        found = self._bounded(
+            estimates[:-1], np.maximum(*np.abs([np.diff(estimates, axis=0), gap]))
+        )
+        # Across many kinks extrapolation gains nothing, though its terms may agree by chance.
+        is_rough = found.raw_error > _ROUGH * np.abs(found.value)
+        plain = np.abs(np.diff((self._ahead + self._behind) / (2 * self._steps), axis=0))
+        extra = np.where(is_rough, np.nan_to_num(plain[1:-1]), 0)
+        return _Candidates(found.value, found.error + extra, found.raw_error + extra)
 
     def one_sided(self, rises: Array) -> _Candidates:
         estimates = _extrapolated(rises / self._steps, (1, 2))
@@ -144,7 +152,7 @@ class _Table:
         # What does not shrink with the step is noise. Where only a part of the function is in
         # float32, the smallest steps do not move that part, and would seem free of it.
         lower = np.concatenate([noise[_WINDOW - 1 :], np.zeros_like(noise[: _WINDOW - 1])])
-        is_level = (lower > noise / _RATIO) & (noise < _SINGLE_NOISE * sizes)
+        is_level = is_known & (lower > noise / _RATIO) & (noise < _SINGLE_NOISE * sizes)
         level = np.maximum.accumulate(np.where(is_level, noise, 0))
         return _Candidates(value, np.maximum(raw, _SAFETY * level / steps), raw)
 

@@ -26,7 +26,7 @@ def render_gradient_check(check: GradientCheck, tab: str | None) -> Rendering:
     elements = [*check.wrong, *check.undecided]
     rows = [_HEADINGS, *map(_cells, elements[:_MOST_ROWS])]
     more = len(elements) - _MOST_ROWS
-    footer = f"{more:,} more are in `.{'wrong' if check.wrong else 'undecided'}`." * (more > 0)
+    footer = f"{more:,} more: see `.wrong` and `.undecided`." * (more > 0)
     lines = [*formatting.text_table(rows, _FIGURES), footer][: len(rows) + bool(footer)]
 
     def html() -> str:

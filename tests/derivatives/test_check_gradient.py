@@ -83,6 +83,7 @@ def test_a_smooth_function_gets_ten_digits_from_twelve_calls_an_element():
     check = check_gradient(sines, np.cos, X)
     assert check.error.max() < 1e-10
     assert check.calls == 12 * X.size + 2
+    assert check_gradient(np.log, np.reciprocal, 1e-9).error < 1e-9 * 1e9
 
 
 @pytest.mark.parametrize(
@@ -139,6 +140,20 @@ def test_what_differences_cannot_show_is_neither_passed_nor_accused(f, slope, x,
     assert note in " ".join(check.notes)
 
 
+def test_a_float32_network_full_of_kinks_is_not_accused():
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(200, 6)).astype(np.float32)
+    for weights in rng.normal(size=(4, 6, 8)).astype(np.float32):
+        true = inputs.T.astype(float) @ (inputs @ weights > 0) * np.arange(-4, 4)
+        check = check_gradient(
+            lambda w: (np.maximum(inputs @ w, 0) @ np.arange(-4, 4, dtype="f4")).sum(),
+            true,
+            weights,
+        )
+        assert check.wrong == []
+        assert (check.status == "right").mean() > 0.9
+
+
 def test_a_stationary_point_is_called_a_weak_test():
     check = check_gradient(lambda x: 1 + x @ x, lambda x: 5 * x, np.zeros(3))
     assert check
@@ -156,6 +171,11 @@ def test_one_wrong_element_among_thousands_is_found_in_few_calls():
     assert check.calls < 1000
 
 
+def test_kinks_among_the_rest_leave_it_undecided():
+    check = check_gradient(lambda x: np.abs(x).sum(), np.sign, np.zeros(50), max_elements=2)
+    assert (bool(check), check.wrong) == (False, [])
+
+
 def test_arguments_pairs_and_functions_that_write():
     buffer, x = np.empty(4), X.copy()
 
@@ -169,7 +189,7 @@ def test_arguments_pairs_and_functions_that_write():
 
 
 def test_tolerance_lets_an_approximate_gradient_pass():
-    assert not check_gradient(sines, np.cos(X) * 1.0001, X)
+    assert "`tolerance`" in check_gradient(sines, np.cos(X) * 1.0001, X).notes[0]
     assert check_gradient(sines, np.cos(X) * 1.0001, X, tolerance=1e-3)
 
 
@@ -220,7 +240,7 @@ def test_text_and_html(capsys):
         "  The whole gradient is 3 times too small.",
     ]
     assert lines[4].split()[:3] == ["[11]", "144", "432"]
-    assert lines[-1] == "2 more are in `.wrong`."
+    assert lines[-1] == "2 more: see `.wrong` and `.undecided`."
     assert render_gradient_check(check, None).html().count("0.3333</td>") == 10
     failing = check_gradient(lambda x: {1.0: 1}.get(x) or int("<b>"), 0, 1.0)
     assert "&lt;b&gt;" in render_gradient_check(failing, None).html()

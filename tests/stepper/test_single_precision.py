@@ -79,7 +79,7 @@ SPOILT = {
 HEALTHY = {
     "two-pass variance": "x = data + 10\ny = ((x - x.mean()) ** 2).mean()",
     "pairwise sum": "y = np.full(300_000, 0.1, D).sum()",
-    "residual": "a = data[:5]\ny = np.linalg.solve(a, data[5])\nprint(y, abs(a @ y - data[5]).max())",
+    "residual": "y = np.linalg.solve(data[:5], data[5])\nprint(y, abs(data[:5] @ y - data[5]))",
     "saturated sigmoid": "y = 1 / (1 + np.exp(-100 * data))",
     "descent": "y = np.ones(5, D)\nfor i in range(30):\n    y -= 0.01 * data.T @ (data @ y - 1)",
     "compensated sum": (
