@@ -22,6 +22,7 @@ UNCOLLECTED = ["nbdebug.recorder.rows", "nbdebug.recorder.storage"]
 COMPILED = [
     *UNCOLLECTED,
     *(f"nbdebug.recorder.{name}" for name in ("retention", "screening", "core", "indexing")),
+    "nbdebug.recorder.blanks",
     *(f"nbdebug.sources.{name}" for name in ("lengths", "frames", "operands", "sites")),
     *(f"nbdebug.sources.{name}" for name in ("stores", "elements", "nodes")),
     "nbdebug.sources.pytorch.backward",

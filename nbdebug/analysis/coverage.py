@@ -103,7 +103,8 @@ def coverage(run: Run) -> list[str]:
     sentences = [
         f"Checked {what} for NaN and Inf, accidental "
         "broadcasting, integer wrap-around and truncation, float promotion, changed aliases, "
-        "dead units, and values that vanish or explode."
+        "dead units, and values that vanish or explode. Lost digits, lost data and failed solvers "
+        "were looked for too, in a sample of a long loop's passes."
     ]
     if _has_training(run):
         sentences.append(

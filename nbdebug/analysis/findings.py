@@ -14,7 +14,9 @@ KINDS = (
     *("nan", "inf", "exception", "broadcast", "int_overflow", "truncation", "promotion"),
     *("aliasing", "dead_units", "exploding", "vanishing", *SPEED_KINDS),
     *("duplicated_rows", "dropped_rows", "untrained_parameters", "stale_gradients"),
-    *("double_softmax", "out_of_bounds", "lost_write"),
+    *("double_softmax", "out_of_bounds", "lost_write", "cancellation", "accumulation"),
+    *("ill_conditioned", "discarded_imaginary", "repeated_index", "uninitialized"),
+    *("negative_index", "not_converged", "wrong_gradient"),
 )
 
 

@@ -6,6 +6,7 @@ copy-on-write, and run a subclass's constructor.
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -108,6 +109,10 @@ class Pandas(TableAdapter):
             return (table if indexer is kind else getattr(table, name))[key]
         except (IndexError, KeyError):
             return None
+
+    def copies_on_write(self) -> bool:
+        pandas = sys.modules["pandas"]
+        return not pandas.__version__.startswith("2.") or pandas.options.mode.copy_on_write is True
 
     def allocated_bytes(self, owner: Any) -> int:
         blocks = getattr(members(owner).get("_mgr"), "blocks", None)

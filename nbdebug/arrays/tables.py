@@ -44,6 +44,10 @@ class TableAdapter(Adapter):
     def describe(self, value: Any) -> Seen:
         return seen_as(self.table(value))
 
+    def copies_on_write(self) -> bool:
+        """Whether a store into a part that was taken from a table never reaches that table."""
+        return False
+
     def for_watch(self) -> Adapter:
         adapter = type(self)()
         adapter.keeps_all_rows = True

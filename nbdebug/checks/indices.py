@@ -1,4 +1,4 @@
-"""Indices past the end of a JAX array, which it clamps or drops where NumPy would raise."""
+"""Indices that raise no error, and yet do not do what they seem to."""
 
 from __future__ import annotations
 
@@ -10,9 +10,11 @@ import numpy as np
 from nbdebug import ops
 from nbdebug.checks import screens
 from nbdebug.checks.registry import Check, LiveOp, LiveTensor, Observation
-from nbdebug.run.model import Node
+from nbdebug.run.model import Array, Node
+from nbdebug.run.tables import LABELLED
 
 _TAKERS = ("take", "take_along_axis")
+_MOST_INDICES = 1 << 23
 
 
 class Beyond(TypedDict):
@@ -24,7 +26,24 @@ class Beyond(TypedDict):
     first: list[int]  # its place among the indices
 
 
+class Repeats(TypedDict):
+    total: int  # places that the index names
+    distinct: int
+    place: list[int]  # the one that it names most often
+    times: int
+
+
+class MinusOnes(TypedDict):
+    argument: int | None  # the index's position among the inputs; None for Python's own numbers
+    count: int
+    total: int
+    first: list[int]
+    is_last_reached: bool  # by an index that is not negative
+
+
 class OutOfBounds(Check):
+    """JAX clamps or drops an index past the end, where NumPy would raise."""
+
     @staticmethod
     def screen(node: Node, dtype: str) -> int:
         is_indexing = node.op_type == "GetItem" or node.callee.startswith("jax.at.")
@@ -42,6 +61,96 @@ class OutOfBounds(Check):
                 self.is_done = True
                 yield Observation("out_of_bounds", details)
                 return
+
+
+class RepeatedIndex(Check):
+    """`a[i] += v` reads all of `a[i]` first, so a place that `i` names twice gets one addition."""
+
+    @staticmethod
+    def screen(node: Node, dtype: str) -> int:
+        is_sum = ops.is_update(node) and ops.operation(node) in ("Add", "Sub")
+        is_array = dtype != "bool" and node.attributes.get("value_type") not in LABELLED
+        return screens.INDEX_ARRAY if is_sum and is_array else 0
+
+    def inspect(self, op: LiveOp) -> Iterator[Observation]:
+        if len(op.arguments) != 4 or not isinstance(target := op.arguments[2], LiveTensor):
+            return
+        key, shape = op.arguments[3], target.layout.shape
+        named = [(length, op.value(item)) for _, length, item in _by_axis(shape, key)]
+        if any(index is None for _, index in named):
+            return op.skip("its index was gone before it could be checked for repeats")
+        indices = [np.asarray(index) for _, index in named]
+        if not indices or any(index.dtype.kind not in "iu" for index in indices):
+            return  # a mask names each place once
+        if np.broadcast(*indices).size > _MOST_INDICES:
+            return op.skip("its index is too long to be checked for repeats")
+        lengths = [length for length, _ in named]
+        places = np.ravel_multi_index([i.astype(np.intp) for i in indices], lengths, mode="wrap")
+        amounts = op.value(op.arguments[1])
+        leading = {np.shape(amounts)[: places.ndim], op.outputs[0].layout.shape[: places.ndim]}
+        if leading == {places.shape} and places.size:
+            places = _without_padding(places, np.asarray(amounts))
+        distinct, times = np.unique(places, return_counts=True)
+        if len(distinct) < places.size:
+            self.is_done = True
+            place = [int(at) for at in np.unravel_index(distinct[times.argmax()], lengths)]
+            details = Repeats(
+                total=places.size, distinct=len(distinct), place=place, times=int(times.max())
+            )
+            yield Observation("repeated_index", details, "execution")
+
+
+def _without_padding(places: Array, amounts: Array) -> Array:
+    """The places, but for additions of zero that another overwrites, and so lose nothing."""
+    is_needed = (amounts != 0).reshape(places.size, -1).any(axis=1)
+    places = places.ravel()
+    is_needed[places.size - 1 - np.unique(places[::-1], return_index=True)[1]] = True
+    return places.compress(is_needed)
+
+
+class MinusOne(Check):
+    """An index of -1 takes the last element. The verdict asks whether it meant "not found"."""
+
+    @staticmethod
+    def screen(node: Node, dtype: str) -> int:
+        texts = node.attributes.get("arguments", ())
+        at = 3 if ops.is_update(node) else 1
+        if node.op_type not in ("GetItem", "SetItem", "GatherV2") and at == 1:
+            return 0
+        return screens.NEGATIVE_INDEX if at < len(texts) and _may_be_looked_up(texts[at]) else 0
+
+    def inspect(self, op: LiveOp) -> Iterator[Observation]:
+        is_part = ops.is_update(op.node)
+        array, key = op.arguments[2:4] if is_part else _array_and_key(op)
+        if not isinstance(array, LiveTensor) or _is_by_label(op, array):
+            return
+        for _, length, item in _by_axis(array.layout.shape, key):
+            is_plain = type(item) is int and item is not key
+            index = np.asarray(None if is_plain else op.value(item))
+            if index.dtype.kind == "i" and (count := np.count_nonzero(index == -1)):
+                self.is_done = True
+                details = MinusOnes(
+                    argument=op.operands.index(item) if isinstance(item, LiveTensor) else None,
+                    count=int(count),
+                    total=index.size,
+                    first=[int(at) for at in np.unravel_index((index == -1).argmax(), index.shape)],
+                    is_last_reached=bool(index.max() == length - 1),
+                )
+                yield Observation("minus_one", details, "execution")
+                return
+
+
+def _may_be_looked_up(key: str) -> bool:
+    """Not so `-1`, `i - 1` or `i + 1, 2:`, which are most of the indices in a loop."""
+    items = (item.strip() for item in key.split(","))
+    return any(item.isidentifier() or "(" in item or "[" in item or "." in item for item in items)
+
+
+def _is_by_label(op: LiveOp, array: LiveTensor) -> bool:
+    if not array.layout.is_labelled or array.layout.container in ("Index", "DataArray"):
+        return False
+    text: str = op.node.attributes["arguments"][2 if ops.is_update(op.node) else 0]
+    return not (text.endswith(("iloc", "iat")) or op.node.callee.endswith("take"))
 
 
 def beyond(index: Any, length: int, axis: int, least: int) -> Beyond | None:
@@ -62,7 +171,7 @@ def _array_and_key(op: LiveOp) -> tuple[Any, Any]:
     arguments, node = op.arguments, op.node
     if node.callee.startswith("jax.at."):
         return arguments[0] if type(arguments[0]) is tuple else (None, None)
-    if node.op_type == "GetItem":
+    if node.op_type in ("GetItem", "SetItem"):
         return arguments[0], arguments[1]
     given = dict(
         zip(("a", "indices", "axis"), arguments[: -len(node.keywords) or None], strict=False)
@@ -80,7 +189,7 @@ def _by_axis(shape: tuple[int, ...], key: Any) -> Iterator[tuple[int, int, Any]]
     for item in items:
         if item is ...:
             axis += len(shape) - sum(map(_axes_taken, items))
-        elif (type(item) is int or isinstance(item, LiveTensor)) and axis < len(shape):
+        elif (type(item) in (int, list) or isinstance(item, LiveTensor)) and axis < len(shape):
             yield axis, shape[axis], item
         axis += _axes_taken(item)
 

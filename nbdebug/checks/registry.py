@@ -51,6 +51,22 @@ class LiveTensor:
         """Whether the program's own array has any, though its record says that it has none."""
         raise NotImplementedError
 
+    def written(self) -> Array | None:
+        """In memory from `np.empty`, which elements had been written. None if all may have been."""
+        return None
+
+    def assume_written(self) -> None:
+        """Its memory has gone to code that may fill it unseen."""
+
+
+class RunningTotal(NamedTuple):
+    """The first element of a low-precision sum that a node adds to in each pass."""
+
+    value: float
+    exact: float
+    peak: float  # the largest magnitude that it has had
+    terms: int
+
 
 class LiveOp(Protocol):
     """One execution, just after it has run."""
@@ -63,6 +79,7 @@ class LiveOp(Protocol):
     operands: list[LiveTensor]  # the tensors among them, in order
     outputs: list[LiveTensor]
     is_in_place: bool  # an output is one of the operands' own arrays
+    running_total: RunningTotal | None  # for a check with the DRIFT screen
 
     @property
     def result(self) -> Array | None:
@@ -86,6 +103,7 @@ class Observation(NamedTuple):
     # What to keep besides the execution. Each includes those before it: its recent causes, copies
     # of its operands, and all that ran just before it and runs in the rest of its step.
     evidence: Literal["execution", "causes", "operands", "history"] = "operands"
+    keeps_effects: bool = False  # the next few dozen executions, to see what became of the result
 
 
 class Check:

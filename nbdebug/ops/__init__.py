@@ -135,6 +135,12 @@ def framework_of(node: Node) -> str:
     return package if package in frameworks.PACKAGES else by_type
 
 
+def is_formula(node: Node) -> bool:
+    """Whether the table knows it to work out a result from its operands, and to do no more."""
+    op, is_frameworks = of(node), node.callee.partition(".")[0] in frameworks.PACKAGES
+    return op.pure or (is_frameworks and bool(op.families & FAMILIES_OF_NAMES.keys()))
+
+
 def is_update(node: Node) -> bool:
     """Whether NumPy code wrote it as `a += b` or the like."""
     return "update" in of(node).families

@@ -62,11 +62,11 @@ _LINALG = joined(
     _factorises("Cholesky=cholesky", flops="cubic 1"),
     _factorises("MatrixDeterminant=det slogdet lu_factor", flops="cubic 2"),
     _factorises("eigvalsh", flops="cubic 4"),
-    _factorises("MatrixInverse=inv", flops="cubic 6"),
+    rows("MatrixInverse=inv", "factorisation inverse", "cubic 6"),
     _factorises("eigh", flops="cubic 27"),
     _factorises("eigvals", flops="cubic 30"),
     _factorises("eig", flops="cubic 75"),
-    _factorises("MatrixSolve=solve", flops="solve"),
+    rows("MatrixSolve=solve", "factorisation linear_solve", "solve"),
     _factorises("solve_triangular", flops="solve_triangular"),
     _factorises("Qr=qr", flops="qr"),
     _factorises("Svd=svd svdvals matrix_rank", flops="svd"),
@@ -135,25 +135,26 @@ _NUMPY = joined(
     rows("IsInf~isposinf,isneginf isnat", "finite_test"),
     rows("nan_to_num", "guard", "output", writes="optional"),
     # Reductions and running totals.
-    _with_out("Sum=sum", "fixed_shape reduction sum", "reduction"),
+    _with_out("Sum=sum", "fixed_shape reduction sum total", "reduction"),
     _with_out("Prod=prod", "power reduction", "reduction"),
     _with_out("Max=max,amax Min=min,amin", "extreme fixed_shape reduction", "reduction"),
     _with_out("ArgMax=argmax ArgMin=argmin", "fixed_shape ranking", "reduction"),
     _with_out("All=all Any=any", "logical", "reduction"),
-    _with_out("nansum nanprod nanmax nanmin", "skips_nan", "reduction"),
+    _with_out("nanprod nanmax nanmin", "skips_nan", "reduction"),
+    _with_out("nansum", "skips_nan total", "reduction"),
     rows("nanargmax nanargmin", "skips_nan", "reduction"),
     rows("nanpercentile nanquantile", "skips_nan"),
     rows("percentile quantile histogram", "statistic"),
-    _with_out("Mean=mean", "fixed_shape reduction", "input"),
+    _with_out("Mean=mean", "fixed_shape reduction total", "input"),
     rows("Mean~average", flops="average"),
-    _with_out("std var", "fixed_shape reduction", "input 4"),
-    _with_out("nanstd nanvar", "skips_nan", "input 4"),
+    _with_out("std var", "fixed_shape reduction total", "input 4"),
+    _with_out("nanstd nanvar", "skips_nan total", "input 4"),
     _with_out("median", "reduction"),
     _with_out("ptp", "reduction", "input 2"),
     _with_out("trace", "reduction sum", "trace"),
-    _with_out("Cumsum=cumsum", "fixed_shape sum", "input"),
+    _with_out("Cumsum=cumsum", "fixed_shape sum total", "input"),
     _with_out("Cumprod=cumprod", "power", "input"),
-    _with_out("nanmean nancumsum", "skips_nan", "input"),
+    _with_out("nanmean nancumsum", "skips_nan total", "input"),
     _with_out("nanmedian nancumprod", "skips_nan"),
     _with_out("fix"),
     rows("cumulative_sum", flops="input"),
@@ -211,7 +212,7 @@ _NUMPY = joined(
     rows("Unique=unique sort partition", "local statistic"),
     rows("argsort argpartition", "ranking"),
     rows("nonzero flatnonzero argwhere", "logical"),
-    rows("searchsorted"),
+    rows("searchsorted digitize", "bins"),
     rows("isscalar iscomplexobj ndim size", "layout"),
     # Making and writing.
     rows("zeros ones Fill=full eye identity tri", "blank", "none"),
@@ -271,7 +272,10 @@ def _operator(op_type: str, name: str) -> Rows:
 
 
 def _under_own_names(table: Rows) -> Rows:
-    return {name: (name, Op(name, pure=True, flops=op.flops)) for name, (_, op) in table.items()}
+    return {
+        name: (name, Op(name, op.families & {"inverse", "linear_solve"}, True, flops=op.flops))
+        for name, (_, op) in table.items()
+    }
 
 
 MODULES: dict[str, Rows] = {
@@ -291,7 +295,7 @@ MODULES: dict[str, Rows] = {
     "builtins": joined(
         rows("Abs~abs", flops="output"),
         rows("round", "local", "output"),
-        rows("sum", "fixed_shape reduction"),
+        rows("sum", "fixed_shape reduction total"),
         rows("max min", "extreme fixed_shape reduction"),
         rows("float", "move reshape", "none"),
         rows("bool complex int", flops="none"),
@@ -324,11 +328,22 @@ MODULES: dict[str, Rows] = {
         rows("convolve correlate convolve1d correlate1d", "filter", "convolve"),
         rows("sobel prewitt laplace gaussian_laplace gaussian_gradient_magnitude", "filter"),
     ),
+    "scipy.integrate": _impure("solve_ivp solve_bvp", "solver"),
+    "scipy.optimize": _impure(
+        """minimize minimize_scalar root root_scalar least_squares lsq_linear linprog milp fsolve
+        leastsq differential_evolution shgo fmin_l_bfgs_b fmin_bfgs fmin_cg fmin_ncg""",
+        "solver",
+    ),
+    "scipy.sparse.linalg": _impure(
+        "bicg bicgstab cg cgs gcrotmk gmres lgmres minres qmr tfqmr lsqr lsmr", "solver"
+    ),
+    "scipy.spatial.Delaunay": rows("find_simplex", "not_found"),
     "scipy.signal": rows("convolve2d correlate2d", "filter", "convolve"),
     "scipy.special": joined(
         rows("expit", "activation elementwise", "output"),
         rows("logit ndtri", "elementwise", "output"),
-        rows("erf erfc gamma gammaln ndtr", flops="output"),
+        rows("erfc gamma gammaln", flops="output"),
+        rows("erf ndtr", "distribution", "output"),
         rows("softmax log_softmax", flops="input 5"),
         rows("logsumexp", flops="input 4"),
         rows("xlogy xlog1py", "guard"),

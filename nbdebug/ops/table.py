@@ -43,6 +43,7 @@ FAMILIES_OF_NAMES = {
     "statistic": "describes the values, though it is no plain reduction",
     "storing": "casts its `value` argument to an array's dtype",
     "sum": "sums or differences of one operand's elements",
+    "total": "a sum, a mean or a variance of many elements",
     "view": "may share its first operand's memory",
 }
 # These hold only for the rows that give them: `Series.map` is no plumbing, though `map` is.
@@ -70,6 +71,12 @@ FAMILIES_OF_CALLS = {
     "relative_change": "divides by the value before",
     "sets_columns": "puts its arguments in a table as columns",
     "side_by_side": "may put tables beside each other, matching their labels",
+    "inverse": "inverts a matrix",
+    "linear_solve": "solves the square system of its first two operands",
+    "not_found": "gives positions, with -1 for what it does not find",
+    "bins": "gives positions among edges, with 0 for what is below the first",
+    "solver": "iterates towards an answer, and returns a flag that says if it got there",
+    "distribution": "a cumulative probability, which comes very close to 1",
     "collector": "an op only when it makes arrays, as in list(map(np.exp, xs))",
     "filter": "a linear filter that works in the dtype of its image",
     "fixed_shape": "with no integer among its tensors, its shapes follow from its operands' shapes",

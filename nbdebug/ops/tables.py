@@ -25,7 +25,8 @@ ROWS = joined(
     rows("median quantile idxmax idxmin argmax argmin", "statistic"),
     rows("std var sem skew kurt kurtosis corr corrwith cov autocorr", "needs_sample statistic"),
     rows("count nunique value_counts size all any memory_usage duplicated", "statistic"),
-    rows("cumsum cumprod cummax cummin rank MatMul~dot"),
+    rows("cumsum", "total"),
+    rows("cumprod cummax cummin rank MatMul~dot"),
     rows("pct_change", "leaves_gaps relative_change"),
     rows(
         """shift diff pivot pivot_table crosstab unstack stack asfreq describe align compare explode
@@ -38,6 +39,7 @@ ROWS = joined(
     rows("table_clip~clip", "mends_gaps"),
     rows("fillna dropna ffill bfill interpolate interpolate_na", "mends_gaps"),
     rows("isna isnull notna notnull", "finite_test mends_gaps"),
+    rows("get_indexer get_indexer_for factorize", "not_found"),
     rows("merge join", "matches_rows"),
     rows("table_map~map cut qcut reindex reindex_like", "looks_up"),
     rows("to_numeric to_datetime to_timedelta", "coerces"),

@@ -18,7 +18,8 @@ TENSOR = 32  # a library's value
 NUMBER = 64  # a Python float that was computed from tensors
 INTEGRAL = 128
 TABLE = 4096
-LASTING = 4320  # those four, which neither health nor a write changes
+COMPLEX = 32768
+LASTING = 37088  # those five, which neither health nor a write changes
 BAD_LITERAL = 256  # a NaN or an infinity that no recorded op gave
 # These four are not an operand's traits: a source adds them to `reads`.
 FLEETING = 512  # the result goes straight into an operator, and the program never has it

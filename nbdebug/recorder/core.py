@@ -268,6 +268,8 @@ class Core:
                 self._add_trend(row)
 
             self.retention.add(row, self.storage.is_crowded)
+            if self.storage.blanks and row.index >= log.next_look and self.storage.reads_blank(row):
+                wanted |= screens.UNWRITTEN
             if wanted & ~(screens.NONFINITE | screens.STALE_VIEW) or (gives | row.reads) & (
                 codes.BAD | codes.STALE_VIEW
             ):
@@ -275,6 +277,11 @@ class Core:
                 tripped = screening.tripped(row, wanted, gives, specialisation)
                 if tripped:
                     self.hooks.inspect(row, tripped, how, target)
+            if how == codes.ALLOCATED and self.checks:
+                self.storage.add_blank(row)
+            elif how == codes.IN_PLACE and self.storage.blanks:
+                for output in rows.outputs_of(row):
+                    self.storage.fill_blank(output.live, Ellipsis, output.form.size)
         finally:
             output = row
             while output is not None:
@@ -350,6 +357,9 @@ class Core:
             else:
                 self.hooks.check_late(row, seen)
         if row.health is not _CLEAN and row.health is not None:
+            if self.storage.blanks and seen is None and _is_view(row, how):
+                row.health = None if self.storage.has_only_bad_leftovers(value) else row.health
+        if row.health is not _CLEAN and row.health is not None:
             row.form = form.varied(_traits_of(row.health), None)
         if is_small and treatment.keeps_value and row.copy is None:
             retention.copy_value(row)
@@ -368,7 +378,7 @@ class Core:
         ):
             return False
         if (
-            treatment.screens & ~self.screens
+            treatment.screens & ~(self.screens | screens.SAMPLED | screens.DRIFT)
             or treatment.is_selected
             or treatment.adapter is not None
         ):
@@ -486,6 +496,11 @@ class Core:
             log.trend_stride *= 2
         log.trend += kernels.doubles(row.index, row.where.step.number, row.norm)
         log.next_trend = row.index + log.trend_stride
+
+
+def _is_view(row: Row, how: int) -> bool:
+    is_array: bool = row.form.treatment.nature == natures.ARRAY
+    return is_array and not row.is_owner and how <= codes.FOUND
 
 
 def _probe(row: Row, seen: Any, how: int) -> Any:

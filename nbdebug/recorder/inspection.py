@@ -12,7 +12,15 @@ import numpy as np
 
 from nbdebug.arrays.adapter import describe
 from nbdebug.arrays.census import census
-from nbdebug.checks.registry import Check, LiveTensor, Observation, all_checks, tensors_in
+from nbdebug.checks import screens
+from nbdebug.checks.registry import (
+    Check,
+    LiveTensor,
+    Observation,
+    RunningTotal,
+    all_checks,
+    tensors_in,
+)
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.retention import Retention
 from nbdebug.recorder.rows import Group, NodeLog, Row, Stale
@@ -22,6 +30,10 @@ from nbdebug.run.model import Array, Node
 from nbdebug.run.tables import Table
 
 _HISTORIES_KEPT = 4
+_EFFECTS_KEPT = 16
+_EFFECT_EXECUTIONS = 48
+_FREE_LOOKS = 32  # for each node, of operands with up to _LOOK_ELEMENTS
+_LOOK_ELEMENTS = 2_048
 _LARGEST_DENSE = 1 << 20  # bytes of a sparse operand
 
 
@@ -67,6 +79,30 @@ class _Tensor(LiveTensor):
     def has_unseen_bad_values(self) -> bool:
         array = self.before()
         return array is not None and array is not self.snapshot and check(array)[0].bad > 0
+
+    def written(self) -> Array | None:
+        storage = self._op.storage
+        array = storage.current_value(self.row)
+        blank = None if array is None else storage.blank_of(storage.entry(array))
+        if blank is None:
+            return None
+        mask: Array | None = blank.mask_of(array, False)
+        if mask is None or not (self._is_written_now or blank.is_untouched(storage.owner(array))):
+            self.assume_written()
+            return None
+        return mask
+
+    @property
+    def _is_written_now(self) -> bool:
+        array = self.now()
+        return array is not None and any(np.may_share_memory(array, w) for w in self._op.written)
+
+    def assume_written(self) -> None:
+        storage = self._op.storage
+        entry = storage.entry(storage.current_value(self.row))
+        if entry is not None and (blank := storage.blank_of(entry)):
+            blank.log.muted |= screens.UNWRITTEN
+            storage.drop_blank(entry)
 
 
 class _Table(_Tensor):
@@ -118,6 +154,12 @@ class Execution:
     def __init__(self, inspector: Inspector, row: Row, target: Any) -> None:
         self._inspector, self.storage, self.where = inspector, inspector.storage, row.where
         self.node, self.index = row.log.node, row.log.count - 1
+        total = row.log.total
+        self.running_total = (
+            None
+            if total is None
+            else RunningTotal(total.value, total.exact, total.peak, total.terms)
+        )
         outputs = rows.outputs_of(row)
         self.arguments = list(map(self._argument, rows.arguments_of(row)))
         self.operands = list(tensors_in(self.arguments))
@@ -180,20 +222,22 @@ class Inspector:
         self.call_numbers: Callable[[], dict[str, float]] = dict  # of the call that is running
         self.storage, self._retention, self.on_skip = storage, retention, on_skip
         self._checks: dict[tuple[NodeLog, type[Check]], Check] = {}
-        self._histories_left = _HISTORIES_KEPT
+        self._screens: dict[tuple[NodeLog, str], list[tuple[type[Check], int]]] = {}
+        self._histories_left, self._effects_left = _HISTORIES_KEPT, _EFFECTS_KEPT
         self.fetches = False  # operands, from an accelerator
 
     def screens_for(self, node: Node, dtype: str) -> int:
         found = 0
         for kind in all_checks():
             found |= kind.screen(node, dtype)
-        return found
+        return found & ~screens.UNWRITTEN  # the core asks for this one itself
 
     def inspect(self, row: Row, tripped: int, target: Any) -> None:
         log, finished, unfinished = row.log, 0, 0
         with Execution(self, row, target) as op:
-            for kind in all_checks():
-                screen = kind.screen(log.node, row.form.treatment.dtype)
+            if tripped & screens.SAMPLED:
+                _count_look(row, op)
+            for kind, screen in self._screens_of(log, row.form.treatment.dtype):
                 check = self._checks.get((log, kind))
                 if screen & tripped and not (check and check.is_done):
                     check = self._checks[log, kind] = check or kind()
@@ -204,6 +248,12 @@ class Inspector:
                 else:
                     unfinished |= screen
         log.muted |= finished & ~unfinished
+
+    def _screens_of(self, log: NodeLog, dtype: str) -> list[tuple[type[Check], int]]:
+        if (log, dtype) not in self._screens:
+            every = ((kind, kind.screen(log.node, dtype)) for kind in all_checks())
+            self._screens[log, dtype] = [pair for pair in every if pair[1]]
+        return self._screens[log, dtype]
 
     def add(self, observation: Observation, row: Row, op: Execution) -> LiveEvent:
         retention, evidence = self._retention, observation.evidence
@@ -218,6 +268,9 @@ class Inspector:
             self._histories_left -= 1
             retention.pin_window()
             retention.keep_rest_of_step(row.where)
+        if observation.keeps_effects and self._effects_left:
+            self._effects_left -= 1
+            retention.pinning_until = row.id + _EFFECT_EXECUTIONS
         self.events.append(event)
         return event
 
@@ -233,6 +286,14 @@ class Inspector:
             # The snapshot may be thinned out later, so this reference is charged for itself.
             return known if self._retention.reserve(known.nbytes, row.where.step) else None
         return self._retention.copy(value, row.where.step)
+
+
+def _count_look(row: Row, op: Execution) -> None:
+    """Once a node has had its share of looks, the wait for the next one doubles each time."""
+    log, elements = row.log, sum(math.prod(each.layout.shape) for each in op.operands)
+    log.look_cost += 1 + elements // _LOOK_ELEMENTS
+    if log.look_cost >= _FREE_LOOKS:
+        log.next_look = 2 * row.index + 1
 
 
 def _same_bits(first: Array, second: Array) -> bool:

@@ -97,6 +97,7 @@ class Recorder:
         op = ops.of(node)
         log.is_view, log.is_move = "view" in op.families, "move" in op.families
         log.is_elementwise, log.is_select = "elementwise" in op.families, op.name == "Select"
+        log.is_subtraction = op.name == "Sub"
         if len(self.logs) * NODE_BYTES > _FREE_NODE_BYTES:
             self.retention.used += NODE_BYTES
         if len(self.logs) == _MANY_NODES:

@@ -53,6 +53,7 @@ class Retention:
     offered_rows: int
     output_bytes: int
     watch_stride: int
+    pinning_until: int  # executions up to this id are pinned as they come
     step_values: Any
     step_bytes: int
 
@@ -67,6 +68,7 @@ class Retention:
         self.used = self.spare_rows = self.step_count = self.step_bytes = 0
         self.offered_bytes = self.offered_rows = self.output_bytes = 0
         self.watch_stride, self.claimed, self.claim = 1, budget, None
+        self.pinning_until = -1
         no_loop = LoopLog(Loop(""))
         self.outside = rows.new_pass(no_loop, 0, -1, None, rows.new_step(no_loop, -1, 0, 0), True)
 
@@ -137,7 +139,7 @@ class Retention:
             reasons = codes.SAMPLED
         if row.form.treatment.is_selected and index % self.watch_stride == 0:
             reasons |= codes.WATCHED
-        if index == 0:
+        if index == 0 or row.id <= self.pinning_until:
             reasons |= codes.PINNED
         if reasons:
             self._offer(row, reasons)

@@ -18,6 +18,21 @@ from nbdebug.run.model import Array, Health, Layout, Loop, Node, Opaque
 UNKNOWN = Opaque("unknown")
 
 
+class RunningTotal:
+    """The first element of a sum that a node adds to in each pass, beside the same in doubles."""
+
+    value: float
+    exact: float
+    peak: float
+    terms: int
+    told_error: float  # relative, when the screen last tripped
+    told_terms: int
+
+    def __init__(self, value: float) -> None:
+        self.value = self.exact = value
+        self.peak, self.told_error, self.terms, self.told_terms = abs(value), 0.0, 1, 0
+
+
 class NodeLog:
     """A node and its running totals."""
 
@@ -31,6 +46,7 @@ class NodeLog:
     is_elementwise: bool
     is_move: bool
     is_select: bool
+    is_subtraction: bool
     is_bulky: bool  # its values are kept only if they are watched
     count: int
     nanos: int
@@ -43,6 +59,9 @@ class NodeLog:
     kinds_made: int  # HAS_NAN and HAS_INF, once it has given one that no operand had
     muted: int  # the screens of checks that are done with it
     was_zero: bool
+    next_look: int  # the first execution at which a sampled screen may trip again
+    look_cost: int  # of the looks so far
+    total: RunningTotal | None
     epoch: int  # goes up when its treatments are to be decided again
     form: Form | None  # the latest, and so the likeliest
     specialisation: Specialisation | None
@@ -56,7 +75,8 @@ class NodeLog:
         self.tag = self.form = self.specialisation = self.trend = None
         self.aliases = self.output_dtypes = ()
         self.is_view = self.is_elementwise = self.is_move = self.is_select = self.was_zero = False
-        self.is_bulky = False
+        self.is_bulky = self.is_subtraction = False
+        self.next_look, self.look_cost, self.total = 0, 0, None
         self.count = self.nanos = self.allocated = self.output_bytes = self.steps = self.bad = 0
         self.kinds_made = self.muted = self.epoch = self.specialisation_count = self.next_trend = 0
         self.first_id = self.step_serial = -1
@@ -85,6 +105,7 @@ class Treatment:
     screens: int
     least: float  # what an integer dtype can safely hold
     most: float
+    epsilon: float  # of a floating-point dtype; otherwise 0
 
 
 class Form:

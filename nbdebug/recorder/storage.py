@@ -12,10 +12,13 @@ from typing import Any
 
 from nbdebug.arrays import kernels, natures
 from nbdebug.arrays.adapter import adapter_for, stand_in_for
-from nbdebug.arrays.kernels import Deaths, Table, Watch
+from nbdebug.arrays.kernels import Deaths, Measures, Table, Watch
 from nbdebug.arrays.loans import loan_of
-from nbdebug.recorder import codes, rows
+from nbdebug.checks import screens
+from nbdebug.recorder import blanks, codes, rows
+from nbdebug.recorder.blanks import Blank
 from nbdebug.recorder.rows import Row, Stale
+from nbdebug.run.health import CLEAN
 from nbdebug.run.values import address_of
 
 # Of each nature. Past this the oldest are forgotten, and come back as feeds.
@@ -23,6 +26,8 @@ _MOST_VALUES: int = 100_000
 _CROWD: int = 4_096
 _YOUNG: int = 64
 _MOST_PARTS: int = 16
+_FIRST_BLANKS: int = 8
+_CLEAN: Any = CLEAN
 _FEWEST_SWEPT: int = 512
 
 
@@ -33,6 +38,7 @@ class Buffer:
     low: float
     high: float
     write: Row | None  # the latest
+    blank: Blank | None  # while it is known which elements are still unwritten
 
 
 class Entry:
@@ -58,6 +64,7 @@ class Storage:
     peak_bytes: int
     peak_id: int
     freed_since_peak: list[Entry]
+    blanks: int  # how many buffers have one
     lent_kinds: Any  # the ids of the types met whose values have stand-ins
     secured: list[Any]  # lent memory that is being looked at, until the next op is recorded
 
@@ -65,7 +72,7 @@ class Storage:
         self.entries, self.dead, self.scalars = Table(), Deaths(), Table()
         self.freed_since_peak, self.secured, self.is_crowded = [], [], False
         self.young, self.scalar_count, self.sweep_scalars_at = [None] * _YOUNG, 0, _FEWEST_SWEPT
-        self.live_bytes = self.peak_bytes = 0
+        self.live_bytes = self.peak_bytes = self.blanks = 0
         self.peak_id, self.lent_kinds = -1, set()
 
     def entry(self, array: Any) -> Entry | None:
@@ -200,6 +207,7 @@ class Storage:
             entry.buffer = buffer = Buffer()
             buffer.traits = entry.row.form.traits & (codes.BAD | codes.UNINITIALIZED)
             buffer.low, buffer.high, buffer.write = entry.row.low, entry.row.high, None
+            buffer.blank = None
         return buffer
 
     def note_write(self, target: Any, write: Row, is_whole: bool) -> None:
@@ -216,6 +224,55 @@ class Storage:
             buffer.traits, buffer.low, buffer.high = 0, inf, -inf
         buffer.traits |= write.form.traits & codes.BAD
         buffer.low, buffer.high = min(buffer.low, write.low), max(buffer.high, write.high)
+
+    def add_blank(self, row: Row) -> None:
+        """Follow the filling of an array from `np.empty`.
+
+        In a loop ever fewer are followed, but for those whose leftovers could pass for a fault.
+        """
+        entry = self.entry(row.live) if row.seen is None else None
+        if entry is not None and row.index >= _FIRST_BLANKS and row.index & (row.index - 1):
+            if row.form.size > _CROWD or kernels.measure(row.live, Measures()) is _CLEAN:
+                return
+        if entry is not None and not row.log.muted & screens.UNWRITTEN and self.blanks < _CROWD:
+            if 0 < row.form.size <= blanks.MOST_ELEMENTS and row.live.flags.forc:
+                self.drop_blank(entry)
+                self.buffer(entry).blank = Blank(row.live, row.log)
+                self.blanks += 1
+
+    def blank_of(self, entry: Entry | None) -> Blank | None:
+        return None if entry is None or entry.buffer is None else entry.buffer.blank
+
+    def has_only_bad_leftovers(self, view: Any) -> bool:
+        """Whether all of a view's NaNs and infs lie where nothing has been written."""
+        owner = self.owner(view)
+        blank = self.blank_of(self.entry(owner))
+        written = None if blank is None else blank.mask_of(view, False)
+        if blank is None or written is None or not blank.is_untouched(owner):
+            return False
+        return kernels.measure(view[written], Measures()) is _CLEAN
+
+    def reads_blank(self, row: Row) -> bool:
+        for operand in rows.operands_in(rows.arguments_of(row)):
+            if self.blank_of(self.entries.find(rows.row_of(operand).address)) is not None:
+                return True
+        return False
+
+    def fill_blank(self, target: Any, key: Any, count: int) -> None:
+        """Note that `target[key]`, which has `count` elements, has been written."""
+        entry = self.entry(target)
+        if entry is None and kernels.nature(target) == natures.ARRAY:
+            entry = self.entry(self.owner(target))
+        blank = self.blank_of(entry)
+        if entry is not None and blank is not None:
+            is_own: bool = entry.is_owner and entry.address == kernels.address(target)
+            if blank.fill(target, is_own, key, count):
+                self.drop_blank(entry)
+
+    def drop_blank(self, entry: Entry) -> None:
+        if entry.buffer is not None and entry.buffer.blank is not None:
+            entry.buffer.blank = None
+            self.blanks -= 1
 
     def note_parts(self, table: Any, row: Row) -> None:
         """A table can be changed in many ways that no tap sees, but its parts then show it."""
@@ -268,6 +325,8 @@ class Storage:
     def _remove(self, entry: Entry) -> None:
         if self.entries.find(entry.address) is entry:
             self.entries.remove(entry.address)
+        if self.blanks and entry.is_owner:
+            self.drop_blank(entry)
         if entry.watch is not None:  # the two refer to each other
             entry.watch.end()
             entry.watch = None

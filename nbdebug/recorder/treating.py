@@ -17,7 +17,7 @@ from nbdebug.recorder.rows import NodeLog, Row, Treatment
 from nbdebug.run.debug_ops import DebugOp
 from nbdebug.run.names import IDENTITY
 from nbdebug.run.summary import summarize
-from nbdebug.run.values import dtype_name
+from nbdebug.run.values import dtype_name, epsilon_of
 
 _VALUE_ONLY = (IDENTITY,)
 _TRAITS = {
@@ -57,6 +57,8 @@ def treatment_for(
     is_integral = dtype.lower() in _LIMITS or dtype == "bool"  # pandas' Int32 is an int32 too
     treatment.traits = _TRAITS.get(nature, 0) | (codes.INTEGRAL if is_integral else 0)
     treatment.traits |= codes.TABLE if treatment.container else 0
+    treatment.traits |= codes.COMPLEX if dtype.startswith("complex") else 0
+    treatment.epsilon = epsilon_of(dtype)
     treatment.least, treatment.most = _LIMITS.get(dtype.lower(), (0.0, 0.0))
     if log.output_dtypes:  # its strings are bytes objects, which a copy may hold
         dtype = log.output_dtypes[slot] or dtype  # a model file may not declare one

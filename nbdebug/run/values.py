@@ -54,3 +54,13 @@ def snapshot(array: Array) -> Array:
 
 def address_of(array: Array) -> int:
     return int(array.__array_interface__["data"][0])
+
+
+_MANTISSA_BITS = {"bfloat16": 7, "float16": 10, "float32": 23, "float64": 52}
+_MANTISSA_BITS |= {"complex64": 23, "complex128": 52}
+
+
+def epsilon_of(dtype: str) -> float:
+    """The gap between 1 and the next number of a floating-point dtype; 0 for any other dtype."""
+    bits = _MANTISSA_BITS.get(dtype.lower().removesuffix("_ref"))
+    return 2.0**-bits if bits else 0.0

@@ -94,7 +94,7 @@ def describe(function: Any, is_recorded: Callable[[Any], bool]) -> Callee:
     callee.reads_gradients = package == "torch" and "reads_gradients" in op.families
     callee.takes_trees = package in _TREE_PACKAGES and not op.families and "jax" in sys.modules
     callee.is_compiled = module == "jax.jit" and is_jitted(type(function))
-    callee.scatters = "scatters" in op.families
+    callee.scatters, callee.is_solver = "scatters" in op.families, "solver" in op.families
     if callee.is_compiled:
         info = members(function).get("_jit_info")
         callee.donates = bool(getattr(info, "donate_argnums", getattr(info, "donate_argnames", ())))

@@ -42,6 +42,7 @@ class Callee:
     donates: bool
     has_own_gradient: bool  # as a custom autograd Function has, whose result is its own op's
     scatters: bool  # as `x.at[i].set` does
+    is_solver: bool
     module: Any  # a weak reference, if it is a module of a network or a jitted function
     layer: Any  # such a module's Layer
 
@@ -51,7 +52,7 @@ class Callee:
         self.converts_lists = self.writes_first = self.may_write = self.takes_out = False
         self.is_uninitialized = self.is_permanent = self.resizes = self.takes_dicts = False
         self.reads_gradients = self.takes_trees = self.is_compiled = False
-        self.donates = self.scatters = self.has_own_gradient = False
+        self.donates = self.scatters = self.has_own_gradient = self.is_solver = False
         self.module = self.layer = None
 
 

@@ -46,6 +46,7 @@ from nbdebug.sources.linking import Linker
 from nbdebug.sources.naming import Naming
 from nbdebug.sources.pytorch.layers import module_member
 from nbdebug.sources.sites import Site
+from nbdebug.sources.solvers import Solvers
 from nbdebug.sources.unchecked import Blindspots, name_place
 from nbdebug.sources.workers.lazy import Place, is_lazy, is_probing, note_lazy
 from nbdebug.sources.workers.source import Workers
@@ -132,6 +133,7 @@ class PythonSource:
         self._recursion_limit = 0
         tasks = Tasks(recorder, self.code, self._note_task_error)
         self.workers = Workers(recorder, self.code, tasks, self._place_now)
+        self.solvers = Solvers(recorder)
         self._home_thread = get_ident()
         # Until their functions have been reached. A whole notebook's would cost every cell.
         self._variables = None if recorder.give_way else namespace
@@ -144,7 +146,7 @@ class PythonSource:
         sys.setrecursionlimit(self._recursion_limit + _STACK_MARGIN)
         left_behind = recorder.handover.left_behind if recorder.handover else ()
         self._context = frames.Context(recorder.core, self, left_behind)
-        self._readers.hooks |= self.workers.hooks()
+        self._readers.hooks |= self.workers.hooks() | self.solvers.hooks()
         self.notice_hooks()
         frames.set_context(self._context)
 
@@ -448,6 +450,10 @@ class PythonSource:
             self.blindspots.foreign(type(value), self._users_place(place), is_result=True)
         elif nature == natures.FLOAT:
             self.recorder.note_marker(value)
+
+    def note_store_in_temporary(self, table: rows.Row) -> None:
+        is_lost = table.form.treatment.adapter.copies_on_write()
+        self.recorder.add_event(table, "store_in_temporary", {"copies_on_write": is_lost})
 
     def note_unreadable_update(self, place: Span) -> None:
         reason = "it updates a property or a custom container, whose value cannot be read"

@@ -129,6 +129,8 @@ class Site:
                 outputs = self.outputs(act, callee, row, subject, core.nature(subject))
             else:
                 outputs = self.outputs(act, callee, row, value, nature)
+                if outputs is None and callee.is_solver:
+                    outputs = []
             if outputs is not None:
                 # Unless that operator has been an op, it may be a method of the program's own.
                 if self.result_traits and act.scope.logs[self.consumer_index] is not None:
@@ -140,6 +142,8 @@ class Site:
                     act.context.follow(row, value, act.thread)
                 elif callee.takes_trees:
                     act.context.hooks.jax.end_tree_call(act, self, row, value)
+                elif callee.is_solver and core.checks:
+                    act.context.hooks.solvers.note_result(row, value)
             else:
                 row = None
             if nature == natures.FOREIGN or (row is None and self.is_marker):

@@ -91,6 +91,8 @@ class StoreSite(Site):
             self.record(act, row, callee, False, ended, target, codes.IN_PLACE, None)
         else:
             self.record(act, row, callee, False, ended, part, codes.STORED, target)
+            if core.storage.blanks:
+                core.storage.fill_blank(target, key, row.form.size)
         return row
 
     def store_in_table(self, act: Activation, indexer: Any) -> Row | None:
@@ -100,6 +102,8 @@ class StoreSite(Site):
         old = rows.row_of(act.slots[self.target_slot])
         target = core.storage.current_value(old)
         if target is None:  # it was a temporary
+            if core.checks and old.index == 0:
+                act.context.hooks.note_store_in_temporary(old)
             return None
         if self.key is not _NO_KEY:
             act.slots[self.target_slot + 1] = self.key

@@ -18,6 +18,12 @@ from nbdebug.analysis.faults.dialects import translated
 from nbdebug.analysis.faults.exceptions import failing_op
 from nbdebug.analysis.faults.exemptions import excuse
 from nbdebug.analysis.faults.facts import Fact
+from nbdebug.analysis.faults.finite.cancellation import lost_digits
+from nbdebug.analysis.faults.finite.digits import rounding_faults
+from nbdebug.analysis.faults.finite.lost_data import lost_data
+from nbdebug.analysis.faults.finite.lost_writes import lost_writes
+from nbdebug.analysis.faults.finite.not_found import not_found_indices
+from nbdebug.analysis.faults.finite.solvers import solver_faults
 from nbdebug.analysis.faults.indexing import indexing_faults
 from nbdebug.analysis.faults.inherited import with_earlier_cells
 from nbdebug.analysis.faults.integers import truncated_floats, wrapped_integers
@@ -42,6 +48,12 @@ _DETECTORS = (
     wrapped_integers,
     truncated_floats,
     changed_aliases,
+    lost_data,
+    lost_writes,
+    not_found_indices,
+    solver_faults,
+    rounding_faults,
+    lost_digits,
     dead_layers,
     runaway_values,
     widened_floats,
@@ -58,6 +70,7 @@ def value_findings(lineage: Lineage) -> list[Finding]:
     findings = [replace(f, variables=given.get(f.evidence["execution"], {})) for f in findings]
     findings = [_in_its_dialect(lineage, finding) for finding in findings]
     findings = marked(run, findings)  # before one that is meant can be taken for a cause
+    findings = _without_leftovers(lineage, findings)
     for symptom in [each for each in findings if _is_symptom(each)][::-1]:
         if any(each is symptom for each in findings):
             findings = _gather_causes(lineage, symptom, findings)
@@ -92,6 +105,19 @@ def _one_a_place(findings: list[Finding]) -> list[Finding]:
         place = finding.kind, finding.severity, finding.span or finding.evidence["node"]
         kept.setdefault(place, finding)
     return list(kept.values())
+
+
+def _without_leftovers(lineage: Lineage, findings: list[Finding]) -> list[Finding]:
+    """Whether unwritten memory happens to hold a NaN is luck, and must not change the verdict."""
+    spoilt: set[Node] = set()
+    for finding in findings:
+        if finding.kind == "uninitialized" and finding.severity != "note":
+            node = _node_of(lineage, finding)
+            moved = (n for n in lineage.upstream(node, ops.MOVES) if n.totals.bad)
+            blanks = (n for n in lineage.upstream(node, ops.MOVES) if ops.of(n).uninitialized)
+            spoilt |= {node, *moved, *blanks, *lineage.downstream(node)}
+    by_luck = ("nan", "inf", *_TRENDS)
+    return [f for f in findings if f.kind not in by_luck or _node_of(lineage, f) not in spoilt]
 
 
 def _is_symptom(finding: Finding) -> bool:

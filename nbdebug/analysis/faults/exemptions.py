@@ -10,6 +10,11 @@ from nbdebug import ops
 from nbdebug.analysis.faults.broadcasting import AllPairs, MisplacedTotals
 from nbdebug.analysis.faults.facts import Exemption, Fact, Test
 from nbdebug.analysis.faults.fates import Fate
+from nbdebug.analysis.faults.finite.cancellation import Cancellation
+from nbdebug.analysis.faults.finite.digits import Accumulation, IllConditioned
+from nbdebug.analysis.faults.finite.lost_data import Imaginary, Repeated, UnwrittenRead
+from nbdebug.analysis.faults.finite.not_found import NotFound
+from nbdebug.analysis.faults.finite.solvers import Unconverged
 from nbdebug.analysis.faults.gaps import Gap
 from nbdebug.analysis.faults.indexing import OutOfBounds
 from nbdebug.analysis.faults.integers import Truncation, Wrap
@@ -27,6 +32,7 @@ _COMPUTED, _MARKER, _GAP, _BLANK = [Role.COMPUTED], [Role.MARKER], [Role.GAP], [
 _GIVEN = Role.MARKER, Role.GAP, Role.STRAY
 _COMPARED, _SLICED, _HIDDEN = [Fate.COMPARED], [Fate.SLICED], [Fate.HIDDEN]
 _FED_BACK, _IN_SIGHT = [Fate.FED_BACK], [Fate.KEPT, Fate.SHOWN]
+_IF_ENOUGH = "That is right only if so few digits are enough."
 _IF_ALL_PAIRS = "That is right only if a table of all pairs was meant."
 
 # The name, the severity that it lowers to, when it holds, and why.
@@ -249,6 +255,59 @@ _TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
          "The program says what becomes of them."),
         ("masked_after", "note", OutOfBounds.is_masked,
          "`where` chooses among the results."),
+    ],
+    Cancellation: [
+        ("not_worked_out", "warning", lambda it: it.error is None,
+         "The true value could not be worked out from what was kept."),
+        ("a_digit_left", "warning", Cancellation.is_slight, _IF_ENOUGH),
+    ],
+    Accumulation: [
+        ("digits_left", "warning", Accumulation.is_slight, _IF_ENOUGH),
+    ],
+    IllConditioned: [
+        ("only_its_direction", "note", IllConditioned.is_rescaled,
+         "It is divided by its own size afterwards, as in inverse iteration."),
+        ("no_effect", "note", IllConditioned.is_harmless,
+         "Another solution that is as good gives the same results."),
+        ("a_digit_left", "warning", IllConditioned.is_slight, _IF_ENOUGH),
+    ],
+    Imaginary: [
+        ("cast", "warning", Imaginary.is_cast,
+         "The program chose that type, so it may be meant."),
+    ],
+    Repeated: [
+        ("only_a_mark", "note", Repeated.is_only_a_mark,
+         "The program only asks which places were touched."),
+    ],
+    UnwrittenRead: [
+        ("shown_whole", "note", UnwrittenRead.is_shown_whole,
+         "The program only looks at what the memory held."),
+        ("raw_memory", "note", UnwrittenRead.may_be_filled_unseen,
+         "Its address is handed out, so other code may have filled it."),
+        ("dropped", "note", UnwrittenRead.is_dropped,
+         "What comes of them is left out afterwards."),
+        ("only_shown", "warning", UnwrittenRead.is_only_shown,
+         "They are only shown."),
+    ],
+    NotFound: [
+        ("tested", "note", NotFound.is_tested,
+         "The program tests the positions too."),
+        ("spare_place", "note", NotFound.has_spare_place,
+         "The last place is kept for them."),
+        ("may_wrap", "warning", lambda it: not it.is_from_search(),
+         "That is right only if the last element is meant."),
+    ],
+    Unconverged: [
+        ("flag_read", "note", Unconverged.is_flag_read,
+         "The program looks at the flag."),
+        ("close_enough", "note", lambda it: it.details["is_close"],
+         "By that measure the answer is good all the same."),
+        ("not_used_yet", "note", Unconverged.is_unused,
+         "Nor does it use the answer."),
+        ("resumed", "note", Unconverged.is_resumed,
+         "A later call goes on from the answer."),
+        ("one_of_many", "note", Unconverged.is_one_of_many,
+         "It is one of several tries, of which the best is taken."),
     ],
     Promotion: [
         ("asked_for", "note", Promotion.was_asked_for,

@@ -1,0 +1,1 @@
+"""Findings about results that are wrong, and yet finite."""
