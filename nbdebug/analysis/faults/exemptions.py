@@ -276,6 +276,8 @@ _TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
          "The program chose that type, so it may be meant."),
     ],
     Repeated: [
+        ("counted_apart", "note", Repeated.is_counted_apart,
+         "The program counts the repeats elsewhere, so once for each place may be meant."),
         ("only_a_mark", "note", Repeated.is_only_a_mark,
          "The program only asks which places were touched."),
     ],

@@ -23,7 +23,10 @@ from nbdebug.run.values import epsilon_of
 
 _MOST_WORKED_OUT = 12
 _MEASURES = ops.family("Abs norm Square")
-_SCALINGS = ops.family("RealDiv Mul Cast float GetItem Reshape ExpandDims Transpose Identity")
+_SCALINGS = ops.family(
+    "RealDiv Mul Cast float GetItem GetAttr Reshape ExpandDims Transpose Identity"
+)
+_GATHERING = ops.family("Sum Add SetItem assign groupby")
 _PRODUCTS = ops.family("Pow Square Mul outer MatMul Einsum")
 _STABLE_FORMS = {
     "variance": "Subtract the mean, or any value near it, before squaring: `x.var()` does.",
@@ -98,10 +101,11 @@ class Cancellation(Fact):
 
         def is_total(node: Node) -> bool:
             is_running = ops.operation(node) == "Add" and node in self.lineage.producers(node)
-            return is_running or ops.is_a(node, "total", "bilinear", "filter")
+            is_grouped = node.op_type in ("agg", "aggregate", "transform")
+            return is_running or is_grouped or ops.is_a(node, "total", "bilinear", "filter")
 
         def totals_products(node: Node) -> bool:
-            fed = list(self.lineage.upstream(node, _SCALINGS | {"Sum", "Add"}))[:20]
+            fed = list(self.lineage.upstream(node, _SCALINGS | _GATHERING))[:20]
             return ops.is_a(node, "bilinear") or any(_multiplies(each) for each in fed)
 
         def multiplies_totals(node: Node) -> bool:
@@ -139,7 +143,8 @@ class Cancellation(Fact):
     def _matters(self, effect: Effect, shift: float) -> bool:
         if self.form == "variance":
             return True
-        if effect.end in ("compared", "spreading") or (effect.path and _is_measure(effect.path[0])):
+        is_measured = bool(effect.path) and _is_measure(effect.path[0]) and shift < 1e-3
+        if is_measured or effect.end in ("compared", "spreading"):
             return False
         is_enlarged = effect.change > 100 * shift
         if self.form == "tail":  # a p-value of 0 misleads nobody
@@ -154,8 +159,13 @@ class Cancellation(Fact):
     @property
     def error(self) -> float | None:
         """Relative to the true value, if that is known."""
-        exact = self.exact
-        return abs(self.value / exact.value - 1) if exact and exact.is_determined else None
+        if self.exact is None or self.exact.uncertainty > 0.3:
+            return None
+        error = abs(self.value / self.exact.value - 1)
+        # The formula is to blame only if it does far worse than the data's own rounding.
+        uncertainty = self.exact.uncertainty
+        is_far_worse = max(error, self.spacing / abs(self.exact.value)) > 100 * uncertainty
+        return error if uncertainty < 1e-4 or is_far_worse else None
 
     def is_confirmed(self) -> bool:
         if self.error is not None:

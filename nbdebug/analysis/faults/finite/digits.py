@@ -12,9 +12,10 @@ from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.facts import Fact
 from nbdebug.analysis.faults.finite.effects import effects_of
+from nbdebug.analysis.faults.finite.formulas import recorded
 from nbdebug.analysis.faults.lineage import Lineage, finding_at
 from nbdebug.analysis.findings import Finding, Severity
-from nbdebug.run.model import Event
+from nbdebug.run.model import Array, Event
 from nbdebug.run.values import epsilon_of
 
 
@@ -87,9 +88,22 @@ class IllConditioned(Fact):
                 shift = np.linalg.solve(matrix, rounding * signs)
                 measured = min(self.event.details["error"], 1) * np.abs(solution).max()
                 other = solution + shift * max(measured / np.abs(shift).max(), 1)
+                others = [other, *self._least_squares()]
         except (ValueError, np.linalg.LinAlgError):
             return False
-        return other.shape == solution.shape and not any(effects_of(self.lineage, tensor, other))
+        return not any(
+            other.shape != solution.shape or any(effects_of(self.lineage, tensor, other))
+            for other in others
+        )
+
+    def _least_squares(self) -> Iterator[Array]:
+        """If these are the normal equations, their solution from the design matrix itself."""
+        makers = [self.lineage.maker(each) for each in self.execution.inputs[:2]]
+        products = [each for each in makers if each and ops.is_a(each.node, "product")]
+        given = [recorded(each.inputs[-1]) for each in products]
+        if len(given) == 2 and (design := given[0]) is not None and given[1] is not None:
+            scales = np.linalg.norm(design, axis=0) + np.finfo(float).tiny
+            yield (np.linalg.lstsq(design / scales, given[1])[0].T / scales).T
 
     def finding(self, severity: Severity) -> Finding:
         details, dtype = self.event.details, self.execution.outputs[0].dtype

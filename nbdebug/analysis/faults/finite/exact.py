@@ -31,9 +31,9 @@ _PI = Decimal("3.141592653589793238462643383279502884197169399375105820974944592
 
 class Exact(NamedTuple):
     value: float
-    # Whether it stays when the data is changed by one rounding. If not, as for a residual, no
-    # formula could have found it.
-    is_determined: bool
+    # How far it moves, relative to itself, when the data is changed by one rounding. If that is
+    # far, as for a residual, no formula could have found it.
+    uncertainty: float
     is_from_data: bool  # no op on the way was left out
 
 
@@ -47,9 +47,8 @@ def exact_element(lineage: Lineage, execution: Execution, index: tuple[int, ...]
         with decimal.localcontext(decimal.Context(_DIGITS, traps=[])):
             first, second = (_worked_out(steps, index, one, is_double, s) for s in (False, True))
         if first is not None and second is not None:
-            is_determined = first != 0 and abs(second - first) < 0.01 * abs(first)
-            found = Exact(first, is_determined, is_whole)
-            if is_determined or is_whole:
+            found = Exact(first, abs(second / first - 1) if first else math.inf, is_whole)
+            if found.uncertainty < 0.01 or is_whole:
                 break
     return found
 
@@ -66,7 +65,7 @@ def _ancestors(
         is_fit = cost <= budget and len(steps) < _MOST_EXECUTIONS
         is_fit = is_fit and (not is_by_element or ops.is_a(execution.node, "elementwise"))
         if not (is_fit and is_repeatable(execution)):
-            is_whole = is_whole and not any(epsilon_of(each.dtype) for each in execution.inputs)
+            is_whole = is_whole and not any(map(_may_be_rounded, execution.inputs))
             continue
         budget -= cost
         steps.append(execution)
@@ -77,6 +76,10 @@ def _ancestors(
                 queue.extend([maker] if maker else [])
                 is_whole = is_whole and maker is not None
     return sorted(steps, key=lambda execution: execution.id), is_whole
+
+
+def _may_be_rounded(tensor: Tensor) -> bool:
+    return bool(epsilon_of(tensor.dtype) or tensor.layout.container)
 
 
 def _cost(execution: Execution) -> int:

@@ -54,6 +54,11 @@ class Imaginary(Fact):
 class Repeated(Fact):
     details: dict[str, Any]
 
+    def is_counted_apart(self) -> bool:
+        """Whether the program also counts how often each of these indices comes."""
+        index = self.execution.inputs[-1].node
+        return any(n.op_type in ("Unique", "Bincount", "add.at") for n in self.lineage.uses(index))
+
     def is_only_a_mark(self) -> bool:
         """Whether the totals are only ever compared with zero."""
         uses = self.lineage.uses(self.node)
