@@ -82,10 +82,10 @@ class IllConditioned(Fact):
             return False
         try:
             with np.errstate(all="ignore"):
-                # Rounding at its worst, since the residual that it happened to leave may be zero.
+                # A typical rounding, since the residual that it happened to leave may be zero.
                 rounding = epsilon_of(tensor.dtype) * (np.abs(matrix) @ np.abs(solution)) / 2
-                signs = np.random.default_rng(0).choice([-1, 1], rounding.shape)
-                shift = np.linalg.solve(matrix, rounding * signs)
+                shares = np.random.default_rng(0).uniform(-1, 1, rounding.shape)
+                shift = np.linalg.solve(matrix, rounding * shares)
                 measured = min(self.event.details["error"], 1) * np.abs(solution).max()
                 other = solution + shift * max(measured / np.abs(shift).max(), 1)
                 others = [other, *self._least_squares()]
