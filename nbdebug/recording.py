@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-import signal
+import math
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -23,6 +23,7 @@ from nbdebug.run import hooks
 from nbdebug.run.active import set_last_run
 from nbdebug.run.errors import InputError, is_strict
 from nbdebug.run.failures import trim_traceback
+from nbdebug.run.interrupts import interrupts_held
 from nbdebug.run.model import Unseen
 from nbdebug.run.progress import Progress
 from nbdebug.run.run import Run
@@ -130,7 +131,7 @@ class Recording:
         if not self._is_open:
             return
         recorder, ended = self.recorder, self.recorder.core.now()
-        with _interrupts_deferred(), self._lock:
+        with interrupts_held(math.inf), self._lock:
             if not self._is_open:
                 return
             active.recorder = recorder.give_way = _under_way = None
@@ -210,22 +211,6 @@ def recording_here() -> Recording | None:
 def _clear_the_way() -> None:
     if active.recorder is not None and active.recorder.give_way is not None:
         active.recorder.give_way()
-
-
-@contextmanager
-def _interrupts_deferred() -> Iterator[None]:
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
-        return
-    received: list[Any] = []
-    try:
-        signal.signal(signal.SIGINT, lambda *arguments: received.append(arguments))
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-    if received:
-        handler(*received[0])
 
 
 def prepare_recording(

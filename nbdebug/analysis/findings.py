@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -52,3 +53,8 @@ class Finding:
     causes: tuple[Finding, ...] = ()  # nearest first
     # For a value from an earlier cell: the tensors by which it came from there, in order.
     route: tuple[Finding, ...] = ()
+
+
+def serious(findings: Iterable[Finding]) -> list[Finding]:
+    """The faults and warnings. Advice on speed rests on timings, so it would come and go."""
+    return [f for f in findings if f.severity != "note" and f.kind not in SPEED_KINDS]

@@ -6,9 +6,11 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from nbdebug.analysis.compare.result import Change, Comparison, Difference
+from nbdebug.analysis.faults.words import listed
 from nbdebug.analysis.networks import code_of, layer_of, parameter_of, phase_of
 from nbdebug.display import formatting
 from nbdebug.display.views.cards import Card
@@ -21,6 +23,7 @@ from nbdebug.stepper.precision_problems import Problem
 from nbdebug.stepper.precision_report import PrecisionReport
 
 _MOST_NAMES = 6
+_listed = partial(listed, most=_MOST_NAMES)
 _MOST_MINOR = 12
 _OTHERS = {
     "overflow": "overflow",
@@ -184,11 +187,6 @@ def _agreement_card(comparison: Comparison) -> Card:
     largest = f"The largest error is {error_text(worst.error)}, at `{_label(worst)}`."
     sentences = (begins, _sentence(close[0].reason), largest)
     return Card(tone, f"No divergence beyond rounding in {count}", tuple(filter(None, sentences)))
-
-
-def _listed(names: tuple[str, ...] | list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(f"`{name}`" for name in names[:_MOST_NAMES]) + more
 
 
 def _unpaired(comparison: Comparison) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from nbdebug.analysis.faults.words import counted
 from nbdebug.run.model import Health, Layout
 from nbdebug.run.tables import WITH_COLUMNS
 
@@ -16,6 +17,8 @@ _TIME_UNITS = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"), (1, "ns"))
 _BYTE_UNITS = ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "KB"), (1, "B"))
 _COUNT_UNITS = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1, ""))
 _LONGEST_ELEMENT = 60
+
+plural = counted
 
 
 def number(value: float | None, digits: int = 3) -> str:
@@ -73,10 +76,6 @@ def large_count(count: float | None) -> str:
 
 def percent(share: float) -> str:
     return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def shape(dimensions: Sequence[int]) -> str:

@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import os
-import signal
 import sys
-import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from nbdebug.display.text import printable
@@ -16,7 +12,6 @@ from nbdebug.run.errors import InputError, is_strict
 
 _Result = TypeVar("_Result")
 
-_MOST_SECONDS_HELD = 5
 
 # The widget hides the static output once the kernel answers it. In JupyterLab these rules close
 # the gap, and hide the "model not found" of a notebook that is opened with no kernel.
@@ -53,33 +48,6 @@ def is_attended() -> bool:
     """Whether someone is there to use a widget. nbconvert and its like refuse input."""
     allows_input = current_request().get("content", {}).get("allow_stdin", True)
     return bool(allows_input) or "VOILA_REQUEST_URL" in os.environ
-
-
-@contextmanager
-def interrupts_held() -> Iterator[None]:
-    """Put an interrupt off until the block ends, unless that is long in coming."""
-    is_main = threading.current_thread() is threading.main_thread()
-    handler = signal.getsignal(signal.SIGINT)
-    if not (is_main and callable(handler)):
-        yield
-        return
-    deadline = time.monotonic() + _MOST_SECONDS_HELD
-    held: list[tuple[Any, ...]] = []
-
-    def hold(*arguments: Any) -> None:
-        if time.monotonic() > deadline:
-            held.clear()
-            handler(*arguments)
-        else:
-            held.append(arguments)
-
-    signal.signal(signal.SIGINT, hold)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-    if held:
-        handler(*held[0])
 
 
 def present(rendering: Rendering) -> None:

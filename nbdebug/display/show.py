@@ -15,7 +15,7 @@ from nbdebug.display import static, text
 from nbdebug.display.comparison import render_comparison
 from nbdebug.display.gradient_check import render_gradient_check
 from nbdebug.display.history import render_alert, render_explanation, render_history
-from nbdebug.display.output import Rendering, interrupts_held, kernel_shell, present
+from nbdebug.display.output import Rendering, kernel_shell, present
 from nbdebug.display.stepper.render import render_stepper
 from nbdebug.display.views.explanation import Explanation
 from nbdebug.display.views.overview import ALL_TABS, Overview
@@ -27,6 +27,7 @@ from nbdebug.history.cells import Cell
 from nbdebug.history.history import History
 from nbdebug.profiler.report import Report
 from nbdebug.run.errors import InputError, unknown
+from nbdebug.run.interrupts import interrupts_held
 from nbdebug.run.listing import TensorList
 from nbdebug.run.model import Tensor
 from nbdebug.run.run import Run

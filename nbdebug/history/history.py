@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from nbdebug.analysis.faults.lineage import tensor_of
-from nbdebug.analysis.findings import SPEED_KINDS, Finding
+from nbdebug.analysis.findings import Finding, serious
 from nbdebug.arrays import kernels
 from nbdebug.arrays.adapter import stand_in_for
 from nbdebug.history.cells import Cell, Holding
@@ -167,9 +167,7 @@ class History:
     def news_in(self, cell: Cell, findings: list[Finding]) -> list[Finding]:
         """Those that the user has yet to hear of. From now on they count as announced."""
         news = []
-        for finding in findings:
-            if finding.severity == "note" or finding.kind in SPEED_KINDS:
-                continue
+        for finding in serious(findings):
             if finding.evidence.get("inherited"):
                 if finding.evidence["severity_then"] != "note" or finding.tensor in self._announced:
                     continue

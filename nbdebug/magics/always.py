@@ -14,7 +14,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from nbdebug.analysis.faults import value_findings
 from nbdebug.analysis.faults.lineage import Lineage
 from nbdebug.analysis.findings import Finding
-from nbdebug.display.output import current_request, interrupts_held
+from nbdebug.display.output import current_request
 from nbdebug.display.progress import progress_reporter
 from nbdebug.display.show import show
 from nbdebug.history.alerts import Alert
@@ -27,6 +27,7 @@ from nbdebug.recording import Recording
 from nbdebug.run import active
 from nbdebug.run.collector import collector_paused
 from nbdebug.run.errors import is_strict
+from nbdebug.run.interrupts import interrupts_held
 from nbdebug.run.model import Tensor
 from nbdebug.run.run import Run
 

@@ -34,7 +34,7 @@ def infs_in(found: Health | None) -> list[int]:
 
 
 def first_index(mask: Array) -> list[int]:
-    return list(_index(int(mask.argmax()), mask.shape))
+    return list(unravel(int(mask.argmax()), mask.shape))
 
 
 def extent(array: Array) -> tuple[Any, Any]:
@@ -87,11 +87,11 @@ def _count(array: Array, repeats: int) -> tuple[Health, float]:
         is_nan, good = np.isnan(piece), np.isfinite(piece)
         nans, finite = int(np.count_nonzero(is_nan)), int(np.count_nonzero(good))
         if nans and first_nan is None:
-            first_nan = _index(offset + int(is_nan.argmax()), array.shape)
+            first_nan = unravel(offset + int(is_nan.argmax()), array.shape)
         if infs := piece.size - nans - finite:
             is_inf = ~(is_nan | good)
             if first_inf is None:
-                first_inf = _index(offset + int(is_inf.argmax()), array.shape)
+                first_inf = unravel(offset + int(is_inf.argmax()), array.shape)
             negative = int(np.count_nonzero(is_inf & (piece.real == -math.inf)))
             pos_inf, neg_inf = pos_inf + infs - negative, neg_inf + negative
         if finite:
@@ -113,5 +113,5 @@ def _scaled_norm(finite: Array) -> float:
     return largest * math.sqrt(vdot(magnitudes, magnitudes))
 
 
-def _index(position: int, shape: tuple[int, ...]) -> tuple[int, ...]:
+def unravel(position: int, shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(int(at) for at in np.unravel_index(position, shape))

@@ -10,9 +10,9 @@ import pytest
 
 from nbdebug.analysis.faults import value_findings
 from nbdebug.analysis.faults.lineage import Lineage
+from nbdebug.analysis.findings import serious
 from nbdebug.instrument.compiler import quietly
 from nbdebug.instrument.swapping import package_paths
-from nbdebug.recorder import active
 from nbdebug.recorder.options import RecordOptions
 from nbdebug.recording import Recording
 from nbdebug.run.collector import collector_paused
@@ -23,7 +23,6 @@ from nbdebug.testing.outcome import (
     checked_threshold,
     fails,
     outcome_of,
-    serious,
     unchecked,
 )
 
@@ -58,18 +57,19 @@ class Checker:
     def __init__(self) -> None:
         self._settings: _Settings | None = None  # of the test that is under way
         self._recording: Recording | None = None
-        self._outcome: Outcome | None = None
+        self._outcome: Outcome | None = None  # for the next report
+        self._unrecorded: Outcome | None = None
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
         __tracebackhide__ = True
-        self._settings = self._outcome = None
+        self._settings = self._outcome = self._unrecorded = None
         try:
             self._settings = _settings_of(item)
         except InputError as error:
             yield  # other plugins' teardown counts on their set-up
             raise pytest.fail.Exception(f"nbdebug: {error}", pytrace=False) from None
-        if self._settings and not nbval.is_cell(item) and active.recorder is None:
+        if self._settings and not nbval.is_cell(item):
             self._begin(item, RecordOptions.from_keywords(**self._settings.keywords))
         try:
             yield
@@ -123,7 +123,11 @@ class Checker:
         return report
 
     def _begin(self, item: pytest.Item, options: RecordOptions) -> None:
-        recording = self._recording = Recording(options, is_automatic=True)
+        try:
+            recording = self._recording = Recording(options, is_automatic=True)
+        except InputError:
+            self._unrecorded = unchecked("tests that ran inside another recording.")
+            return
         recording.__enter__()
         with recording.preparing() as is_recording:
             if is_recording:
@@ -136,11 +140,12 @@ class Checker:
     def _end(self, error: BaseException | None) -> None:
         recording, self._recording = self._recording, None
         if recording is None:
+            self._outcome = self._unrecorded
             return
         # A failed assertion, a skip and the like are pytest's to report.
         is_crash = isinstance(error, Exception) and not isinstance(error, AssertionError)
-        recording.__exit__(None, error if is_crash else None, None)
         try:
+            recording.__exit__(None, error if is_crash else None, None)
             if fault := recording.recorder.fault:
                 raise fault
             # The test's fixtures are still in force, with any filters that they have set.

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from nbdebug.analysis.coverage import coverage, gap_sentence, gaps_in, not_checked, was_checked
-from nbdebug.analysis.findings import SPEED_KINDS, Finding
+from nbdebug.analysis.findings import Finding, serious
 from nbdebug.display.text import verdict_text
 from nbdebug.display.views.cards import finding_card
 from nbdebug.display.views.verdict import findings_of, run_verdict
@@ -59,11 +59,6 @@ def fails(severity: str, fail_on: str) -> bool:
 def worst(severities: Iterable[str]) -> str:
     present = set(severities)
     return next((severity for severity in THRESHOLDS if severity in present), "")
-
-
-def serious(findings: Iterable[Finding]) -> list[Finding]:
-    """Advice on speed rests on timings, so a check that failed for it would come and go."""
-    return [f for f in findings if f.severity != "note" and f.kind not in SPEED_KINDS]
 
 
 def severity_of(run: Run) -> str:

@@ -21,7 +21,7 @@ from nbdebug.analysis.faults.lineage import (
     tensor_of,
 )
 from nbdebug.analysis.faults.moves import moved_from
-from nbdebug.run.health import count_of, first_index
+from nbdebug.run.health import count_of, first_index, unravel
 from nbdebug.run.model import Argument, Array, Execution, Rewritten, Tensor, operands_in
 
 Index: TypeAlias = tuple[int, ...]
@@ -233,11 +233,11 @@ def _region(execution: Execution, operand: Operand, index: Index | None) -> Regi
         return _broadcast_index(index, source.shape)
     if op in ops.RESHAPES and source.size == result.size:
         flat = np.ravel_multi_index(index, result.shape) if index else 0
-        return _unravel(int(flat), source.shape)
+        return unravel(int(flat), source.shape)
     if execution.node.op_type == "GetItem" and operand is execution.arguments[0]:
         picked = _pick(_positions(source), execution.arguments[1])
         if picked is not None and picked.shape == result.shape:
-            return _unravel(int(picked[index]), source.shape)
+            return unravel(int(picked[index]), source.shape)
     if op == "Transpose" and len(execution.arguments) == 1:
         return index[::-1] if result.shape == source.shape[::-1] else None
     if op in ops.REDUCTIONS and (axes := reduced_axes(execution)) is not None:
@@ -311,7 +311,7 @@ def position_in_target(write: Execution, index: Index) -> Index:
     part = None if target is None else _pick(_positions(tensor_of(target)), _key_of(write))
     if target is None or part is None or part.ndim != len(index) or not _is_in_order(write):
         return index
-    return _unravel(int(part[index]), tensor_of(target).shape)
+    return unravel(int(part[index]), tensor_of(target).shape)
 
 
 def _spans(region: Region) -> bool:
@@ -339,7 +339,3 @@ def _plain(argument: Argument) -> Any:
         is_known = isinstance(argument, Tensor) and argument.value is not None
         return argument.value if is_known else "unknown"
     return type(argument)(map(_plain, argument)) if type(argument) in (tuple, list) else argument
-
-
-def _unravel(flat: int, shape: tuple[int, ...]) -> Index:
-    return tuple(int(at) for at in np.unravel_index(flat, shape))

@@ -10,7 +10,6 @@ from nbdebug.analysis.faults.origins import Origin
 from nbdebug.run.model import Execution, operands_in
 
 _FILL = "Drop or fill the gaps first, with `dropna` or `fillna`."
-_MOST_COLUMNS = 3
 
 
 def title(origin: Origin) -> str:

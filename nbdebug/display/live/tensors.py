@@ -12,13 +12,14 @@ from nbdebug.display.views import table
 from nbdebug.display.views.catalog import TONES, Positions
 from nbdebug.display.views.detail import code_for, detail_of, heat_map_of
 from nbdebug.display.views.distribution import Distribution
-from nbdebug.display.views.elements import next_bad, unravel
+from nbdebug.display.views.elements import next_bad
 from nbdebug.display.views.query import matching, names_tasks
 from nbdebug.display.views.slicing import slicing_text
 from nbdebug.display.views.tables.histograms import histogram_of
 from nbdebug.display.views.tables.sheet import Pages, Query, Sheet, has_sheet
 from nbdebug.display.views.tasks import when
 from nbdebug.run.errors import InputError
+from nbdebug.run.health import unravel
 from nbdebug.run.listing import TensorList
 
 _QUERY = ("filter", "only_bad", "sort_by", "reverse")

@@ -13,6 +13,7 @@ import numpy as np
 
 from nbdebug.display import formatting
 from nbdebug.display.views.slicing import Plane, as_slice, free_axes, slicing_text
+from nbdebug.run.health import unravel
 from nbdebug.run.model import Array
 from nbdebug.run.summary import chunks
 
@@ -169,7 +170,3 @@ def next_bad(array: Array, after: Sequence[int] | None, nan: bool) -> tuple[int,
         if found.size and first is None:
             first = found[0]
     return None if first is None else unravel(int(first), array.shape)
-
-
-def unravel(offset: int, shape: Sequence[int]) -> tuple[int, ...]:
-    return tuple(int(at) for at in np.unravel_index(offset, tuple(shape)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from nbdebug.analysis.findings import SPEED_KINDS, Finding
+from nbdebug.analysis.findings import Finding, serious
 from nbdebug.display import formatting
 from nbdebug.display.views.earlier import cell_label, is_earlier
 from nbdebug.display.views.excerpt import as_typed
@@ -72,12 +72,8 @@ def arrays_section(arrays: list[LiveArray]) -> Section:
     )
 
 
-def _serious(cell: Cell) -> list[Finding]:
-    return [f for f in cell.findings if f.severity != "note" and f.kind not in SPEED_KINDS]
-
-
 def _own(cell: Cell) -> list[Finding]:
-    return [finding for finding in _serious(cell) if not finding.evidence.get("inherited")]
+    return [finding for finding in serious(cell.findings) if not finding.evidence.get("inherited")]
 
 
 def _cell_entry(cell: Cell) -> Entry:
@@ -87,7 +83,7 @@ def _cell_entry(cell: Cell) -> Entry:
         found, tone = title + (f", and {len(own) - 1} more" if own[1:] else ""), own[0].severity
     elif run.failure:
         found, tone = run.failure.type_name, "warning"
-    elif inherited := _serious(cell):
+    elif inherited := serious(cell.findings):
         kind = "NaN" if inherited[0].kind == "nan" else inherited[0].kind
         found = f"{kind} from {cell_label(inherited[0].evidence['node'])}"
     elif run.mode != "debug" or run.unchecked:
