@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +11,14 @@ import pytest
 
 from nbdebug.analysis.faults import value_findings
 from nbdebug.analysis.faults.lineage import Lineage
-from nbdebug.analysis.findings import serious
+from nbdebug.analysis.findings import Finding, serious
 from nbdebug.instrument.compiler import quietly
 from nbdebug.instrument.swapping import package_paths
 from nbdebug.recorder.options import RecordOptions
 from nbdebug.recording import Recording
 from nbdebug.run.collector import collector_paused
 from nbdebug.run.errors import InputError, is_strict, unknown
+from nbdebug.run.run import Run
 from nbdebug.testing import nbval
 from nbdebug.testing.outcome import (
     Outcome,
@@ -51,6 +53,12 @@ def _settings_of(item: pytest.Item) -> _Settings | None:
     for package in keywords["include"]:
         package_paths(package)
     return _Settings(fail_on, keywords)
+
+
+def _in_a_test(run: Run, finding: Finding) -> Finding:
+    """A NaN that a test is given, as in a parameter, is not of its making."""
+    is_given = finding.kind in ("nan", "inf") and run.nodes[finding.evidence["node"]].kind == "feed"
+    return replace(finding, severity="warning", remedy="") if is_given else finding
 
 
 class Checker:
@@ -151,7 +159,8 @@ class Checker:
             # The test's fixtures are still in force, with any filters that they have set.
             with quietly(), np.errstate(all="ignore"), collector_paused():
                 run = recording.run
-                self._outcome = outcome_of(run, serious(value_findings(Lineage(run))))
+                findings = serious(value_findings(Lineage(run)))
+                self._outcome = outcome_of(run, [_in_a_test(run, each) for each in findings])
         except Exception as fault:
             if is_strict():
                 raise

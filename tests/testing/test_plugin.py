@@ -44,6 +44,15 @@ def test_message():
 def test_message_with_a_fault():
     assert normalise(np.zeros(2)).sum() == 1, "my words"
 
+@pytest.mark.parametrize("given", [np.array([np.nan, 1])])
+def test_given_a_nan(given):
+    np.testing.assert_array_equal(given * 2, given + given)
+
+def test_patched_clock(monkeypatch):
+    for name in ("monotonic", "time_ns", "perf_counter_ns"):
+        monkeypatch.setattr(f"time.{name}", lambda: 1 / 0)
+    normalise(np.ones(2))
+
 def test_raises():
     with pytest.raises(ValueError):
         np.ones(2) + np.ones(3)

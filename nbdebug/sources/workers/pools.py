@@ -11,12 +11,12 @@ import pickle
 import shutil
 import tempfile
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import wraps
 from pathlib import Path
+from time import monotonic, sleep  # by name, since a test may patch the clock
 from typing import Any
 
 from nbdebug.instrument.shipping import Shipment
@@ -120,13 +120,13 @@ class Pools:
 
     def _wait_for_reports(self) -> None:
         """Only once every task is done, so that no running job is held up."""
-        deadline = time.monotonic() + _PATIENCE
+        deadline = monotonic() + _PATIENCE
         ledgers = list(self._folder.glob("*.ledger")) if self._folder and self._is_open else []
         with suppress(OSError):
             behind = [path for path in ledgers if path.with_suffix(".behind").exists()]
             if behind and sum(_read_ledger(path)[0] for path in ledgers) == self.submitted:
-                while behind and time.monotonic() < deadline:
-                    time.sleep(0.002)
+                while behind and monotonic() < deadline:
+                    sleep(0.002)
                     behind = [path for path in behind if path.with_suffix(".behind").exists()]
 
     def gather(self) -> tuple[list[Report], int]:

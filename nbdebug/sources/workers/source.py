@@ -6,13 +6,13 @@ import os
 import pickle
 import sys
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from time import perf_counter_ns, time_ns  # by name, since a test may patch the clock
 from types import CodeType
 from typing import Any
 
@@ -58,7 +58,7 @@ class Workers:
         self._reports: list[Report] = []
         self._lacking: Counter[str] = Counter()
         self._settings = b""
-        self._first_id, self._began = -1, time.time_ns()
+        self._first_id, self._began = -1, time_ns()
         self._asker: Place | None = None  # the latest line that handed out tasks
         self._askers: dict[str, Place] = {}
         self.dask.on_new_layer = self._note_asker
@@ -117,7 +117,7 @@ class Workers:
             inject=(),
             trace_memory=False,
             budget=min(self._recorder.retention.budget, _WORKER_BUDGET),
-            clock=time.perf_counter_ns,
+            clock=perf_counter_ns,
         )
 
     def _note_pickled(self, code: CodeType) -> None:
