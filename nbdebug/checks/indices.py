@@ -84,6 +84,8 @@ class RepeatedIndex(Check):
             return  # a mask names each place once
         if np.broadcast(*indices).size > _MOST_INDICES:
             return op.skip("its index is too long to be checked for repeats")
+        if any(_is_ascending(index, indices) for index in indices):
+            return
         lengths = [length for length, _ in named]
         places = np.ravel_multi_index([i.astype(np.intp) for i in indices], lengths, mode="wrap")
         amounts = op.value(op.arguments[1])
@@ -100,6 +102,13 @@ class RepeatedIndex(Check):
             yield Observation("repeated_index", details, "execution")
 
 
+def _is_ascending(index: Array, indices: list[Array]) -> bool:
+    """As `np.arange(n)` is. Then no place comes twice, whatever the other indices are."""
+    if index.ndim != 1 or not index.size or any(i.shape not in (index.shape, ()) for i in indices):
+        return False
+    return bool(index[0] >= 0 and (index[1:] > index[:-1]).all())
+
+
 def _without_padding(places: Array, amounts: Array) -> Array:
     """The places, but for additions of zero that another overwrites, and so lose nothing."""
     is_needed = (amounts != 0).reshape(places.size, -1).any(axis=1)
@@ -113,14 +122,15 @@ class MinusOne(Check):
 
     @staticmethod
     def screen(node: Node, dtype: str) -> int:
-        texts = node.attributes.get("arguments", ())
-        at = 3 if ops.is_update(node) else 1
-        if node.op_type not in ("GetItem", "SetItem", "GatherV2") and at == 1:
-            return 0
-        return screens.NEGATIVE_INDEX if at < len(texts) and _may_be_looked_up(texts[at]) else 0
+        is_indexing = node.op_type in ("GetItem", "SetItem", "GatherV2") or ops.is_update(node)
+        return screens.NEGATIVE_INDEX if is_indexing and node.callee else 0
 
     def inspect(self, op: LiveOp) -> Iterator[Observation]:
-        is_part = ops.is_update(op.node)
+        is_part, texts = ops.is_update(op.node), op.node.attributes.get("arguments", ())
+        key_texts = texts[3:4] if is_part else texts[1:2]
+        if not any(map(_may_be_looked_up, key_texts)) or (is_part and len(op.arguments) < 4):
+            self.is_done = True
+            return
         array, key = op.arguments[2:4] if is_part else _array_and_key(op)
         if not isinstance(array, LiveTensor) or _is_by_label(op, array):
             return

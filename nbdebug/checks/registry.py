@@ -116,7 +116,10 @@ class Check:
 
     @staticmethod
     def screen(node: Node, dtype: str) -> int:
-        """One of `screens`, for a node's outputs of this dtype; 0 if the check does not apply."""
+        """One of `screens`, for a node's outputs of this dtype; 0 if the check does not apply.
+
+        The answer is used for every node of the same op, so it must not depend on names or text.
+        """
         raise NotImplementedError
 
     def inspect(self, op: LiveOp) -> Iterable[Observation]:
@@ -136,3 +139,17 @@ def all_checks() -> list[type[Check]]:
     for module in pkgutil.iter_modules([os.path.dirname(__file__)]):
         importlib.import_module(f"{__package__}.{module.name}")
     return _registered
+
+
+_checks_by_op: dict[object, list[tuple[type[Check], int]]] = {}
+_TRAITS = ("value_type", "phase", "jitted")
+
+
+def checks_for(node: Node, dtype: str) -> list[tuple[type[Check], int]]:
+    """Those that apply, each with its screen."""
+    traits = [str(node.attributes.get(name)) for name in _TRAITS]
+    key = node.op_type, node.callee, node.keywords, dtype, *traits, *all_checks()
+    if (found := _checks_by_op.get(key)) is None:
+        every = ((kind, kind.screen(node, dtype)) for kind in all_checks())
+        found = _checks_by_op[key] = [pair for pair in every if pair[1]]
+    return found

@@ -18,7 +18,7 @@ from nbdebug.checks.registry import (
     LiveTensor,
     Observation,
     RunningTotal,
-    all_checks,
+    checks_for,
     tensors_in,
 )
 from nbdebug.recorder import codes, rows
@@ -32,7 +32,7 @@ from nbdebug.run.tables import Table
 _HISTORIES_KEPT = 4
 _EFFECTS_KEPT = 16
 _EFFECT_EXECUTIONS = 48
-_FREE_LOOKS = 32  # for each node, of operands with up to _LOOK_ELEMENTS
+_FREE_LOOKS = 16  # for each node, of operands with up to _LOOK_ELEMENTS
 _LOOK_ELEMENTS = 2_048
 _LARGEST_DENSE = 1 << 20  # bytes of a sparse operand
 
@@ -222,14 +222,13 @@ class Inspector:
         self.call_numbers: Callable[[], dict[str, float]] = dict  # of the call that is running
         self.storage, self._retention, self.on_skip = storage, retention, on_skip
         self._checks: dict[tuple[NodeLog, type[Check]], Check] = {}
-        self._screens: dict[tuple[NodeLog, str], list[tuple[type[Check], int]]] = {}
         self._histories_left, self._effects_left = _HISTORIES_KEPT, _EFFECTS_KEPT
         self.fetches = False  # operands, from an accelerator
 
     def screens_for(self, node: Node, dtype: str) -> int:
         found = 0
-        for kind in all_checks():
-            found |= kind.screen(node, dtype)
+        for _, screen in checks_for(node, dtype):
+            found |= screen
         return found & ~screens.UNWRITTEN  # the core asks for this one itself
 
     def inspect(self, row: Row, tripped: int, target: Any) -> None:
@@ -237,7 +236,7 @@ class Inspector:
         with Execution(self, row, target) as op:
             if tripped & screens.SAMPLED:
                 _count_look(row, op)
-            for kind, screen in self._screens_of(log, row.form.treatment.dtype):
+            for kind, screen in checks_for(log.node, row.form.treatment.dtype):
                 check = self._checks.get((log, kind))
                 if screen & tripped and not (check and check.is_done):
                     check = self._checks[log, kind] = check or kind()
@@ -248,12 +247,6 @@ class Inspector:
                 else:
                     unfinished |= screen
         log.muted |= finished & ~unfinished
-
-    def _screens_of(self, log: NodeLog, dtype: str) -> list[tuple[type[Check], int]]:
-        if (log, dtype) not in self._screens:
-            every = ((kind, kind.screen(log.node, dtype)) for kind in all_checks())
-            self._screens[log, dtype] = [pair for pair in every if pair[1]]
-        return self._screens[log, dtype]
 
     def add(self, observation: Observation, row: Row, op: Execution) -> LiveEvent:
         retention, evidence = self._retention, observation.evidence

@@ -269,7 +269,7 @@ _TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
          "It is divided by its own size afterwards, as in inverse iteration."),
         ("no_effect", "note", IllConditioned.is_harmless,
          "Another solution that is as good gives the same results."),
-        ("a_digit_left", "warning", IllConditioned.is_slight, _IF_ENOUGH),
+        ("a_digit_to_spare", "warning", IllConditioned.is_slight, _IF_ENOUGH),
     ],
     Imaginary: [
         ("cast", "warning", Imaginary.is_cast,
@@ -292,7 +292,7 @@ _TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
          "They are only shown."),
     ],
     NotFound: [
-        ("tested", "note", NotFound.is_tested,
+        ("positions_tested", "note", NotFound.is_tested,
          "The program tests the positions too."),
         ("spare_place", "note", NotFound.has_spare_place,
          "The last place is kept for them."),
