@@ -52,7 +52,7 @@ def tripped(row: Row, wanted: int, gives: int, specialisation: Specialisation) -
 def _sampled(row: Row, wanted: int) -> int:
     found: int = wanted & (screens.REGULARLY | screens.UNWRITTEN)
     epsilon: float = row.form.treatment.epsilon
-    if wanted & screens.CANCELLED and row.norm >= 0 and row.arity:
+    if wanted & screens.CANCELLED and row.norm >= 0 and row.arity and row.form.size:
         larger: float = max(_norm(row.first), _norm(row.second) if row.arity > 1 else 0.0)
         if row.norm < screens.FEW_ROUNDINGS * epsilon * larger or (
             row.index == 0 and row.form.size > 1
