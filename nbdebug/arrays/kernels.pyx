@@ -15,7 +15,7 @@ from nbdebug.arrays cimport natures
 import numpy as np
 
 from nbdebug.arrays import loans
-from nbdebug.run import health
+from nbdebug.run import health, summary
 from nbdebug.run.model import Health
 
 
@@ -42,6 +42,8 @@ cdef extern from "kernels.h":
     const Loop *EXTENTS
     const int *ITEM_SIZES
     Loop squares_float, squares_double, census_float, census_double, nonzero_float, nonzero_double
+    const int MOST_BINS
+    double bin_doubles(const double *, Py_ssize_t, double, double, double, Py_ssize_t *, double *)
     long long nanoseconds()
     void visit(const Array *, Py_ssize_t, int, Loop, Tally *)
     void find_first(const Array *, int, int, Py_ssize_t *)
@@ -374,6 +376,21 @@ def unusual_items(objects):
     return found[:count].copy()
 
 
+def _binned(piece, double scale, double start, double bins_a_unit):
+    cdef double mean, squares
+    piece, counts = np.require(piece, requirements="CAE"), np.empty(MOST_BINS, np.intp)
+    mean = bin_doubles(
+        <double *>(<Array *><void *>piece).data,
+        len(piece),
+        scale,
+        start,
+        bins_a_unit,
+        <Py_ssize_t *>(<Array *><void *>counts).data,
+        &squares,
+    )
+    return counts[: summary.BINS + 1], mean, squares
+
+
 cdef doubles(double first, double second, double third):
     cdef double[3] numbers = [first, second, third]
     return PyBytes_FromStringAndSize(<char *>numbers, sizeof(numbers))
@@ -432,3 +449,5 @@ for dtype in map(np.dtype, "?bBhHiIlLqQfdFD"):
     scalar_type = dtype.type
     scalar_types[dtype.num] = <void *>scalar_type
 is_trusted = has_known_layout()
+if is_trusted:
+    summary.binned = _binned

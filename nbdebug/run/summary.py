@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,13 +39,13 @@ def without_repeats(array: NDArray[Any]) -> NDArray[Any]:
     return array[tuple(slice(None) if stride else slice(1) for stride in strides)]
 
 
-def chunks(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
-    """The elements in C order, as flat pieces of bounded size."""
+def chunks(array: NDArray[Any], order: Literal["C", "K"] = "C") -> Iterator[NDArray[Any]]:
+    """The elements as flat pieces of bounded size, in C order or in that of their memory."""
     if array.size <= CHUNK:
         yield array.reshape(-1)
         return
     flags: Any = ["external_loop", "buffered"]
-    for piece in np.nditer(array, flags=flags, buffersize=CHUNK, order="C"):
+    for piece in np.nditer(array, flags=flags, buffersize=CHUNK, order=order):
         yield np.asarray(piece)
 
 
@@ -78,7 +78,7 @@ def _extremes(piece: NDArray[np.float64]) -> tuple[float, float]:
 def _summarize(array: NDArray[Any]) -> Summary:
     nan = neg_inf = pos_inf = negative = positive = finite = 0
     low, high = math.inf, -math.inf
-    for piece in map(_as_float64, chunks(array)):
+    for piece in map(_as_float64, chunks(array, "K")):
         least, most = _extremes(piece)
         if not -math.inf < least <= most < math.inf:
             nan += int(np.count_nonzero(np.isnan(piece)))
@@ -108,20 +108,33 @@ def _spread(
     start, end = low * scale, high * scale
     histogram = np.zeros(BINS + 1, np.int64)
     count, mean, squares = 0, 0.0, 0.0
-    for piece in map(_as_float64, chunks(array)):
-        scaled = (piece[np.isfinite(piece)] if has_bad else piece) * scale
-        if not scaled.size:
+    for piece in map(_as_float64, chunks(array, "K")):
+        piece = piece[np.isfinite(piece)] if has_bad else piece
+        if not piece.size:
             continue
-        places = scaled - start
-        places *= BINS / (end - start)
-        # A processor converts many floats to int32 at once, and to int64 one at a time.
-        histogram += np.bincount(places.astype(np.int32), minlength=BINS + 1)
-        piece_mean = float(scaled.sum()) / scaled.size
-        scaled -= piece_mean
-        share, gap = scaled.size / (count + scaled.size), piece_mean - mean
-        squares += float(scaled @ scaled) + gap * gap * count * share
+        counts, piece_mean, piece_squares = binned(piece, scale, start, BINS / (end - start))
+        histogram += counts
+        share, gap = piece.size / (count + piece.size), piece_mean - mean
+        squares += piece_squares + gap * gap * count * share
         mean += gap * share
-        count += scaled.size
+        count += piece.size
     histogram[BINS - 1] += histogram[BINS]
     std = math.ldexp(min(math.sqrt(squares / count), (end - start) / 2), exponent)
     return math.ldexp(min(max(mean, start), end), exponent), std, tuple(histogram[:BINS].tolist())
+
+
+def binned_in_numpy(
+    piece: NDArray[np.float64], scale: float, start: float, bins_a_unit: float
+) -> tuple[NDArray[np.intp], float, float]:
+    """Of finite numbers, once scaled: the count in each bin, the mean, and the squares about it."""
+    scaled = piece * scale
+    places = scaled - start
+    places *= bins_a_unit
+    # A processor converts many floats to int32 at once, and to int64 one at a time.
+    counts = np.bincount(places.astype(np.int32), minlength=BINS + 1)
+    mean = float(scaled.sum()) / scaled.size
+    scaled -= mean
+    return counts, mean, float(scaled @ scaled)
+
+
+binned = binned_in_numpy  # the compiled kernels put their own here

@@ -8,6 +8,7 @@ import pytest
 
 from nbdebug.arrays import kernels
 from nbdebug.arrays.adapter import measured
+from nbdebug.run import summary
 from tests.support import record_source
 
 FLOATS, INTEGERS = list("fdFD"), list("bBhHiIlLqQ")
@@ -191,3 +192,19 @@ def test_the_table_of_live_arrays_agrees_with_a_dict(seed):
     alive = [weakref.ref(array) for array in pool]
     pool.clear()
     assert not any(reference() is not None for reference in alive)
+
+
+@pytest.mark.parametrize("size", [1, 15, 16, 1023, 1025, 70_000])
+def test_a_summary_is_the_same_by_either_way_of_binning(size, monkeypatch):
+    rng = np.random.default_rng(size)
+    arrays = [
+        rng.normal(size=2 * size)[::2] * 1e300,
+        rng.integers(0, 25, size),
+        rng.random(size, "f4"),
+    ]
+    found = [summary.summarize(array) for array in arrays]
+    monkeypatch.setattr(summary, "binned", summary.binned_in_numpy)
+    for array, each in zip(arrays, found, strict=True):
+        expected = summary.summarize(array)
+        assert each.histogram == expected.histogram
+        assert each[:-1] == pytest.approx(expected[:-1], rel=1e-12)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import heapq
 from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import count
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,6 +15,7 @@ from nbdebug.analysis.faults.lineage import Lineage, data_arguments, roles_of, t
 from nbdebug.run.model import Array, Execution, Node, Tensor, operands_in
 
 _MOST_FOLLOWED = 60
+_ELEMENTS_AN_OP = 100_000  # an op on more counts as several
 _NEXT_EXECUTIONS = 3  # of a reader, among which the one that read a tensor is looked for
 _NEGLIGIBLE = 1e-3
 _SIGNIFICANT = 0.02
@@ -55,7 +55,8 @@ def effects_of(lineage: Lineage, tensor: Tensor, other: Array) -> Iterator[Effec
             yield from shown("result", at)
 
     yield from spread(tensor, other, ())
-    for followed in count():
+    followed = 0.0
+    while True:
         execution = lineage.run.execution(heapq.heappop(waiting)) if waiting else None
         if execution is None:
             return
@@ -64,6 +65,7 @@ def effects_of(lineage: Lineage, tensor: Tensor, other: Array) -> Iterator[Effec
         inputs = [each for each in given if each in changed]
         if not inputs or ops.is_a(node, "finite_test", "layout"):
             continue
+        followed += 1 + inputs[0].size / _ELEMENTS_AN_OP
         if followed >= _MOST_FOLLOWED or ops.is_a(node, "comparison", "ranking"):
             yield from shown("compared" if followed < _MOST_FOLLOWED else "spreading", inputs[0])
             continue
@@ -96,7 +98,10 @@ def _readers(lineage: Lineage, tensor: Tensor) -> Iterator[Execution]:
 def _differences(tensor: Tensor, other: Array) -> Array:
     assert tensor.value is not None
     with np.errstate(all="ignore"):
-        differences: Array = np.abs(np.subtract(other, tensor.value, dtype=complex))
+        wide = np.result_type(other, tensor.value, float)
+        differences: Array = np.abs(np.subtract(other, tensor.value, dtype=wide))
+    if not np.isnan(differences.max(initial=0)):
+        return differences
     is_same = (other == tensor.value) | (np.isnan(other) & np.isnan(tensor.value))
     return np.where(is_same, 0, np.nan_to_num(differences, nan=np.inf))
 
@@ -109,7 +114,8 @@ def _is_felt(tensor: Tensor, other: Array) -> bool:
     """In any element, however small that is: a later op may enlarge it."""
     if tensor.value is None or other.shape != tensor.shape or other.dtype.kind not in "iufc":
         return False
-    sizes = np.nan_to_num(np.abs(tensor.value), nan=0, posinf=0)
+    sizes = np.abs(tensor.value)
+    sizes = np.nan_to_num(sizes, nan=0, posinf=0) if tensor.layout.is_bad else sizes
     return bool((_differences(tensor, other) > _NEGLIGIBLE * sizes).any())
 
 

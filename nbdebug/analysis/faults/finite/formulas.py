@@ -11,7 +11,16 @@ import numpy as np
 
 from nbdebug import ops
 from nbdebug.analysis.faults.lineage import roles_of
-from nbdebug.run.model import Argument, Array, Execution, Node, Opaque, Rewritten, Tensor
+from nbdebug.run.model import (
+    Argument,
+    Array,
+    Execution,
+    Node,
+    Opaque,
+    Rewritten,
+    Tensor,
+    operands_in,
+)
 
 MOST_ELEMENTS = 1 << 21
 Values: TypeAlias = Callable[[Tensor], Any]  # None for one that is not known
@@ -36,11 +45,16 @@ def is_repeatable(execution: Execution) -> bool:
     """Whether NumPy's function of that name gives the recorded result from its operands."""
     if len(execution.outputs) != 1 or (value := recorded(execution.outputs[0])) is None:
         return False
+    node = execution.node
+    is_numpys = node.callee.startswith("operator.") and "value_type" not in node.attributes
+    if is_numpys and _function_of(node) and not roles_of(execution).is_part:
+        given = operands_in(execution.arguments)
+        return all(isinstance(each, Tensor) and recorded(each) is not None for each in given)
     again = np.asarray(evaluate(execution, recorded))
     if again.shape != value.shape or not {again.dtype.kind, value.dtype.kind} <= set("biufc"):
         return False
     with np.errstate(all="ignore"):
-        scale = float(np.abs(value.astype(complex)[np.isfinite(value)]).max(initial=0))
+        scale = float(np.abs(value[np.isfinite(value)] * 1.0).max(initial=0))
         return bool(np.allclose(again, value, 1e-2, 1e-2 * scale, equal_nan=True))
 
 
