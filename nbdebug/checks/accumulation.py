@@ -71,6 +71,8 @@ class LongSum(Check):
         terms, count = array.size // math.prod(shape), math.prod(shape)
         if result.size != (array.size if name == "cumsum" else count):
             return
+        if name == "cumsum" and len(axes) > 1:
+            result = result.ravel()  # np.matrix gives a row
         if _is_pairwise(op, lanes[(0,) * len(shape)], name):
             return
         if terms > _MOST_TERMS:

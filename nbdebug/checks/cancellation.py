@@ -54,9 +54,8 @@ class Cancellation(Check):
         size = next((each for each in sizes if each is not None), None)
         if size is None:
             return
-        with np.errstate(all="ignore"):
-            left = np.abs(result.flat[::stride], dtype=float)
-            is_lost = left < few * size
+        left = np.abs(result.flat[::stride], dtype=float)
+        is_lost = (left < few * size) & (size < np.inf)  # a long double may not fit a double
         if not is_lost.any():
             return
         self._noted.add(pattern)

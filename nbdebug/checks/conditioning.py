@@ -55,8 +55,7 @@ class Conditioning(Check):
                 "its matrix is too large to be solved again, which would show lost digits"
             )
         try:
-            with np.errstate(all="ignore"):
-                found = _worst(matrix, None if is_inverse else right, result)
+            found = _worst(matrix, None if is_inverse else right, result)
         except (ValueError, np.linalg.LinAlgError):  # it is no plain square system
             return
         if found is not None:

@@ -92,9 +92,8 @@ def _measured(op: LiveOp, fields: dict[str, Any], flag: str, position: int | Non
 def _largest(value: Any) -> float:
     """-1 if it has no numbers."""
     is_plain = isinstance(value, np.ndarray | np.number | float)
-    if not is_plain or np.asarray(value).dtype.kind not in "iufc" or not np.size(value):
-        return -1.0
-    return float(np.abs(value).max())
+    array = np.asarray(value if is_plain else None)  # so that no subclass's code is run
+    return float(np.abs(array).max()) if array.dtype.kind in "iufc" and array.size else -1.0
 
 
 def _residual(op: LiveOp, x: Any) -> float | None:

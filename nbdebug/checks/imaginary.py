@@ -34,7 +34,10 @@ class DiscardedImaginary(Check):
 
     def inspect(self, op: LiveOp) -> Iterator[Observation]:
         at = ops.roles(op.node, op.arguments).value
-        values = np.asarray(op.value(op.arguments[at or 0]))
+        try:
+            values = np.asarray(op.value(op.arguments[at or 0]))
+        except ValueError:  # a list, some of whose items are gone or are not understood
+            return
         if values.dtype.kind != "c" or not values.size:
             return
         stride = values.size // _MOST_READ | 1

@@ -10,10 +10,11 @@ import numpy as np
 from nbdebug import ops
 from nbdebug.checks import screens
 from nbdebug.checks.registry import Check, LiveOp, LiveTensor, Observation
-from nbdebug.run.model import Array, Node
+from nbdebug.run.model import Array, Node, Opaque
 from nbdebug.run.tables import LABELLED
 
 _TAKERS = ("take", "take_along_axis")
+_PLAIN_INDICES = (int, list, tuple, range)
 _MOST_INDICES = 1 << 23
 
 
@@ -76,6 +77,9 @@ class RepeatedIndex(Check):
         if len(op.arguments) != 4 or not isinstance(target := op.arguments[2], LiveTensor):
             return
         key, shape = op.arguments[3], target.layout.shape
+        items = key if type(key) is tuple else ()
+        if any(isinstance(item, Opaque) and item.type_name != "slice" for item in items):
+            return op.skip("a part of its index is not an array, and was not checked for repeats")
         named = [(length, op.value(item)) for _, length, item in _by_axis(shape, key)]
         if any(index is None for _, index in named):
             return op.skip("its index was gone before it could be checked for repeats")
@@ -122,6 +126,8 @@ class MinusOne(Check):
 
     @staticmethod
     def screen(node: Node, dtype: str) -> int:
+        if "mode" in node.keywords:  # the program says what becomes of such an index
+            return 0
         is_indexing = node.op_type in ("GetItem", "SetItem", "GatherV2") or ops.is_update(node)
         return screens.NEGATIVE_INDEX if is_indexing and node.callee else 0
 
@@ -187,10 +193,12 @@ def _array_and_key(op: LiveOp) -> tuple[Any, Any]:
         zip(("a", "indices", "axis"), arguments[: -len(node.keywords) or None], strict=False)
     )
     given |= dict(zip(node.keywords[::-1], arguments[::-1], strict=False))
-    array, axis = given.get("a"), given.get("axis")
-    if not isinstance(array, LiveTensor) or (axis is None and len(array.layout.shape) != 1):
+    array, axis = given.get("a"), op.value(given.get("axis"))
+    rank = len(array.layout.shape) if isinstance(array, LiveTensor) else 0
+    axis = np.asarray(0 if axis is None and rank == 1 else axis)
+    if not rank or axis.dtype.kind not in "iu" or axis.ndim:
         return None, None
-    return array, (*[slice(None)] * ((axis or 0) % len(array.layout.shape)), given.get("indices"))
+    return array, (*[slice(None)] * (int(axis) % rank), given.get("indices"))
 
 
 def _by_axis(shape: tuple[int, ...], key: Any) -> Iterator[tuple[int, int, Any]]:
@@ -199,7 +207,7 @@ def _by_axis(shape: tuple[int, ...], key: Any) -> Iterator[tuple[int, int, Any]]
     for item in items:
         if item is ...:
             axis += len(shape) - sum(map(_axes_taken, items))
-        elif (type(item) in (int, list) or isinstance(item, LiveTensor)) and axis < len(shape):
+        elif (type(item) in _PLAIN_INDICES or isinstance(item, LiveTensor)) and axis < len(shape):
             yield axis, shape[axis], item
         axis += _axes_taken(item)
 

@@ -56,7 +56,8 @@ class Trail:
         if value is None or type(value) is int:
             return
         is_plain = type(x) is np.ndarray and isinstance(value, np.ndarray | np.floating | float)
-        if not is_plain or np.iscomplexobj(value) or max(x.size, np.size(value)) > _MOST_NUMBERS:
+        value = np.asarray(value if is_plain else None)  # so that no subclass's code is run
+        if value.dtype.kind not in "iuf" or max(x.size, value.size) > _MOST_NUMBERS:
             self.is_whole = False
             return
         with np.errstate(all="ignore"):

@@ -15,6 +15,11 @@ from nbdebug.checks.tables.arguments import given
 from nbdebug.run.model import Array, Node
 
 _READS_NO_ELEMENT = ("layout", "plumbing", "blank")
+# These hand the memory on, or read only one triangle of it.
+_MAY_NOT_READ = ops.family(
+    "memoryview from_numpy as_tensor broadcast_arrays eigh eigvalsh cholesky cho_factor cho_solve "
+    "solve_triangular"
+)
 
 
 class Unread(TypedDict):
@@ -65,10 +70,12 @@ class LeftOut(Check):
         return screens.REGULARLY if is_partial and is_ufunc else 0
 
     def inspect(self, op: LiveOp) -> Iterator[Observation]:
-        mask = op.value(given(op, "where"))
-        if mask is not None and not op.is_in_place and not np.all(mask):
+        mask = np.asarray(op.value(given(op, "where")))
+        if mask.dtype.kind not in "biu" or op.is_in_place:
+            return
+        written = np.broadcast_to(mask.astype(bool, copy=False), op.outputs[0].layout.shape)
+        if not written.all():
             self.is_done = True
-            written = np.broadcast_to(np.asarray(mask, bool), op.outputs[0].layout.shape)
             yield Observation("unwritten", _unread(written, None), "execution", keeps_effects=True)
 
 
@@ -81,7 +88,7 @@ def _unread(written: Array, operand: int | None) -> Unread:
 def _is_understood(node: Node) -> bool:
     is_known = ops.is_formula(node) or ops.of(node).writes == "first"
     is_known = is_known or ops.is_a(node, "sink", "to_python")
-    return is_known and node.op_type not in ("memoryview", "from_numpy", "as_tensor")
+    return is_known and node.callee.rpartition(".")[2] not in _MAY_NOT_READ
 
 
 def _is_its_output(op: LiveOp, argument: object) -> bool:

@@ -233,7 +233,8 @@ class Inspector:
 
     def inspect(self, row: Row, tripped: int, target: Any) -> None:
         log, finished, unfinished = row.log, 0, 0
-        with Execution(self, row, target) as op:
+        # The program may have asked NumPy to warn or raise, but not for a check's arithmetic.
+        with Execution(self, row, target) as op, np.errstate(all="ignore"):
             if tripped & screens.SAMPLED:
                 _count_look(row, op)
             for kind, screen in checks_for(log.node, row.form.treatment.dtype):

@@ -13,6 +13,7 @@ import pytest
 import nbdebug
 from nbdebug.analysis.findings import SPEED_KINDS
 from tests.support import DATA, record_source, run_source
+from tests.transparency import assert_transparent
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 FOLDER = DATA / "finite"
@@ -192,3 +193,26 @@ result = minimize(cost, [-1.2, 1], jac=lambda x: rosen_der(x) + 1)"""
     assert (finding.kind, recorded["calls"]) == ("wrong_gradient", plain["calls"])
     assert repr(recorded["result"]) == repr(plain["result"])
     assert before == [dict(vars(kinds[name])) for name in ("ScalarFunction", "VectorFunction")]
+
+
+def test_an_index_that_cannot_be_read_is_listed_as_unchecked():
+    text = "a = np.zeros((500, 3))\na[list(range(500)), rng.integers(0, 3, 500)] -= 1"
+    run, _ = record(PRELUDE + text)
+    assert (alarms(run), [gap.line for gap in run.unchecked]) == ([], [3])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "np.seterr(all='warn'); np.full((40000, 2), 1e-200).sum(0, dtype='f4')",
+        "np.seterr(all='raise'); np.diff(np.full(4, 1.7e308))",
+        "np.seterr(all='raise'); x = np.full(2, np.finfo('g').max); np.sqrt(x) - np.sqrt(x)",
+        "np.ones((40000, 2), 'f4').view(np.matrix).cumsum()",
+        "import array; np.array([np.array([1j, 2]), array.array('d', [1, 2])], float)",
+        "i = np.array([-1, 0]); np.ones((2, 2)).take(i, i.argmax()); np.take(np.array(1.0), i, 0)",
+        "np.add(np.ones(0), 1, where=False)",
+    ],
+)
+def test_unusual_operands_change_nothing_and_stop_nothing(text):
+    assert "exception" not in assert_transparent(PRELUDE + text)
+    assert not nbdebug.last_run().unchecked
