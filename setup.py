@@ -25,7 +25,8 @@ COMPILED = [
     "nbdebug.recorder.blanks",
     *(f"nbdebug.sources.{name}" for name in ("lengths", "frames", "operands", "sites")),
     *(f"nbdebug.sources.{name}" for name in ("stores", "elements", "nodes")),
-    "nbdebug.sources.pytorch.backward",
+    "nbdebug.arrays.lending",
+    *(f"nbdebug.sources.pytorch.{name}" for name in ("parameters", "optimizers", "backward")),
 ]
 C_TYPES = {"int": "long long", "float": "double", "bool": "bint", "list": "list", "dict": "dict"}
 DIRECTIVES = {

@@ -9,6 +9,7 @@ cpdef int nature(value) noexcept
 cpdef long long layout_key(value) noexcept
 cpdef long long dtype_key(value) noexcept
 cpdef owner_of(array)
+cpdef borrowed(loan, shape, dtype)
 cpdef size_t data_address(array) noexcept
 cpdef measure(value, Measures into)
 cpdef copy(array)

@@ -119,6 +119,11 @@ def owner_of(array: Any) -> Any:
     return array if array.base is None or type(array.base) is Loan else None
 
 
+def borrowed(loan: Loan, shape: Any, dtype: Any) -> Any:
+    """An array in C order that begins where a loan does, and has it for a base."""
+    return loan.array(shape, dtype)
+
+
 def data_address(array: Any) -> int:
     """Of an array that has a layout key."""
     return address_of(array)

@@ -5,12 +5,16 @@ from cpython.bytes cimport PyBytes_AsString, PyBytes_FromStringAndSize
 from cpython.float cimport PyFloat_AsDouble
 from cpython.long cimport PyLong_AsDouble
 from cpython.object cimport PyObject
+from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.ref cimport Py_XDECREF, Py_XINCREF
+from cpython.tuple cimport PyTuple_GetItem
 from libc.stdlib cimport calloc, free, malloc
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy
 
 from nbdebug.arrays cimport natures
+
+import sys
 
 import numpy as np
 
@@ -62,9 +66,14 @@ cdef enum:
     TYPE_COUNT = 16
     C_CONTIGUOUS = 1
     ALIGNED = 0x100
+    WRITEABLE = 0x400
     MOST_BORROWED_BYTES = 8192
     MOST_PACKED_BYTES = 8192
 
+ctypedef unsigned int (*Version)() noexcept
+ctypedef object (*NewArray)(object, object, int, Py_ssize_t *, void *, void *, int, void *)
+
+cdef NewArray new_array = NULL
 cdef object ndarray = np.ndarray, CLEAN = health.CLEAN, new_tuple = tuple.__new__
 cdef void *scalar_types[TYPE_COUNT]
 cdef bint is_trusted = False  # NumPy's objects are laid out as kernels.h says
@@ -271,6 +280,21 @@ cpdef owner_of(array):
     return <object><void *>owner if is_owner(owner) else None
 
 
+cpdef borrowed(loan, shape, dtype):
+    cdef Py_ssize_t lengths[64]
+    cdef size_t start = loan.address
+    cdef int rank = len(shape)
+    if new_array == NULL or not start or rank > 64:
+        return loan.array(shape, dtype)
+    for axis in range(rank):
+        lengths[axis] = <object>PyTuple_GetItem(shape, axis)
+    Py_XINCREF(<PyObject *>dtype)  # NumPy takes this reference
+    array = new_array(ndarray, dtype, rank, lengths, NULL, <void *>start, WRITEABLE, NULL)
+    Py_XINCREF(<PyObject *>loan)
+    (<Array *><void *>array).base = <PyObject *>loan
+    return array
+
+
 cpdef size_t data_address(array) noexcept:
     return <size_t>(<Array *><void *>array).data
 
@@ -445,9 +469,20 @@ cdef bint has_known_layout():
     )
 
 
+cdef NewArray find_new_array() except? NULL:
+    """PyArray_NewFromDescr, from the table of functions in NumPy's first or second ABI."""
+    core = sys.modules.get("numpy._core._multiarray_umath")
+    capsule = getattr(core, "_ARRAY_API", None)
+    if capsule is None or not is_trusted:
+        return NULL
+    cdef void **functions = <void **>PyCapsule_GetPointer(capsule, NULL)
+    return <NewArray>functions[94] if (<Version>functions[0])() >> 24 in (1, 2) else NULL
+
+
 for dtype in map(np.dtype, "?bBhHiIlLqQfdFD"):
     scalar_type = dtype.type
     scalar_types[dtype.num] = <void *>scalar_type
 is_trusted = has_known_layout()
 if is_trusted:
     summary.binned = _binned
+new_array = find_new_array()

@@ -21,6 +21,11 @@ class Loan:
     address: int
     nbytes: int
 
+    def array(self, shape: Any, dtype: Any) -> Any:
+        data, kind = (self.address, False), dtype.str
+        self.__array_interface__ = {"data": data, "shape": shape, "typestr": kind, "version": 3}
+        return np.asarray(self)
+
     def secure(self) -> Any:
         """What keeps the memory alive while it is held. None if it has been freed or moved."""
         storage = self.storage()

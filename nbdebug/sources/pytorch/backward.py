@@ -13,8 +13,7 @@ from functools import partial
 from threading import get_ident
 from typing import Any
 
-from nbdebug.arrays import natures
-from nbdebug.arrays.torch import attribute, lend
+from nbdebug.arrays import lending, natures
 from nbdebug.ops.frameworks import BACKWARD
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.core import Core
@@ -24,7 +23,7 @@ from nbdebug.run.model import Node
 from nbdebug.sources import frames
 from nbdebug.sources.pytorch.parameters import Parameters
 
-_KEY = "nbdebug"  # in an autograd node's metadata
+_KEY: Any = "nbdebug"  # in an autograd node's metadata
 _FEWEST_PRUNED: int = 1_024
 
 
@@ -35,9 +34,6 @@ class Inbox:
     leaf: Any  # the tensor
     task: int
     parts: list[Any]
-
-    def __init__(self, backward: Backward, leaf: Any) -> None:
-        self.backward, self.leaf, self.task, self.parts = backward, leaf, -1, []
 
 
 class Hook:
@@ -75,9 +71,10 @@ class Backward:
     core: Core
     is_open: bool
     recorder: Any
-    parameters: Any
+    parameters: Parameters
     caller_in: Any
     torch: Any
+    accumulator: Any  # the class of a leaf's node
     task_number: Any
     tasks: dict[int, Task]
     handles: list[Any]  # of the hooks
@@ -91,6 +88,7 @@ class Backward:
         self.recorder, self.core, self.parameters = recorder, recorder.core, parameters
         self.caller_in, self.is_open = caller_in, True
         self.torch = sys.modules["torch"]
+        self.accumulator = self.torch._C._functions.AccumulateGrad
         self.task_number = self.torch._C._current_graph_task_id
         self.tasks, self.logs, self.latest = {}, {}, []
         self.handles, self.prune_at = [], _FEWEST_PRUNED
@@ -107,7 +105,8 @@ class Backward:
                 for inbox in [hook.inbox, *hook.targets]:
                     if inbox is not None:
                         inbox.parts = []
-        self.recorder = self.parameters = self.caller_in = None
+        self.recorder = self.caller_in = None
+        self.parameters = Parameters.__new__(Parameters)  # an empty one
         self.tasks, self.logs, self.latest = {}, {}, []
 
     def follow(self, row: Row, value: Any, thread: Thread) -> None:
@@ -130,12 +129,12 @@ class Backward:
     def _grad_fn(self, tensor: Any) -> Any:
         try:
             is_lent: bool = self.core.nature(tensor) == natures.LENT
-            return attribute(tensor, "grad_fn") if is_lent else None
+            return lending.attribute(tensor, "grad_fn") if is_lent else None
         except RuntimeError:  # a view made under `no_grad`, whose base has been written since
             return None
 
     def _hook_boundary(self, row: Row, roots: list[Any], thread: Thread) -> None:
-        inbox, operands, nodes = Inbox(self, None), rows.arguments_of(row), []
+        inbox, operands, nodes = self._new_inbox(None), rows.arguments_of(row), []
         seen = set()
         for node in roots:
             if node not in seen:
@@ -171,6 +170,11 @@ class Backward:
             self.handles = [each for each in self.handles if each.hooks_dict_ref() is not None]
             self.prune_at = 2 * len(self.handles) + _FEWEST_PRUNED
 
+    def _new_inbox(self, leaf: Any) -> Inbox:
+        inbox: Inbox = Inbox.__new__(Inbox)
+        inbox.backward, inbox.leaf, inbox.task, inbox.parts = self, leaf, -1, []
+        return inbox
+
     def _inbox_in(self, node: Any) -> Any:
         inbox: Inbox | None = node.metadata.get(_KEY)
         return inbox if inbox is not None and inbox.backward is self else None
@@ -180,9 +184,10 @@ class Backward:
         if node is None:
             return None
         inbox = self._inbox_in(node)
-        if inbox is None and type(node).__name__ == "AccumulateGrad":
-            inbox = node.metadata[_KEY] = Inbox(self, node.variable)
-            self.parameters.note_in_graph(node.variable)
+        if inbox is None and type(node) is self.accumulator:
+            leaf = node.variable
+            inbox = node.metadata[_KEY] = self._new_inbox(leaf)
+            self.parameters.note_in_graph(leaf)
         return inbox
 
     def _log(self, forward: NodeLog, op_type: str, ordinal: int) -> NodeLog:
@@ -191,7 +196,7 @@ class Backward:
             with self.core.lock:
                 log = self.recorder.add_node(_node_for(self.recorder, forward.node, op_type))
             assert log is not None
-            log.is_bulky = self.parameters.is_bulky
+            log.is_bulky = self.parameters.is_bulky()
             self.logs[forward, op_type, ordinal] = log
         return log
 
@@ -216,7 +221,7 @@ class Backward:
             if hook.is_whole and parts and gradient is received[0]:  # as a sum hands it on
                 self._deliver(task, target, parts)
                 continue
-            lent = lend(gradient, True)
+            lent = lending.lend(gradient, True)
             if lent[0] is None:
                 self.recorder.note_unchecked("gradients", _UNREAD, hook.log.node.span)
                 continue
@@ -272,7 +277,8 @@ class Backward:
             node_for = partial(_gradient_node, caller, hook.log.node)
             for inbox, before in task.leaves:
                 self.parameters.add_gradient(inbox.leaf, inbox.parts, before, node_for, where)
-                self.latest += [part for part in inbox.parts if part not in self.latest[:8]]
+                firsts = self.latest[:8]
+                self.latest += [part for part in inbox.parts if part not in firsts]
             hook.thread.spent += self.core.now() - started
         except Exception as error:
             frames.absorb(error)

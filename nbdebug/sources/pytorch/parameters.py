@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from nbdebug.arrays import kernels, natures
+from nbdebug.arrays import kernels, lending, natures
 from nbdebug.arrays.adapter import describe, measured, name_of
-from nbdebug.arrays.torch import attribute, lend
+from nbdebug.arrays.kernels import Table
 from nbdebug.recorder import codes, rows
+from nbdebug.recorder.core import Core
 from nbdebug.recorder.recorder import Recorder
 from nbdebug.recorder.rows import NodeLog, Pass, Row, Stale
 from nbdebug.run.model import Array, Node
@@ -24,56 +24,90 @@ _SAMPLE = 4_096
 _MOST_LOOKED_UP = 256
 
 
-@dataclass(eq=False, slots=True)
 class Parameter:
     name: str
     layer: Layer | None
     is_weight: bool  # it is an `nn.Parameter`, and not an input whose gradient is wanted
     alive: Callable[[], Any]  # its stand-in
-    tensor_id: int = 0
-    first_log: NodeLog | None = None
-    gradient_log: NodeLog | None = None
-    update_log: NodeLog | None = None
-    gradient: Row | None = None  # the latest, and so for the update
-    update: Row | None = None
-    sample: bytes = b""
-    changes: int = 0
-    fresh_gradients: int = 0
-    stale_gradients: int = 0  # in a row
-    stale_event: dict[str, Any] | None = None
-    idle_steps: int = 0  # of its optimizer, at which it had no gradient
-    is_in_graph: bool = False
-    is_in_optimizer: bool = False
+    module: Any  # a weak reference to the one that has it under `key`, or None
+    key: str
+    tensor_id: int
+    first_log: NodeLog | None
+    gradient_log: NodeLog | None
+    update_log: NodeLog | None
+    gradient: Row | None  # the latest, and so for the update
+    update: Row | None
+    sample: bytes
+    latest_ratio: int  # the index of the update whose ratio to the weight was last noted, or -1
+    changes: int
+    fresh_gradients: int
+    stale_gradients: int  # in a row
+    stale_event: dict[str, Any] | None
+    idle_steps: int  # of its optimizer, at which it had no gradient
+    is_in_graph: bool
+    is_in_optimizer: bool
+
+    def __init__(self, name: str, layer: Layer | None, is_weight: bool) -> None:
+        self.name, self.layer, self.is_weight, self.alive = name, layer, is_weight, _weakly(None)
+        self.module, self.key, self.sample, self.latest_ratio = None, "", b"", -1
+        self.first_log = self.gradient_log = self.update_log = None
+        self.gradient = self.update = self.stale_event = None
+        self.tensor_id = self.changes = self.idle_steps = 0
+        self.fresh_gradients = self.stale_gradients = 0
+        self.is_in_graph = self.is_in_optimizer = False
+
+    def is_of(self, tensor: Any) -> bool:
+        """For a tensor with its id, which may have been another's."""
+        if self.module is None:
+            return self.alive() is lending.lend(tensor, False)[0]
+        module = self.module()
+        return module is not None and vars(module)["_parameters"].get(self.key) is tensor
+
+
+class Earlier:
+    """A tensor's `grad`, just before a backward pass adds to it."""
+
+    stand_in: Callable[[], Any]
+    operand: Any
+    is_nonzero: bool
+
+    def __init__(self, stand_in: Any, operand: Any, is_nonzero: bool) -> None:
+        self.stand_in, self.operand, self.is_nonzero = weakref.ref(stand_in), operand, is_nonzero
 
 
 class Parameters:
-    def __init__(self, recorder: Recorder, namespace: dict[str, Any] | None) -> None:
-        self.by_name: dict[str, Parameter] = {}
-        self._recorder, self._core, self._namespace = recorder, recorder.core, namespace or {}
-        # Each with a test that the id still belongs to the same tensor.
-        self._by_id: dict[int, tuple[Parameter, Callable[[Any], bool]]] = {}
-        self._bytes = self._looked_up = 0
+    by_name: dict[str, Parameter]
+    _by_id: Table
+    _recorder: Recorder
+    _core: Core
+    _namespace: Any
+    _bytes: int
+    _looked_up: int
 
-    def lend(self, tensor: Any, is_noting: bool = False) -> tuple[Any, int]:
-        return (None, 0) if tensor is None else lend(tensor, is_noting)
+    def __init__(self, recorder: Recorder, namespace: Any) -> None:
+        self._recorder, self._core, self._namespace = recorder, recorder.core, namespace or {}
+        self.by_name, self._by_id = {}, Table()
+        self._bytes = self._looked_up = 0
 
     def add_layers(self, layers: list[Layer], make_node: MakeNode, where: Pass) -> None:
         """Record a model's parameters as they are when it is first called."""
         found = [(layer, *pair) for layer in layers for pair in parameters_of(layer.module())]
         found = [each for each in found if self._core.nature(each[2]) == natures.LENT]
-        self._bytes += sum(describe(self.lend(tensor)[0]).layout.nbytes for *_, tensor in found)
+        for *_, tensor in found:
+            self._bytes += describe(lending.lend(tensor, False)[0]).layout.nbytes
         for layer, key, tensor in found:
-            stand_in = self.lend(tensor, True)[0]
-            if (known := self._known(tensor)) and known.layer:
+            stand_in = lending.lend(tensor, True)[0]
+            known = self._known(tensor)
+            if known is not None and known.layer:
                 continue  # two layers share it
             parameter = self._named(layer, key)
-            parameter.alive, parameter.gradient = _weakly(stand_in), None
-            self._know(tensor, parameter, _is_member(layer.module, key))
+            self._know(tensor, stand_in, parameter)
+            parameter.module, parameter.key = layer.module, key
             if stand_in is None:
                 continue
             if parameter.first_log is None:
                 node = make_node(parameter.name, "Parameter", "")
-                node.kind, node.trainable = "feed", bool(attribute(tensor, "requires_grad"))
+                node.kind, node.trainable = "feed", bool(lending.attribute(tensor, "requires_grad"))
                 parameter.first_log = self.add_node(parameter, node)
             before = self._core.storage.operand(stand_in)
             arguments = [] if before is None else [before]
@@ -88,82 +122,84 @@ class Parameters:
         if parameter.layer is not None:
             node.attributes["layer"] = parameter.layer.name
         log = self._recorder.add_node(node)
-        log.is_bulky = self.is_bulky
+        log.is_bulky = self.is_bulky()
         return log
 
-    @property
     def is_bulky(self) -> bool:
         """Whether copies of the weights and their gradients would crowd all else out."""
         return self._bytes > self._core.retention.budget // 16
 
     def of(self, tensor: Any) -> Parameter | None:
         """For a leaf of the autograd graph."""
-        if known := self._known(tensor):
-            return known
-        if (stand_in := self.lend(tensor)[0]) is None:
+        known = self._known(tensor)
+        return self._add_leaf(tensor) if known is None else known
+
+    def _add_leaf(self, tensor: Any) -> Parameter | None:
+        if (stand_in := lending.lend(tensor, False)[0]) is None:
             return None
-        stem, number = self._label(tensor, stand_in), 0
-        while (parameter := self.by_name.get(name := f"{stem}_{number}" if number else stem)) and (
-            parameter.alive() is not None and parameter.alive() is not stand_in
-        ):
+        name = stem = self._label(tensor, stand_in)
+        number: int = 0
+        while name in self.by_name and _is_another(self.by_name[name].alive(), stand_in):
             number += 1
-        if parameter is None:
-            is_weight = name_of(type(tensor)) == "Parameter"
-            parameter = self.by_name[name] = Parameter(name, None, is_weight, _weakly(None))
-        alive = parameter.alive = _weakly(stand_in)
-        parameter.gradient = None
-        self._know(tensor, parameter, lambda other: alive() is self.lend(other)[0])
+            name = f"{stem}_{number}"
+        if name not in self.by_name:
+            self.by_name[name] = Parameter(name, None, name_of(type(tensor)) == "Parameter")
+        parameter: Parameter = self.by_name[name]
+        self._know(tensor, stand_in, parameter)
         return parameter
 
     def note_in_graph(self, tensor: Any) -> None:
-        known = self._by_id.get(id(tensor))
+        known: Parameter | None = self._by_id.find(kernels.address(tensor))
         if known is not None:
-            known[0].is_in_graph = True
+            known.is_in_graph = True
 
-    def _know(self, tensor: Any, parameter: Parameter, is_it: Callable[[Any], bool]) -> None:
+    def _know(self, tensor: Any, stand_in: Any, parameter: Parameter) -> None:
         """In place of the tensor that it was before."""
-        if (old := self._by_id.get(parameter.tensor_id)) and old[0] is parameter:
-            del self._by_id[parameter.tensor_id]
-        self._by_id[id(tensor)], parameter.tensor_id = (parameter, is_it), id(tensor)
+        if self._by_id.find(parameter.tensor_id) is parameter:
+            self._by_id.remove(parameter.tensor_id)
+        parameter.alive, parameter.tensor_id = _weakly(stand_in), kernels.address(tensor)
+        parameter.gradient = parameter.module = None
+        self._by_id.put(parameter.tensor_id, parameter)
 
     def _known(self, tensor: Any) -> Parameter | None:
-        known = self._by_id.get(id(tensor))
-        return known[0] if known is not None and known[1](tensor) else None
+        known: Parameter | None = self._by_id.find(kernels.address(tensor))
+        return known if known is not None and known.is_of(tensor) else None
 
     def _named(self, layer: Layer, key: str) -> Parameter:
         """By the model's own name for it, unless that is bare or another model has it too."""
         whole, own = f"{layer.name}.{key}", f"{layer.path}.{key}"
         for name in (own, whole):
-            if (known := self.by_name.get(name)) and known.layer is layer:
-                return known
+            if name in self.by_name and self.by_name[name].layer is layer:
+                return self.by_name[name]
         name = self._recorder.names.take(whole if not layer.path or own in self.by_name else own)
-        parameter = self.by_name[name] = Parameter(name, layer, True, _weakly(None))
+        parameter = self.by_name[name] = Parameter(name, layer, True)
         return parameter
 
     def _label(self, tensor: Any, stand_in: Any) -> str:
         self._looked_up += 1
         variables = dict.items(self._namespace) if self._looked_up < _MOST_LOOKED_UP else ()
-        names = (name for name, value in list(variables) if value is tensor and name[:1] != "_")
+        names = [name for name, value in list(variables) if value is tensor and name[:1] != "_"]
         found = self._core.storage.operand(stand_in)
         node = None if found is None else rows.row_of(found).log.node
-        return next(names, node.attributes.get("variable", node.name) if node else "parameter")
+        otherwise = node.attributes.get("variable", node.name) if node else "parameter"
+        return str(names[0] if names else otherwise)
 
     def add_gradient(
         self, tensor: Any, parts: list[Row], before: Earlier | None, log_for: Any, where: Pass
     ) -> None:
         """Record `tensor.grad` after a backward pass. `parts` reached it in that pass."""
         parameter, storage = self.of(tensor), self._core.storage
-        stand_in, state = self.lend(attribute(tensor, "grad"), True)
+        stand_in, state = lending.lend(lending.attribute(tensor, "grad"), True)
         if parameter is None or stand_in is None:
             return
-        is_same = before is not None and before.stand_in() is stand_in
+        is_same: bool = before is not None and before.stand_in() is stand_in
         if is_same and state == natures.UNWRITTEN:
             return  # as after `torch.autograd.grad`
-        is_added = before is not None and before.is_nonzero
+        is_added: bool = before is not None and before.is_nonzero
         has_changed = self._has_changed(parameter, tensor)
         parameter.changes += has_changed
         parameter.fresh_gradients += not is_added
-        is_stale = is_added and (has_changed or parameter.stale_gradients > 0)
+        is_stale: bool = is_added and (has_changed or parameter.stale_gradients > 0)
         parameter.stale_gradients = parameter.stale_gradients + has_changed if is_stale else 0
         if parameter.gradient_log is None:
             name = self._recorder.names.take(f"{parameter.name}.grad")
@@ -175,15 +211,15 @@ class Parameters:
         if len(parts) == 1 and state == natures.UNWRITTEN and storage.operand(stand_in) is parts[0]:
             row.reads |= 0 if parts[0].health is None else codes.UNCHANGED
         how = codes.IN_PLACE if is_same else codes.FOUND
-        parameter.gradient = self._recorder.record_row(
-            row, parameter.gradient_log, stand_in, where, how
-        )
+        row.log, row.where, row.nanos = parameter.gradient_log, where, 0
+        row.thread, row.ended = self._core.thread().number, self._core.now()
+        self._core.record(row, stand_in, how, None)
+        parameter.gradient = row
         if parameter.stale_gradients > 1 and not parameter.is_in_optimizer:
             self.note_stale(parameter)
 
     def earlier_gradient(self, tensor: Any) -> Earlier | None:
-        """`tensor.grad`, just before a backward pass adds to it."""
-        stand_in, state = self.lend(attribute(tensor, "grad"), True)
+        stand_in, state = lending.lend(lending.attribute(tensor, "grad"), True)
         if stand_in is None:
             return None
         known = self._core.storage.operand(stand_in)
@@ -193,7 +229,7 @@ class Parameters:
             is_nonzero = is_nonzero and "parameter" in known.log.node.attributes
         else:
             is_nonzero = norm != 0 or health.bad > 0
-        return Earlier(weakref.ref(stand_in), known, is_nonzero)
+        return Earlier(stand_in, known, is_nonzero)
 
     def note_stale(self, parameter: Parameter) -> None:
         """A gradient that an earlier update had used has been used again."""
@@ -206,9 +242,11 @@ class Parameters:
 
     def _has_changed(self, parameter: Parameter, tensor: Any) -> bool:
         """Since its latest gradient."""
-        if (last := parameter.gradient) and parameter.update and parameter.update.id > last.id:
+        last = parameter.gradient
+        if last is not None and parameter.update is not None and parameter.update.id > last.id:
             return True
-        found = self._core.storage.operand(stand_in := self.lend(tensor)[0])
+        stand_in = lending.lend(tensor, False)[0]
+        found = self._core.storage.operand(stand_in)
         row = found.write if type(found) is Stale else found
         has_changed = last is not None and row is not None and row.id > last.id
         if not (parameter.changes or has_changed):  # `.data` hides a library's writes
@@ -216,13 +254,6 @@ class Parameters:
             old, parameter.sample = parameter.sample, b"" if values is None else values.tobytes()
             return last is not None and old != parameter.sample
         return has_changed
-
-
-@dataclass(slots=True)
-class Earlier:
-    stand_in: Callable[[], Any]
-    operand: Any
-    is_nonzero: bool
 
 
 def sample_of(stand_in: Any) -> Array | None:
@@ -234,13 +265,9 @@ def sample_of(stand_in: Any) -> Array | None:
     return np.array(flat[:: array.size // _SAMPLE | 1])
 
 
-def _weakly(stand_in: Any) -> Callable[[], Any]:
-    return (lambda: None) if stand_in is None else weakref.ref(stand_in)
+def _is_another(alive: Any, stand_in: Any) -> bool:
+    return alive is not None and alive is not stand_in
 
 
-def _is_member(module: Callable[[], Any], key: str) -> Callable[[Any], bool]:
-    def is_member(tensor: Any) -> bool:
-        owner = module()
-        return owner is not None and vars(owner)["_parameters"].get(key) is tensor
-
-    return is_member
+def _weakly(stand_in: Any) -> Any:
+    return type(None) if stand_in is None else weakref.ref(stand_in)  # NoneType() is None

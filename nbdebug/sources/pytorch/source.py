@@ -6,6 +6,7 @@ import weakref
 from functools import partial
 from typing import Any, NamedTuple
 
+from nbdebug.arrays import lending
 from nbdebug.arrays.adapter import members
 from nbdebug.instrument import table
 from nbdebug.instrument.swapping import CodeSwapper
@@ -20,6 +21,7 @@ from nbdebug.sources.pytorch.backward import Backward
 from nbdebug.sources.pytorch.layers import Layers, forward_of
 from nbdebug.sources.pytorch.optimizers import Optimizers
 from nbdebug.sources.pytorch.parameters import Parameters
+from nbdebug.sources.pytorch.untrained import note_untrained
 
 
 class Caller(NamedTuple):
@@ -55,6 +57,7 @@ class TorchSource:
         code: CodeSwapper,
         namespace: dict[str, Any] | None,
     ) -> None:
+        lending.prepare()
         self._context, self._code, self._layers = context, code, Layers()
         self._parameters = Parameters(recorder, namespace)
         self._backward = Backward(recorder, self._parameters, self._caller_in)
@@ -85,7 +88,7 @@ class TorchSource:
             rows.add_hidden_operands(row, latest.copy(), keyword_count)
 
     def finish(self) -> None:
-        self.optimizers.note_untrained(self._layers)
+        note_untrained(self.optimizers, self._layers)
 
     def close(self) -> None:
         self.optimizers.unhook()

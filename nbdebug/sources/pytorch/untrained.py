@@ -1,0 +1,69 @@
+"""The parameters that no optimizer's step reached, or that none moved."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from nbdebug.arrays.adapter import members
+from nbdebug.recorder.rows import Row
+from nbdebug.sources.pytorch.layers import Layers
+from nbdebug.sources.pytorch.optimizers import Optimizers
+from nbdebug.sources.pytorch.parameters import Parameter
+
+_FEWEST_STEPS = 2
+
+
+def note_untrained(optimizers: Optimizers, layers: Layers) -> None:
+    """Leave an event for each model's parameters that went untrained in the same way."""
+    everyone = list(optimizers.parameters.by_name.values())
+    trained = {p.layer.model for p in everyone if p.layer and p.changes}
+    groups: dict[tuple[str, Any], list[tuple[Parameter, Row]]] = {}
+    # The optimizer was made before a layer was replaced, and still has the old one's.
+    has_orphans = any(p.idle_steps and not (p.layer or p.update) for p in everyone)
+    for parameter, why, row in _untrained(optimizers, everyone):
+        why = "replaced" if why == "no_optimizer" and has_orphans else why
+        root = layers.root_of(parameter.layer) if parameter.layer else None
+        is_stray = root is not None and root.holder is not None and why == "no_optimizer"
+        key = root.holder if root and is_stray else root if why == "no_optimizer" else None
+        groups.setdefault(("unregistered" if is_stray else why, key), []).append((parameter, row))
+    for (why, layer), found in groups.items():
+        module = layer and layer.module()
+        details = {
+            "why": why,
+            "parameters": [parameter.name for parameter, _ in found],
+            "layer": layer.name if layer else "",
+            "is_partly_trained": bool(layer and layer.model in trained),
+            "is_in_eval_mode": bool(module and not members(module).get("training")),
+        }
+        optimizers.recorder.add_event(found[0][1], "untrained", details)
+
+
+def _untrained(
+    optimizers: Optimizers, everyone: list[Parameter]
+) -> Iterator[tuple[Parameter, str, Row]]:
+    updated = [p for p in everyone if p.update_log and p.update_log.count >= _FEWEST_STEPS]
+    is_any_changed = any(parameter.changes >= _FEWEST_STEPS for parameter in everyone)
+    is_still = all(_has_never_moved(parameter) for parameter in updated)
+    for each in everyone:
+        if each.update is not None:
+            if is_still and each in updated:
+                yield each, "no_change", each.update
+        elif each.idle_steps >= _FEWEST_STEPS and not each.changes:
+            if row := optimizers.idle_for.get(each):
+                yield each, "no_gradients", row
+            elif optimizers.latest is not None:
+                yield each, "detached" if each.is_in_graph else "unused", optimizers.latest
+        elif each.is_weight and each.gradient and not (each.changes or each.is_in_optimizer):
+            if updated and each.gradient.index >= _FEWEST_STEPS - 1:
+                yield each, "no_optimizer", updated[0].update or each.gradient
+            elif optimizers.has_zeroed and each.fresh_gradients > _FEWEST_STEPS:
+                is_skipped = each.gradient.log.bad  # by a GradScaler
+                if not (is_any_changed or is_skipped or optimizers.latest or optimizers.idle):
+                    yield each, "no_step", each.gradient
+
+
+def _has_never_moved(parameter: Parameter) -> bool:
+    ratios = parameter.update_log.node.attributes["update_ratios"] if parameter.update_log else []
+    has_gradient = parameter.gradient is not None and parameter.gradient.norm > 0
+    return len(ratios) > _FEWEST_STEPS and has_gradient and not any(ratio for *_, ratio in ratios)
