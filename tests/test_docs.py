@@ -9,7 +9,11 @@ from pathlib import Path
 import pytest
 
 import nbdebug
+from nbdebug.analysis.findings import KINDS
+from nbdebug.cli.arguments import PARSER
+from nbdebug.magics.commands import BY_NAME
 from nbdebug.magics.graphrun import GRAPHRUN, WATCH, GraphRun
+from nbdebug.profiler import options
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -105,6 +109,7 @@ def test_the_reference_has_every_public_name_flag_and_setting():
     from nbdebug import widgets
 
     names = [*nbdebug.__all__, *widgets.__all__, *GRAPHRUN.flags, *WATCH.flags]
+    names += [*PARSER.flags, *BY_NAME, *KINDS, *options.COMMANDS, *options.FLAGS, *options.COLUMNS]
     names += [f"GraphRun.{name}" for name in GraphRun.class_own_traits(config=True)]
     reference = text_of(ROOT / "docs" / "reference.md")
     assert [name for name in names if not re.search(rf"[`. ]{name}\b", reference)] == []

@@ -51,6 +51,10 @@ def check_precision(
     float16, bfloat16 and float32 ask whether the program would survive them, and float64 whether
     its float32 results were right. The nodes named in `keep` have full precision in both runs.
     A session's variables are left as they were.
+
+    The answer holds for the inputs that were given, so use realistic ones, with padding and
+    extremes. Both runs draw the same random numbers. In 16 bits, Python numbers that are written in
+    an expression are not rounded, and original values past 128 MB wait in a temporary file.
     """
     name, keep = format_name(dtype), [keep] if isinstance(keep, str) else list(keep)
     program = _graph_program(subject, fetches, feed_dict, step, loop)

@@ -1,6 +1,10 @@
 """What rounding does to one node, given the inputs that it had at full precision.
 
 Each node is judged alone, so the first overflow does not hide the others behind its NaNs.
+
+An `overflow` or an `invalid` result is always serious. A `flush` to zero is serious if its error is
+over 20 times that of one rounding. A `loss` is reported from 3 times that, and is serious from 20
+times, or if 1% of integer or boolean results change.
 """
 
 from __future__ import annotations
