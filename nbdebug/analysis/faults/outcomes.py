@@ -226,7 +226,9 @@ class Outcome(Fact):
         is_first = not origin.execution.index  # or else the number has grown into it
         is_put = is_first and ops.is_a(origin.node, "blank", "choice", "store", "extreme")
         needs_use = origin.way is Way.LOADED or (origin.way is Way.PYTHON and not is_put)
-        return not (self.is_total or self.is_decisive) and (self.is_used_well or not needs_use)
+        is_bound = origin.node.op_type == "support" and ops.library_of(origin.node) == "scipy"
+        is_accounted_for = self.is_used_well or is_bound or not needs_use
+        return is_accounted_for and not (self.is_total or self.is_decisive)
 
     def is_from_gaps_in_dask(self) -> bool:
         """Whether one of Dask's own steps made it, as the mean of a column of gaps does."""
