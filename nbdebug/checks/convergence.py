@@ -22,6 +22,7 @@ _TUPLES: dict[str, tuple[int, int, tuple[int, ...]]] = {
     "fmin_ncg": (6, 5, (0,)),
 }
 _KRYLOV = (2, 1, (0,))
+_STOPPED_BY_CALLBACK = {"minimize": 99, "least_squares": -2}  # the status
 _ROOTS = ("root", "fsolve")
 _MOST_DENSE = 1 << 22
 
@@ -55,6 +56,9 @@ def failure_in(op: LiveOp, result: Any) -> Unconverged | None:
     word = "converged" if name_of(kind) == "RootResults" else "success"
     flag = fields.get(word)
     if not isinstance(flag, bool | np.bool_) or flag:
+        return None
+    status = fields.get("status")
+    if isinstance(status, int | np.integer) and status == _STOPPED_BY_CALLBACK.get(name):
         return None
     fields.setdefault("message", fields.get("flag"))
     return _measured(op, fields, f"`{word}` is False", None)

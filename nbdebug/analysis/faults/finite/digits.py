@@ -67,10 +67,14 @@ class IllConditioned(Fact):
 
     def is_rescaled(self) -> bool:
         """As in inverse iteration, which wants the very direction in which the error lies."""
-        sizes = [n for n in self.lineage.uses(self.node) if ops.is_a(n, "reduction")]
+        solutions = [self.node]
+        if ops.is_a(self.node, "inverse"):
+            solutions += [n for n in self.lineage.uses(self.node) if ops.is_a(n, "product")]
         return any(
-            ops.is_a(reader, "division") and self.node in self.lineage.producers(reader)
-            for size in sizes
+            ops.is_a(reader, "division") and solution in self.lineage.producers(reader)
+            for solution in solutions
+            for size in self.lineage.uses(solution)
+            if ops.is_a(size, "reduction") and (solution is self.node or size.op_type == "norm")
             for reader in self.lineage.uses(size)
         )
 

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.facts import Fact
@@ -86,10 +88,11 @@ class NotFound(Fact):
 
 
 def _says(element: Any) -> bool:
-    """Whether it is anything but zero or NaN."""
-    return (
-        bool(((element != 0) & (element == element)).any()) if hasattr(element, "dtype") else True
-    )
+    """Whether it is anything but zero, NaN or empty text."""
+    array = np.asarray(element)
+    if array.dtype.kind == "V":  # a record
+        return any(_says(array[name]) for name in array.dtype.names or ())
+    return bool(((array != np.zeros((), array.dtype)) & (array == array)).any())
 
 
 def _is_only_counted(lineage: Lineage, comparison: Node) -> bool:
