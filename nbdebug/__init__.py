@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from nbdebug.formats.saved_runs import load_run as load_run
     from nbdebug.formats.saved_runs import save_run as save_run
     from nbdebug.history.why import why as why
+    from nbdebug.profiler.changes import compare_profiles as compare_profiles
     from nbdebug.recording import record as record
     from nbdebug.run.active import last_run as last_run
     from nbdebug.run.filters import add_tensor_filter as add_tensor_filter
@@ -62,6 +63,7 @@ _MODULES = {
     "check_gradient": "derivatives.check",
     "check_precision": "stepper.precision",
     "compare": "analysis.compare",
+    "compare_profiles": "profiler.changes",
     "diagnose": "analysis.verdict",
     "dump_function_def": "formats.dump_graph",
     "dump_graph": "formats.dump_graph",

@@ -63,7 +63,9 @@ class Recording:
         self.injector = Injector(self.recorder, options.inject) if options.inject else None
         if self.injector:
             self.injector.namespace = namespace
-        self.source = PythonSource(self.recorder, namespace)
+        # A worker's recording is automatic, and has tasks where a cell has lines.
+        is_timed = options.profile and not (is_automatic or options.prompt or options.inject)
+        self.source = PythonSource(self.recorder, namespace, is_timed)
         self.on_end: Callable[[Run], None] | None = None
         # `-n` alone has nothing to count or watch, so the program runs as it is.
         self.is_plain = options.no_debug and not (
@@ -106,6 +108,8 @@ class Recording:
                 active.recorder, _under_way = self.recorder, self
                 self.source.start()
         self.recorder.started, self.recorder.main_thread.spent = self.recorder.core.now(), 0
+        if self.source.timing and not self.recorder.core.is_closed:
+            self.source.timing.begin()
         return self
 
     def __exit__(
@@ -140,7 +144,8 @@ class Recording:
                 self.source.restore()
                 self.source.finish()
                 self._keep_the_last_step()
-                self.run = finished_run(recorder, ended)
+                costs = self.source.timing.finish() if self.source.timing else None
+                self.run = finished_run(recorder, ended, costs)
                 self.source.workers.add_to(self.run)
             except Exception as error:
                 self._give_up(error)

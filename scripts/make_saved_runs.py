@@ -35,6 +35,14 @@ results = Parallel(2)(delayed(ratio)(n) for n in range(4))
 layer = torch.nn.Linear(2, 1)
 (layer(torch.ones(2)) * 0).sqrt().backward()
 """
+LINES = """\
+import time, numpy as np
+time.sleep(0.02)
+corner = np.ones((1000, 1000))[:2, :2]
+total = 0.0
+for n in range(1_000):
+    total = total + corner[0, 0]
+"""
 
 
 def save(run: nbdebug.Run | None, name: str) -> None:
@@ -50,6 +58,7 @@ def main() -> None:
     save(record_loop(till_filter_pass="has_nan")[0], "version_2")
     save(record_source(TABLES)[0], "version_2_tables")
     save(record_source(WORKERS)[0], "version_2_workers")
+    save(record_source(LINES, profile=True)[0], "version_2_lines")
     for path in sorted(folder.glob("version_1_*.nbdebug")):
         name = path.stem.removeprefix("version_1_")
         (source,) = nbdebug.load_run(path).sources.values()

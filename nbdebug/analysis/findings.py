@@ -10,7 +10,10 @@ from nbdebug.run.source import Span
 
 Severity: TypeAlias = Literal["fault", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("fault", "warning", "note")  # worst first
-SPEED_KINDS = ("memory", "slow_growth", "slow_matmul", "slow_loop")
+SPEED_KINDS = (
+    *("memory", "slow_growth", "slow_matmul", "slow_loop"),
+    *("slow_rows", "repeated_call", "needless_inverse"),
+)
 KINDS = (
     *("nan", "inf", "exception", "broadcast", "int_overflow", "truncation", "promotion"),
     *("aliasing", "dead_units", "exploding", "vanishing", *SPEED_KINDS),

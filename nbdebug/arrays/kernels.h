@@ -54,6 +54,15 @@ static inline long long nanoseconds(void) {
 #endif
 }
 
+/* For a difference only, in units of its own. Where there is a cycle counter it is far cheaper. */
+static inline long long quick_ticks(void) {
+#if defined(__x86_64__) && defined(__GNUC__)
+    return (long long)(__builtin_ia32_rdtsc() & INT64_MAX >> 2);
+#else
+    return nanoseconds();
+#endif
+}
+
 /* Separate sums let the compiler use vector instructions without reordering any arithmetic. */
 #define LANES(T) (256 / (int)sizeof(T)) /* eight AVX2 registers */
 #define BLOCK 16384

@@ -14,6 +14,8 @@ cpdef size_t data_address(array) noexcept
 cpdef measure(value, Measures into)
 cpdef copy(array)
 cpdef long long now() noexcept
+cpdef long long ticks() noexcept
+cpdef long long thread_key() noexcept
 cdef Py_ssize_t address(value) noexcept
 cdef void prefetch(ring, Py_ssize_t at) noexcept
 cdef hide(items)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import struct
 import sys
+import threading
 import time
 import weakref
 from math import inf, isfinite, sqrt
@@ -22,6 +23,8 @@ from nbdebug.run.model import Health
 from nbdebug.run.values import address_of
 
 now = time.perf_counter_ns
+ticks = now  # compiled, a cheaper clock in units of its own
+thread_key = threading.get_ident
 address = id
 doubles = struct.Struct("3d").pack
 

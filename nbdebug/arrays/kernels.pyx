@@ -55,6 +55,8 @@ cdef extern from "kernels.h":
     void *Py_TYPE(object)
     Py_ssize_t Py_REFCNT(object)
     void *PyEval_GetFrame()
+    long long quick_ticks()
+    unsigned long PyThread_get_thread_ident()
     void PyObject_GC_UnTrack(void *)
     object PyWeakref_NewRef(object, object)
 
@@ -422,6 +424,14 @@ cdef doubles(double first, double second, double third):
 
 cpdef long long now() noexcept:
     return nanoseconds()
+
+
+cpdef long long ticks() noexcept:
+    return quick_ticks()
+
+
+cpdef long long thread_key() noexcept:
+    return <long long>PyThread_get_thread_ident()
 
 
 cdef Py_ssize_t address(value) noexcept:

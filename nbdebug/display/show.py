@@ -16,6 +16,7 @@ from nbdebug.display.comparison import render_comparison
 from nbdebug.display.gradient_check import render_gradient_check
 from nbdebug.display.history import render_alert, render_explanation, render_history
 from nbdebug.display.output import Rendering, kernel_shell, present
+from nbdebug.display.profile_change import render_profile_change
 from nbdebug.display.stepper.render import render_stepper
 from nbdebug.display.views.explanation import Explanation
 from nbdebug.display.views.overview import ALL_TABS, Overview
@@ -25,6 +26,7 @@ from nbdebug.display.views.verdict import findings_verdict
 from nbdebug.history.alerts import Alert
 from nbdebug.history.cells import Cell
 from nbdebug.history.history import History
+from nbdebug.profiler.changes import ProfileChange
 from nbdebug.profiler.report import Report
 from nbdebug.run.errors import InputError, unknown
 from nbdebug.run.interrupts import interrupts_held
@@ -138,6 +140,7 @@ RENDERERS: dict[type, Callable[[Any, str | None], Rendering]] = {
     Run: _render_run,
     Cell: _render_cell,
     Report: _render_report,
+    ProfileChange: render_profile_change,
     Comparison: render_comparison,
     GradientCheck: render_gradient_check,
     Finding: _render_finding,

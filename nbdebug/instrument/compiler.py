@@ -58,9 +58,11 @@ class Rewritten:
         resolve: Resolve,
         mode: str = "exec",
         inset: Inset | None = None,
+        is_timed: bool = False,
     ) -> None:
         self.source = source
-        emitter = Emitter(inset.file, source, inset.shift) if inset else Emitter(file, source, 0)
+        place, shift = (inset.file, inset.shift) if inset else (file, 0)
+        emitter = Emitter(place, source, shift, is_timed)
         if mode == "eval" and isinstance(value := body[0], ast.Expr):
             body, mode = Statements(emitter).valued(value, last_values.append), "exec"
         else:

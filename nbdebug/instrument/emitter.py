@@ -14,7 +14,7 @@ from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
 
 from nbdebug.instrument.syntax import at, position_of
-from nbdebug.instrument.table import Entry, Function, Gate, Kind, Loop, Sentry, Target
+from nbdebug.instrument.table import Entry, Function, Gate, Kind, Line, Loop, Sentry, Target
 from nbdebug.run.source import Source, Span
 
 # Gives the tap of this name for an entry of the table; with no name, the object with its flags.
@@ -28,6 +28,7 @@ class Context(NamedTuple):
     function: Function
     local_names: frozenset[str] = frozenset()
     class_name: str = ""  # for name mangling
+    line: Line | None = None  # in timed code
     loop: Loop | None = None
     gate: Gate | None = None
     target: Target | None = None
@@ -35,13 +36,17 @@ class Context(NamedTuple):
 
 
 class Emitter:
-    def __init__(self, file: str, source: Source, shift: int) -> None:
-        self.file, self.source, self._shift = file, source, shift
+    def __init__(self, file: str, source: Source, shift: int, is_timed: bool) -> None:
+        """Timed code has a mark before each statement, and marks for gates. It has no sentries."""
+        self.file, self.source, self._shift, self.is_timed = file, source, shift, is_timed
+        self._gate_tests: dict[ast.expr, Gate] = {}
         self.context = Context(self.add_function("module", "<module>", 1))
         self._constants: dict[str, tuple[Any, str | None]] = {}
 
     def add_function(self, kind: Kind, name: str, line: int) -> Function:
-        return Function(kind, name, self.file, self.source, line, self._shift)
+        return Function(
+            kind, name, self.file, self.source, line, self._shift, is_timed=self.is_timed
+        )
 
     @contextmanager
     def within(self, **changes: Any) -> Iterator[None]:
@@ -52,7 +57,8 @@ class Emitter:
             self.context = before
 
     def inside(self, function: Function, **changes: Any) -> Any:
-        return self.within(function=function, loop=None, gate=None, comprehensions=0, **changes)
+        changes |= dict.fromkeys(("line", "loop", "gate"))
+        return self.within(function=function, comprehensions=0, **changes)
 
     @contextmanager
     def gating(self, node: ast.AST, *, permanent: bool = False) -> Iterator[Gate]:
@@ -83,6 +89,32 @@ class Emitter:
 
     def call(self, node: ast.AST, entry: Entry, tap: str, *arguments: ast.expr) -> ast.expr:
         return at(node, ast.Call(self.constant(node, entry, tap), list(arguments), []))
+
+    def ask(self, node: ast.AST, entry: Entry, mark: str) -> ast.expr:
+        """Call one of timed code's marks."""
+        return self.call(node, entry, mark, at(node, ast.Constant(None)))
+
+    def mark(self, node: ast.AST, entry: Entry, mark: str) -> ast.stmt:
+        return at(node, ast.Expr(self.ask(node, entry, mark)))
+
+    def is_cold(self, node: ast.AST, gate: Gate) -> ast.expr:
+        """Whether to take a gate's plain side."""
+        if not self.is_timed:
+            return self.flag(node, gate, "cold")
+        test = self.ask(node, gate, "is_resting")
+        self._gate_tests[test] = gate
+        return test
+
+    def fuse(self, node: ast.stmt, line: Line) -> bool:
+        """If a statement begins by asking a gate, let its line's mark answer, and save a call."""
+        first = node.value if isinstance(node, ast.Return) else getattr(node, "test", None)
+        first = first.test if isinstance(first, ast.IfExp) else first
+        if not isinstance(first, ast.Call) or (gate := self._gate_tests.get(first)) is None:
+            return False
+        if isinstance(node, ast.Assert):  # `-O` drops it
+            return False
+        gate.line, first.func = line, self.constant(first, line, "begin_resting")
+        return True
 
     def statement(self, node: ast.AST, entry: Entry, tap: str, *arguments: ast.expr) -> ast.stmt:
         return at(node, ast.Expr(self.call(node, entry, tap, *arguments)))

@@ -62,8 +62,8 @@ class Expressions:
         gate.permanent = (is_root and has_inner_gates) or not self.repeats
         if not gate.sites or gate.permanent:
             return tapped
-        looks = [emit.looked_at(node, Sentry(function, name)) for name in names]
-        is_cold = emit.joined(node, ast.And(), [emit.flag(node, gate, "cold"), *looks])
+        looks = [emit.looked_at(node, Sentry(function, n)) for n in names if not emit.is_timed]
+        is_cold = emit.joined(node, ast.And(), [emit.is_cold(node, gate), *looks])
         plain = self.watched(node, gate) if is_kept else self.plain(node)
         return at(node, ast.IfExp(is_cold, plain, tapped))
 
@@ -85,6 +85,8 @@ class Expressions:
             return self.watched(part, gate)
 
         match node:
+            case _ if self.emit.is_timed:
+                return self.plain(node)
             case ast.Call(function) if is_discarded:  # as `out.append(a / b)`
                 values = list(map(watch, _argument_values(node)))
                 return _with_arguments(changed(node, func=self.plain(function)), values)
@@ -219,7 +221,7 @@ class Expressions:
         if inner := self._site_of.get(node):
             inner.consumer = operand  # its `out` does the work of `arg`
         else:
-            rewritten = self.emit.call(node, operand, "arg", rewritten)
+            rewritten = self.emit.call(node, operand, self._tap("arg"), rewritten)
         if node in self._iterated:
             rewritten = self._iterating(node, rewritten, *self._iterated[node], site)
         return rewritten, operand
@@ -255,7 +257,7 @@ class Expressions:
         loop: Loop | None,
         call: Site | None,
     ) -> ast.expr:
-        if syntax.is_display(node):
+        if syntax.is_display(node) or self.emit.is_timed:  # these taps could never rest
             return tapped
         names = syntax.unpacked_names(target)
         with self.emit.gating(node, permanent=True):
@@ -302,12 +304,15 @@ class Expressions:
         site.receiver = self.operand_entry(site, 0, owner, "argument")
         site.receiver.is_last = all(syntax.literal(v) is not syntax.NOT_LITERAL for v in values)
         site.texts[0] = emit.text(owner)
-        function = emit.call(node.func, site, "callee", self._callable(node.func))
+        function = emit.call(node.func, site, self._tap("callee"), self._callable(node.func))
         tapped = self.operands(site, values, "argument")
         self._site_of[node] = site
         if site.callee_label == "resize" and tapped:
             return emit.call(node, site, "out", self._resize(moved, function, tapped))
         return emit.call(node, site, "out", _with_arguments(changed(moved, func=function), tapped))
+
+    def _tap(self, name: str) -> str:
+        return f"timed_{name}" if self.emit.is_timed else name
 
     def _link(self, call: ast.Call, whole: Span) -> Span | None:
         method = call.func
@@ -343,9 +348,17 @@ class Expressions:
         return self.emit.call(argument, entry, tap, argument)
 
     def _resuming(self, node: ast.expr) -> ast.expr:
-        if isinstance(node, _Suspension):
-            return self.emit.call(node, self.emit.context.function, "resumed", node)
-        return node
+        emit, context = self.emit, self.emit.context
+        if not isinstance(node, _Suspension):
+            return node
+        context.function.suspends = True
+        if context.line and isinstance(node, ast.Yield):
+            value = node.value or at(node, ast.Constant(None))
+            given = changed(node, value=emit.call(node, context.function, "leave_lines", value))
+            node = emit.call(node, context.line, "come_back", given)
+        elif context.line:
+            node = emit.call(node, context.line, "resume", node)
+        return emit.call(node, context.function, "resumed", node)
 
     def _scope(self, node: ast.Lambda | _Comprehension) -> ast.expr:
         if node not in self._scopes:

@@ -35,9 +35,9 @@ class SourceFile:
     """One cell or file. A top-level statement is rewritten when a function in it is needed."""
 
     def __init__(
-        self, file: str, source: Source, linker: Linker, loader: Any, inset: Inset | None
+        self, file: str, source: Source, rewriter: Rewriter, loader: Any, inset: Inset | None
     ) -> None:
-        self.file, self.source, self._linker, self._inset = file, source, linker, inset
+        self.file, self.source, self._rewriter, self._inset = file, source, rewriter, inset
         try:
             tree = compile_quietly(source.text, file, "exec", ast.PyCF_ONLY_AST)
             if module_of(type(loader)) == _PYTEST:  # it rewrote the asserts as it imported this
@@ -123,8 +123,8 @@ class SourceFile:
     def _statement(self, number: int, flags: int) -> Rewritten | None:
         if (number, flags) not in self._rewritten:
             try:
-                body, resolve = [self._body[number]], self._linker()
-                unit = Rewritten(body, self.file, self.source, flags, resolve, "exec", self._inset)
+                body = [self._body[number]]
+                unit = self._rewriter.unit(body, self.file, self.source, flags, "exec", self._inset)
             except CANNOT_REWRITE:  # nested past the compiler's limits
                 unit = None
             self._rewritten[number, flags] = unit
@@ -147,11 +147,22 @@ def _without_places(code: CodeType) -> CodeType:
 class Rewriter:
     """Rewriting is slow, so the latest results are kept for as long as their text is the same."""
 
-    def __init__(self, linker: Linker) -> None:
-        self._linker = linker
+    def __init__(self, linker: Linker, *, is_timed: bool = False) -> None:
+        self._linker, self._is_timed = linker, is_timed
         self._files: dict[str, SourceFile] = {}
         self._shipped: dict[Shipment, SourceFile] = {}
         self._statements: dict[tuple[str, CodeType, str], Rewritten] = {}
+
+    def unit(
+        self,
+        body: list[ast.stmt],
+        file: str,
+        source: Source,
+        flags: int,
+        mode: str,
+        inset: Inset | None,
+    ) -> Rewritten:
+        return Rewritten(body, file, source, flags, self._linker(), mode, inset, self._is_timed)
 
     def file(self, file: str, loader: Any, inset: Inset | None = None) -> SourceFile | None:
         """`loader` is that of the module, if it is one."""
@@ -161,7 +172,7 @@ class Rewriter:
         if source is None:
             return None
         if known is None or known.source.text != source.text or known.file != file:
-            known = SourceFile(file, source, self._linker, loader, inset)
+            known = SourceFile(file, source, self, loader, inset)
         known.source.label = source.label
         _remember(self._files, key, known, _MOST_FILES)
         return known
@@ -170,7 +181,7 @@ class Rewriter:
         if (known := self._shipped.pop(shipment, None)) is None:
             source, moved = Source(shipment.label, shipment.text), shipment.inset
             inset = Inset(moved[0], source, moved[1]) if moved else None
-            known = SourceFile(shipment.file, source, self._linker, None, inset)
+            known = SourceFile(shipment.file, source, self, None, inset)
         _remember(self._shipped, shipment, known, _MOST_STATEMENTS)
         return known
 
@@ -179,8 +190,8 @@ class Rewriter:
     ) -> CodeType:
         """Tapped code for top-level statements whose own code is `plain`."""
         key = inset.file if inset else plain.co_filename, plain, source.text
-        unit = self._statements.pop(key, None) or Rewritten(
-            body, plain.co_filename, source, plain.co_flags, self._linker(), mode, inset
+        unit = self._statements.pop(key, None) or self.unit(
+            body, plain.co_filename, source, plain.co_flags, mode, inset
         )
         _remember(self._statements, key, unit, _MOST_STATEMENTS)
         unit.source.label = source.label

@@ -11,12 +11,13 @@ from nbdebug.instrument import syntax
 from nbdebug.instrument.emitter import Emitter
 from nbdebug.instrument.expressions import GET_ITEM, Expressions
 from nbdebug.instrument.syntax import at, changed, position_of, target_of
-from nbdebug.instrument.table import Gate, Loop, Sentry, Site
+from nbdebug.instrument.table import Gate, Line, Loop, Sentry, Site
 from nbdebug.ops.numpy import OPERATORS, WRITING_ATTRIBUTES
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _Loop = ast.For | ast.AsyncFor | ast.While
 _Store = ast.Subscript | ast.Attribute
+_UNTIMED = ast.Pass | ast.Break | ast.Global | ast.Nonlocal | ast.Try | ast.TryStar
 _MOST_HEADER = 80
 
 
@@ -24,6 +25,7 @@ class Statements:
     def __init__(self, emitter: Emitter) -> None:
         self.emit = emitter
         self.expressions = Expressions(emitter)
+        self._over_ranges: set[Loop] = set()
 
     def top_level(self, body: list[ast.stmt]) -> list[ast.stmt]:
         head, rest = _split_head(body)
@@ -31,12 +33,51 @@ class Statements:
 
     def valued(self, node: ast.Expr, keep: Callable[[Any], None]) -> list[ast.stmt]:
         """A top-level expression, whose value is given to `keep`."""
-        value = self.expressions.gated(node.value)
-        call = at(node, ast.Call(self.emit.constant(node, keep), [value], []))
-        return [self._framed([changed(node, value=call)], [node], node)]
+        emit, value = self.emit, self.expressions.gated(node.value)
+        body: list[ast.stmt] = [
+            changed(node, value=at(node, ast.Call(emit.constant(node, keep), [value], [])))
+        ]
+        if emit.is_timed:
+            body.insert(0, emit.mark(node, self._line_of(node), "begin"))
+        return [self._framed(body, [node], node)]
 
     def block(self, body: Sequence[ast.stmt]) -> list[ast.stmt]:
-        return [rewritten for node in body for rewritten in self._statement(node)]
+        rewrite = self._timed if self.emit.is_timed else self._statement
+        return [rewritten for node in body for rewritten in rewrite(node)]
+
+    def _timed(self, node: ast.stmt) -> list[ast.stmt]:
+        emit, loop = self.emit, self.emit.context.loop
+        if isinstance(node, ast.Continue) and loop:
+            return [*self._back_to_header(node, loop), node]
+        if isinstance(node, _UNTIMED):
+            return self._statement(node)
+        with emit.within(line=(line := self._line_of(node))):
+            rewritten = self._statement(node)
+        if isinstance(node, _Loop):  # its passes are what is counted
+            return [emit.mark(node, line, "resume"), *rewritten]
+        if isinstance(whole := rewritten[0], ast.With | ast.AsyncWith):  # leaving may take time
+            whole.body.append(emit.mark(whole.body[-1], line, "resume"))
+        is_fused = emit.fuse(rewritten[0], line)
+        return rewritten if is_fused else [emit.mark(node, line, "begin"), *rewritten]
+
+    def _line_of(self, node: ast.stmt) -> Line:
+        last: ast.AST = node
+        match node:
+            case ast.For(_, last) | ast.AsyncFor(_, last) | ast.Match(last):
+                pass
+            case ast.If(last) | ast.While(last):
+                pass
+            case ast.With(items) | ast.AsyncWith(items):
+                last = items[-1].context_expr
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                last = changed(node, end_lineno=node.lineno, end_col_offset=node.col_offset)
+        return Line(self.emit.context.function, self.emit.span(node, last))
+
+    def _back_to_header(self, node: ast.AST, loop: Loop) -> list[ast.stmt]:
+        """The time to get the next item is the header's. A `range` takes less than the mark."""
+        if loop.line is None or loop in self._over_ranges:
+            return []
+        return [self.emit.mark(node, loop.line, "resume")]
 
     def _statement(self, node: ast.stmt) -> list[ast.stmt]:
         emit, gated = self.emit, self.expressions.gated
@@ -104,7 +145,7 @@ class Statements:
         if gate.permanent or not gate.sites:
             return tapped
         plain = changed(node, value=expressions.watched(value, gate, is_discarded=True))
-        return [at(node, ast.If(emit.flag(node, gate, "cold"), [plain], tapped))]
+        return [at(node, ast.If(emit.is_cold(node, gate), [plain], tapped))]
 
     def _definition(self, node: _Function | ast.ClassDef) -> ast.stmt:
         emit, is_class = self.emit, isinstance(node, ast.ClassDef)
@@ -112,6 +153,7 @@ class Statements:
         fields: dict[str, object] = {"decorator_list": decorators}
         line = min(item.lineno for item in (node, *node.decorator_list))
         function = emit.add_function("class" if is_class else "def", node.name, line)
+        function.suspends = isinstance(node, ast.AsyncFunctionDef)
         if not isinstance(node, ast.ClassDef):
             fields["args"] = self.expressions.defaults(node.args)
             function.parameters = syntax.parameters(node.args)
@@ -131,7 +173,7 @@ class Statements:
     def _sentries(self, node: ast.AST, names: Sequence[str]) -> list[ast.stmt]:
         """Look at variables that have just been bound, if some of the function has gone cold."""
         emit, function = self.emit, self.emit.context.function
-        looks = [emit.guarding(node, Sentry(function, name)) for name in names]
+        looks = [emit.guarding(node, Sentry(function, n)) for n in names if not emit.is_timed]
         return [emit.when(node, emit.flag(node, function, "cooled"), *looks)] if looks else []
 
     def _framed(self, tapped: list[ast.stmt], body: list[ast.stmt], node: ast.stmt) -> ast.stmt:
@@ -152,8 +194,14 @@ class Statements:
         leave = emit.when(
             last, emit.flag(last, function, "activations"), emit.statement(last, function, "leave")
         )
+        ending = [leave]
+        if emit.is_timed:
+            tapped = [emit.mark(node, function, "enter_lines"), *tapped]
+            ending = [leave, emit.mark(last, function, "leave_lines")]
+            if function.kind == "def" and not function.suspends:
+                ending = [emit.when(last, emit.ask(last, function, "leave_activated"), leave)]
         watched = at(
-            node, ast.Try(tapped, [at(node, ast.ExceptHandler(None, None, noted))], [], [leave])
+            node, ast.Try(tapped, [at(node, ast.ExceptHandler(None, None, noted))], [], ending)
         )
         cases = []
         for line in syntax.lines_run_by(body):
@@ -190,7 +238,9 @@ class Statements:
         start = node.test if isinstance(node, ast.While) else node.body[0]
         reach = position_of(start)[:2], position_of(node.body[-1])[2:]
         depth = context.loop.depth + 1 if context.loop else 1
-        loop = Loop(context.function, context.loop, header, span, depth, reach)
+        loop = Loop(context.function, context.loop, header, span, depth, reach, context.line)
+        if isinstance(node, ast.For) and syntax.is_range(head):
+            self._over_ranges.add(loop)
         context.function.loops.append(loop)
         context.function.depth = max(context.function.depth, loop.depth)
         before, fields = [], dict[str, object]()
@@ -212,7 +262,9 @@ class Statements:
                     fields["target"] = self._target(node.target, stores)
                 bound = [] if syntax.is_range(head) else syntax.assigned_names(node.target)
                 body[:0] = [*self._done(node.target, stores), *self._sentries(node.target, bound)]
-        if loop.parent is None:
+        if emit.is_timed:
+            body += self._back_to_header(node.body[-1], loop)
+        elif loop.parent is None:
             last = node.body[-1]
             ending = emit.when(
                 last, emit.flag(last, loop, "stopping"), emit.statement(last, loop, "end_pass")
@@ -220,13 +272,12 @@ class Statements:
             body = [at(node.body[0], ast.Try(body, [], [], [ending]))]
         one = at(head, ast.Constant(1))
         count = at(head, ast.AugAssign(emit.flag(head, loop, "count", store=True), ast.Add(), one))
-        advance = emit.when(
-            head, emit.flag(head, loop, "hot"), emit.statement(head, loop, "advance")
-        )
-        return [
-            *before,
-            changed(node, body=[count, advance, *body], orelse=self.block(node.orelse), **fields),
-        ]
+        advance = emit.statement(head, loop, "advance")
+        if emit.is_timed:
+            body.insert(0, emit.when(head, emit.ask(head, loop, "is_hot_pass"), advance))
+        else:
+            body[:0] = [count, emit.when(head, emit.flag(head, loop, "hot"), advance)]
+        return [*before, changed(node, body=body, orelse=self.block(node.orelse), **fields)]
 
     def _assignment(self, node: ast.Assign) -> list[ast.stmt]:
         emit = self.emit
@@ -347,8 +398,9 @@ class Statements:
         plain = syntax.map_expressions(node, self.expressions.plain)
         if not names:
             plain.value = self.expressions.watched(node.value, gate)
+        names = [] if emit.is_timed else names
         looks = [emit.guarding(node, Sentry(gate.function, name, gate)) for name in names]
-        return [at(node, ast.If(emit.flag(node, gate, "cold"), [plain, *looks], tapped))]
+        return [at(node, ast.If(emit.is_cold(node, gate), [plain, *looks], tapped))]
 
 
 def _split_head(body: list[ast.stmt]) -> tuple[list[ast.stmt], list[ast.stmt]]:

@@ -66,6 +66,7 @@ class CodeSwapper:
         self, rewriter: Rewriter, include: Iterable[str], on_unseen: Callable[[Unseen], None]
     ):
         self._rewriter, self._on_unseen = rewriter, on_unseen
+        self.users_rewriter = rewriter  # for all but the `forward` of a library's module
         self._included = tuple(path for package in include for path in package_paths(package))
         self._files: dict[str, SourceFile | None] = {}
         # Weak references, so that no function lives longer for being recorded.
@@ -252,7 +253,8 @@ class CodeSwapper:
         file, inset = function.__code__.co_filename, inset_of(function.__code__)
         if (key := inset.file if inset else file) not in self._files:
             loader = function.__globals__.get("__loader__")
-            self._files[key] = self._rewriter.file(file, loader, inset)
+            rewriter = self.users_rewriter if self.is_wanted(file) else self._rewriter
+            self._files[key] = rewriter.file(file, loader, inset)
         return self._files[key]
 
     def forget_sources(self) -> None:

@@ -37,11 +37,21 @@ class Function:
     shift: int  # from the lines of its code and positions to those of its spans
     body: Position | None = None  # a lambda's, to tell it from others on its line
     parameters: tuple[str, ...] = ()
+    is_timed: bool = False
+    suspends: bool = False  # it is a generator or a coroutine
     depth: int = 0  # of its deepest loop
     slot_count: int = 0
     literals: dict[int, Any] = field(default_factory=dict)  # by slot
     sites: list[Site] = field(default_factory=list)
     loops: list[Loop] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class Line:
+    """In timed code: a statement, or the header of a compound one."""
+
+    function: Function
+    span: Span
 
 
 @dataclass(slots=True, eq=False)
@@ -52,6 +62,7 @@ class Loop:
     span: Span
     depth: int
     reach: tuple[tuple[int, int], tuple[int, int]]  # the first and last positions inside a pass
+    line: Line | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -62,6 +73,7 @@ class Gate:
     span: Span
     sites: list[Site] = field(default_factory=list)
     permanent: bool = False  # there is no plain side
+    line: Line | None = None  # in timed code: whose mark is also this gate
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -143,7 +155,7 @@ class Resize:
     """A call that is spelt `resize`."""
 
 
-Entry: TypeAlias = Function | Loop | Gate | Site | Operand | Elements | Sentry | Resize
+Entry: TypeAlias = Function | Line | Loop | Gate | Site | Operand | Elements | Sentry | Resize
 
 
 class Mark:

@@ -53,7 +53,7 @@ def _comparison(run: Run | None, given: Any, namespace: dict[str, Any]) -> Any:
             "Name one run to compare the last run with, or two runs. Keep a run with "
             f"`%%graphrun -o before`, then use `%tfdbg compare before`. {_choices('', namespace)}"
         )
-    sides = [_side(word, namespace) for word in given.sides]
+    sides = [side_named(word, namespace) for word in given.sides]
     if len(sides) == 1:
         if sides[0] is _last(run):
             raise InputError(f"{given.sides[0]} is the last run itself. Name an earlier one.")
@@ -67,7 +67,7 @@ def _comparison(run: Run | None, given: Any, namespace: dict[str, Any]) -> Any:
 def _precision(run: Run | None, given: Any, namespace: dict[str, Any]) -> Any:
     if len(given.sides) > 1 or given.tolerance is not None:
         raise InputError("--precision takes at most one run, and no --tolerance.")
-    subject = _side(given.sides[0], namespace) if given.sides else _last(run)
+    subject = side_named(given.sides[0], namespace) if given.sides else _last(run)
     return nbdebug.check_precision(subject, dtype=given.precision, step=given.step, loop=given.loop)
 
 
@@ -77,7 +77,7 @@ def _last(run: Run | None) -> Run:
     return run
 
 
-def _side(word: str, namespace: dict[str, Any]) -> Any:
+def side_named(word: str, namespace: dict[str, Any]) -> Any:
     if isinstance(namespace.get(word), Run | Mapping):
         return namespace[word]
     path = os.path.expanduser(word)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,10 @@ from nbdebug.display import profile_defaults
 from nbdebug.display.show import show
 from nbdebug.display.text import printable
 from nbdebug.formats.profile_outputs import report_and_write
+from nbdebug.magics.compare import side_named
 from nbdebug.magics.usage import one_line_errors
+from nbdebug.magics.words import split_words
+from nbdebug.profiler.changes import compare_profiles
 from nbdebug.profiler.help import help_text
 from nbdebug.profiler.options import (
     COLUMNS,
@@ -26,6 +30,7 @@ from nbdebug.profiler.options import (
     parse_command,
 )
 from nbdebug.run.active import require_last_run
+from nbdebug.run.errors import InputError
 
 _VALUES = {
     "-order_by": ORDERS,
@@ -47,12 +52,15 @@ class ProfilerMagics(Magics):
         """Show where the last %%graphrun spent its time and memory.
 
         %tfprof                        open the profile
-        %tfprof scope -max_depth 3     a view: scope, graph, code, op, layer or worker
+        %tfprof scope -max_depth 3     a view: lines, code, scope, graph, op, layer or worker
+        %tfprof compare before         an earlier -p run against the last, line by line
         %tfprof advise                 what is slow, why, and what to do
         %tfprof set -select float_ops  change the defaults; `set` alone lists them
         %tfprof help                   every command and option
         """
         with one_line_errors():
+            if line.split()[:1] == ["compare"]:
+                return self._compare(split_words(line)[1:])
             options = parse_command(line, profile_defaults.current)
             if not options.command:
                 show(require_last_run(), tab="profile")
@@ -64,6 +72,18 @@ class ProfilerMagics(Magics):
                 print(printable(list_options(options)), end="")
             else:
                 profile_defaults.current = replace(options, command=NOTEBOOK_DEFAULTS.command)
+        return None
+
+    def _compare(self, words: Sequence[str]) -> None:
+        if not 1 <= len(words) <= 2:
+            raise InputError(
+                "Name one profile to compare the last with, or two. Keep one with "
+                "`%%graphrun -p -o before`, then use `%tfprof compare before`."
+            )
+        runs = [side_named(word, self.shell.user_ns if self.shell else {}) for word in words]
+        if len(runs) == 1 and runs[0] is require_last_run():
+            raise InputError(f"{words[0]} is the last run itself. Name an earlier one.")
+        show(compare_profiles(runs[0], runs[1] if runs[1:] else require_last_run()))
 
 
 def _report(options: Options) -> None:

@@ -12,9 +12,10 @@ from nbdebug.profiler.advice import format_advice, format_findings, run_checkers
 from nbdebug.profiler.from_records import Record, read_records, record_intervals
 from nbdebug.profiler.from_run import read_run, run_intervals, steps_in
 from nbdebug.profiler.help import help_text
-from nbdebug.profiler.model import OUTSIDE, Interval, Profile
+from nbdebug.profiler.lines import leading_rows
+from nbdebug.profiler.model import BETWEEN_LINES, Interval, Profile
 from nbdebug.profiler.notes import (
-    peak_lines,
+    memory_lines,
     run_notes,
     time_split_note,
     uncounted_note,
@@ -38,7 +39,11 @@ def build_report(source: ProfileSource, options: Options) -> Report:
     if isinstance(source, Run) and source.dump_files:
         report.options = options = _without_times(options)
         report.notes.append(_NO_TIMES)
-    if options.command == "worker":
+    if options.command == "compare":
+        raise InputError("`compare` takes two Runs: write nbdebug.compare_profiles(before, after).")
+    if options.command == "lines":
+        _add_lines(report, source)
+    elif options.command == "worker":
         _add_workers(report)
     elif options.command in VIEWS:
         _add_view(report, _read(source, options))
@@ -50,7 +55,7 @@ def build_report(source: ProfileSource, options: Options) -> Report:
 
 
 def _without_times(options: Options) -> Options:
-    if options.command == "advise" or options.output.kind == "timeline":
+    if options.command in ("advise", "lines") or options.output.kind == "timeline":
         raise InputError(f"{_NO_TIMES} Record the program with %%graphrun -p.")
     times = (*TIMES, *PASSES)
     select = tuple(column for column in options.columns if column not in times) or ("bytes",)
@@ -81,8 +86,18 @@ def _add_view(report: Report, profile: Profile) -> None:
         if report.too_deep and options.command != "op":
             report.notes.append(f"Rows below -max_depth {options.max_depth} are not shown.")
         report.notes += run_notes(report.run, profile, options)
-    if report.uncounted and "float_ops" in options.columns:
+    if report.uncounted and "float_ops" in options.columns and options.command != "lines":
         report.notes.append(uncounted_note(report.uncounted))
+
+
+def _add_lines(report: Report, source: ProfileSource) -> None:
+    """Always of the whole run. In order of time, only the lines that matter are listed at first."""
+    order = report.options.order_by
+    report.options = replace(report.options, step="all")
+    _add_view(report, _read(source, report.options))
+    report.leading = len(report.root.children)
+    if order == "micros":
+        report.leading = leading_rows(report.root)
 
 
 def _add_workers(report: Report) -> None:
@@ -102,7 +117,7 @@ def _add_advice(report: Report, source: ProfileSource) -> None:
     is_cell = run is not None and any(map(is_numpy_code, run.nodes.values()))
     options = Options("advise", step="all" if is_cell else -1)
     profile = _read(source, options)
-    profile.nodes = [node for node in profile.nodes if node.name != OUTSIDE]
+    profile.nodes = [node for node in profile.nodes if node.name != BETWEEN_LINES]
     checkers = run_checkers(profile, intervals_of(source, options))
     if run is None:
         report.advice, report.message = checkers, format_advice(checkers)
@@ -110,5 +125,5 @@ def _add_advice(report: Report, source: ProfileSource) -> None:
     report.findings = speed_findings(run)
     report.advice = {"ArrayCodeChecker": format_findings(report.findings, run), **checkers}
     is_mean = not is_cell and steps_in(run) > 1
-    closing = [time_split_note(run, is_mean), *peak_lines(run), ""]
+    closing = [time_split_note(run, is_mean), *memory_lines(run), ""]
     report.message = "\n".join([format_advice(report.advice), *closing])

@@ -8,7 +8,7 @@ from functools import cache
 from operator import attrgetter
 
 from nbdebug.profiler.model import Row
-from nbdebug.profiler.options import EVERYTHING, FIGURES, Options
+from nbdebug.profiler.options import EVERYTHING, FIGURES, SIZES, Options
 from nbdebug.profiler.workers import OTHER_TASKS
 
 
@@ -53,13 +53,15 @@ def show_test(options: Options) -> Callable[[Row], bool]:
 def sort_rows(rows: list[Row], options: Options) -> None:
     """Sort in place. Ties keep their order."""
     view, order = options.command, options.order_by
-    if order == "name" and view == "code":
+    if order == "name" and view in ("code", "lines"):
         rows.sort(key=_source_order)
         return
     if order == "name" and view in ("layer", "worker"):  # the model's order, or the workers'
         return
     if order == "name":
         path = "name"
+    elif view == "lines" and order in (*SIZES, "occurrence"):
+        path = "total.added_bytes" if order in SIZES else "total.hits"
     elif order == "occurrence":
         path = "self.defined" if view in ("op", "code") else "total.runs"
     else:
@@ -77,7 +79,7 @@ def _source_order(row: Row) -> tuple[str, int, str]:
 
 def _thresholds(options: Options) -> Iterable[tuple[str, int]]:
     view = options.command
-    is_of_nodes = view not in ("code", "layer")
+    is_of_nodes = view not in ("code", "layer", "lines")
     for figure in FIGURES:
         on_self = view == "op" or (is_of_nodes and figure in ("params", "float_ops"))
         yield f"{'self' if on_self else 'total'}.{figure}", getattr(options, f"min_{figure}")

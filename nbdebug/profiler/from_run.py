@@ -5,18 +5,19 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from operator import attrgetter
 
 from nbdebug.analysis.networks import parameter_scopes, phase_of
 from nbdebug.analysis.speed.calls import signature_of
+from nbdebug.analysis.speed.costs import Costs
 from nbdebug.ops.frameworks import BACKWARD
 from nbdebug.profiler.flops import count_flops
 from nbdebug.profiler.flops.backward import count_backward_flops
 from nbdebug.profiler.layers import parameter_nodes
+from nbdebug.profiler.lines import line_nodes, merged_by_name
 from nbdebug.profiler.model import (
-    OUTSIDE,
     Figures,
     Interval,
     Profile,
@@ -25,7 +26,7 @@ from nbdebug.profiler.model import (
     ShapeUse,
     describe_steps,
 )
-from nbdebug.profiler.options import TIMES, Options
+from nbdebug.profiler.options import SIZES, TIMES, Options
 from nbdebug.profiler.workers import ANY_WORKER, nodes_in_workers
 from nbdebug.run.errors import InputError
 from nbdebug.run.listing import counted_loop
@@ -54,17 +55,29 @@ def read_run(run: Run, options: Options) -> Profile:
         measured = _in_step(run, nodes, chosen)
     else:
         measured = _over_run(run, nodes, mean=options.step != "all")
+    remote = nodes_in_workers(run)
+    costs = Costs(run, remote)
+    for origin, one in zip(nodes, measured, strict=True) if costs.lines and not chosen else ():
+        one.totals = replace(one.totals, nanos=costs.nanos(origin))
+    others = [] if chosen else _other_nodes(run, costs, options)
     nanos = [one.totals.nanos // one.divisor for one in measured]
-    outside = 0 if chosen else run.outside_nanos // (1 if options.step == "all" else steps_in(run))
     is_mean = any(one.divisor > 1 for one in measured)
-    *micros, outside_micros = (_round_down if is_mean else _round_fairly)([*nanos, outside])
+    micros = (_round_down if is_mean else _round_fairly)(nanos + [n.figures.nanos for n in others])
+    for other, time in zip(others, micros[len(nodes) :], strict=True):
+        other.figures = other.figures._replace(micros=time, cpu_micros=time)
     parameters, scopes = parameter_nodes(nodes), parameter_scopes(nodes)
     are_parameters = [node in parameters for node in nodes]
     flops = _flops(run, nodes, measured)
     found = list(map(_profile_node, nodes, measured, micros, flops, are_parameters))
     for origin, node in zip(nodes, found, strict=True) if scopes else ():
         node.scope = scopes.get(origin)
-    if remote := nodes_in_workers(run):
+    for origin, node in zip(nodes, found, strict=True) if costs.lines else ():
+        if line := costs.line_of(origin):
+            # An op keeps its own line within a long statement.
+            own = origin.stack[-1]
+            is_inside = own._replace(line=line.stack[-1].line) == line.stack[-1]
+            node.line, node.stack = line, (*line.stack[:-1], own) if is_inside else line.stack
+    if remote:
         for node in (each for each in found if each.origin in remote):
             node.device, node.types = _labels(node.op, ANY_WORKER, _TRAINABLE in node.types)
     if "input_shapes" in options.select:
@@ -73,11 +86,19 @@ def read_run(run: Run, options: Options) -> Profile:
     if "tensor_value" in options.select:
         for node in found:
             node.kept_tensors = _latest_values(run, node.name, chosen)
-    is_timed = options.output.kind == "timeline" or not set(TIMES).isdisjoint(options.columns)
-    if outside_micros and is_timed:
-        figures = Figures(micros=outside_micros, cpu_micros=outside_micros, nanos=outside)
-        found.append(ProfileNode(OUTSIDE, OUTSIDE, (OUTSIDE,), figures))
-    return Profile(found, run.sources)
+    if options.command in ("scope", "graph"):  # where a name must stand for one row
+        others = merged_by_name(others)
+    return Profile(found + others, run.sources)
+
+
+def _other_nodes(run: Run, costs: Costs, options: Options) -> list[ProfileNode]:
+    """Plain Python and library calls, if they have one of the figures that were asked for."""
+    steps = 1 if options.step == "all" else steps_in(run)
+    nodes = line_nodes(run, costs, steps, with_guests=options.command == "lines")
+    selected = set(options.columns)
+    if options.output.kind == "timeline" or selected & {*TIMES, "waiting_micros"}:
+        return list(nodes)
+    return [node for node in nodes if node.figures.bytes and selected & set(SIZES)]
 
 
 def is_profiled(node: Node) -> bool:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from nbdebug.analysis.networks import layer_of, outwards, parameter_of, phase_of
-from nbdebug.profiler.model import OUTSIDE, ROOT, Profile, ProfileNode, Row
+from nbdebug.profiler.model import BETWEEN_LINES, ROOT, Profile, ProfileNode, Row
 from nbdebug.run.model import Node
 
 NO_LAYER = "(no layer)"
 OPTIMIZER = "(optimizer)"
+OTHER_CODE = "(other code)"
 
 
 def layer_tree(profile: Profile) -> Row:
@@ -19,7 +20,7 @@ def layer_tree(profile: Profile) -> Row:
     for node in sorted(profile.nodes, key=lambda node: node.op == "Parameter"):
         members.setdefault(_row_name(node), []).append(node)
     rows: dict[str, Row] = {}
-    for name in sorted(members, key=lambda name: name in (NO_LAYER, OPTIMIZER, OUTSIDE)):
+    for name in sorted(members, key=lambda name: name in (NO_LAYER, OPTIMIZER, OTHER_CODE)):
         parent = root
         for layer in reversed(list(outwards(name))):
             if layer not in rows:
@@ -31,7 +32,7 @@ def layer_tree(profile: Profile) -> Row:
 
 def _row_name(node: ProfileNode) -> str:
     if node.origin is None:
-        return OUTSIDE if node.name == OUTSIDE else NO_LAYER
+        return OTHER_CODE if node.line or node.name == BETWEEN_LINES else NO_LAYER
     if phase_of(node.origin) == "update":  # a step is timed only as a whole
         return OPTIMIZER
     return layer_of(node.origin) or NO_LAYER

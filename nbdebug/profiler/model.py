@@ -7,11 +7,14 @@ from dataclasses import dataclass, field
 from operator import add
 from typing import Any, NamedTuple, TypeAlias
 
+from nbdebug.run.lines import LineCost
 from nbdebug.run.model import Node, Tensor
 from nbdebug.run.source import Source
 
 ROOT = "_TFProfRoot"
-OUTSIDE = "(outside array ops)"
+PYTHON = "(Python)"  # the op type of what a line does besides its ops and its library calls
+GUESTS = "(backward or graph ops)"
+BETWEEN_LINES = "(between lines)"
 
 Shape: TypeAlias = Sequence[int] | None  # None: unknown rank
 
@@ -35,6 +38,9 @@ class Figures(NamedTuple):
     forward_micros: int = 0  # of all ops but those of backward passes and optimizers
     backward_micros: int = 0
     op_micros: int = 0  # in the worker view: the part of a worker's time that was in array ops
+    hits: int = 0  # how often a line ran
+    waiting_micros: int = 0
+    added_bytes: int = 0  # the most that a line added to the process, or its largest array
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):
@@ -86,6 +92,7 @@ class ProfileNode:
     param_shape: Shape = None
     data_format: str = ""
     origin: Node | None = None  # in the Run, if there is one
+    line: LineCost | None = None  # that it is part of, under `-p`
     scope: str | None = None  # where its name does not say
     # These two are filled only when their columns are selected.
     shape_uses: Sequence[ShapeUse] = ()  # the commonest first

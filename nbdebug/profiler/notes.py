@@ -7,18 +7,24 @@ from collections.abc import Iterator
 
 from nbdebug import ops
 from nbdebug.analysis.networks import layer_of
+from nbdebug.analysis.speed.calls import is_numpy_code
 from nbdebug.analysis.speed.flow import describe
-from nbdebug.analysis.speed.units import format_bytes, format_nanos
+from nbdebug.analysis.speed.units import format_bytes, format_nanos, spoken_bytes
 from nbdebug.profiler.filters import account_test
 from nbdebug.profiler.from_run import chosen_pass, steps_in
+from nbdebug.profiler.lines import line_name
 from nbdebug.profiler.model import Profile
 from nbdebug.profiler.options import PASSES, SIZES, TIMES, Options
 from nbdebug.profiler.table import COLUMN_INFO
 from nbdebug.profiler.workers import ANY_WORKER, overlap_note
+from nbdebug.run.lines import SEEN, Holding
 from nbdebug.run.model import Node
 from nbdebug.run.run import Run
 from nbdebug.run.task_queries import task_loop
 
+_OPS_ONLY = "Only array ops were timed. Record with -p to time every line."
+_LEAST_PEAK_BYTES = 2_000_000
+_MOST_NAMED = 3
 _MOST_LISTED = 5
 _MOST_UNCOUNTED = 12
 
@@ -39,6 +45,17 @@ def uncounted_note(uncounted: dict[str, int]) -> str:
 def run_notes(run: Run, profile: Profile, options: Options) -> Iterator[str]:
     selected = set(options.columns)
     yield from _step_note(run, options)
+    if options.command == "lines" or not selected.isdisjoint(TIMES):
+        yield from _coverage_notes(run, options)
+    if options.command == "lines":
+        yield from memory_lines(run) if run.line_costs else ()
+        return
+    if sampled := sum(SEEN in node.attributes for node in run.nodes.values()):
+        yield (
+            f"{sampled:,} of the ops are tiny and ran very often, so most of their runs went "
+            "unrecorded. Their sums are estimates, and a single step may lack them. "
+            "--tap_all records every run."
+        )
     if not selected.isdisjoint(TIMES) and (overlap := overlap_note(run)):
         yield overlap
     if run.workers and any("task:" in regex for regex in options.account_type_regexes):
@@ -50,7 +67,8 @@ def run_notes(run: Run, profile: Profile, options: Options) -> Iterator[str]:
     if is_traced and not selected.isdisjoint(TIMES):
         yield "Memory tracing slows small ops down. For times, record without --trace_memory."
     if not selected.isdisjoint(SIZES):
-        yield from _memory_note(options, is_traced)
+        yield from _memory_note(run, options, is_traced)
+        yield from process_lines(run)
         yield from peak_lines(run)
     if "params" in selected and not any(node.figures.params for node in profile.nodes):
         yield (
@@ -71,21 +89,61 @@ def _is_queued(node: Node) -> bool:
     return framework == "jax" or (framework == "torch" and is_elsewhere)
 
 
+def _coverage_notes(run: Run, options: Options) -> Iterator[str]:
+    if (costs := run.line_costs) is None:
+        if run.outside_nanos and any(map(is_numpy_code, run.nodes.values())):
+            yield _OPS_ONLY
+    elif any(line.in_thread for line in costs.lines):
+        yield (
+            f"The cell takes {format_nanos(costs.nanos)}. "
+            "Lines in other threads ran beside its own, so the rows add up to more."
+        )
+    elif options.command == "lines":
+        yield f"The cell takes {format_nanos(costs.nanos)} when it is not being recorded."
+
+
 def time_split_note(run: Run, is_mean: bool) -> str:
-    in_ops = format_nanos(sum(node.totals.nanos for node in run.nodes.values()))
-    return (
-        f"The times above {'are means per step' if is_mean else 'cover the whole run'}. In all, "
-        f"array ops took {in_ops} and the code outside them {format_nanos(run.outside_nanos)}. "
-        f"{overlap_note(run)}"
-    ).rstrip()
+    whole = f"The cell takes {format_nanos(run.line_costs.nanos)}." if run.line_costs else _OPS_ONLY
+    what = "are means per step" if is_mean else "cover the whole run"
+    return f"The times above {what}. {whole} {overlap_note(run)}".rstrip()
+
+
+def memory_lines(run: Run) -> Iterator[str]:
+    """The process's figures where there are any, and else those of the recorded arrays."""
+    if run.line_costs is None or not run.line_costs.memory:
+        yield from peak_lines(run)
+    yield from process_lines(run)
+
+
+def process_lines(run: Run) -> Iterator[str]:
+    if (costs := run.line_costs) is None:
+        return
+    if costs.peak_bytes >= _LEAST_PEAK_BYTES:
+        where = f", in {line_name(costs.peak_stack[-1], run.sources)}" if costs.peak_stack else ""
+        largest = [
+            f"{tensor.node.name} ({spoken_bytes(nbytes)})"
+            for tensor, nbytes in run.peak.tensors[:_MOST_NAMED]
+            if nbytes >= costs.peak_bytes / 20
+        ]
+        alive = f" The largest arrays alive at once: {', '.join(largest)}." if largest else ""
+        yield f"Peak memory: {spoken_bytes(costs.peak_bytes)} above the start{where}.{alive}"
+    if held := [each for each in costs.holdings if each.nbytes >= _LEAST_PEAK_BYTES]:
+        more = f", and {len(held) - _MOST_LISTED} more" if held[_MOST_LISTED:] else ""
+        yield f"Left alive: {', '.join(map(_held, held[:_MOST_LISTED]))}{more}."
+
+
+def _held(holding: Holding) -> str:
+    name, nbytes, visible = holding
+    view = f", through a view of {spoken_bytes(visible)}" if 2 * visible < nbytes else ""
+    return f"{name} ({spoken_bytes(nbytes)}{view})"
 
 
 def peak_lines(run: Run) -> Iterator[str]:
     peak = run.peak
     if not peak.nbytes:
         return
-    scope = "kernel, without its workers" if run.workers else "run"
-    yield f"True peak of the {scope}: {format_bytes(peak.nbytes)} in arrays alive at once."
+    scope = ", without the workers'" if run.workers else ""
+    yield f"Peak of the recorded arrays{scope}: {format_bytes(peak.nbytes)} alive at once."
     for tensor, nbytes in peak.tensors[:_MOST_LISTED]:
         name = f"{tensor.name}[{tensor.index}]"
         yield f"  {format_bytes(nbytes):>10}  {name}  {describe(tensor.layout)}"
@@ -96,10 +154,7 @@ def peak_lines(run: Run) -> Iterator[str]:
 
 def _step_note(run: Run, options: Options) -> Iterator[str]:
     if chosen := chosen_pass(run, options):
-        yield (
-            f"Step {chosen.number} of `{chosen.loop.header}`. "
-            "Time outside array ops is not measured by step."
-        )
+        yield (f"Step {chosen.number} of `{chosen.loop.header}`. Only array ops are timed by step.")
     elif options.step != "all" and steps_in(run) > 1:
         unit = "steps or tasks" if task_loop(run) else "steps"
         yield (
@@ -107,11 +162,13 @@ def _step_note(run: Run, options: Options) -> Iterator[str]:
         )
 
 
-def _memory_note(options: Options, is_traced: bool) -> Iterator[str]:
+def _memory_note(run: Run, options: Options, is_traced: bool) -> Iterator[str]:
     columns = [name for name in SIZES if name in options.select and name != "output_bytes"]
     headings = ", ".join(COLUMN_INFO[name].heading for name in columns)
     if columns and is_traced:
         yield f"{headings}: traced inside each op by tracemalloc."
+    elif columns and run.line_costs:
+        yield f"{headings}: ops' outputs, and whatever more a line added to the process."
     elif columns:
         yield f"{headings}: estimates from outputs. --trace_memory measures inside each op."
 

@@ -10,19 +10,23 @@ from typing import Any, Literal, NamedTuple
 
 from nbdebug.run.errors import InputError, compile_regex, nearest
 
-VIEWS = ("scope", "graph", "code", "op", "layer", "worker")
-COMMANDS = (*VIEWS, "advise", "set", "help")
+VIEWS = ("lines", "scope", "graph", "code", "op", "layer", "worker")
+COMMANDS = (*VIEWS, "advise", "compare", "set", "help")
 TIMES = ("micros", "accelerator_micros", "cpu_micros")
 SIZES = ("bytes", "peak_bytes", "residual_bytes", "output_bytes")
 FIGURES = (*TIMES, *SIZES, "params", "float_ops")
 PASSES = ("forward_micros", "backward_micros")
-ORDERS = ("name", *FIGURES, *PASSES, "occurrence")
-COLUMNS = (*FIGURES, *PASSES, "device", "op_types", "occurrence", "input_shapes", "tensor_value")
+ORDERS = ("name", *FIGURES, *PASSES, "waiting_micros", "occurrence")
+COLUMNS = (
+    *(*FIGURES, *PASSES, "waiting_micros"),
+    *("device", "op_types", "occurrence", "input_shapes", "tensor_value"),
+)
 OUTPUTS = ("stdout", "none", "file", "timeline", "pprof")
 FILE_OUTPUTS = ("file", "timeline", "pprof")
 EVERYTHING = (".*",)
 
 _LAYER_COLUMNS = ("micros", *PASSES, "params", "float_ops")
+LINE_COLUMNS = ("micros", "hits", "waiting_micros", "added_bytes", "float_ops")
 _WORKER_COLUMNS = ("micros", "op_micros", "occurrence", "peak_bytes")  # all that workers report
 _TRUE = ("true", "t", "yes", "y", "1")
 _FALSE = ("false", "f", "no", "n", "0")
@@ -71,8 +75,8 @@ class Options:
     @property
     def columns(self) -> tuple[str, ...]:
         """What `select` asks for. Until that is changed, the layer view has columns of its own."""
-        if self.command == "worker":
-            return _WORKER_COLUMNS
+        if self.command in ("worker", "lines"):
+            return _WORKER_COLUMNS if self.command == "worker" else LINE_COLUMNS
         is_default = self.select in (DEFAULTS.select, NOTEBOOK_DEFAULTS.select)
         return _LAYER_COLUMNS if self.command == "layer" and is_default else self.select
 
@@ -100,6 +104,8 @@ def parse_command(text: str, defaults: Options = DEFAULTS) -> Options:
         if not remaining or remaining[-1] in FLAGS:
             raise InputError(f"{flag} needs a value: {expected_value(flag)}.")
         changes[flag[1:]] = _parser_for(flag)(flag, remaining.pop())
+    if changes["command"] == "lines" and defaults.order_by == "name":
+        changes.setdefault("order_by", "micros")
     return replace(defaults, **changes)
 
 

@@ -9,12 +9,19 @@ from typing import Any
 from nbdebug.analysis.findings import Finding
 from nbdebug.profiler.model import ROOT, Figures, Row
 from nbdebug.profiler.options import FIGURES, PASSES, VIEWS, Options
-from nbdebug.profiler.table import format_table, heading_of, meaning_of, selected_columns
+from nbdebug.profiler.table import (
+    format_lines,
+    format_table,
+    heading_of,
+    meaning_of,
+    selected_columns,
+)
 from nbdebug.profiler.views import View
 from nbdebug.run.listing import dataframe
 from nbdebug.run.run import Run
 
 _VIEW_DOCS = {
+    "lines": "source lines, without the functions of yours that they call.",
     "scope": "nodes nested by their names. Cells are self/total.",
     "graph": "each node above its inputs. Cells are self/total.",
     "code": "stack frames, outermost first. Cells are self/total.",
@@ -22,6 +29,7 @@ _VIEW_DOCS = {
     "layer": "modules, each under the one that holds it. Cells are totals.",
     "worker": "each process that ran tasks, above its slowest ones. Cells are totals.",
 }
+_OF_LINES = ("hits", "waiting_micros", "added_bytes")
 _RECORD_FIGURES = (*FIGURES, "runs", "defined", "uncounted")
 
 
@@ -33,6 +41,7 @@ class Report:
     run: Run | None = None  # None for node dicts
     root: Row = field(default_factory=lambda: Row(ROOT))
     too_deep: int = 0  # rows that `-max_depth` cut off
+    leading: int = 0  # `lines`: how many rows matter
     notes: list[str] = field(default_factory=list)  # under the table: the peak, what is estimated
     uncounted: dict[str, int] = field(default_factory=dict)  # op types without FLOPs, and nodes
     message: str = ""  # the text of a command that is not a view
@@ -49,7 +58,10 @@ class Report:
         """The table from its heading line on, then the notes."""
         if not self.is_view:
             return self.message
-        table = format_table(View(self.root, self.too_deep), self.options, self.run is not None)
+        if self.options.command == "lines":
+            table = format_lines(self.root, self.leading)
+        else:
+            table = format_table(View(self.root, self.too_deep), self.options, self.run is not None)
         return "\n".join([table, *self.notes, ""]) if self.notes else table
 
     @property
@@ -81,7 +93,7 @@ class Report:
     def _record(self, row: Row, level: int, parent: str | None) -> dict[str, Any]:
         view = self.options.command
         record: dict[str, Any] = {"name": row.name, "depth": level, "parent": parent}
-        if view == "code":
+        if view in ("code", "lines"):
             for key in ("label", "file", "line", "function", "source"):
                 record[key] = getattr(row.site, key, None)
         elif view == "worker":
@@ -91,6 +103,8 @@ class Report:
             record["op"] = row.nodes[0].op if row.nodes else None
         record |= _figures_record(row.self, "") | _figures_record(row.total, "total_")
         for name in PASSES if view == "layer" or set(PASSES) & set(self.options.select) else ():
+            record |= {name: row.self[name], f"total_{name}": row.total[name]}
+        for name in _OF_LINES if self.run and self.run.line_costs else ():
             record |= {name: row.self[name], f"total_{name}": row.total[name]}
         record["gflops_per_second"] = (row.self if view == "op" else row.total).gflops_per_second
         return record

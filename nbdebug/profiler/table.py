@@ -10,7 +10,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from nbdebug.analysis.speed.units import format_bytes, format_count, format_micros
-from nbdebug.profiler.model import ROOT, Figures, Row, Shape
+from nbdebug.profiler.lines import cell_nanos, is_in_thread, line_figure, telling_columns
+from nbdebug.profiler.model import ROOT, Figures, Row, Shape, add_up
 from nbdebug.profiler.options import PASSES, SIZES, TIMES, Options
 from nbdebug.profiler.views import GRAPH_ROOT_TYPE, GROUP_TYPE, View
 from nbdebug.run.collector import collector_paused
@@ -41,6 +42,7 @@ COLUMN_INFO = {
     "forward_micros": Column("forward time", "in ops outside backward passes and optimizers"),
     "backward_micros": Column("backward time", "in working out gradients"),
     "op_micros": Column("in array ops", "the part of a worker's time that recorded ops took"),
+    "waiting_micros": Column("waiting", "time in which the thread was not running"),
     RATE: Column("GFLOP/s", "counted operations over time, in billions per second"),
     "device": Column("assigned devices", "where the node ran"),
     "op_types": Column("op types", "the labels that -account_type_regexes matches"),
@@ -53,18 +55,28 @@ _WORKER_INFO = {
     "occurrence": Column("tasks", "those that finished, and attempts that raised"),
     "peak_bytes": Column("peak bytes", "the most that a worker's recorded arrays held at once"),
 }
+_LINE_INFO = {
+    "micros": Column("time", "by the clock, with the recorder's own cost left out"),
+    "hits": Column("runs", "how often it ran; for a loop, its passes"),
+    "waiting_micros": COLUMN_INFO["waiting_micros"],
+    "added_bytes": Column("memory", "the most that it added to the process, or its largest array"),
+    "float_ops": Column("flops", COLUMN_INFO["float_ops"].meaning),
+}
+_OWN_INFO = {"worker": _WORKER_INFO, "lines": _LINE_INFO}
+_WIDEST_CODE = 64
 _STATIC = ("params", "float_ops")
 _LABELS = (RATE, "device", "op_types", "occurrence", "input_shapes")
 _FORMATS: dict[str, Callable[[int], str]] = {
-    **dict.fromkeys((*TIMES, *PASSES, "op_micros"), format_micros),
-    **dict.fromkeys(SIZES, format_bytes),
+    **dict.fromkeys((*TIMES, *PASSES, "op_micros", "waiting_micros"), format_micros),
+    "hits": "{:,}".format,
+    **dict.fromkeys((*SIZES, "added_bytes"), format_bytes),
     **dict.fromkeys(_STATIC, format_count),
 }
 
 
 def selected_columns(options: Options, with_rate: bool) -> list[str]:
     """The columns in their fixed order. `micros` brings the other two times with it."""
-    if options.command == "worker":
+    if options.command in _OWN_INFO:
         return list(options.columns)
     chosen = set(options.columns)
     if "micros" in chosen and options.command != "layer":
@@ -72,19 +84,19 @@ def selected_columns(options: Options, with_rate: bool) -> list[str]:
     if with_rate and "float_ops" in chosen and not chosen.isdisjoint(TIMES):
         chosen.add(RATE)
     if options.command in ("op", "code"):
-        order = (*SIZES, *TIMES, *PASSES, *_STATIC, *_LABELS)
+        order = (*SIZES, *TIMES, *PASSES, "waiting_micros", *_STATIC, *_LABELS)
     else:
-        order = (*_STATIC, *SIZES, *TIMES, *PASSES, *_LABELS)
+        order = (*_STATIC, *SIZES, *TIMES, *PASSES, "waiting_micros", *_LABELS)
     return [column for column in order if column in chosen]
 
 
 def meaning_of(column: str, view: str) -> str:
-    return (_WORKER_INFO if view == "worker" else COLUMN_INFO)[column].meaning
+    return _OWN_INFO.get(view, COLUMN_INFO)[column].meaning
 
 
 def heading_of(column: str, view: str) -> str:
-    if view == "worker":
-        return _WORKER_INFO[column].heading
+    if view in _OWN_INFO:
+        return _OWN_INFO[view][column].heading
     if column == "occurrence" and view in ("op", "code"):
         return "op occurrence (run|defined)"
     return COLUMN_INFO[column].heading
@@ -103,6 +115,37 @@ def format_table(view: View, options: Options, with_rate: bool) -> str:
     else:
         lines = _tree_lines(view.root, columns, options.command)
     return "\n".join([heading, *lines, ""])
+
+
+def format_lines(root: Row, leading: int) -> str:
+    """The rows that matter, with the columns that have something to say of them."""
+    rows, rest = root.children[:leading], root.children[leading:]
+    time, *columns = telling_columns(root, rows)
+    whole = cell_nanos(root) or 1
+    lines = [["line", "time", "share", *(heading_of(column, "lines") for column in columns)]]
+    for row in rows:
+        figures = ((column, line_figure(row, column)) for column in columns)
+        cells = [_FORMATS[column](amount) if amount else "" for column, amount in figures]
+        name = row.name + " (thread)" * is_in_thread(row)
+        lines.append([name, format_micros(row.total[time]), _share(row.total.nanos, whole), *cells])
+    if rest:
+        total = add_up([row.total for row in rest])
+        shown = [f"{len(rest):,} more", format_micros(total.micros), _share(total.nanos, whole)]
+        lines.append(shown + [""] * len(columns))
+    aligned = list(_aligned(lines))
+    width = max(map(len, aligned))
+    codes = ["code", *(_clipped(row.site.source) if row.site else "" for row in rows), ""]
+    return "".join(
+        f"{a:<{width}}  {b}".rstrip() + "\n" for a, b in zip(aligned, codes, strict=False)
+    )
+
+
+def _share(nanos: int, whole: int) -> str:
+    return "<1%" if nanos < whole / 200 else f"{nanos / whole:.0%}"
+
+
+def _clipped(code: str) -> str:
+    return code if len(code) <= _WIDEST_CODE else code[: _WIDEST_CODE - 3] + "..."
 
 
 def format_shape(shape: Shape) -> str:
@@ -172,7 +215,7 @@ def _layer_cell(row: Row, column: str) -> str:
 
 
 def _tree_cells(rows: list[Row], column: str, view: str) -> Sequence[str | None]:
-    if column in (*TIMES, *PASSES, *SIZES):
+    if column in (*TIMES, *PASSES, *SIZES, "waiting_micros"):
         return _pairs(rows, column)
     if column == "params":
         shapes = ("" if view == "code" else _shape_cell(row) for row in rows)

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any
 
 from nbdebug.ops.frameworks import BACKWARD
-from nbdebug.profiler.model import OUTSIDE, ROOT, Profile, ProfileNode, Row, Site, producer_of
+from nbdebug.profiler.model import BETWEEN_LINES, ROOT, Profile, ProfileNode, Row, Site, producer_of
 
 NO_SOURCE = "(no source)"
 _GRADIENT = re.compile(r"gradients/(.+?)_grad/")
@@ -84,7 +84,7 @@ def code_tree(profile: Profile) -> Row:
     members: dict[Row, list[ProfileNode]] = {}
     for node, stack, suffix in _stacks(profile):
         row = root
-        for frame in stack or [(OUTSIDE if node.name == OUTSIDE else NO_SOURCE, 0, "")]:
+        for frame in stack or [(node.name if node.name == BETWEEN_LINES else NO_SOURCE, 0, "")]:
             parent, key = row, (row, suffix, *frame)
             if key not in rows:
                 rows[key] = _frame_row(profile, frame, suffix)
@@ -98,9 +98,9 @@ def code_tree(profile: Profile) -> Row:
 
 def _stacks(profile: Profile) -> Iterator[tuple[ProfileNode, Sequence[Sequence[Any]], str]]:
     """Each node with the stack that it is shown under: a gradient takes its forward node's."""
-    nodes = {node.name: node for node in sorted(profile.nodes, key=_by_name)}
+    nodes = {node.name: node for node in profile.nodes}
     gradients: dict[str, list[ProfileNode]] = {}
-    for node in nodes.values():
+    for node in sorted(profile.nodes, key=_by_name):
         forward = _forward_name(node)
         if node.origin and node.origin.callee.startswith(BACKWARD) and node.op != "Gradient":
             yield node, node.stack, " (gradient)"
@@ -116,7 +116,7 @@ def _stacks(profile: Profile) -> Iterator[tuple[ProfileNode, Sequence[Sequence[A
 
 def _forward_name(node: ProfileNode) -> str | None:
     # In NumPy code such a name comes from the user's own function and variable.
-    if node.origin and node.origin.callee:
+    if node.line or (node.origin and node.origin.callee):
         return None
     match = _GRADIENT.search(node.name)
     return match[1] if match else None
@@ -124,7 +124,7 @@ def _forward_name(node: ProfileNode) -> str | None:
 
 def _frame_row(profile: Profile, frame: Iterable[Any], suffix: str) -> Row:
     file, line, function = frame
-    if file in (OUTSIDE, NO_SOURCE):
+    if file in (BETWEEN_LINES, NO_SOURCE):
         return Row(file + suffix)
     source = profile.sources.get(file)
     label = source.label if source else re.split(r"[/\\]", file)[-1]

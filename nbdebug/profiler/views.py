@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from nbdebug.profiler.filters import account_test, name_test, show_test, sort_rows
 from nbdebug.profiler.layers import layer_tree
+from nbdebug.profiler.lines import lines_tree
 from nbdebug.profiler.model import ROOT, ZERO, Profile, ProfileNode, Row, add_up
 from nbdebug.profiler.options import EVERYTHING, Options
 from nbdebug.profiler.trees import code_tree, graph_tree, scope_tree
@@ -15,6 +16,7 @@ from nbdebug.profiler.workers import worker_tree
 GROUP_TYPE = "_kTFScopeParent"
 GRAPH_ROOT_TYPE = "_TFGraphParent"
 _TREES = {
+    "lines": lines_tree,
     "scope": scope_tree,
     "graph": graph_tree,
     "code": code_tree,
@@ -65,7 +67,7 @@ def _account(root: Row, options: Options) -> None:
     """Work out self and total figures, and drop the rows that hold nothing accounted."""
     is_accounted = account_test(options)
     view = options.command
-    has_members = view in ("code", "layer")
+    has_members = view in ("code", "layer", "lines")
     if has_members:
         counts_empty_rows = options.account_type_regexes == EVERYTHING
     else:

@@ -59,8 +59,7 @@ def notes_for(run: Run, recorder: Recorder) -> list[str]:
     control = recorder.control
     options, selection, notes = control.options, control.selection, [*control.notes]
     if not run.execution_count:
-        # Under any other flag, the verdict's headline says so.
-        notes += ["No array operation ran."] if options.profile and not run.unchecked else []
+        pass  # the verdict's headline says so
     elif control.counts_steps and not control.arrived:
         most = max((loop.passes for loop in run.loops if loop.executions), default=0)
         notes.append(

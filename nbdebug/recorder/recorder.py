@@ -53,6 +53,7 @@ class Recorder:
 
     def __init__(self, options: RecordOptions) -> None:
         clock = None if options.clock is time.perf_counter_ns else self._muting(options.clock)
+        self.given_clock = clock
         self.tracer = TracingClock(clock or options.clock) if options.trace_memory else None
         window = PROFILE_WINDOW if options.profile and not options.prompt else WINDOW
         self.retention = Retention(parse_size(options.budget), window)

@@ -234,11 +234,13 @@ class Thread:
     # Nanoseconds given to ops and to the recorder. The clock minus this runs only outside
     # them, so an op's time leaves out the ops nested in it.
     spent: int
+    in_ops: int  # the part of that which went to ops
     is_muted: bool  # it is running a filter, a prompt or another cell
     base: Any  # the Pass of the task that it is running, if any
 
     def __init__(self, number: int) -> None:
         self.number, self.spent, self.is_muted, self.base = number, 0, False, None
+        self.in_ops = 0
 
 
 class Operand(Measures):

@@ -21,6 +21,7 @@ from nbdebug.run.collector import collector_paused
 from nbdebug.run.columns import LACKS_ROOM, Columns, Kind
 from nbdebug.run.gathering import TASKS
 from nbdebug.run.lazy import LazyList
+from nbdebug.run.lines import LineCosts
 from nbdebug.run.model import (
     Array,
     Checkpoint,
@@ -59,11 +60,16 @@ def run_of(recorder: Recorder, ended: int | None = None) -> Run:
     return run
 
 
-def finished_run(recorder: Recorder, ended: int | None = None) -> Run:
+def finished_run(
+    recorder: Recorder, ended: int | None = None, costs: LineCosts | None = None
+) -> Run:
     """End a recording, and give its Run."""
     recorder.stop_recording()
     note_unread(recorder)
     run = run_of(recorder, ended)
+    run.line_costs = costs
+    for file in {line.stack[-1].file for line in costs.lines} if costs else ():
+        run.sources.setdefault(file, copy(recorder.sources[file]))
     recorder.release()
     return run
 

@@ -23,6 +23,8 @@ class Code:
         """`loops` are those in which something was recorded."""
         self._whole = run.sources
         frames = {frame for node in run.nodes.values() for frame in node.stack}
+        for cost in run.line_costs.lines if run.line_costs else ():
+            frames.update(cost.stack)
         self._functions = set(map(_function_of, frames))
         spans = [node.span for node in run.nodes.values()] + [loop.span for loop in loops]
         recorded: dict[str, set[int]] = defaultdict(set)

@@ -87,6 +87,7 @@ def _rename(run: Run, name: Callable[[str], str]) -> None:
         node.span, node.stack = span(node.span), stack(node.stack)
     for loop in run.loops:
         loop.span = span(loop.span)
+    run.line_costs = run.line_costs and run.line_costs.with_stacks(stack)
     run.failure = run.failure and replace(run.failure, stack=stack(run.failure.stack))
     run.unchecked = [replace(each, file=each.file and name(each.file)) for each in run.unchecked]
     run.sources = sources

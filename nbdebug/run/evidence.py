@@ -11,6 +11,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 from nbdebug.run.columns import Columns, columns_of
+from nbdebug.run.lines import LineCosts
 from nbdebug.run.model import (
     Checkpoint,
     Event,
@@ -79,6 +80,7 @@ class Evidence:
     # From a dump directory: each file's time and size, by execution id, slot and debug op.
     dump_files: dict[tuple[int, int, str], tuple[int, int]] = field(default_factory=dict)
     workers: list[Worker] = field(default_factory=list)  # other processes that ran its tasks
+    line_costs: LineCosts | None = None  # under `-p`
 
     def __post_init__(self) -> None:
         self.index: Index | None = None

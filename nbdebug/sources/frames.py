@@ -116,13 +116,14 @@ class Context:
     anchors: Table
     follow: Any  # given a row and its lent results, it follows them into the backward pass
     has_probes: bool
+    timing: Any  # of lines, under `-p`
     left_behind: Any  # the ids of the values that earlier cells left
     others: Table  # an argument that is no tensor, and what stands for it
 
     def __init__(self, core: Core, hooks: Any, left_behind: Any) -> None:
         self.core, self.hooks, self.left_behind = core, hooks, left_behind
         self.points, self.scopes, self.callees, self.feeds = Table(), Table(), Table(), Table()
-        self.follow, self.has_probes = None, False
+        self.follow, self.has_probes, self.timing = None, False, None
         self.module_keys, self.prune_modules_at = [], _FEWEST_PRUNED
         self.named_kinds, self.anchors, self.others = Table(), Table(), Table()
 
@@ -172,6 +173,8 @@ class Context:
                 caller.activations[act.key] = act
         act = self._make(function, frame, act, point, thread)
         function.activations[act.key] = act
+        if self.timing is not None:
+            self.timing.note_activation()
         thread.spent += core.now() - started
         return act
 
@@ -318,6 +321,14 @@ class Activation:
             return loop.wake(self)
         assert where is not None
         return where
+
+    def discount(self, started: int, spent: int, began: int) -> None:
+        """A tap began at `started`, when the thread's `spent` and this `started` were as given."""
+        if self.core.clock is None:
+            now: int = kernels.now()
+            self.thread.spent = spent + now - started
+            if self.started != began:  # it has begun the op
+                self.started = now - self.thread.spent
 
     def hold(self, slot: int, value: Any) -> None:
         if self.held is None:

@@ -76,12 +76,17 @@ class LoopFlags(Flags):
 class Gate(Flags):
     """Goes cold when the sites behind it have run their probation and none has met a tensor."""
 
-    __slots__ = ("cold", "flags", "has_cooled", "info", "sites", "waiting")
+    __slots__ = ("cold", "flags", "has_cooled", "info", "mark", "sites", "waiting")
 
     def __init__(self, info: table.Gate, flags: FunctionFlags) -> None:
         self.info, self.flags, self.cold, self.has_cooled = info, flags, False, False
         self.sites: list[Any] = []
         self.waiting = len(info.sites)  # those still on probation
+        self.mark: Any = None  # which answers in place of `cold`, in timed code
+
+    @property
+    def has_met_tensors(self) -> bool:
+        return any(site.is_settled for site in self.sites)
 
     def warm(self, runs: int) -> None:
         self.cold, self.waiting = False, len(self.sites)
@@ -100,7 +105,7 @@ class Gate(Flags):
 
     def cool(self) -> None:
         context = frames.context()
-        if context is None or context.hooks.taps_all or self.cold:
+        if context is None or context.hooks.taps_all or self.cold or self.mark:
             return
         if not self.has_cooled:  # a type that its sentries let pass may matter to this one
             for sentry in self.flags.sentries:

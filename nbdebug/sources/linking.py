@@ -18,11 +18,17 @@ from nbdebug.sources.callees import receiver_of
 from nbdebug.sources.elements import ElementsTap, Lookout
 from nbdebug.sources.frames import Callee
 from nbdebug.sources.gates import Flags, FunctionFlags, Gate, LoopFlags, Sentry
+from nbdebug.sources.marks import Mark, Passes
 from nbdebug.sources.operands import OperandTap
 from nbdebug.sources.sites import CallSite, Site
 from nbdebug.sources.stores import StoreSite, UpdateSite
 
 _SITES = {"op": Site, "call": CallSite, "store": StoreSite, "update": UpdateSite}
+_OF_FUNCTION_MARKS = {
+    "enter_lines": "enter",
+    "leave_lines": "leave",
+    "leave_activated": "leave_activated",
+}
 _QUIET = Callee("", "")
 _QUIET.is_quiet = True
 
@@ -32,9 +38,16 @@ class Linker:
 
     def __init__(self) -> None:
         self._made: dict[table.Entry, Any] = {}
+        self._function_marks: dict[table.Function, Mark] = {}
 
     def __call__(self, entry: table.Entry, name: str) -> Any:
         made = self._of(entry)
+        if isinstance(entry, table.Function) and name in _OF_FUNCTION_MARKS:
+            return getattr(self._mark_of(entry), _OF_FUNCTION_MARKS[name])
+        if name == "is_resting":
+            return made.mark.is_resting
+        if name == "is_hot_pass":
+            return made.flags.is_hot
         if not name:
             return made.flags if isinstance(entry, table.Function | table.Loop) else made
         if name == "see":
@@ -53,9 +66,15 @@ class Linker:
                 for site in made.sites:
                     self._complete(site, site.info)
             case table.Loop(function, parent):
-                made = frames.Loop(entry, LoopFlags(), self._of(function), self._of(parent))
+                flags = Passes(self._of(entry.line)) if entry.line else LoopFlags()
+                made = frames.Loop(entry, flags, self._of(function), self._of(parent))
+            case table.Line(function):
+                made = Mark(entry, self._of(function).flags, self._mark_of(function))
             case table.Gate(function):
-                made = Gate(entry, self._of(function).flags)
+                made = self._made.setdefault(entry, Gate(entry, self._of(function).flags))
+                if function.is_timed and made.mark is None:
+                    made.mark = self._of(entry.line) or Mark(entry, made.flags, None)
+                    made.mark.gate = made
             case table.Site(kind, gate, loop):
                 made = _SITES[kind](entry, self._of(gate.function), self._of(loop), self._of(gate))
             case table.Operand(site):
@@ -73,6 +92,10 @@ class Linker:
                 made = ResizeTaps()
         # Making its function may have made it too.
         return self._made.setdefault(entry, made)
+
+    def _mark_of(self, function: table.Function) -> Mark:
+        flags = self._of(function).flags
+        return self._function_marks.setdefault(function, Mark(function, flags, None))
 
     def _complete(self, site: Any, info: table.Site) -> None:
         function, gate = site.function, site.gate

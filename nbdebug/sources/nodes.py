@@ -84,6 +84,7 @@ class NodeReporter:
             row = rows.new_row()
             row.log, row.where, row.thread, row.ended = log, self.where, self.thread.number, ended
             row.nanos = ended - self.thread.spent - started
+            self.thread.in_ops += row.nanos
             is_single: bool = len(values) == 1 and values[0] is not None
             is_found: bool = not inputs and log.node.kind != "op"
             if not (is_found or log.is_feed):

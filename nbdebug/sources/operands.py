@@ -89,6 +89,18 @@ class OperandTap:
             frames.absorb(error)
         return value
 
+    def timed_arg(self, value: Any, /) -> Any:
+        """Under `-p`, where its own time must not count as the line's."""
+        try:
+            act = self.function.find(kernels.frame(), self.frames_up)
+            if act is not None:
+                started, spent, began = kernels.now(), act.thread.spent, act.started
+                self.take(act, value)
+                act.discount(started, spent, began)
+        except Exception as error:
+            frames.absorb(error)
+        return value
+
     def take(self, act: Activation, value: Any) -> None:
         """Note a value that is not the new result of an op, and begin the op if it is the last."""
         if self.is_read_from and kernels.nature(value) == natures.UNSEEN:

@@ -47,6 +47,7 @@ from nbdebug.sources.naming import Naming
 from nbdebug.sources.pytorch.layers import module_member
 from nbdebug.sources.sites import Site
 from nbdebug.sources.solvers import Solvers
+from nbdebug.sources.timing import LineTiming
 from nbdebug.sources.unchecked import Blindspots, name_place
 from nbdebug.sources.workers.lazy import Place, is_lazy, is_probing, note_lazy
 from nbdebug.sources.workers.source import Workers
@@ -77,7 +78,7 @@ def _linker() -> Resolve:
     return lambda entry, name: _debugging if name == "debugging" else link(entry, name)
 
 
-_rewriter = Rewriter(_linker)
+_rewriter, _timing_rewriter = Rewriter(_linker), Rewriter(_linker, is_timed=True)
 
 
 class _Raising(NamedTuple):
@@ -110,10 +111,14 @@ def _own_time(method: F) -> F:
 
 
 class PythonSource:
-    def __init__(self, recorder: Recorder, namespace: dict[str, Any] | None) -> None:
+    def __init__(
+        self, recorder: Recorder, namespace: dict[str, Any] | None, is_timed: bool
+    ) -> None:
         options = recorder.control.options
         self.recorder, self._namespace, self.taps_all = recorder, namespace, options.tap_all
         self.code = CodeSwapper(_rewriter, options.include, self._note_unrecorded)
+        self.timing = LineTiming(recorder, self._has_network) if is_timed else None
+        self.code.users_rewriter = _timing_rewriter if is_timed else _rewriter
         self.blindspots = Blindspots(recorder, self.code)
         self.cooled: set[Gate] = set()
         self.readable_attributes: dict[tuple[int, str], bool] = {}  # by the class's id
@@ -149,6 +154,12 @@ class PythonSource:
         self._readers.hooks |= self.workers.hooks() | self.solvers.hooks()
         self.notice_hooks()
         frames.set_context(self._context)
+        if self.timing:
+            self._context.timing = self.timing
+            self.timing.start(self._namespace)
+
+    def _has_network(self) -> bool:
+        return "torch" in vars(self) and self.torch.has_network
 
     def notice_hooks(self) -> bool:
         """Hook the libraries that have been imported. True if there are new modules."""
@@ -174,6 +185,8 @@ class PythonSource:
 
     def restore(self) -> None:
         """Put the program back as it was. After an interrupt it can be called again."""
+        if self.timing:
+            self.timing.stop()
         frames.set_context(None)
         self.code.finish()
         if "torch" in vars(self):
@@ -201,6 +214,8 @@ class PythonSource:
         """Treat this function's body as a cell is treated: its names get no scope."""
         self.code.reach(function)
         self._variables = getattr(function, "__globals__", None)
+        if self.timing:
+            self.timing.watch(self._variables)
         target = function.__func__ if type(function) is MethodType else function
         if self.code.is_recorded(target) and type(target) is FunctionType:
             mark: Any = table.mark_of(target.__code__)
@@ -232,7 +247,7 @@ class PythonSource:
         names = names_in(plain) - (replaced if len(body) == 1 else set())
         self.code.reach_names(names, self._namespace or {}, _rebound(body))
         try:
-            return _rewriter.statements(body, plain, source, mode, inset)
+            return self.code.users_rewriter.statements(body, plain, source, mode, inset)
         except CANNOT_REWRITE as error:
             file, line, _ = frame_at(plain, body[0].lineno)
             place, reason = Span(file, line, 0, line, 0), f"it is too deeply nested ({error})"
@@ -593,5 +608,11 @@ def _leave_child_unrecorded() -> None:
         context.hooks.restore()
 
 
+def _prepare_to_fork() -> None:
+    """Python warns of a fork in a process that has other threads."""
+    if (context := frames.context()) is not None and context.timing is not None:
+        context.timing.gauge.stop()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_child_unrecorded)
+    os.register_at_fork(before=_prepare_to_fork, after_in_child=_leave_child_unrecorded)

@@ -13,7 +13,7 @@ from nbdebug.instrument import table
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.rows import Group, NodeLog, Operand, Row, Stale
 from nbdebug.run.health import CLEAN
-from nbdebug.sources import frames
+from nbdebug.sources import frames, marks
 from nbdebug.sources.callees import has_own_name, is_jitted, is_network_module
 from nbdebug.sources.frames import PROBATION, Activation, Callee, Context, Function, Loop
 from nbdebug.sources.operands import CONTAINER, OperandTap, is_table
@@ -146,6 +146,8 @@ class Site:
                     act.context.hooks.solvers.note_result(row, value)
             else:
                 row = None
+                if act.context.timing is not None and not callee.is_maker:
+                    self.note_call(act, callee, ended)
             if nature == natures.FOREIGN or (row is None and self.is_marker):
                 act.context.hooks.note_result(value, nature, self.info.span)
         elif callee.scatters and nature == natures.TRACED:
@@ -177,6 +179,12 @@ class Site:
         elif consumer is not None:
             consumer.take(act, value)
         return value
+
+    def note_call(self, act: Activation, callee: Callee, ended: int) -> None:
+        """Under `-p`, for a library's call that was no op."""
+        nanos: int = ended - act.thread.spent - act.started
+        marks.add_work(self.gate.mark, callee.name, nanos, 0, 0)
+        act.thread.spent += act.core.now() - ended
 
     def injected(self, act: Activation, callee: Callee, value: Any, nature: int) -> Any:
         row = self.draft(act, callee)
@@ -272,7 +280,11 @@ class Site:
         row.log = self.log(act, callee, is_named)
         row.where, row.thread = act.pass_in(self.loop), act.thread.number
         row.ended, row.nanos = ended, ended - act.thread.spent - act.started
+        act.thread.in_ops += row.nanos
+        log, given = row.log, row.log.output_bytes
         act.core.record(row, outputs, how, target)
+        if act.context.timing is not None:
+            marks.add_work(self.gate.mark, log, row.nanos, row.allocated, log.output_bytes - given)
 
     def log(self, act: Activation, callee: Callee, is_named: bool) -> NodeLog:
         log: NodeLog | None = act.scope.logs[self.index]
@@ -338,6 +350,18 @@ class CallSite(Site):
                 act = self.function.find(kernels.frame(), self.frames_up)
             if act is not None:
                 self.begin(act, function)
+        except Exception as error:
+            frames.absorb(error)
+        return function
+
+    def timed_callee(self, function: Any, /) -> Any:
+        """Under `-p`, where its own time must not count as the line's."""
+        try:
+            act = self.function.find(kernels.frame(), self.frames_up)
+            if act is not None:
+                started, spent, began = kernels.now(), act.thread.spent, act.started
+                self.begin(act, function)
+                act.discount(started, spent, began)
         except Exception as error:
             frames.absorb(error)
         return function

@@ -122,7 +122,7 @@ FINE = {
     "widening slice": "x = np.ones(60_000)\nfor i in range(1, 400):\n    (x[: i * 150] * 2).sum()",
     "short growth": "x = np.zeros(0)\nfor i in range(100):\n    x = np.append(x, i)",
     "integer times float": "a = np.ones((300, 300), int)\nb = a @ (a * 1.0)",
-    "matrix times vector": "a = np.ones((900, 900), int)\nfor _ in range(20):\n    a @ a[0]",
+    "matrix times vector": "a = np.ones((900, 900), int)\nfor n in range(20):\n    a @ a[n]",
     "recurrence through memory": (
         "x = np.ones(4000)\nfor i in range(1, 4000):\n    x[i] = np.tanh(0.9 * x[i - 1])"
     ),

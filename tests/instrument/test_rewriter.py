@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from nbdebug.instrument import expressions
+from nbdebug.sources import timing
 from tests.instrument import spies
 from tests.instrument.generated import program
 from tests.support import record_source, register, run_source
@@ -58,15 +59,24 @@ def behaviour(runner, earlier, cell, files):
         gc.enable()
 
 
-def both_ways(seed):
+def both_ways(seed, **options):
     earlier, cell = quiet_program(seed)
     files = register(earlier), register(cell)
-    return [behaviour(runner, earlier, cell, files) for runner in (run_source, record_source)]
+    runners = run_source, functools.partial(record_source, **options)
+    return [behaviour(runner, earlier, cell, files) for runner in runners]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_generated_program_behaves_the_same(seed):
     plain, recorded = both_ways(seed)
+    assert recorded == plain
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_so_does_its_timed_form(seed, monkeypatch):
+    if seed % 2:  # every statement rests from its first run
+        monkeypatch.setattr(timing, "PROBATION", 0)
+    plain, recorded = both_ways(seed, profile=True)
     assert recorded == plain
 
 

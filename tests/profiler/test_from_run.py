@@ -4,7 +4,7 @@ import pytest
 import nbdebug
 import nbdebug.graph as ng
 from nbdebug.graph.registry import OPS
-from nbdebug.profiler.model import OUTSIDE
+from nbdebug.profiler.model import PYTHON
 from nbdebug.run.errors import InputError
 from tests.profiler.reference import report_of, rows_of
 from tests.support import record_source
@@ -17,12 +17,11 @@ class Clock:
 
     def __init__(self):
         self.now = 0
+        # A lambda has no line times of its own, as a library's function has none.
+        self.spend = lambda nanos: setattr(self, "now", self.now + nanos)
 
     def __call__(self):
         return self.now
-
-    def spend(self, nanos):
-        self.now += nanos
 
 
 @pytest.fixture
@@ -32,11 +31,7 @@ def clock():
 
 def record_timed(clock, program, nanos_per_op, **options):
     """Record a program in which each division by zero, and no other op, takes some time."""
-
-    def on_division(*_):
-        clock.spend(nanos_per_op)
-
-    with np.errstate(divide="call", call=on_division):
+    with np.errstate(divide="call", call=lambda *_: clock.spend(nanos_per_op)):
         return nbdebug.record(program, clock=clock, **options)
 
 
@@ -60,11 +55,14 @@ def test_exact_times_through_capture(clock, profile):
         return first
 
     run = record_timed(clock, program, 50_000, profile=profile)
-    assert self_micros(run, "op -step all") == {"Log": 50, "RealDiv": 300, OUTSIDE: 21}
+    python = {PYTHON: 21} if profile else {}
+    assert self_micros(run, "op -step all") == {"Log": 50, "RealDiv": 300, **python}
     assert self_micros(run, "op -step 2") == {"RealDiv": 150}
-    assert self_micros(run, "op -step -1") == {"Log": 50, "RealDiv": 100, OUTSIDE: 7}
-    for view in ("scope", "graph", "code", "op"):
-        assert report_of(run, f"{view} -step all").root.total.micros * 1000 == clock.now
+    assert self_micros(run, "op -step -1")["RealDiv"] == 100
+    for view in ("lines", "scope", "graph", "code", "op"):
+        report = report_of(run, f"{view} -step all")
+        assert report.root.total.micros == 350 + sum(python.values())
+        assert ("Only array ops were timed" in report.text) != profile
 
 
 def test_short_ops_are_summed_before_rounding(clock):
@@ -185,7 +183,7 @@ def test_true_peak_is_not_the_sum_of_allocations():
 def test_loop_is_whole_in_the_graph_view():
     text = NUMPY + "w = np.ones(3)\nfor _ in range(3):\n    g = w * 2\n    w = w - g\n"
     run, _ = record_source(text)
-    assert rows_of(report_of(run, "graph")).keys() - {"_TFProfRoot", OUTSIDE} == run.nodes.keys()
+    assert rows_of(report_of(run, "graph")).keys() - {"_TFProfRoot"} == run.nodes.keys()
 
 
 def test_users_own_gradients_function_keeps_its_lines():
@@ -223,7 +221,7 @@ def test_what_was_not_measured_is_an_error(options, command, message):
         report_of(run, command)
 
 
-@pytest.mark.parametrize("command", ["scope", "graph", "code", "op", "advise"])
+@pytest.mark.parametrize("command", ["lines", "scope", "graph", "code", "op", "advise"])
 def test_run_without_ops_has_a_report(command):
     assert report_of(record_source("x = 1\n")[0], command).text.strip()
 
@@ -241,7 +239,7 @@ def test_a_dump_directory_is_given_no_times(tmp_path):
         report_of(run, "advise")
 
 
-def test_code_view_orders_lines_by_number_and_needs_a_time_for_the_outside_row():
+def test_code_view_orders_lines_by_number():
     run, _ = record_source(NUMPY + "a = np.ones(3)\n" * 11)
     rows = report_of(run, "code -step all -order_by name -select bytes").root.children
     assert [row.site.line for row in rows] == list(range(2, 13))

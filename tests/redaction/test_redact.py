@@ -226,7 +226,7 @@ def test_notes_lose_what_they_quote():
 def test_every_field_of_the_run_has_been_thought_about():
     """`redact` passes on a field that it does not know. Handle a new one, and then list it."""
     handled = """nodes executions all_tensors variables loops sources events unseen unchecked notes
-        stop failure peak placements checkpoint workers"""
+        stop failure peak placements checkpoint workers line_costs"""
     no_text = """aliases session_call mode selective wall_nanos outside_nanos kept_bytes
         budget_bytes dump_files"""
     assert sorted(data_fields(Run)) == sorted(f"{handled} {no_text}".split())

@@ -320,14 +320,15 @@ def source(table, name):
     return PRELUDE + textwrap.dedent(table[name]) + "\n"
 
 
+@pytest.mark.parametrize("profile", [False, True])
 @pytest.mark.parametrize("name", FINISHING)
-def test_a_program_finishes_the_same(name):
-    assert "exception" not in assert_transparent(source(FINISHING, name))
+def test_a_program_finishes_the_same(name, profile):
+    assert "exception" not in assert_transparent(source(FINISHING, name), profile=profile)
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"profile": True}, {"tap_all": True}, {"trace_memory": True}, {"budget": 0}],
+    [{"tap_all": True}, {"trace_memory": True}, {"budget": 0}],
     ids=lambda options: next(iter(options)),
 )
 @pytest.mark.parametrize("name", ["reused temporaries", "unusual dtypes", "errstate raise"])
@@ -335,9 +336,10 @@ def test_options_change_nothing_either(name, options):
     assert "exception" not in assert_transparent(source(FINISHING, name), **options)
 
 
+@pytest.mark.parametrize("profile", [False, True])
 @pytest.mark.parametrize("name", FAILING)
-def test_a_program_fails_the_same(name):
-    kind, _, places = assert_transparent(source(FAILING, name))["exception"]
+def test_a_program_fails_the_same(name, profile):
+    kind, _, places = assert_transparent(source(FAILING, name), profile=profile)["exception"]
     failure = nbdebug.last_run().failure
     assert (failure.type_name, failure.stack[0].line) == (kind.__name__, places[0][1])
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from nbdebug import ops
 from nbdebug.analysis.findings import Finding
+from nbdebug.analysis.speed.costs import Costs
 from nbdebug.run.model import Execution, Layout, Node, Tensor
 from nbdebug.run.run import Run
 from nbdebug.run.tables import WITH_COLUMNS
@@ -29,6 +30,11 @@ class Flow:
         # Tables have their own rules for shapes, dtypes and views, so arrays' rules skip them.
         # So they do a backward pass, whose ops are not the program's own.
         self.ops = [n for n in self._all_ops if not (_meets_table(n) or ops.is_backward(n))]
+        self.table_ops = [n for n in self._all_ops if _meets_table(n)] if run.line_costs else []
+
+    @cached_property
+    def costs(self) -> Costs:
+        return Costs(self.run)
 
     def gives_table(self, node: Node) -> bool:
         return any(out.container for each in node.signatures[:1] for out in each.outputs)

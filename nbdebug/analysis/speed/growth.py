@@ -71,7 +71,7 @@ def _finding(flow: Flow, node: Node, largest: Tensor) -> Finding:
         message=(
             f"The output of {mention(node)} grows with each call, and each call copies all of it: "
             f"{calls:,} calls copy {spoken_bytes(copied)} in all to build an array of {size}, "
-            f"in {format_nanos(node.totals.nanos)}."
+            f"in {format_nanos(flow.costs.nanos(node))}."
         ),
         remedy="Collect the pieces in a list and join them once after the loop, "
         "or allocate the full array first and fill it in.",
@@ -83,6 +83,6 @@ def _finding(flow: Flow, node: Node, largest: Tensor) -> Finding:
             "calls": calls,
             "copied_bytes": copied,
             "final_bytes": final,
-            "nanos": node.totals.nanos,
+            "nanos": flow.costs.nanos(node),
         },
     )

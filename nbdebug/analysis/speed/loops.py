@@ -55,7 +55,8 @@ def loops_over_tiny_arrays(flow: Flow) -> Iterator[Finding]:
             found.append(_finding(flow, repeater, widths, tiny))
     if not found:
         return
-    first = max(found, key=lambda one: (one.severity == "warning", one.evidence["array_ops"]))
+    gain = "nanos" if flow.run.line_costs else "array_ops"
+    first = max(found, key=lambda one: (one.severity == "warning", one.evidence[gain]))
     alike = {f.line for f in found if (f.severity, f.file) == (first.severity, first.file)}
     lines = ", ".join(map(str, sorted(filter(None, alike - {first.line}))))
     also = lines and f" The same goes for line{'s' * (',' in lines)} {lines}."
@@ -91,7 +92,7 @@ def _width(node: Node) -> int:
 
 def _finding(flow: Flow, repeater: Repeater, widths: Widths, tiny: list[Node]) -> Finding:
     count = sum(node.totals.count for node in tiny)
-    nanos = sum(node.totals.nanos for node in tiny)
+    nanos = flow.costs.nanos_around(tiny)
     anchor, place = _locate(flow, tiny)
     calls, width = anchor.totals.count, max(widths[node] for node in tiny)
     what = f"`{place['expression']}`" if "expression" in place else mention(anchor)

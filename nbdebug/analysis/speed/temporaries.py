@@ -34,7 +34,8 @@ def huge_temporaries(flow: Flow) -> Iterator[Finding]:
         large, results = _follow(flow, node, size_of(signature.outputs[0]))
         if results and not _is_wanted(flow, large, results):
             if explained.isdisjoint(large) and (node.span not in told or not is_numpy_code(node)):
-                yield _finding(flow, node, signature, max(results, key=_output_bytes))
+                nanos = sum(map(flow.costs.nanos, {*large, *results}))
+                yield _finding(flow, node, signature, max(results, key=_output_bytes), nanos)
             explained.update(large)
             told.add(node.span)
 
@@ -114,7 +115,7 @@ def _is_wanted(flow: Flow, large: list[Node], results: list[Node]) -> bool:
     return kept.isdisjoint(arrays) and not any(map(_output, readers))
 
 
-def _finding(flow: Flow, node: Node, signature: Signature, ending: Node) -> Finding:
+def _finding(flow: Flow, node: Node, signature: Signature, ending: Node, nanos: int) -> Finding:
     temporary, result = signature.outputs[0], _output(ending)
     assert result is not None
     is_product = product_formula(node) is not None
@@ -150,6 +151,6 @@ def _finding(flow: Flow, node: Node, signature: Signature, ending: Node) -> Find
             "temporary_bytes": temporary.nbytes,
             "result_bytes": result.nbytes,
             "peak_bytes": flow.run.peak.nbytes,
-            "nanos": node.totals.nanos,
+            "nanos": nanos,
         },
     )

@@ -14,13 +14,14 @@ import { gridLine } from "./histogram.js";
  *   statistics: [string, string, string][], calls: [number, number, string][],
  *   operands: [string, string, string, boolean][]}} Detail
  * @typedef {{measure: string, columns: [string, string][], lines: Line[], selected: string,
- *   icicle: Bar[], above: string | null, detail: Detail, notes: string[]}} Profile
+ *   icicle: Bar[], above: string | null, detail: Detail, notes: string[], memory: Memory | null}} Profile
+ * @typedef {{bars: [number, string][], peak: string, length: string}} Memory
  * @typedef {{view: string, order: string, line: string, fixed: boolean, hasLayers: boolean, hasWorkers: boolean,
  *   options: [flag: string, value: string, meaning: string][]}} Options
  */
 
 /** @type {[string, string][]} */
-const VIEWS = [["scope", "By scope"], ["op", "By operation"], ["code", "By line"], ["graph", "By input"]];
+const VIEWS = [["lines", "By line"], ["code", "By call"], ["scope", "By scope"], ["op", "By operation"], ["graph", "By input"]];
 /** @type {[string, string][]} */
 const MEASURES = [["micros", "Time"], ["bytes", "Memory"], ["float_ops", "FLOPs"]];
 /** @type {[string, string][]} */
@@ -41,7 +42,7 @@ export default function profile(link) {
     tools: link.view("profile_options")?.fixed ? [] : tools(link, drawer),
     above: [drawer, quiet(link, ".icicle", (data) => icicle(link, data))],
     main: tree(link),
-    side: quiet(link, ".padded.row-detail", (data) => [...rowDetail(link, data.detail), notes(data)]),
+    side: quiet(link, ".padded.row-detail", (data) => [...rowDetail(link, data.detail), memory(data.memory), notes(data)]),
     footer: ["Click a bar to zoom · ↑ ↓ select · → expand", bound(link, "span.controls.command-line", "profile_options", commandLine)],
   });
 }
@@ -67,7 +68,7 @@ function tools(link, drawer) {
   const views = (/** @type {Options} */ { view, hasLayers, hasWorkers }) =>
     segments([...(hasLayers ? [BY_LAYER] : []), ...VIEWS, ...(hasWorkers ? [BY_WORKER] : [])], view, (name) => link.act("set_view", name));
   const measures = (/** @type {Profile} */ { measure }) =>
-    segments(link.view("profile_options")?.view === "worker" ? WORKER_MEASURES : MEASURES, measure, (name) => link.act("order_by", name));
+    segments(link.view("profile_options")?.view === "worker" ? WORKER_MEASURES : MEASURES, measure.replace("added_", ""), (name) => link.act("order_by", name));
   const opener = toggle("options", false, () => {
     drawer.hidden = !drawer.hidden;
     opener.setAttribute("aria-pressed", String(!drawer.hidden));
@@ -82,6 +83,14 @@ function optionFields(link, { options }) {
   return options.map(([flag, value, title]) =>
     h("label", { title }, h("span", {}, flag), field(flag, value, (text) => link.act("set_option", [flag, text]))),
   );
+}
+
+/** @param {Memory | null} data */
+function memory(data) {
+  if (!data) return null;
+  const bars = data.bars.map(([share, size]) => h("span.bar", { title: size }, h("i.positive", { style: `height:${percent(share)}` })));
+  const ticks = [h("span.x-tick", { style: "left:0" }, "start"), h("span.x-tick", { style: "right:0" }, data.length)];
+  return [sectionHeading("Memory that the cell added"), h(".chart.calls", {}, gridLine(1, data.peak), h(".bars", {}, bars, ticks))];
 }
 
 /** Most of them are about memory.
@@ -163,7 +172,7 @@ function headings(link, { columns }) {
   const button = (/** @type {string[]} */ [name, label]) =>
     h("button", { disabled: fixed || name === "op_micros", onclick: () => link.act("order_by", name) }, label, name === order && (name === "name" ? " ↑" : " ↓"));
   const [first, ...rest] = columns.map((column) => h("span.figure", {}, button(column)));
-  return [h("span.name-cell", {}, button(["name", view === "worker" ? "Worker or task" : "Scope or operation"])), first, h("span.share", {}, "Share"), ...rest];
+  return [h("span.name-cell", {}, button(["name", view === "worker" ? "Worker or task" : view === "lines" ? "Line" : "Scope or operation"])), first, h("span.share", {}, "Share"), ...rest];
 }
 
 /**

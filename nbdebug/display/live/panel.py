@@ -17,7 +17,7 @@ from nbdebug.display.views.graph import graph_view
 from nbdebug.display.views.layers import NO_LAYERS, Layers
 from nbdebug.display.views.overview import ALL_TABS, Overview
 from nbdebug.display.views.selection import Selection
-from nbdebug.display.views.source import source_view
+from nbdebug.display.views.source import page_of, source_view
 from nbdebug.display.views.verdict import Verdict, findings_verdict
 from nbdebug.run.errors import InputError
 
@@ -55,7 +55,7 @@ class Panel(TensorTable, TensorViewer, Timeline, ProfileTree):
 
     def _start(self) -> None:
         RunWidget._start(self)
-        if self.command in ("scope", "layer"):
+        if self.command in ("scope", "layer", "lines"):
             self.command = self._overview.profile_view
         if self.run.mode == "profile":
             self.tab = "profile"
@@ -122,7 +122,10 @@ class Panel(TensorTable, TensorViewer, Timeline, ProfileTree):
         self._go(self._selection.on_finding(self._catalog, self._catalog.find(name), element))
 
     def _do_show_source(self, _: None) -> None:
-        self._do_select_row(self._tree().keys[self._row()])
+        row = self._row()
+        self._do_select_row(self._tree().keys[row])
+        if row.site:
+            self._file, self._page = row.site.file, page_of(self.run, *row.site[:2])
         self.tab = "source"
 
     def _do_select_node(self, name: str) -> None:

@@ -13,6 +13,7 @@ from nbdebug.display import profile_defaults
 from nbdebug.display.live.base import view
 from nbdebug.display.live.selection import RunWidget
 from nbdebug.display.views import profile
+from nbdebug.display.views.memory import memory_chart
 from nbdebug.display.views.overview import Overview
 from nbdebug.display.views.profile_detail import row_detail
 from nbdebug.profiler.build import build_report
@@ -34,6 +35,7 @@ from nbdebug.run.run import Run
 from nbdebug.run.task_queries import task_loop
 
 _MORE_CHILDREN = 25
+_ORDER_OF_COLUMN = {"added_bytes": "bytes", "hits": "occurrence"}
 
 
 class ProfileTree(RunWidget):
@@ -106,6 +108,7 @@ class ProfileTree(RunWidget):
             "above": tree.keys[tree.parents[top]] if top in tree.parents else None,
             "detail": row_detail(tree, row),
             "notes": tree.report.notes,
+            "memory": memory_chart(tree.report.run),
         }
 
     @property
@@ -155,8 +158,8 @@ class ProfileTree(RunWidget):
         self.command = self._command_for(options)
 
     def _do_order_by(self, name: str) -> None:
-        options = self._options()
-        is_new = name in FIGURES and name not in options.columns
+        options, name = self._options(), _ORDER_OF_COLUMN.get(name, name)
+        is_new = options.command != "lines" and name in FIGURES and name not in options.columns
         select = sorted({*options.columns, name} if is_new else options.select)
         self.command = self._command_for(replace(options, order_by=name, select=tuple(select)))
 

@@ -16,6 +16,7 @@ from nbdebug.display.views.profile_detail import headline
 from nbdebug.display.views.rows import Row, opening_step, row_of, top_tensors
 from nbdebug.display.views.scopes import ScopeTree
 from nbdebug.display.views.verdict import Verdict, find, findings_of, focus_of, run_verdict
+from nbdebug.ops import is_graph_node
 from nbdebug.profiler.build import build_report
 from nbdebug.profiler.options import Options, Output
 from nbdebug.profiler.report import Report
@@ -48,9 +49,13 @@ class Overview:
 
     @cached_property
     def banner(self) -> Verdict:
-        """The verdict, and for a profiled run its slowest op, which plain text leaves out."""
+        """The verdict, and for a profiled run its slowest line, which plain text leaves out."""
         card = headline(self.run) if self.run.mode == "profile" else None
-        return replace(self.verdict, cards=[*self.verdict.cards, card]) if card else self.verdict
+        if card is None:
+            return self.verdict
+        endings = [each for each in self.verdict.cards if each.tone != "info"]
+        advice = [each for each in self.verdict.cards if each.tone == "info"]
+        return replace(self.verdict, cards=[*endings, card, *advice])
 
     @cached_property
     def focus(self) -> Tensor | None:
@@ -129,7 +134,10 @@ class Overview:
     @cached_property
     def profile_view(self) -> str:
         """The view that its profile opens on."""
-        return "layer" if any(map(layer_of, self.run.nodes.values())) else "scope"
+        nodes = self.run.nodes.values()
+        if any(map(layer_of, nodes)):
+            return "layer"
+        return "lines" if self.run.line_costs and not any(map(is_graph_node, nodes)) else "scope"
 
     def report(self, options: Options | None = None) -> Report:
         defaults = replace(profile_defaults.current, command=self.profile_view, output=Output())

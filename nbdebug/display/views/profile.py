@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbdebug.display import formatting
 from nbdebug.display.views.rows import formula
-from nbdebug.profiler.model import Figures, ProfileNode, Row, add_up
-from nbdebug.profiler.options import FIGURES, PASSES, Options
+from nbdebug.profiler.lines import cell_nanos, is_in_thread, line_figure, telling_columns
+from nbdebug.profiler.model import PYTHON, Figures, ProfileNode, Row, add_up
+from nbdebug.profiler.options import FIGURES, PASSES, SIZES, Options
 from nbdebug.profiler.report import Report
 from nbdebug.profiler.table import format_shapes
 from nbdebug.profiler.workers import OTHER_TASKS
@@ -45,6 +47,9 @@ COLUMNS = {
     "backward_micros": Column("Backward", _micros),
     "op_micros": Column("In ops", _micros),
     "occurrence": Column("Calls", _whole),
+    "hits": Column("Runs", _whole),
+    "waiting_micros": Column("Waiting", _micros),
+    "added_bytes": Column("Memory", formatting.byte_size),
     "bytes": Column("Allocated", formatting.byte_size),
     "peak_bytes": Column("Peaks", formatting.byte_size),
     "residual_bytes": Column("Residual", formatting.byte_size),
@@ -67,6 +72,8 @@ LABELS: dict[str, Callable[[ProfileNode], Iterable[str]]] = {
 
 def measure_of(options: Options) -> str:
     """The figure that bars are drawn by: the one that orders the rows, else the first selected."""
+    if options.command == "lines" and options.order_by in SIZES:
+        return "added_bytes"
     return next((n for n in (options.order_by, *FIGURES) if _is_measure(n, options)), "micros")
 
 
@@ -103,6 +110,9 @@ class ProfileTree:
                 key += "'" * (key in self.rows)  # a task that was tried again
                 self.rows[key], self.keys[row], self.parents[row] = row, key, parent
             pending += parent.children
+        self._whole = self.size(report.root)
+        if (self.view, self.measure) == ("lines", "micros"):
+            self._whole = cell_nanos(report.root) / 1000
 
     def figures(self, row: Row) -> Figures:
         """In the op view a row's total runs on over the later rows, so its own figures count."""
@@ -112,7 +122,7 @@ class ProfileTree:
         return figure(self.figures(row), self.measure) or 0
 
     def share(self, row: Row) -> float:
-        return self.size(row) / (self.size(self.report.root) or 1)
+        return self.size(row) / (self._whole or 1)
 
     def ancestors(self, row: Row) -> Iterator[Row]:
         while row in self.parents:
@@ -128,7 +138,9 @@ class ProfileTree:
         if self.view == "worker":
             tasks = (row for row in self.parents if row.nodes[0].op != OTHER_TASKS)
             return max(tasks, key=lambda row: row.self[self.measure], default=self.report.root)
-        ops = [row for row in self.parents if any(node.origin for node in row.nodes)]
+        if self.view == "lines":
+            return max(self.report.root.children, key=self.size, default=self.report.root)
+        ops = [row for row in self.parents if any(node.origin or node.line for node in row.nodes)]
         rows = ops or list(self.rows.values())
         return max(rows, key=lambda row: figure(row.self, self.measure) or 0)
 
@@ -139,14 +151,21 @@ class ProfileTree:
         if row.site:
             site = row.site
             suffix = " (gradient)" if row.name.endswith(" (gradient)") else ""
+            suffix += " (thread)" * (self.view == "lines" and is_in_thread(row))
             code = formatting.one_line(site.source, 60) or site.function
             return f"{site.label}:{site.line}{suffix}", code
         node, name = node_of(row), row.name
-        if self.view in ("scope", "worker"):
+        if self.view == "lines" and node:
+            return node.op_type, formatting.one_line(formula(node), 60)
+        if self.view in ("scope", "worker", "lines"):
             name = name.removeprefix(f"{self.parents[row].name}/")
         if self.view == "layer":
             return formatting.shorten(name.removeprefix(f"{self.parents[row].name}."), 60), ""
         code = "" if self.view == "op" or not node else formula(node) or node.op_type
+        if self.view != "op" and row.nodes and row.nodes[0].op == PYTHON and self.report.run:
+            file, line, _ = row.nodes[0].stack[-1]
+            source = self.report.run.sources.get(file)
+            code = source.line(line) if source else ""
         return formatting.shorten(name, 60), formatting.one_line(code, 60)
 
     def words(self, row: Row) -> str:
@@ -157,27 +176,43 @@ class ProfileTree:
 
     def columns(self) -> list[str]:
         """The measure first, then calls and whatever else is selected."""
+        if self.view == "lines":
+            return self._line_columns
         calls = () if self.view == "layer" else ("occurrence",)
         wanted = {*calls, *self.report.options.columns} - {self.measure}
         return [self.measure, *(name for name in COLUMNS if name in wanted)]
+
+    @cached_property
+    def _line_columns(self) -> list[str]:
+        root = self.report.root
+        telling = telling_columns(root, root.children[: self.report.leading])
+        return list(dict.fromkeys([self.measure, *telling]))
 
     def heading(self, name: str) -> str:
         return "Tasks" if (self.view, name) == ("worker", "occurrence") else COLUMNS[name].heading
 
     def cells(self, row: Row) -> list[str]:
         figures = self.figures(row)
+        if self.view == "lines":
+            amounts: dict[str, float | None] = {
+                name: line_figure(row, name) or None for name in self.columns()
+            }
+            amounts["micros"] = figures.nanos / 1000
+            return [COLUMNS[name].format(amounts[name]) for name in self.columns()]
         return [self._cell(figures, name) for name in self.columns()]
 
     def _cell(self, figures: Figures, name: str) -> str:
         amount = figure(figures, name)
         if name == "float_ops" and figures.uncounted and self.view == "layer":
             return f">{COLUMNS[name].format(amount)}" if amount else "unknown"
-        # Where no op ran, as outside array ops, 0 bytes would be a claim that nobody measured.
+        # Where no op ran, as in plain Python, 0 bytes would be a claim that nobody measured.
         is_measured = amount or (figures.runs and name not in PASSES and self.view != "worker")
         return COLUMNS[name].format(amount if is_measured else None)
 
     def opening(self) -> dict[str, int]:
         """How many children each row shows at first: the largest rows open while there is room."""
+        if self.view == "lines":
+            return {"": min(self.report.leading, _OPENING_LINES)}
         shown = {"": FIRST_CHILDREN * (2 if self.view == "op" else 1)}
         closed = self.report.root.children[: shown[""]]
         lines = len(closed)
@@ -233,6 +268,9 @@ class ProfileTree:
         return [fact for fact in facts if fact[1]]
 
     def _rest_line(self, parent: Row, level: int, rest: list[Row]) -> dict[str, Any]:
+        def adds_up(name: str) -> bool:
+            return self.view != "lines" or name == "micros"
+
         figures = add_up([self.figures(row) for row in rest])
         return {
             "key": self.keys[parent],
@@ -242,7 +280,7 @@ class ProfileTree:
             "state": "rest",
             "share": round(sum(map(self.share, rest)), 4),
             "cells": [
-                self._cell(figures, name) if figure(figures, name) != 0 else ""
+                self._cell(figures, name) if figure(figures, name) != 0 and adds_up(name) else ""
                 for name in self.columns()
             ],
         }

@@ -7,13 +7,18 @@ from statistics import median
 from typing import Any
 
 from nbdebug.analysis.networks import code_of, layer_of
+from nbdebug.analysis.speed.costs import Costs
 from nbdebug.display import formatting
 from nbdebug.display.views.cards import Card
 from nbdebug.display.views.catalog import is_captured
-from nbdebug.display.views.excerpt import Pointer, excerpts, place
+from nbdebug.display.views.excerpt import Pointer, excerpts, place, whole_line
 from nbdebug.display.views.profile import COLUMNS, ProfileTree, figure, node_of
+from nbdebug.ops import is_graph_node
+from nbdebug.profiler.build import build_report
+from nbdebug.profiler.lines import cell_nanos, is_in_thread, line_figure
 from nbdebug.profiler.model import Row
-from nbdebug.profiler.options import PASSES
+from nbdebug.profiler.notes import process_lines
+from nbdebug.profiler.options import PASSES, Options
 from nbdebug.profiler.workers import WORKER, overlap_note, workers_of
 from nbdebug.run.model import Layout, Node
 from nbdebug.run.run import Run
@@ -28,16 +33,22 @@ def row_detail(tree: ProfileTree, row: Row) -> dict[str, Any]:
     name, code = tree.labels(row)
     if tree.view == "layer" and row in tree.parents:
         name, node = row.name, None
+    if tree.view == "lines" and row.site:  # its costliest op speaks for it
+        inner = max(row.children, key=lambda child: child.total.nanos, default=row)
+        node = node_of(inner) if 2 * inner.total.nanos > figures.nanos else None
     calls = [e for e in run.executions if e.node is node] if run and node else []
     statistics = [("Total", COLUMNS["micros"].format(figure(figures, "micros")))]
     if row.children:
-        statistics.append(("Own", COLUMNS["micros"].format(figure(row.self, "micros") or None)))
+        own = "In Python" if tree.view == "lines" else "Own"
+        statistics.append((own, COLUMNS["micros"].format(figure(row.self, "micros") or None)))
     elif len(calls) > 1:
         statistics.append(("Median", formatting.duration(median(e.nanos for e in calls))))
         statistics.append(("Slowest", formatting.duration(max(e.nanos for e in calls))))
     if figures.backward_micros:
         statistics += [(COLUMNS[n].heading, COLUMNS[n].format(figures[n] or None)) for n in PASSES]
     statistics += [
+        ("Waiting", COLUMNS["micros"].format(line_figure(row, "waiting_micros") or None)),
+        ("Runs", COLUMNS["hits"].format(row.self.hits)),
         ("Parameters", f"{figures.params:,}" if figures.params and tree.view == "layer" else ""),
         ("Ops run" if row.children else "Calls", COLUMNS["occurrence"].format(figures.runs)),
         ("Allocated", formatting.byte_size(figures.bytes or None)),
@@ -48,17 +59,20 @@ def row_detail(tree: ProfileTree, row: Row) -> dict[str, Any]:
         statistics = _worker_statistics(tree, row)
     sample = calls[:: -(-len(calls) // _MOST_CALLS)] if len(calls) > 1 else []
     slowest = max((call.nanos for call in sample), default=0) or 1
+    op = row.nodes[0].op if len(row.nodes) == 1 and tree.view != "layer" else ""
+    if tree.view == "lines" and row.site:
+        op = f"mostly {node.op_type}" if node else ""
     is_sample = node is not None and len(calls) < node.totals.count
     return {
         "label": code or name,
-        "op": row.nodes[0].op if len(row.nodes) == 1 and tree.view != "layer" else "",
-        "hasSource": bool(node and node.span),
+        "op": op,
+        "hasSource": bool(row.site and row.site.source) or bool(node and node.span),
         "statistics": [(label, text, "") for label, text in statistics if text],
         "calls": [
             (call.index, round(call.nanos / slowest, 3), formatting.duration(call.nanos))
             for call in sample
         ],
-        "isOwn": bool(row.children),
+        "isOwn": bool(row.children) and tree.view != "lines",
         "slowest": formatting.duration(slowest),
         "sample": f"{len(calls):,} calls were kept" if is_sample else "",
         "operands": _operands(node) if node else [],
@@ -100,17 +114,48 @@ def _operands(node: Node) -> list[tuple[str, str, str, bool]]:
 
 def headline(run: Run) -> Card | None:
     """Where most of the time went."""
+    is_of_ops = any(layer_of(node) or is_graph_node(node) for node in run.nodes.values())
+    return _slowest_op(run) if run.line_costs is None or is_of_ops else _slowest_line(run)
+
+
+def _slowest_line(run: Run) -> Card | None:
+    root = build_report(run, Options("lines", order_by="micros")).root
+    rows = [(row, row.site) for row in root.children if row.site and not is_in_thread(row)]
+    if not rows or not (whole := cell_nanos(root)):
+        return None
+    row, site = max(rows, key=lambda pair: pair[0].total.nanos)
+    total = row.total
+    runs = f" in {total.hits:,} runs" if total.hits > 1 else ""
+    took = f"It takes {formatting.duration(total.nanos)}{runs}, of {formatting.duration(whole)}"
+    inner = max(row.children, key=lambda child: child.total.nanos, default=None)
+    if 2 * total.waiting_micros > total.micros:
+        took += ", and for most of that it is waiting"
+    elif inner and 2 * inner.total.nanos > total.nanos:
+        node = node_of(inner)
+        what = code_of(node) if node else inner.nodes[0].op
+        took += f". Most of that is in {formatting.code(formatting.one_line(what, 60))}"
+    span = whole_line(run.sources[site.file], *site[:2]) if site.file in run.sources else None
+    return Card(
+        tone="info",
+        title=f"{site.label}, line {site.line} is the slowest: "
+        f"{formatting.percent(total.nanos / whole)} of the time",
+        sentences=(f"{took}.", *process_lines(run), *filter(None, [overlap_note(run)])),
+        excerpts=excerpts(run.sources, [Pointer(span, "info")]) if span else (),
+    )
+
+
+def _slowest_op(run: Run) -> Card | None:
     nodes = sorted(run.nodes.values(), key=lambda node: -node.totals.nanos)[:_HEADLINE_OPS]
     in_ops = sum(node.totals.nanos for node in run.nodes.values())
     if not in_ops:
         return None
-    top, whole = nodes[0], in_ops + run.outside_nanos
+    top, whole = nodes[0], max(Costs(run).whole, in_ops)
     label = formatting.one_line(code_of(top) if is_captured(top) else top.name, 40)
     layer = f" in `{layer_of(top)}`" if layer_of(top) else ""
     calls = formatting.plural(top.totals.count, "call")
     split = f"Array ops took {formatting.duration(in_ops)}"
-    if run.outside_nanos:
-        split += f", and the code around them {formatting.duration(run.outside_nanos)}"
+    if whole > in_ops:
+        split += f", and the code around them {formatting.duration(whole - in_ops)}"
     pointers = [
         Pointer(n.span, "info" if n is top else "plain", formatting.duration(n.totals.nanos))
         for n in nodes

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
 from nbdebug.display import formatting
@@ -12,6 +12,7 @@ from nbdebug.display.views.excerpt import as_typed
 from nbdebug.display.views.glance import glance_at
 from nbdebug.display.views.rows import row_of
 from nbdebug.run.model import Node, Tensor
+from nbdebug.run.run import Run
 from nbdebug.run.source import Source, Span
 
 PAGE = 80
@@ -35,9 +36,10 @@ def source_view(
             files[node.span.file][node.span].append(node)
         for frame in node.stack[:-1] if node.totals.count else ():
             calls[frame.file][frame.line].append(node)
-    if not files:
+    timed = _line_times(run)
+    if not (files or timed):
         return {"note": "This run has no source code: its graph came from a file."}
-    names = [name for name in dict.fromkeys([*files, *calls]) if name in run.sources]
+    names = [name for name in dict.fromkeys([*files, *calls, *timed]) if name in run.sources]
     here = selected.node.span if selected else None
     if file not in names:
         spans = (node.span for node in run.nodes.values() if not is_earlier(node))
@@ -46,11 +48,11 @@ def source_view(
     for span, nodes in files[file].items():
         by_line[span.line][span] = nodes
     source = run.sources[file]
-    numbers = _line_numbers(source, [*by_line, *calls[file]])
+    numbers = _line_numbers(source, [*by_line, *calls[file], *timed[file]])
     if page is None:
         is_here = here and here.file == file and here.line in numbers
         page = numbers.index(here.line) // PAGE if here and is_here else 0
-    nanos = {
+    nanos = timed[file] or {
         number: sum(node.totals.nanos for nodes in spans.values() for node in nodes)
         for number, spans in by_line.items()
     }
@@ -63,6 +65,7 @@ def source_view(
         }
         if number in by_line:
             line |= _line_results(catalog, by_line[number], selected, step)
+        if number in nanos:
             line |= {"time": formatting.duration(nanos[number] or None)}
             line |= {"heat": round(nanos[number] / slowest, 2)}
         inside = calls[file].get(number)
@@ -81,6 +84,26 @@ def source_view(
         "page": page,
         "pages": -(-len(numbers) // PAGE),
     }
+
+
+def page_of(run: Run, file: str, line: int) -> int | None:
+    """The page with a line that `-p` timed."""
+    timed = _line_times(run)[file]
+    if line not in timed:
+        return None
+    active = {
+        *timed,
+        *(f.line for node in run.nodes.values() for f in node.stack if f.file == file),
+    }
+    return _line_numbers(run.sources[file], list(active)).index(line) // PAGE
+
+
+def _line_times(run: Run) -> dict[str, Counter[int]]:
+    times: dict[str, Counter[int]] = defaultdict(Counter)
+    for cost in run.line_costs.lines if run.line_costs else ():
+        if (frame := cost.stack[-1]).file in run.sources:
+            times[frame.file][frame.line] += cost.nanos
+    return times
 
 
 def _line_numbers(source: Source, active: list[int]) -> list[int]:

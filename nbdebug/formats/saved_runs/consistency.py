@@ -9,6 +9,8 @@ from nbdebug.formats.saved_runs.columns import SchemaError
 from nbdebug.run.run import Run
 from nbdebug.run.tables import Table
 
+_MOST_LINES = 1_000_000  # of one statement
+
 
 def check_consistency(run: Run) -> None:
     if problem := next(_problems(run), None):
@@ -39,6 +41,9 @@ def _problems(run: Run) -> Iterator[str]:
         for output in execution.outputs:
             if output.node is not node or output.execution_id != execution.id:
                 yield f"{output.name!r} is an output of an execution that did not make it"
+    for line in run.line_costs.lines if run.line_costs else ():
+        if not line.stack or not 0 <= line.end_line - line.stack[-1].line < _MOST_LINES:
+            yield "a timed line has no place in the source"
     if any(first.id >= second.id for first, second in pairwise(run.executions)):
         yield "the executions are out of order"
 

@@ -21,13 +21,13 @@ from nbdebug.formats.saved_runs.columns import (
 )
 from nbdebug.formats.saved_runs.tables import Field, Table
 from nbdebug.formats.saved_runs.values import ARRAY, VALUE
-from nbdebug.run import model, tables
+from nbdebug.run import lines, model, tables
 from nbdebug.run.run import Run
 from nbdebug.run.source import Frame, Source, Span
 from nbdebug.run.summary import Summary
 from nbdebug.run.workers import Task, Worker
 
-REVISION = 2
+REVISION = 3
 
 # A table refers only to those above it.
 SCHEMA = {
@@ -291,6 +291,35 @@ SCHEMA = {
         Field("feeds", Many(TEXT)),
         Field("global_step", INTEGER),
     ),
+    "call_cost": Table(
+        lines.CallCost, Field("callee", TEXT), Field("runs", COUNT), Field("nanos", COUNT)
+    ),
+    "line_cost": Table(
+        lines.LineCost,
+        Field("stack", Many(Row("frame"))),
+        Field("end_line", COUNT),
+        Field("runs", COUNT),
+        Field("nanos", COUNT),
+        Field("waiting_nanos", COUNT),
+        Field("op_nanos", COUNT),
+        Field("peak_bytes", COUNT),
+        Field("calls", Many(Row("call_cost"))),
+        Field("in_thread", FLAG),
+    ),
+    "holding": Table(
+        lines.Holding,
+        Field("variable", TEXT),
+        Field("bytes", COUNT, attribute="nbytes"),
+        Field("visible_bytes", COUNT),
+    ),
+    "line_costs": Table(
+        lines.LineCosts,
+        Field("lines", Many(Row("line_cost"))),
+        Field("unplaced_nanos", COUNT),
+        Field("memory", Many(Group(COUNT, COUNT))),
+        Field("peak_stack", Many(Row("frame"))),
+        Field("holdings", Many(Row("holding"))),
+    ),
     "run": Table(
         Run,
         Field("nodes", Map(TEXT, Row("node"))),
@@ -318,6 +347,7 @@ SCHEMA = {
         Field("budget_bytes", COUNT),
         Field("dump_files", Map(Group(INTEGER, COUNT, TEXT), Group(INTEGER, COUNT))),
         Field("workers", Many(Row("worker"), list), since=2),
+        Field("line_costs", Maybe(Row("line_costs")), since=3),
         unsaved=("call_starts",),
     ),
 }

@@ -238,6 +238,7 @@ class Backward:
             rows.add_argument(row, hook.forward if rows.has_output(hook.forward) else None)
             row.log, row.where, row.thread = hook.log, hook.forward.where, thread.number
             row.ended, row.nanos = ended, ended - thread.spent - task.started
+            thread.in_ops += row.nanos
             core.record(row, values, how, None)
             for output in rows.outputs_of(row):
                 self._deliver(task, hook.targets[output.form.treatment.slot], [output])

@@ -100,6 +100,7 @@ class Optimizers:
                     parameter.idle_steps += 1
                     idle.append(parameter)
         # A step's time is known only as a whole.
+        thread.in_ops += ended - thread.spent - started
         each: int = (ended - thread.spent - started) // max(len(due), 1)
         where: Pass = caller.where
         for parameter, tensor, gradient in due:

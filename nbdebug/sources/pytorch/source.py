@@ -59,6 +59,7 @@ class TorchSource:
     ) -> None:
         lending.prepare()
         self._context, self._code, self._layers = context, code, Layers()
+        self._has_modules = False
         self._parameters = Parameters(recorder, namespace)
         self._backward = Backward(recorder, self._parameters, self._caller_in)
         self.optimizers = Optimizers(recorder, self._parameters, self._caller_in)
@@ -69,7 +70,7 @@ class TorchSource:
 
     def note_module(self, module: Any, callee: Callee, act: Activation, site: table.Site) -> None:
         """A module is about to be called. It is a node only if its own ops go unrecorded."""
-        label = site.callee_label
+        label, self._has_modules = site.callee_label, True
         if label == "forward" and site.receiver:
             label = site.receiver.label
         layer, new = self._layers.of(module, label, act.scope.layer)
@@ -82,6 +83,11 @@ class TorchSource:
             callee.is_quiet = callee.is_quiet or (bool(is_own) and not is_compiled)
         where = act.pass_in(act.scope.function.sites[site.index].loop)
         self._parameters.add_layers(new, partial(_parameter_node, act, site.span), where)
+
+    @property
+    def has_network(self) -> bool:
+        """Whether a module has been called, or an op has joined autograd's graph."""
+        return self._has_modules or bool(self._backward.logs or self._backward.handles)
 
     def add_gradients(self, row: Row, keyword_count: int) -> None:
         if latest := self._backward.latest:

@@ -1,0 +1,78 @@
+"""Advice that rests on a `-p` profile's times."""
+
+import time
+
+import pytest
+
+import nbdebug
+from tests.support import record_source, run_source
+
+pytest.importorskip("pandas")
+SETUP = """\
+import time, numpy as np, pandas as pd
+rng = np.random.default_rng(0)
+df = pd.DataFrame({"a": rng.random(4_000), "b": rng.integers(0, 9, 4_000)})
+big, m, v = rng.random(400_000), rng.random((600, 600)), rng.random(600)
+"""
+SLOW = {
+    "t = df.apply(lambda r: r['a'] * r['b'], axis=1)": "slow_rows",
+    "t = 0\nfor _, r in df.iterrows():\n    t += r['a']": "slow_rows",
+    "t = [r['a'] for _, r in df.iterrows()]": "slow_rows",
+    "t = df.head()\nfor n in range(200):\n    t = pd.concat([t, df.head(n)])": "slow_growth",
+    "for n in range(9):\n    t = np.sort(big)[n]": "repeated_call",
+    "for n in range(4):\n    t = np.linalg.cholesky(m.T @ m) * n": "repeated_call",
+    "a = np.linalg.qr(m)\nb = np.linalg.qr(m)": "repeated_call",
+    "t = np.linalg.inv(m) @ v": "needless_inverse",
+}
+ALIKE = [
+    "t = pd.concat([df] * 99).apply(np.sort)",
+    "for n in range(200):\n    t = pd.concat([df, df.head(n)])",
+    "for n in range(9):\n    t = np.sort(big * n)",
+    "for n in range(9):\n    big[n] = 0\n    t = np.sort(big)",
+    "for n in range(9):\n    t = np.sort(big)\n    t[:n] = 0",
+    "for n in range(9):\n    t = rng.permutation(big)",
+    "d = pd.concat([df] * 50)\nfor k in 'ab':\n    t = d.groupby(k).sum(), d.sort_values(k)",
+    "t = np.linalg.inv(m)\nd = np.diag(t), t @ v",
+    "t = np.linalg.inv(m)\nfor n in range(5):\n    v = t @ v",
+]
+
+
+def advice(text):
+    return nbdebug.diagnose(record_source(text + "\n", run_source(SETUP), profile=True)[0])
+
+
+@pytest.mark.parametrize("text", SLOW)
+def test_slow_code_gets_a_warning_with_its_share(text):
+    (finding,) = (each for each in advice(text) if each.severity == "warning")
+    assert finding.kind == SLOW[text]
+    assert f"about {finding.evidence['share']:.0%} of the time" in finding.title
+
+
+@pytest.mark.parametrize("text", ALIKE)
+def test_code_that_only_looks_like_it_gets_none(text):
+    assert advice(text) == []
+
+
+def advice_when(text):
+    """Each call of `spend` moves the clock on."""
+    spent, namespace = [], run_source(SETUP)
+    namespace["spend"] = spent.append
+    clock = lambda: time.perf_counter_ns() + sum(spent)  # noqa: E731
+    return nbdebug.diagnose(record_source(text, namespace, profile=True, clock=clock)[0])
+
+
+def test_a_small_share_is_only_a_note():
+    text = "i = np.ones((250, 250), int)\np = i @ i\nt = np.linalg.inv(m) @ v\nspend(10**12)\n"
+    found = {(each.kind, each.severity) for each in advice_when(text)}
+    assert found == {("slow_matmul", "note"), ("needless_inverse", "note")}
+
+
+def test_real_work_in_a_rows_function_is_no_saving():
+    text = "def f(r):\n    spend(10**9)\ndf.head(1_500).apply(f, axis=1)\n"
+    assert [each.severity for each in advice_when(text)] == ["note"]
+
+
+def test_the_most_to_gain_comes_first():
+    found = advice("\n".join(text for text in SLOW if "\n" not in text))
+    shares = [each.evidence["share"] for each in found]
+    assert len(shares) > 2 and shares == sorted(shares, reverse=True) and sum(shares) < 1
