@@ -19,6 +19,7 @@ big, square = rng.random(4_000_000), rng.random((700, 700))
 
 # Those whose time goes on arrays of a real size.
 REAL_ARRAYS = ("linear algebra", "mlp", "stencil", "kmeans", "groupby", "merge", "torch training")
+WAITING = ("sleeping", "threads")
 
 CELLS = {
     "linear algebra": """\
@@ -32,7 +33,7 @@ x, y = rng.random((512, 256)), rng.random((512, 10))
 w1, w2 = rng.random((256, 256)) / 99, rng.random((256, 10)) / 99
 def layer(x, w):
     return np.tanh(x @ w) + np.sin(x)
-for step in range(50):
+for step in range(25):
     h = layer(x, w1)
     error = h @ w2 - y
     back = (error @ w2.T) * (1 - h * h)
@@ -79,7 +80,7 @@ for step in range(20_000):
     gain = np.linalg.solve(spread + move, state)
 """,
     "groupby": """\
-table = pd.concat([sales] * 8, ignore_index=True)
+table = pd.concat([sales] * 4, ignore_index=True)
 table["value"] = table["units"] * table["price"]
 totals = table.groupby("shop")["value"].agg(["sum", "mean", "std"])
 ranked = table.sort_values(["shop", "value"])
@@ -127,7 +128,7 @@ def is_prime(number):
             return False
     return True
 primes = [number for number in range(2, 120_000) if is_prime(number)]
-text = sorted(str(number) for number in range(1_200_000))
+text = sorted(str(number) for number in range(300_000))
 """,
     "word count": """\
 counts = {}

@@ -1,8 +1,9 @@
 """How true a `-p` profile is, and what it costs beside line_profiler.
 
-OPENBLAS_NUM_THREADS=1 python -m benchmarks.profiler [WORD ...]
+OPENBLAS_NUM_THREADS=1 python -m benchmarks.profiler [--cpu] [WORD ...]
 
 Words choose cells by name. The true slowest line comes from the plain program, sampled by a timer.
+`--cpu` is for a busy machine: it compares running times, but for the cells that wait.
 """
 
 import ast
@@ -13,13 +14,14 @@ import sys
 import time
 from collections import Counter
 from statistics import median
+from types import CodeType, FunctionType
 
 from line_profiler import LineProfiler
 
-from benchmarks.profiled_cells import CELLS, LARGE, REAL_ARRAYS, SETUP
+from benchmarks.profiled_cells import CELLS, LARGE, REAL_ARRAYS, SETUP, WAITING
 from tests.support import record_source, register, run_source
 
-ROUNDS = 5
+ROUNDS = 3
 SAMPLE_SECONDS = 0.001
 PEAK_PROGRAM = """\
 import resource, sys
@@ -40,11 +42,11 @@ else:
 """
 
 
-def timed(function, *arguments, **keywords):
+def timed(clock, function, *arguments, **keywords):
     gc.collect()
-    started = time.perf_counter()
+    started = clock()
     result = function(*arguments, **keywords)
-    return time.perf_counter() - started, result
+    return clock() - started, result
 
 
 def statement_starts(text):
@@ -53,11 +55,11 @@ def statement_starts(text):
     return {n: node.lineno for node in statements for n in range(node.lineno, node.end_lineno + 1)}
 
 
-def sampled_lines(text, file, namespace):
+def sampled_lines(text, file, namespace, clock):
     """Seconds by line in the main thread. Python runs a handler only at a call or a jump back, so
-    a `None` is called after each statement. That is the same small cost for every line.
+    a trivial call is put after each statement. That is the same small cost for every line.
     """
-    tree, seconds, latest = ast.parse(text), Counter(), [time.perf_counter()]
+    tree, seconds, latest = ast.parse(text), Counter(), [clock()]
     for node in list(ast.walk(tree)):
         if isinstance(getattr(node, "body", None), list):
             node.body = [part for each in node.body for part in (each, check_after(each))]
@@ -66,7 +68,7 @@ def sampled_lines(text, file, namespace):
     def sample(number, frame):
         while frame and frame.f_code.co_filename != file:
             frame = frame.f_back
-        before, latest[0] = latest[0], time.perf_counter()
+        before, latest[0] = latest[0], clock()
         if frame and frame.f_lineno in starts:
             seconds[starts[frame.f_lineno]] += latest[0] - before
 
@@ -88,51 +90,45 @@ def check_after(statement):
 
 
 def line_profiled(text, file, namespace):
-    """As `%%lprun_all` does it: the cell is a function, and all the functions in it are added."""
-    code, profiler = compile(text, file, "exec"), LineProfiler()
-    pending = [code]
-    for each in pending:
-        pending += [constant for constant in each.co_consts if type(constant) is type(code)]
-    holders = [
-        type(timed)(each, namespace, closure=None) for each in pending if not each.co_freevars
-    ]
-    for holder in holders:
-        profiler.add_function(holder)
+    """With the cell and all the functions in it added."""
+    codes, profiler = [compile(text, file, "exec")], LineProfiler()
+    for code in codes:
+        codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    functions = [FunctionType(code, namespace) for code in codes if not code.co_freevars]
+    for function in functions:
+        profiler.add_function(function)
     with profiler:
-        exec(holders[0].__code__, namespace)
+        exec(functions[0].__code__, namespace)
     assert any(profiler.get_stats().timings.values())
+    return namespace
 
 
-def measure(text, setup):
-    file, rounds = register(text), []
-    for _ in range(ROUNDS + 1):  # the first warms caches and loads modules
-        plain = timed(run_source, text, dict(setup), file)[0]
-        cost, (run, _) = timed(record_source, text, dict(setup), file, profile=True)
-        other = timed(line_profiled, text, file, dict(setup))[0]
-        costs = run.line_costs
-        rounds.append(
-            (
-                plain,
-                costs.nanos / 1e9 / plain,
-                costs.unplaced_nanos / costs.nanos,
-                cost / plain,
-                other / plain,
-            )
-        )
-    by_line = Counter()
-    for line in costs.lines:
-        by_line[line.stack[-1].line] += 0 if line.in_thread else line.nanos
-    truth = sampled_lines(text, file, dict(setup))
+def measure(text, setup, is_cpu):
+    """The slowest line and the true one. Then medians of the plain time, and of four ratios."""
+    file, rounds, clock = register(text), [], time.process_time if is_cpu else time.perf_counter
+    truth = sampled_lines(text, file, dict(setup), clock)  # this also warms the caches
+    record_source(text, dict(setup), file, profile=True)
+    for _ in range(ROUNDS):
+        plain = timed(clock, run_source, text, dict(setup), file)[0]
+        cost, (run, kept) = timed(clock, record_source, text, dict(setup), file, profile=True)
+        del kept
+        other = timed(clock, line_profiled, text, file, dict(setup))[0]
+        costs, by_line = run.line_costs, Counter()
+        for line in (line for line in costs.lines if not line.in_thread):
+            by_line[line.stack[-1].line] += line.nanos - line.waiting_nanos * is_cpu
+        total = (by_line.total() + costs.unplaced_nanos) / 1e9
+        unplaced = costs.unplaced_nanos / costs.nanos
+        rounds.append((plain, total / plain, unplaced, cost / plain, other / plain))
     slowest = by_line.most_common(1)[0][0], truth.most_common(1)[0][0]
-    return slowest, *map(median, zip(*rounds[1:], strict=True))
+    return slowest, *map(median, zip(*rounds, strict=True))
 
 
-def times(names):
+def times(names, is_cpu):
     setup, results = run_source(SETUP), {}
     print(f"{'cell':<22}plain ms  slowest  true  total  unplaced  -p cost  line_profiler")
     for name in names:
         (found, true), plain, total, unplaced, cost, other = results[name] = measure(
-            CELLS[name], setup
+            CELLS[name], setup, is_cpu and name not in WAITING
         )
         print(
             f"{name:<22}{plain * 1e3:>8.0f}{found:>9}{true:>6}{total:>7.2f}{unplaced:>10.1%}"
@@ -160,11 +156,13 @@ def peaks(names):
 
 
 def main():
+    words = [word for word in sys.argv[1:] if word != "--cpu"] or [""]
+
     def chosen(cells):
-        return [name for name in cells if any(word in name for word in sys.argv[1:] or [""])]
+        return [name for name in cells if any(word in name for word in words)]
 
     if names := chosen(CELLS):
-        times(names)
+        times(names, "--cpu" in sys.argv)
     if sys.platform == "linux":
         peaks(chosen(LARGE))
 

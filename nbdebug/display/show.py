@@ -90,7 +90,7 @@ def _render_overview(overview: Overview, tab: str | None) -> Rendering:
     return Rendering(
         partial(text.overview_text, overview, tab),
         partial(static.overview_html, overview, tab),
-        widget if overview.run.nodes else None,
+        widget if overview.run.nodes or overview.run.line_costs else None,
     )
 
 

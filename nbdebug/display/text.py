@@ -55,6 +55,8 @@ def run_text(run: Run) -> str:
 def overview_text(overview: Overview, tab: str | None = None) -> str:
     if overview.opens_on_profile(tab):
         body = [[report_text(overview.report(), _MOST_PROFILE_ROWS)]]
+        if all(card.tone == "info" for card in overview.verdict.cards):  # it is only advice
+            return _joined([*body, *_verdict_blocks(overview.verdict)])
     elif overview.opens_on_layers(tab):
         view = overview.network.view(layers.MOST_LINES)
         notes = (line for note in layers.layer_notes(view) for line in _wrapped(note, ""))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from nbdebug.profiler.build import build_report
@@ -89,9 +90,14 @@ def _paired(old: list[LineFigures], new: list[LineFigures]) -> Iterator[LineChan
                 yield LineChange(line, partners.pop(0))
             else:
                 unpaired.append(line)
-        old, new = unpaired, [line for lines in waiting.values() for line in lines]
+        # Of several that assign to one name, the slowest belong together.
+        old, new = _slowest_first(unpaired), _slowest_first(chain(*waiting.values()))
     yield from (LineChange(line, None) for line in old)
     yield from (LineChange(None, line) for line in new)
+
+
+def _slowest_first(lines: Iterable[LineFigures]) -> list[LineFigures]:
+    return sorted(lines, key=lambda line: -line.nanos)
 
 
 def _code(line: LineFigures) -> str:

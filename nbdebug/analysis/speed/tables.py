@@ -15,7 +15,8 @@ from nbdebug.run.model import Node
 _FEWEST_ROWS = 100
 _FEWEST_JOINS = 10
 # What pandas can take for one row. Time beyond that is work, which no rewrite removes.
-_MOST_ROW_NANOS = 100_000
+_MOST_ROW_NANOS = 200_000
+_USUAL_ROW_NANOS = 10_000
 _BY_COLUMNS = (
     'Work on whole columns, as in `df["a"] * df["b"]`, with `np.where` for a choice and `.str` '
     "for text."
@@ -41,11 +42,14 @@ def work_by_rows(flow: Flow) -> Iterator[Finding]:
             rows = min(rows, line.runs)
         if rows < _FEWEST_ROWS:
             continue
+        inside = flow.costs.lines_under(file, first, last or line.end_line)
         nanos = sum(
-            min(each.nanos - each.waiting_nanos, _MOST_ROW_NANOS * max(each.runs, rows))
-            for each in flow.costs.lines_under(file, first, last or line.end_line)
-            if each is line or each.nanos < _MOST_ROW_NANOS * each.runs
+            each.nanos
+            for each in inside
+            if each.nanos < _MOST_ROW_NANOS * (rows if each is line else each.runs)
         )
+        if line.nanos >= _MOST_ROW_NANOS * rows:  # a lambda's work is part of its line
+            nanos += _USUAL_ROW_NANOS * rows
         yield flow.finding(
             node,
             "slow_rows",

@@ -34,10 +34,15 @@ def huge_temporaries(flow: Flow) -> Iterator[Finding]:
         large, results = _follow(flow, node, size_of(signature.outputs[0]))
         if results and not _is_wanted(flow, large, results):
             if explained.isdisjoint(large) and (node.span not in told or not is_numpy_code(node)):
-                nanos = sum(map(flow.costs.nanos, {*large, *results}))
+                nanos = sum(map(flow.costs.nanos, {node, *filter(_is_a_sweep, [*large, *results])}))
                 yield _finding(flow, node, signature, max(results, key=_output_bytes), nanos)
             explained.update(large)
             told.add(node.span)
+
+
+def _is_a_sweep(node: Node) -> bool:
+    """Whether its time goes on passing over memory, and not on arithmetic that must be done."""
+    return not ops.of(node).families.isdisjoint(("elementwise", "reduction", "move"))
 
 
 def _largest(node: Node) -> Signature:

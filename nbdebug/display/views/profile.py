@@ -293,6 +293,8 @@ class ProfileTree:
             name, code = self.labels(row)
             is_unnamed = code and (row.site or not row.children)
             size = COLUMNS[self.measure].format(self.size(row))
+            if self.measure == "added_bytes" and row is self.report.root:
+                size = ""  # lines' peaks do not add up to the cell's
             bars.append(_bar(self.keys[row], code if is_unnamed else name, size, level, left))
             bars[-1]["width"] = round(self.size(row) / whole, 4)
             if level + 1 == _ICICLE_LEVELS:

@@ -125,8 +125,8 @@ def _slowest_line(run: Run) -> Card | None:
         return None
     row, site = max(rows, key=lambda pair: pair[0].total.nanos)
     total = row.total
-    runs = f" in {total.hits:,} runs" if total.hits > 1 else ""
-    took = f"It takes {formatting.duration(total.nanos)}{runs}, of {formatting.duration(whole)}"
+    runs = f", in {total.hits:,} runs" if total.hits > 1 else ""
+    took = f"It takes {formatting.duration(total.nanos)} of {formatting.duration(whole)}{runs}"
     inner = max(row.children, key=lambda child: child.total.nanos, default=None)
     if 2 * total.waiting_micros > total.micros:
         took += ", and for most of that it is waiting"
