@@ -170,6 +170,17 @@ def test_the_profile_tree_follows_its_command(softmax):
         tree.command = "code -output pprof:outfile=x"
 
 
+def test_a_profiled_cell_with_no_ops_has_its_lines_in_the_panel():
+    panel = widgets.Panel(program_run("import time\ntime.sleep(0.05)\n", profile=True))
+    first = panel.view_data("profile")["lines"][0]
+    assert (panel.command, first["code"]) == ("lines", "time.sleep(0.05)")
+    act(panel, "show_source", None)
+    assert ["time" in line for line in panel.view_data("source")["lines"]] == [True, True]
+    for tab in ("tensors", "graph", "timeline"):
+        panel.tab = tab
+        assert not panel._notice
+
+
 def test_widgets_link_by_their_traits_inside_a_box(softmax):
     table, histogram = widgets.TensorTable(softmax), widgets.Histogram(softmax)
     box = ipywidgets.VBox([table, histogram])

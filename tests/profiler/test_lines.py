@@ -60,12 +60,14 @@ PROGRAMS = {
     "with": (
         "import contextlib\n@contextlib.contextmanager\ndef c():\n    try:\n        yield\n"
         "    finally:\n        spend(1)\n"
-        "with contextlib.ExitStack() as stack, c():\n    stack.callback(spend, 20)\n    spend(300)\n"
+        "with contextlib.ExitStack() as stack, c():\n"
+        "    stack.callback(spend, 20)\n    spend(300)\n"
         "with contextlib.suppress(KeyError), c():\n    {}[0]\n",
         {(8,): 20, (8, 7): 1, (10,): 300, (12, 7): 1},
     ),
     "exception": (
-        "def f():\n    spend(1)\n    raise KeyError\ntry:\n    f()\nexcept KeyError:\n    spend(20)\n",
+        "def f():\n    spend(1)\n    raise KeyError\n"
+        "try:\n    f()\nexcept KeyError:\n    spend(20)\n",
         {(5, 2): 1, (7,): 20},
     ),
     "long statement": (
@@ -272,7 +274,7 @@ def test_two_profiles_are_paired_by_text_and_then_by_target(capsys):
     printed = capsys.readouterr().out
     assert printed.startswith("4.5 times faster")
     assert printed.index("- a = spend(500)") < printed.index("+ a = spend(50)")
-    with pytest.raises(InputError, match="second Run has no times.*-p"):
+    with pytest.raises(InputError, match=r"second Run has no times.*-p"):
         nbdebug.compare_profiles(before, record_source("x = 1\n")[0])
 
 
