@@ -1,6 +1,7 @@
 """The leaf kernels against NumPy, over dtypes, sizes and strides. CI runs both twins."""
 
 import math
+import sys
 import weakref
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from nbdebug.arrays import kernels
 from nbdebug.arrays.adapter import measured
+from nbdebug.arrays.loans import Loan
 from nbdebug.run import summary
 from tests.support import record_source
 
@@ -158,6 +160,21 @@ def test_layout_keys_are_equal_only_for_the_same_type_dtype_and_shape():
     keys = [kernels.layout_key(value) for value in arrays + scalars]
     assert len({0, *keys}) == len(keys) + 1
     assert [kernels.layout_key(np.ones_like(a, order="F")) for a in arrays] == keys[: len(arrays)]
+
+
+@pytest.mark.parametrize("shape", [(), (24,), (2, 3, 4), (1, 5)])
+@pytest.mark.parametrize("dtype", list(map(np.dtype, "?hefdD")))
+def test_a_borrowed_array_views_its_loan_and_leaks_nothing(shape, dtype):
+    memory, loan = np.arange(24).astype(dtype), Loan()
+    loan.address = memory.ctypes.data
+    expected = memory[: math.prod(shape)].reshape(shape)
+    counts = sys.getrefcount(loan), sys.getrefcount(dtype)
+    array = kernels.borrowed(loan, shape, dtype)
+    assert array.__array_interface__ == expected.__array_interface__
+    assert array.base is loan and array.flags.aligned and not array.flags.owndata
+    assert np.array_equal(array, expected)
+    del array
+    assert (sys.getrefcount(loan), sys.getrefcount(dtype)) == counts
 
 
 def test_the_owner_is_the_array_that_allocated():
