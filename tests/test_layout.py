@@ -21,6 +21,8 @@ MAY_ASK_FOR_NDARRAY = {
     "nbdebug.checks.nonfinite": "the same",
     "nbdebug.checks.tables.lookups": "the same",
     "nbdebug.checks.tables.overlay": "the same",
+    "nbdebug.checks.convergence": "SciPy's results hold plain arrays, which are not recorded",
+    "nbdebug.checks.slopes": "the same",
     "nbdebug.recorder.injection": "an injected value is given the type of the one it replaces",
     "nbdebug.run.equality": "snapshots are compared",
     "nbdebug.run.values": "snapshots are ndarrays, whatever they are of",

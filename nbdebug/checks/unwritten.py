@@ -102,7 +102,7 @@ def _is_its_output(op: LiveOp, argument: object) -> bool:
 
 def _part(written: Array, key: object) -> Array | None:
     items = key if type(key) is tuple else (key,)
-    plain = tuple(item[()] if isinstance(item, np.ndarray) else item for item in items)
+    plain = tuple(item[()] if getattr(item, "ndim", None) == 0 else item for item in items)
     try:
         return np.asarray(written[plain]) if is_safe_index(plain, 0) else None
     except (IndexError, TypeError, ValueError):

@@ -230,7 +230,7 @@ class Storage:
 
         In a loop ever fewer are followed, but for those whose leftovers could pass for a fault.
         """
-        entry = self.entry(row.live) if row.seen is None else None
+        entry = self.entry(row.live) if row.seen is None and row.allocated else None
         if entry is not None and row.index >= _FIRST_BLANKS and row.index & (row.index - 1):
             if row.form.size > _CROWD or kernels.measure(row.live, Measures()) is _CLEAN:
                 return

@@ -38,6 +38,7 @@ NAMING_ATTRIBUTES = family(
     then_branch else_branch branches equation padding data_format mode method auto_pad direction
     activations coordinate_transformation_mode nearest_mode keep_aspect_ratio_policy reduction
     approximate fused_ops round_mode layer parameter phase forward jitted first_operand checked
+    bad_task_keys
     passes replay call inner_expression lazy"""
 )
 # What libraries say about arrays. The rest of an exception's message may be the program's text.

@@ -15,6 +15,7 @@ from nbdebug.run.workers import CPU, Worker, device_of_worker
 
 TASKS = "tasks"  # the header of the loop whose passes they are
 ID_GAP = 1 << 22  # execution ids that the kernel leaves free for its workers
+_MOST_NAMED = 3
 _MOST_SIGNATURES = 64
 _SUMS = [each.name for each in fields(Totals) if not each.name.startswith("traced")]
 
@@ -42,12 +43,17 @@ def merge(run: Run, reports: Sequence[Report], first_id: int, began: int) -> Non
     merger.finish(first_id)
 
 
+def _shortest_first(key: str) -> tuple[int, str]:
+    return len(key), key
+
+
 def count_bad_tasks(nodes: dict[Node, list[tuple[Tally, str]]]) -> None:
     """Each node has the tallies that may mention it, with its name in each."""
     for node, mentions in nodes.items():
         keys = {key: None for tally, name in mentions for key in tally.bad_keys.get(name, ())}
         if count := len(keys) + sum(tally.more_bad.get(name, 0) for tally, name in mentions):
             node.attributes["bad_tasks"] = count
+            node.attributes["bad_task_keys"] = sorted(keys, key=_shortest_first)[:_MOST_NAMED]
 
 
 class _Merger:

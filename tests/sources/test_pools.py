@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -68,6 +69,7 @@ result = cross_val_score(model, A, A[:, 0], cv=3, n_jobs=2)
     _, finding = check_api(text, IN_BLOCK, namespace)
     assert finding.task.startswith("_fit_and_score[")
     assert finding.evidence["bad_tasks"] == 3
+    assert len(set(re.findall(r"`\w+\[\d+\]`", finding.message.partition("3 tasks:")[2]))) == 3
 
 
 def test_a_script_whose_workers_are_spawned(tmp_path):

@@ -20,6 +20,7 @@ from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way, contacts, ori
 from nbdebug.analysis.findings import SEVERITIES, Finding
 from nbdebug.analysis.speed.calls import function_of
 from nbdebug.run.model import Node
+from nbdebug.run.workers import short_key
 
 _MOST_NOTES = 20
 _MOST_PLACES = 5
@@ -240,7 +241,10 @@ def _among_tasks(origin: Origin) -> str:
     known = origin.evidence
     if (count := known.get("bad_tasks")) is None:
         return ""
-    tasks = f"The op gives NaN or inf in {words.counted(count, 'task')}."
+    keys = origin.node.attributes.get("bad_task_keys", ()) if count > 1 else ()
+    named = words.listed([words.one_line(short_key(key)) for key in keys])
+    named = named and f"{':' if len(keys) == count else ', among them'} {named}"
+    tasks = f"The op gives NaN or inf in {words.counted(count, 'task')}{named}."
     chunk = f"This is chunk {tuple(known['block'])}" if "block" in known else ""
     index = known.get("global_index")
     whole = f", and element {index} of the whole array" if index else ""
