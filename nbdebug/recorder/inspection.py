@@ -233,16 +233,18 @@ class Inspector:
 
     def inspect(self, row: Row, tripped: int, target: Any) -> None:
         log, finished, unfinished = row.log, 0, 0
-        # The program may have asked NumPy to warn or raise, but not for a check's arithmetic.
-        with Execution(self, row, target) as op, np.errstate(all="ignore"):
+        with Execution(self, row, target) as op:
             if tripped & screens.SAMPLED:
                 _count_look(row, op)
             for kind, screen in checks_for(log.node, row.form.treatment.dtype):
                 check = self._checks.get((log, kind))
                 if screen & tripped and not (check and check.is_done):
                     check = self._checks[log, kind] = check or kind()
-                    for observation in check.inspect(op):
-                        self.add(observation, row, op)
+                    # The sampled checks redo arithmetic, which must not warn or raise. The others
+                    # ask which errors the program itself has silenced.
+                    with np.errstate(all="ignore" if screen & screens.SAMPLED else None):
+                        for observation in check.inspect(op):
+                            self.add(observation, row, op)
                 if check and check.is_done:
                     finished |= screen
                 else:
