@@ -20,6 +20,7 @@ _MAY_NOT_READ = ops.family(
     "memoryview from_numpy as_tensor broadcast_arrays eigh eigvalsh cholesky cho_factor cho_solve "
     "solve_triangular"
 )
+_PARTS = ("Real", "Imag")  # views of half of each element, which the mask cannot follow
 
 
 class Unread(TypedDict):
@@ -38,7 +39,7 @@ class Unwritten(Check):
         node, roles = op.node, ops.roles(op.node, op.arguments)
         if node.kind != "op" or ops.is_a(node, *_READS_NO_ELEMENT):
             return
-        if not _is_understood(node):
+        if not _is_understood(node) or ops.operation(node) in _PARTS:
             for operand in op.operands:
                 operand.assume_written()
             return

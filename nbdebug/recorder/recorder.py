@@ -99,6 +99,8 @@ class Recorder:
         log.is_view, log.is_move = "view" in op.families, "move" in op.families
         log.is_elementwise, log.is_select = "elementwise" in op.families, op.name == "Select"
         log.is_subtraction = op.name == "Sub"
+        if op.uninitialized and op.writes:  # a resize, which keeps what was there
+            log.muted |= screens.UNWRITTEN
         if len(self.logs) * NODE_BYTES > _FREE_NODE_BYTES:
             self.retention.used += NODE_BYTES
         if len(self.logs) == _MANY_NODES:

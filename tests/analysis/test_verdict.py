@@ -367,3 +367,9 @@ def test_growth_is_found_wherever_it_begins_in_a_long_loop(start):
         )
     )
     assert (finding.kind, finding.evidence["factor"]) == ("exploding", pytest.approx(-factor))
+
+
+def test_the_size_of_a_complex_pole_is_not_called_finite():
+    [finding] = alarms(verdict_on(PRELUDE + "d = 4 * np.abs(np.complex128(1) / np.complex128(0))"))
+    assert finding.expression == "np.complex128(1) / np.complex128(0)"
+    assert "finite" not in finding.message

@@ -224,6 +224,8 @@ class Paths:
             return Fate.HANDLED
         if kind == "inf" and (fate := _fate_of_inf(origin, carrier, event, position)):
             return fate
+        if ops.operation(node) == "Abs" and any(out.layout.has_inf for out in reader.outputs):
+            return Fate.SHOWN  # the size of `inf + nanj` is inf, which hides nothing
         is_hidden = (reader.outputs and not ops.is_a(node, "plot")) or ops.is_a(node, "extreme")
         return Fate.HIDDEN if is_hidden else Fate.SHOWN
 
