@@ -218,6 +218,8 @@ class Core:
         log, step = row.log, row.where.step
         output: Row | None = None
         gives: int = 0
+        if row.reads & codes.UNINITIALIZED and how == codes.COMPUTED and _copies_blank(row):
+            how = codes.ALLOCATED
         try:
             if type(value) is list:
                 gives = self._measure_all(row, value, how)
@@ -496,6 +498,16 @@ class Core:
             log.trend_stride *= 2
         log.trend += kernels.doubles(row.index, row.where.step.number, row.norm)
         log.next_trend = row.index + log.trend_stride
+
+
+def _copies_blank(row: Row) -> bool:
+    """Whether it only copies an array to which nothing has been written."""
+    if type(row.first) is not Row or not row.log.is_move or row.log.is_view:
+        return False
+    first: Row = row.first
+    is_alone: bool = len(rows.operands_in(rows.arguments_of(row))) == 1
+    is_copy: bool = row.log.node.op_type in ("array", "asarray", "copy")
+    return is_alone and is_copy and first.form.traits & codes.UNINITIALIZED != 0
 
 
 def _is_view(row: Row, how: int) -> bool:
