@@ -93,8 +93,12 @@ class Timer:
     def restart(self) -> None:
         """Charge nobody for the time since the last reading."""
         self.spent, self.in_ops = self.thread.spent, self.thread.in_ops
-        self.idle_nanos = kernels.now() - thread_time_ns()
+        self.note_idle()
         self.since = self.now()
+
+    def note_idle(self) -> None:
+        running: int = thread_time_ns()
+        self.idle_nanos = kernels.now() - running
 
     def now(self) -> int:
         if self.clock is None:
@@ -120,15 +124,16 @@ class Timer:
 
     def _look_round(self, ended: Tally, stretch: int, own: int) -> None:
         """See whether the line that has just ended was waiting, and what memory it took."""
-        running: int = thread_time_ns()
-        idle: int = kernels.now() - running
         if self.clock is None:
+            before: int = kernels.now()
+            running: int = thread_time_ns()  # a busy system often takes the processor away here
+            after: int = kernels.now()
             nanos: int = int(stretch / self.long_ticks * _LONG_NANOS) - own
-            ended.waiting_nanos += max(min(idle - self.idle_nanos, nanos), 0)
-        self.idle_nanos = idle
+            ended.waiting_nanos += max(min(before - running - self.idle_nanos, nanos), 0)
+            self.idle_nanos = after - running
+            self.thread.spent += after - before
         if self.since > self.due or (self.is_main and stretch > _LONGS_TO_FILL * self.long_ticks):
             self.hooks.look_round(self, ended, stretch < self.long_ticks)
-            self.idle_nanos = kernels.now() - thread_time_ns()
 
     def push(self, function: Mark) -> None:
         frame = function.under(self.line, self)

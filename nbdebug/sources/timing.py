@@ -159,6 +159,7 @@ class LineTiming:
                 if is_small and not self._clock:
                     self._calibration.rehearse()  # now, while the machine is as the line has it
             self._read_memory(ended)
+            timer.note_idle()
         except Exception as error:
             faults.absorb(self._recorder, error)
         timer.thread.spent += self._nanos() - started

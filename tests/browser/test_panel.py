@@ -131,6 +131,9 @@ def test_the_chain_of_causes_selects_each_stage(notebook):
 def test_the_profile_tree_expands_and_gives_its_command(notebook):
     panel = notebook.widget(f"%%graphrun -p\n{SOFTMAX}")
     expect(panel.get_by_role("tab", selected=True)).to_have_text("Profile")
+    expect(panel).to_contain_text("is the slowest")
+    expect(rows(panel).first).to_contain_text("Cell")
+    panel.get_by_role("button", name="By scope").click()
     scope = rows(panel).filter(has=notebook.page.get_by_text("gradients", exact=True))
     scope.locator(".nbd-twisty").click()
     expect(scope).to_have_attribute("aria-expanded", "false")
@@ -140,7 +143,7 @@ def test_the_profile_tree_expands_and_gives_its_command(notebook):
     panel.locator(".nbd-icicle").get_by_role("button", name="gradients").click()
     expect(panel.locator(".nbd-icicle button").first).to_contain_text("‹ gradients")
 
-    for view, text in (("By line", "Cell"), ("By input", "gradients/"), ("By operation", "MatMul")):
+    for view, text in (("By call", "Cell"), ("By input", "gradients/"), ("By operation", "MatMul")):
         panel.get_by_role("button", name=view).click()
         expect(rows(panel).filter(has_text=text).first).to_be_visible()
     panel.get_by_role("button", name="FLOPs").click()
