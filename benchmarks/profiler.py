@@ -106,8 +106,8 @@ def line_profiled(text, file, namespace):
 def measure(text, setup, is_cpu):
     """The slowest line and the true one. Then medians of the plain time, and of four ratios."""
     file, rounds, clock = register(text), [], time.process_time if is_cpu else time.perf_counter
-    truth = sampled_lines(text, file, dict(setup), clock)  # this also warms the caches
-    record_source(text, dict(setup), file, profile=True)
+    record_source(text, dict(setup), file, profile=True)  # it loads modules and rewrites the cell
+    truth = sampled_lines(text, file, dict(setup), clock)
     for _ in range(ROUNDS):
         plain = timed(clock, run_source, text, dict(setup), file)[0]
         cost, (run, kept) = timed(clock, record_source, text, dict(setup), file, profile=True)
