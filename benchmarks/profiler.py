@@ -64,9 +64,11 @@ def sampled_lines(text, file, namespace, clock):
         if isinstance(getattr(node, "body", None), list):
             node.body = [part for each in node.body for part in (each, check_after(each))]
     starts = statement_starts(text)
+    definitions = {node.lineno for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
 
     def sample(number, frame):
-        while frame and frame.f_code.co_filename != file:
+        # A handler that runs as a function begins has been waiting since its caller's line.
+        while frame and (frame.f_code.co_filename != file or frame.f_lineno in definitions):
             frame = frame.f_back
         before, latest[0] = latest[0], clock()
         if frame and frame.f_lineno in starts:

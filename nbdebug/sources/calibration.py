@@ -20,7 +20,7 @@ class MarkCosts(NamedTuple):
     """In nanoseconds."""
 
     reading: float = 0  # a line's mark
-    count: float = 0  # one that reads no clock
+    counting: float = 0  # one that reads no clock
     call: float = 0  # those of a function, but for the reading as it ends
 
 
