@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -11,6 +12,7 @@ from typing import Any
 
 from nbdebug.arrays import natures
 from nbdebug.arrays.adapter import adapter_for, module_of, nature_of, stand_in_for
+from nbdebug.recorder.handover import fingerprint
 from nbdebug.sources.callees import is_network_module
 
 _MOST_VISITS, _MOST_ITEMS, _MOST_DEPTH = 50_000, 1_000, 8
@@ -35,6 +37,27 @@ def live_values(namespace: dict[str, Any]) -> Iterator[tuple[str, Any]]:
         elif depth < _MOST_DEPTH and gc.is_tracked(value) | (type(value) in (dict, tuple)):
             parts = islice(_parts(value), _MOST_ITEMS)
             queue += [(path + suffix, part, depth + 1) for suffix, part in parts]
+
+
+def first_bad_part(whole: Any) -> tuple[str, Any] | None:
+    """The first number, array or table in a container to have a NaN or inf, after its path."""
+    stack: list[tuple[str, Any, int]] = [("", whole, 0)]
+    seen: set[int] = set()
+    while stack and len(seen) < _MOST_VISITS:
+        path, value, depth = stack.pop()
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        if type(value) is float:
+            if not math.isfinite(value):
+                return path, value
+        elif nature_of(type(known := stand_in_for(value))) in (natures.ARRAY, natures.SCALAR):
+            if (found := fingerprint(known)) and found.health.bad:
+                return path, value
+        elif depth < _MOST_DEPTH:
+            parts = list(islice(_parts(value), _MOST_VISITS))
+            stack += [(path + suffix, part, depth + 1) for suffix, part in reversed(parts)]
+    return None
 
 
 def _gradient_of(tensor: Any) -> Any:

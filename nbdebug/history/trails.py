@@ -18,6 +18,7 @@ from nbdebug.run.names import parse_tensor_name
 from nbdebug.run.run import Run
 from nbdebug.run.source import Source
 
+Leg = tuple[Cell, list[Finding]]  # the part of a route that lies in one cell
 MAKER: Spot = "origin", ()
 _FIRST_STAGES, _LAST_STAGES = 16, 48  # of a route that is longer than both
 _MOST_OF_A_KIND, _MOST_LEGS = 3, 4
@@ -64,7 +65,7 @@ def follow(
     A NaN is followed through a few cells, and then joined to the trails that its feed came with.
     With `by_element`, it is followed through all that are whole.
     """
-    legs: list[tuple[Cell, list[Finding]]] = []
+    legs: list[Leg] = []
     while (operand := holding.operand()) is not None:
         cell = holding.cell
         way = cell.ways.find(operand, kind, index)
@@ -72,7 +73,7 @@ def follow(
         index = None if index is None else way.at  # once lost, it stays lost
         earlier = cell.links.get(way.start.evidence["execution"])
         if earlier is None:
-            return _extended([_begun(cell, way.start)], legs), index is not None
+            return [trail_from(cell, way.start, legs)], index is not None
         holding = earlier
         is_known = index is None or (kind, index) in holding.trails
         if kind in BAD and not by_element and (is_known or len(legs) == _MOST_LEGS):
@@ -87,8 +88,19 @@ def follow(
     return [_begun(cell, route[-1]) for cell, route in legs if route][:1], False
 
 
+def trail_from(cell: Cell, start: Finding, legs: list[Leg]) -> Trail:
+    """The legs are in the order in which they were walked: the latest first."""
+    return _extended([_begun(cell, start)], legs)[0]
+
+
 def doubted(trail: Trail) -> Trail:
     return trail._replace(account=trail.account | {"is_sure": False})
+
+
+def without_causes(trail: Trail) -> Trail:
+    account = trail.account | {"finding": trail.account["finding"] | {"causes": []}}
+    names = [stage["tensor"] for stage in (account["finding"], *account["route"])]
+    return Trail(account, {name: trail.tensors[name] for name in names})
 
 
 def add_to(run: Run, arrivals: Sequence[tuple[Trail, Node]]) -> None:
@@ -111,7 +123,7 @@ def _begun(cell: Cell, start: Finding) -> Trail:
     return Trail(account, _tensors(cell, tensors_named(finding)))
 
 
-def _extended(trails: list[Trail], legs: list[tuple[Cell, list[Finding]]]) -> list[Trail]:
+def _extended(trails: list[Trail], legs: list[Leg]) -> list[Trail]:
     for cell, stages in reversed(legs):
         if route := [frozen(stage, cell.scope) for stage in stages]:
             tensors = _tensors(cell, [stage["tensor"] for stage in route])

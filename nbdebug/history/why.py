@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from nbdebug.arrays.adapter import adapter_for, describe, nature_of, stand_in_fo
 from nbdebug.arrays.columns import is_value
 from nbdebug.history.cells import Holding
 from nbdebug.history.history import History, current
-from nbdebug.history.trails import Trail, add_to, follow, trails_of
+from nbdebug.history.live import first_bad_part, live_values
+from nbdebug.history.trails import Trail, add_to, follow, trails_of, without_causes
+from nbdebug.history.upstream import findings_behind
 from nbdebug.recorder import active
 from nbdebug.recorder.handover import Fingerprint, Handover, Spot, fingerprint, spots_in_columns
 from nbdebug.recorder.segment import run_of
@@ -31,6 +34,7 @@ from nbdebug.run.values import snapshot, snapshot_bytes
 
 BY_COLUMNS = "why follows a table by its columns. Give the table, or one column."
 _LARGEST_SHOWN = 1 << 24  # bytes
+_MOST_BEHIND = 3
 _RECORD = "Run the code that made it again, after `%graphrun on`."
 
 
@@ -38,7 +42,8 @@ def why(value: Any, index: Any = None) -> list[Finding]:
     """The findings that explain a value's NaN or inf, across cells, or where a healthy one is from.
 
     `value` is an array, a table or a number. With `index`, only `value[index]` is explained: for a
-    table, that is one column.
+    table, that is one column. For a list, a dict or a model, it explains the first bad value there.
+    A finite value's answer begins with up to three faults and warnings that it may depend on.
 
     A value is known again by its address, its layout, a checksum of about 1,000 elements, its count
     of NaNs and infs, and its norm. If unrecorded code has changed any of those, the answer says so.
@@ -59,8 +64,9 @@ def explanation(value: Any, index: Any = None, name: str = "") -> Run:
     is_number = type(value) is float or nature_of(type(value)) in (natures.SCALAR, natures.TRUTH)
     is_array = nature_of(type(value)) == natures.ARRAY
     if not (is_number or is_array) or (found := fingerprint(value)) is None:
-        kind = type(value).__name__
-        raise InputError(f"why explains an array of numbers, a table or a number, not this {kind}.")
+        if index is None and (part := first_bad_part(value)):
+            return explanation(part[1], name=(name or "value") + part[0])
+        raise _refusal(value, name)
     with np.errstate(all="ignore"):
         seen = describe(value).fetched()
         if seen.table is not None:
@@ -72,12 +78,42 @@ def explanation(value: Any, index: Any = None, name: str = "") -> Run:
             run, node = _run_of(seen.array if index is None else seen.array[index], name)
         code = f"`{name}`" if name else "the value" if index is None else "that part"
         holding, trails, is_exact, stale = _look_up(value, found, spots)
-        add_to(run, [(trail, node) for trail in trails])
+        is_bad = bool(found.health.bad if spots is None else spots)
+        column = label_text(index) if seen.table is not None and index is not None else None
+        behind = _behind(holding, column) if holding and trails and not is_bad else []
+        if behind:  # their routes show the operands that matter
+            trails = list(map(without_causes, trails))
+        add_to(run, [(trail, node) for trail in (*behind, *trails)])
         findings = [_worded(run, trail, code, is_exact, spots) for trail in trails]
+        findings += [_worded_as_behind(run, trail, code) for trail in behind]
     findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
-    is_bad = bool(found.health.bad if spots is None else spots)
     run.findings = findings or [_dead_end(code, is_bad, holding, stale)]
     return run
+
+
+def _refusal(value: Any, name: str) -> InputError:
+    kind = type(value).__name__
+    message = f"why explains an array of numbers, a table or a number, not this {kind}."
+    path = next((path for path, _ in live_values({"_": value})), "_")[1:]
+    if path and name:
+        message += f" No NaN or inf was found in it. Try `why {name}{path}`."
+    return InputError(message)
+
+
+def _behind(holding: Holding, column: str | None) -> list[Trail]:
+    def is_relevant(trail: Trail) -> bool:
+        columns = trail.account["finding"]["labels"].get("columns")
+        is_of_other_columns = column is not None and columns and column not in columns
+        return not is_of_other_columns and (trail.kind not in words.NAMES or _may_hide(trail))
+
+    trails = findings_behind(current() or History({}, 0), holding)
+    return list(islice(filter(is_relevant, trails), _MOST_BEHIND))
+
+
+def _may_hide(trail: Trail) -> bool:
+    """A NaN that reached a value would show in it, unless a table skipped it or it was ranked."""
+    tensors = (trail.tensors[stage["tensor"]][0] for stage in trail.account["route"])
+    return any(tensor.layout.is_labelled or ops.is_a(tensor.node, "ranking") for tensor in tensors)
 
 
 def _look_up(
@@ -157,14 +193,24 @@ def _run_of(value: Any, name: str) -> tuple[Run, Node]:
     return Run(nodes={node.name: node}, all_tensors=[tensor]), node
 
 
-def _worded(run: Run, trail: Trail, code: str, is_exact: bool, spots: list[Spot] | None) -> Finding:
-    finding = told_by(run, trail.account)
-    subject = run.all_tensors[-1]
+def _leading_here(run: Run, trail: Trail) -> Finding:
+    finding, subject = told_by(run, trail.account), run.all_tensors[-1]
     end = Finding(severity="note", kind=finding.kind, message="", tensor=f"{subject.name}[0]")
     end = replace(end, expression=subject.node.expression or "value")
+    return replace(finding, route=(*finding.route, end))
+
+
+def _worded_as_behind(run: Run, trail: Trail, code: str) -> Finding:
+    finding = _leading_here(run, trail)
+    way = f"Though finite, {code} may depend on this{way_here(trail.account)}."
+    return replace(finding, message=words.sentences(finding.message, way))
+
+
+def _worded(run: Run, trail: Trail, code: str, is_exact: bool, spots: list[Spot] | None) -> Finding:
+    finding = _leading_here(run, trail)
     if finding.kind not in words.NAMES:
         title = f"{code[0].upper()}{code[1:]} has no NaN or inf"
-        return replace(finding, title=title, route=(*finding.route, end))
+        return replace(finding, title=title)
     name, way = words.NAMES[finding.kind], way_here(trail.account)
     doubt = f"That is so of a {name} in this array; that very element could not be followed."
     message = words.sentences(
@@ -172,7 +218,7 @@ def _worded(run: Run, trail: Trail, code: str, is_exact: bool, spots: list[Spot]
         reaches(trail.account, code) if way or not trail.account["is_sure"] else "",
         "" if is_exact or spots is None else doubt,
     )
-    finding = replace(finding, message=message, route=(*finding.route, end))
+    finding = replace(finding, message=message)
     if trail.is_expected and _spoils_nothing(trail):
         source = f"`{words.one_line(finding.expression)}`"
         is_data = finding.evidence["why"] == "data"

@@ -73,7 +73,8 @@ def test_a_merge_is_followed_through_a_grouping(joined, last):
 
 def test_a_mean_that_skips_gaps_has_none(joined):
     joined('means = kept.groupby("key")["rate"].mean()', "mean = means.mean()")
-    (finding,) = why(joined["mean"])
+    skipped, finding = why(joined["mean"])
+    assert (skipped.severity, skipped.expression) == ("warning", MERGE)
     assert (finding.severity, finding.expression) == ("note", "means.mean()")
 
 

@@ -8,6 +8,7 @@ import pytest
 
 import nbdebug
 from nbdebug import why
+from nbdebug.history.why import explanation
 from nbdebug.run.errors import InputError
 from tests.support import run_source
 
@@ -193,13 +194,13 @@ def test_a_saved_run_keeps_its_earlier_causes_and_no_secret(notebook, tmp_path, 
 
 
 def test_the_command_takes_an_element_and_names_what_is_wrong(notebook, capsys):
-    notebook(DIVISION, "box = {'k': z.T}")
+    notebook(DIVISION, "box = {'k': z.T}\nfine = [a]")
     assert "z = a / b" in notebook("%tfdbg why box['k'][1, 0]")
     assert "z = a / b" not in notebook("%tfdbg why box['k'][0, 0]")
     for line, said in {
         "bxo": "Did you mean box?",
         "z[5]": "shape (2, 2) cannot take that index",
-        "box": "not this dict",
+        "fine": "No NaN or inf was found in it. Try `why fine[0]`",
         "z[0].sum()": "Try `why z`",
         "z +": "is not an expression",
     }.items():
@@ -348,3 +349,66 @@ def test_a_frameworks_tensor_is_explained_across_cells(notebook, library):
     notebook("twice = root * 2\ndel root, a", "out = twice + 1")
     assert place_of(*why(notebook["out"])) == ("xp.sqrt(a)", (1,), (("a", "-1.0"),))
     assert why(notebook["out"], 0)[0].severity == "note"
+
+
+LOST_DIGITS = (
+    "hertz = 1e9 + np.random.default_rng(0).normal(size=(500, 3))\n"
+    "spread = (hertz**2).mean(0) - hertz.mean(0) ** 2\n"
+    "centre = hertz.mean(0)"
+)
+
+
+def test_a_finite_value_is_traced_to_a_finding_that_it_was_computed_from(notebook):
+    notebook(LOST_DIGITS, "scaled = spread * 2\nother = centre + 1")
+    notebook("held = np.zeros(5)\nheld[:3] = scaled", "score = held.sum()")
+    fault, maker = why(notebook["score"])
+    assert (fault.kind, fault.line, maker.expression) == ("cancellation", 2, "held.sum()")
+    assert [stage.expression for stage in fault.route] == [
+        "spread * 2",
+        "held[:3] = scaled",
+        "held.sum()",
+        "value",
+    ]
+    nodes = explanation(notebook["score"]).nodes
+    edges = [(name.rpartition(":")[0], node) for node in nodes for name in nodes[node].inputs]
+    assert all(list(nodes).index(a) < list(nodes).index(b) for a, b in edges)
+    assert "`score` may depend on this" in " ".join(notebook("%tfdbg why score").split())
+    assert [finding.kind for finding in why(notebook["spread"])] == ["cancellation", "origin"]
+    assert [finding.kind for finding in why(notebook["other"])] == ["origin"]
+
+
+def test_a_finite_value_is_not_blamed_on_a_later_pass_or_an_intended_finding(notebook):
+    notebook("sums = []\nfor n in (1, 200):\n    sums.append(np.full(3, 100, np.uint8) + n)")
+    assert [why(each)[0].kind for each in notebook["sums"]] == ["origin", "int_overflow"]
+    notebook("meant = np.full(3, 100, np.uint8) + 200  # nbdebug: ignore")
+    assert [finding.kind for finding in why(notebook["meant"])] == ["origin"]
+
+
+def test_a_finite_column_is_not_blamed_on_the_gaps_of_another(notebook):
+    pytest.importorskip("pandas")
+    notebook("import pandas as pd\ndf = pd.DataFrame({'x': np.arange(9.0)}).iloc[3:].copy()")
+    notebook("df['z'] = pd.Series(np.ones(6))", "total = df['z'].sum()")
+    assert why(notebook["total"])[0].title.startswith("Labels do not line up")
+    assert [finding.severity for finding in why(notebook["df"], "x")] == ["note"]
+
+
+def test_a_container_is_explained_by_its_first_bad_value(notebook):
+    notebook(DIVISION, "state = {'name': 'fit', 'layers': [a, {'w': z * 2}]}")
+    notebook("state['self'] = state\nlosses = [0.5] * 3000 + [float(z.sum()), float(z.max())]")
+    for name, path in {"state": "state['layers'][1]['w']", "losses": "losses[3000]"}.items():
+        assert why(notebook[name])[0].expression == "a / b"
+        assert path in notebook(f"%tfdbg why {name}")
+
+
+def test_the_remedy_is_in_the_words_of_the_values_library(notebook):
+    pytest.importorskip("torch")
+    notebook("import torch\nnet = torch.nn.Linear(2, 2)", "t = torch.zeros(2)\nq = t / t.sum()")
+    assert "torch.where" in why(notebook["q"])[0].remedy
+    notebook("with torch.no_grad():\n    net.bias += q")
+    assert "net.bias" in notebook("%tfdbg why net")
+
+
+def test_a_nan_is_named_for_a_finite_value_only_if_it_could_hide_there(notebook):
+    notebook(DIVISION, "best = z.argmax(1)\nrow = z[1] * 2")
+    assert [finding.kind for finding in why(notebook["best"])] == ["nan", "origin"]
+    assert [finding.kind for finding in why(notebook["row"])] == ["origin"]

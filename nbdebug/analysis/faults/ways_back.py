@@ -7,8 +7,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
+from nbdebug import ops
 from nbdebug.analysis.faults import reasons, words
 from nbdebug.analysis.faults.causes import stage, story_of, why_zero
+from nbdebug.analysis.faults.dialects import translated
 from nbdebug.analysis.faults.elements import BAD, NEGATIVE, ZERO, Index, Spot, trace
 from nbdebug.analysis.faults.fates import Paths
 from nbdebug.analysis.faults.gradients import is_gradient
@@ -113,7 +115,7 @@ class WaysBack:
             kind,
             words.sentences(reasons.reason_for(origin).sentence, story.start),
             title=title_of(origin, kind) + words.when(origin.execution),
-            remedy=story.remedy,
+            remedy=translated(story.remedy, ops.framework_of(origin.node)),
             count=origin.count,
             first_index=origin.position,
             operands=reasons.operands(origin),

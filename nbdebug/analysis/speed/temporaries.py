@@ -136,7 +136,7 @@ def _finding(flow: Flow, node: Node, signature: Signature, ending: Node, nanos: 
     elif not is_product:
         remedy += (
             " A sum of products needs no temporary as `@` or `np.einsum`;"
-            " squared distances are |a|^2 + |b|^2 - 2 a.b."
+            " for distances, use `scipy.spatial.distance.cdist`."
         )
     return flow.finding(
         node,

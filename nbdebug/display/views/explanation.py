@@ -30,4 +30,4 @@ class Explanation(Overview):
         tensor = self.run.all_tensors[-1]
         name = formatting.one_line(tensor.node.expression, 40)
         layout = f"{formatting.kind(tensor.layout)} {formatting.shape(tensor.shape)}"
-        return " · ".join(filter(None, [name, layout, bad_elements(tensor)]))
+        return " · ".join(filter(None, [name, layout, bad_elements(tensor).replace("`", "")]))
