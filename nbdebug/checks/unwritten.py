@@ -43,6 +43,8 @@ class Unwritten(Check):
             for operand in op.operands:
                 operand.assume_written()
             return
+        if any(output.is_uninitialized and not ops.is_a(node, "view") for output in op.outputs):
+            return  # a copy, which is followed in its turn
         is_update = ops.is_update(node) and not roles.is_part
         arguments = [
             argument
