@@ -12,13 +12,21 @@ from nbdebug.analysis.speed.flow import Flow
 from nbdebug.analysis.speed.growth import regrown_arrays
 from nbdebug.analysis.speed.loops import loops_over_tiny_arrays
 from nbdebug.analysis.speed.repeats import needless_inverses, repeated_calls
-from nbdebug.analysis.speed.tables import regrown_tables, work_by_rows
+from nbdebug.analysis.speed.tables import (
+    groups_by_masks,
+    parsing_by_values,
+    regrown_tables,
+    work_by_rows,
+)
 from nbdebug.analysis.speed.temporaries import huge_temporaries
 from nbdebug.run.run import Run
 
 _RULES = (huge_temporaries, regrown_arrays, products_without_blas, loops_over_tiny_arrays)
 # Only their cost makes these worth a word, and only `-p` measures that.
-_TIMED_RULES = (work_by_rows, regrown_tables, repeated_calls, needless_inverses)
+_TIMED_RULES = (
+    *(work_by_rows, parsing_by_values, groups_by_masks, regrown_tables),
+    *(repeated_calls, needless_inverses),
+)
 # The part of a finding's time that its remedy is expected to save.
 _SAVED = {
     "memory": 0.7,
@@ -45,10 +53,12 @@ def speed_findings(run: Run, flow: Flow | None = None) -> list[Finding]:
         )
     timed = (finding for rule in _TIMED_RULES if run.line_costs for finding in rule(flow))
     found = [finding for finding in timed if finding.evidence["nanos"] >= _LEAST_NANOS]
-    for rows in (finding for finding in found if finding.kind == "slow_rows"):
+    for rows in [finding for finding in found if finding.kind == "slow_rows"]:
         # Its remedy takes the tiny ops inside it away too.
         inside = set(flow.costs.lines_under(rows.file or "", *rows.evidence["lines"]))
         flow.ops = [node for node in flow.ops if flow.costs.line_of(node) not in inside]
+        place = "repeated_call", rows.file, rows.line
+        found = [each for each in found if (each.kind, each.file, each.line) != place]
     found += (finding for rule in _RULES for finding in rule(flow))
     weighed = (_weighed(finding, flow) for finding in found)
     return sorted(weighed, key=lambda one: (one.severity != "warning", -one.evidence["share"]))

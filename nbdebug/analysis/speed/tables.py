@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from nbdebug import ops
 from nbdebug.analysis.findings import Finding
 from nbdebug.analysis.speed.calls import Call
 from nbdebug.analysis.speed.flow import Flow, mention
@@ -17,6 +18,8 @@ _FEWEST_JOINS = 10
 # What pandas can take for one row. Time beyond that is work, which no rewrite removes.
 _MOST_ROW_NANOS = 200_000
 _USUAL_ROW_NANOS = 10_000
+_FEWEST_GROUPS = 10
+_PARSERS = ("pandas.to_datetime", "pandas.to_numeric", "pandas.to_timedelta")
 _BY_COLUMNS = (
     'Work on whole columns, as in `df["a"] * df["b"]`, with `np.where` for a choice and `.str` '
     "for text."
@@ -74,6 +77,63 @@ def _end_of_loop(flow: Flow, node: Node, line: int) -> int | None:
     statements = syntax_of(node.span.file, source).span_of if node.span and source else {}
     loops = (each for each in statements if isinstance(each, ast.For) and each.lineno == line)
     return next((loop.end_lineno for loop in loops), None)
+
+
+def parsing_by_values(flow: Flow) -> Iterator[Finding]:
+    for node in flow.table_ops:
+        line = flow.costs.line_of(node)
+        if node.callee not in ("pandas.Series.apply", "pandas.Series.map") or not line:
+            continue
+        file, first, _ = line.stack[-1]
+        inside = flow.costs.lines_under(file, first, line.end_line)
+        calls = [call for each in inside for call in each.calls if call.callee in _PARSERS]
+        rows = sum(each.inputs[0].shape[0] * each.count for each in node.signatures if each.inputs)
+        if not calls or not _FEWEST_ROWS <= rows <= sum(call.runs for call in calls):
+            continue
+        name, nanos = calls[0].callee.replace("pandas", "pd"), sum(call.nanos for call in calls)
+        yield flow.finding(
+            node,
+            "slow_rows",
+            True,
+            title=f"`{name}` reads {rows:,} values one at a time",
+            message=f"{mention(node)} calls it for each value. That took {format_nanos(nanos)}.",
+            remedy=f"Give `{name}` the whole column.",
+            evidence={"rows": rows, "lines": [first, line.end_line], "nanos": nanos},
+        )
+
+
+def groups_by_masks(flow: Flow) -> Iterator[Finding]:
+    """`df[df.key == k]` for each `k`, which between them select no more rows than there are."""
+    for node in flow.table_ops:
+        line, masks = flow.costs.line_of(node), flow.producers(node)[1:]
+        if ops.operation(node) != "GetItem" or node.totals.count < _FEWEST_GROUPS or not line:
+            continue
+        if [ops.operation(mask) for mask in masks] != ["Equal"]:
+            continue
+        calls = [each for each in node.signatures if each.outputs and each.outputs[0].shape]
+        sizes = {each.inputs[0].shape[:1] for each in calls}
+        chosen = sum(each.outputs[0].shape[0] * each.count for each in calls)
+        if len(sizes) != 1 or not (size := sizes.pop()) or chosen > size[0]:
+            continue
+        if flow.on_cycles(flow.table_ops) & {node, *masks}:  # a pass needs the one before
+            continue
+        nanos = sum(map(flow.costs.nanos, (node, *masks)))
+        yield flow.finding(
+            node,
+            "slow_rows",
+            True,
+            title=f"A table is searched {node.totals.count:,} times, once for each group",
+            message=(
+                f"{mention(node)} compares all {size[0]:,} rows each time. That took "
+                f"{format_nanos(nanos)}."
+            ),
+            remedy="Split it once, with `for key, part in df.groupby(...)`, or aggregate that.",
+            evidence={
+                "rows": size[0],
+                "lines": [line.stack[-1].line, line.end_line],
+                "nanos": nanos,
+            },
+        )
 
 
 def regrown_tables(flow: Flow) -> Iterator[Finding]:
