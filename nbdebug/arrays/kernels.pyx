@@ -404,7 +404,7 @@ def unusual_items(objects):
 
 def _binned(piece, double scale, double start, double bins_a_unit):
     cdef double mean, squares
-    piece, counts = np.require(piece, requirements="CAE"), np.empty(MOST_BINS, np.intp)
+    piece, counts = np.require(piece, None, ["C", "A"]), np.empty(MOST_BINS, np.intp)
     mean = bin_doubles(
         <double *>(<Array *><void *>piece).data,
         len(piece),
