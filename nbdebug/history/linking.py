@@ -39,7 +39,7 @@ def _causes(
     run, found = cell.run, dict[int, tuple[Execution, Holding, list[Trail] | None]]()
     serious = [each for each in findings if each.severity != "note"]
     for cause in [cause for finding in serious for cause in finding.causes]:
-        number = cause.evidence["execution"]
+        number = cause.evidence.get("execution", -1)  # an assignment is a cause, but runs no op
         holding, feed = cell.links.get(number), run.execution(number)
         if holding and feed and not holding.spots and len(found) < _MOST_CAUSES:
             at = cause.evidence.get("at")  # without the very element, only its maker is sure

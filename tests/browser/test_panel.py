@@ -1,5 +1,7 @@
 """Every tab, driven as a user would."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -140,7 +142,7 @@ def test_the_profile_tree_expands_and_gives_its_command(notebook):
     expect(rows(panel).filter(has_text="hidden")).to_have_count(0)
     scope.locator(".nbd-twisty").click()
     expect(rows(panel).filter(has_text="np.maximum")).to_have_count(1)
-    panel.locator(".nbd-icicle").get_by_role("button", name="gradients").click()
+    panel.locator(".nbd-icicle").get_by_role("button", name=re.compile("^gradients ")).click()
     expect(panel.locator(".nbd-icicle button").first).to_contain_text("‹ gradients")
 
     for view, text in (("By call", "Cell"), ("By input", "gradients/"), ("By operation", "MatMul")):
