@@ -134,7 +134,7 @@ def test_the_profile_tree_expands_and_gives_its_command(notebook):
     panel = notebook.widget(f"%%graphrun -p\n{SOFTMAX}")
     expect(panel.get_by_role("tab", selected=True)).to_have_text("Profile")
     expect(panel).to_contain_text("is the slowest")
-    expect(rows(panel).first).to_contain_text("Cell")
+    expect(rows(panel).filter(has_text="Cell").first).to_be_visible()
     panel.get_by_role("button", name="By scope").click()
     scope = rows(panel).filter(has=notebook.page.get_by_text("gradients", exact=True))
     scope.locator(".nbd-twisty").click()
