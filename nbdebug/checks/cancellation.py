@@ -30,9 +30,8 @@ class Cancelled(TypedDict):
 
 
 class Cancellation(Check):
-    def __init__(self) -> None:
-        # An exact zero often comes first, as in the first pass of a running mean.
-        self._noted: set[tuple[bool, bool]] = set()
+    # An exact zero often comes first, as in the first pass of a running mean.
+    _noted: frozenset[tuple[bool, bool]] = frozenset()
 
     @staticmethod
     def screen(node: Node, dtype: str) -> int:
@@ -58,7 +57,7 @@ class Cancellation(Check):
         is_lost = (left < few * size) & (size < np.inf)  # a long double may not fit a double
         if not is_lost.any():
             return
-        self._noted.add(pattern)
+        self._noted |= {pattern}
         self.is_done = (True, False) in self._noted
         # One that is not zero, since a zero may be exact; or else the last, as the first may be.
         lost = np.flatnonzero(is_lost)

@@ -222,6 +222,7 @@ class Inspector:
         self.call_numbers: Callable[[], dict[str, float]] = dict  # of the call that is running
         self.storage, self._retention, self.on_skip = storage, retention, on_skip
         self._checks: dict[tuple[NodeLog, type[Check]], Check] = {}
+        self._look_costs: dict[NodeLog, int] = {}
         self._histories_left, self._effects_left = _HISTORIES_KEPT, _EFFECTS_KEPT
         self.fetches = False  # operands, from an accelerator
 
@@ -235,21 +236,32 @@ class Inspector:
         log, finished, unfinished = row.log, 0, 0
         with Execution(self, row, target) as op:
             if tripped & screens.SAMPLED:
-                _count_look(row, op)
+                self._count_look(row, op)
             for kind, screen in checks_for(log.node, row.form.treatment.dtype):
                 check = self._checks.get((log, kind))
                 if screen & tripped and not (check and check.is_done):
-                    check = self._checks[log, kind] = check or kind()
+                    check = check or kind()
                     # The sampled checks redo arithmetic, which must not warn or raise. The others
                     # ask which errors the program itself has silenced.
                     with np.errstate(all="ignore" if screen & screens.SAMPLED else None):
                         for observation in check.inspect(op):
                             self.add(observation, row, op)
+                    if vars(check):  # one with nothing to remember is made anew
+                        self._checks[log, kind] = check
                 if check and check.is_done:
                     finished |= screen
                 else:
                     unfinished |= screen
         log.muted |= finished & ~unfinished
+
+    def _count_look(self, row: Row, op: Execution) -> None:
+        """Once a node has had its share of looks, the wait for the next one doubles each time."""
+        log, elements = row.log, sum(math.prod(each.layout.shape) for each in op.operands)
+        cost = self._look_costs.get(log, 0) + 1 + elements // _LOOK_ELEMENTS
+        if row.index:  # most nodes are looked at only once
+            self._look_costs[log] = cost
+        if cost >= _FREE_LOOKS:
+            log.next_look = 2 * row.index + 1
 
     def add(self, observation: Observation, row: Row, op: Execution) -> LiveEvent:
         retention, evidence = self._retention, observation.evidence
@@ -282,14 +294,6 @@ class Inspector:
             # The snapshot may be thinned out later, so this reference is charged for itself.
             return known if self._retention.reserve(known.nbytes, row.where.step) else None
         return self._retention.copy(value, row.where.step)
-
-
-def _count_look(row: Row, op: Execution) -> None:
-    """Once a node has had its share of looks, the wait for the next one doubles each time."""
-    log, elements = row.log, sum(math.prod(each.layout.shape) for each in op.operands)
-    log.look_cost += 1 + elements // _LOOK_ELEMENTS
-    if log.look_cost >= _FREE_LOOKS:
-        log.next_look = 2 * row.index + 1
 
 
 def _same_bits(first: Array, second: Array) -> bool:

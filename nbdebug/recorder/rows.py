@@ -36,6 +36,14 @@ class RunningTotal:
 class NodeLog:
     """A node and its running totals."""
 
+    # Uncompiled, a dict with this many keys would cost each node over a kilobyte.
+    __slots__ = tuple(
+        """node key tag aliases output_dtypes is_feed is_view is_elementwise is_move is_select
+        is_bulky count nanos allocated output_bytes steps bad first_id step_serial
+        kinds_made muted was_zero next_look total epoch form specialisation
+        specialisation_count trend trend_stride next_trend""".split()  # noqa: SIM905
+    )
+
     node: Node
     key: int
     tag: Any  # for the source that made it
@@ -46,7 +54,6 @@ class NodeLog:
     is_elementwise: bool
     is_move: bool
     is_select: bool
-    is_subtraction: bool
     is_bulky: bool  # its values are kept only if they are watched
     count: int
     nanos: int
@@ -60,7 +67,6 @@ class NodeLog:
     muted: int  # the screens of checks that are done with it
     was_zero: bool
     next_look: int  # the first execution at which a sampled screen may trip again
-    look_cost: int  # of the looks so far
     total: RunningTotal | None
     epoch: int  # goes up when its treatments are to be decided again
     form: Form | None  # the latest, and so the likeliest
@@ -75,8 +81,7 @@ class NodeLog:
         self.tag = self.form = self.specialisation = self.trend = None
         self.aliases = self.output_dtypes = ()
         self.is_view = self.is_elementwise = self.is_move = self.is_select = self.was_zero = False
-        self.is_bulky = self.is_subtraction = False
-        self.next_look, self.look_cost, self.total = 0, 0, None
+        self.is_bulky, self.next_look, self.total = False, 0, None
         self.count = self.nanos = self.allocated = self.output_bytes = self.steps = self.bad = 0
         self.kinds_made = self.muted = self.epoch = self.specialisation_count = self.next_trend = 0
         self.first_id = self.step_serial = -1

@@ -18,6 +18,7 @@ _LARGEST_INTEGER: Any = 1 << 64
 _ROUNDINGS: float = 16.0
 _TOLERANCE: float = 1e-3
 _FEWEST_TERMS: int = 256
+_SUBTRACTIONS: Any = frozenset({"Sub", "AssignSub", "sub", "subtract"})
 _unpack_single: Any = Struct("f").unpack_from
 
 
@@ -124,11 +125,12 @@ def _has_drifted(row: Row) -> bool:
         log.total = None
         return False
     before: float = _first_element(row.first if is_first else row.second)
-    if before - before != 0 or (log.is_subtraction and not is_first):
+    is_subtraction: bool = log.node.op_type in _SUBTRACTIONS
+    if before - before != 0 or (is_subtraction and not is_first):
         return False
     if total is None or total.value != before:
         total = log.total = RunningTotal(before)
-    total.exact += -term if log.is_subtraction else term
+    total.exact += -term if is_subtraction else term
     total.value, total.peak = value, max(total.peak, abs(total.exact))
     total.terms += 1
     error: float = abs(value - total.exact) / total.peak if total.peak else 0.0
