@@ -35,7 +35,7 @@ from nbdebug.run.run import Run
 from nbdebug.run.source import Source, Span
 from nbdebug.run.tables import EXPECTED_CAUSES
 
-NODE_BYTES = 4_290  # roughly what a node costs, here and in the Run
+NODE_BYTES = 4_260  # roughly what a node costs, here and in the Run
 _FREE_NODE_BYTES = 74_000_000  # nodes count against the budget past this
 _MANY_NODES = 2_000  # past this, trends are coarser
 _TICK_NANOS = 20_000_000
