@@ -216,3 +216,10 @@ def test_an_index_that_cannot_be_read_is_listed_as_unchecked():
 def test_unusual_operands_change_nothing_and_stop_nothing(text):
     assert "exception" not in assert_transparent(PRELUDE + text)
     assert not nbdebug.last_run().unchecked
+
+
+def test_lost_updates_are_not_shown_as_a_count_of_elements(capsys):
+    nbdebug.show(record(PRELUDE + "a = np.zeros(3)\na[np.array([2, 2, 2])] += 1")[0])
+    shown = capsys.readouterr().out
+    assert "loses 2 updates" in shown
+    assert "2 elements" not in shown

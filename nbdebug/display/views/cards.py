@@ -239,6 +239,8 @@ def _count(finding: Finding) -> str:
         count = f"{finding.count:,} {_ROW_KINDS[finding.kind]}" if finding.count else ""
         keys = f"with {columns or 'a label'} of {rows}" if rows else columns and f"by {columns}"
         return ", ".join(filter(None, [count, keys]))
+    if finding.kind == "repeated_index":  # it counts updates, and its title says how many
+        return ""
     parts = [formatting.plural(finding.count, "element")] if finding.count else []
     if columns:
         parts = [f"{''.join(parts)} in {columns}".lstrip()]
