@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -61,14 +62,18 @@ def _redact_sentences(run: Run, new: Run, code: Code, strings: Strings) -> None:
     new.unchecked = [
         replace(u, what=code.blank(u.what), reason=note(u.reason)) for u in run.unchecked
     ]
+    message = ""
+    if failure := run.failure:
+        message = redact_message(run, failure, strings)
+        stack = tuple(filter(code.recorded_in, failure.stack))
+        new.failure = replace(failure, message=message, stack=stack)
     for event in new.events:
         if event.kind == "inherited":
-            event.details = _redact_findings(event.details, code)
+            event.details = _redact_findings(event.details, code.blank_quoted)
         elif not _is_about_labels(event):
             event.details = with_texts(event.details, lambda text: note(str(text)))
-    if failure := run.failure:
-        stack = tuple(filter(code.recorded_in, failure.stack))
-        new.failure = replace(failure, message=redact_message(run, failure, strings), stack=stack)
+        if event.kind == "exception" and "error" in event.details:  # a worker's copy of the failure
+            event.details["error"][1] = message
 
 
 def _is_about_labels(event: Event) -> bool:
@@ -76,14 +81,14 @@ def _is_about_labels(event: Event) -> bool:
     return event.kind.endswith("_rows") or "routes" in event.details or "labels" in event.details
 
 
-def _redact_findings(part: Any, code: Code, key: str = "") -> Any:
+def _redact_findings(part: Any, blank: Callable[[str], str], key: str = "") -> Any:
     """Those of earlier cells are ready worded, and quote their code between backticks."""
     if isinstance(part, dict):
-        return {name: _redact_findings(item, code, name) for name, item in part.items()}
+        return {name: _redact_findings(item, blank, name) for name, item in part.items()}
     if isinstance(part, list):
-        return [_redact_findings(item, code, key) for item in part]
+        return [_redact_findings(item, blank, key) for item in part]
     if not isinstance(part, str) or key in ("tensor", "columns", "rows"):
         return part
     if key in ("loop", "operands"):
-        return code.blank(part)
-    return _BACKTICKED.sub(lambda quoted: f"`{code.blank(quoted[1])}`", part)
+        return blank(part)
+    return _BACKTICKED.sub(lambda quoted: f"`{blank(quoted[1])}`", part)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 
-from nbdebug.redaction.literals import Blanker
+from nbdebug.redaction.literals import BLANK, Blanker
 from nbdebug.redaction.statements import unused_lines
 from nbdebug.redaction.strings import Strings
 from nbdebug.run.model import Loop, Node
@@ -15,6 +15,7 @@ from nbdebug.run.run import Run
 from nbdebug.run.source import Frame, Source, Span
 
 _LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|)")
+_AFTER_A_QUOTE = re.compile(r"""(?<=['"]).*""", re.DOTALL)
 _GETATTR = re.compile(r"""\bgetattr\([^()]*?,\s*['"](\w+)['"]""")
 
 
@@ -22,6 +23,8 @@ class Code:
     def __init__(self, run: Run, loops: Iterable[Loop], strings: Strings) -> None:
         """`loops` are those in which something was recorded."""
         self._whole = run.sources
+        earlier = (node for node in run.nodes.values() if node.kind == "earlier")
+        self._has_backticks = any("`" in node.expression for node in earlier)
         frames = {frame for node in run.nodes.values() for frame in node.stack}
         for cost in run.line_costs.lines if run.line_costs else ():
             frames.update(cost.stack)
@@ -57,6 +60,12 @@ class Code:
         if span and self.has(span) and self._whole[span.file].segment(span) == node.expression:
             return self.sources[span.file].segment(span)
         return self.blank(node.expression)
+
+    def blank_quoted(self, text: str) -> str:
+        """Code as an earlier cell's finding quotes it, with `'` in the place of each backtick."""
+        if self._has_backticks:  # so it no longer shows where a string ends
+            text = _AFTER_A_QUOTE.sub(lambda rest: BLANK * len(rest[0]), text)
+        return self.blank(text)
 
     def part(self, text: str, whole: str, blanked: str) -> str:
         """A part of an expression, as it stands in the blanked expression."""

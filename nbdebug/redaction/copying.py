@@ -99,7 +99,7 @@ class Copier:
             return self._tensors[value]
         if isinstance(value, Rewritten):
             return Rewritten(self._tensors[value.tensor], self._tensors[value.write])
-        if isinstance(value, (str, bytes, dict)):
+        if isinstance(value, (str, bytes, dict, slice)):
             return with_texts(value, partial(self._strings.argument, node))
         return value
 
@@ -128,6 +128,8 @@ def with_texts(value: Any, change: Callable[[str | bytes], Any]) -> Any:
         return change(value)
     if type(value) in (tuple, list):
         return type(value)([with_texts(item, change) for item in value])
+    if isinstance(value, slice):
+        return slice(*with_texts((value.start, value.stop, value.step), change))
     if isinstance(value, dict):
         return {key: with_texts(item, change) for key, item in value.items()}
     return value

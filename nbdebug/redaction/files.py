@@ -27,11 +27,9 @@ def hide_paths(run: Run) -> None:
     def label(file: str) -> str:
         if file not in labels:
             # A cell's file name is a hash of its text, against which a guess could be tried.
-            name = stem = (
-                run.sources[file].label if file in run.sources else base_name(label_of(file))
-            )
+            name = run.sources[file].label if file in run.sources else base_name(label_of(file))
             while name in taken:
-                name = f"{len(taken)}/{stem if name == stem else name}"
+                name = f"{len(taken)}/{name}"
             labels[file] = name
             taken.add(name)
         return labels[file]

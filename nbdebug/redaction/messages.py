@@ -21,7 +21,9 @@ _QUOTED = re.compile(r"""(?<!\w)b?(['"])((?:\\.|(?!\1).)*)(?:\1|$)""", re.DOTALL
 _ERROR = re.compile(
     r"\b((?:raised|failed with) \w*).*(?= (?:on|in) \S+, )|\b([A-Z]\w*)\(.*\)", re.S
 )
-_PATH = re.compile(r"(?<![\w.])(?:\w+://|~?/(?!job:)|[A-Za-z]:\\)(?:[^\s/\\]+(?: \S+?)*?[/\\])*\S*")
+_PATH = re.compile(
+    r"(?<![\w.])(?:\w+://|~?/(?!job:|/?\s)|[A-Za-z]:\\)(?:[^\s/\\]+(?: \S+?)*?[/\\])*\S*"
+)
 _WORD = re.compile(r"([(\[]*)(\S+?)([)\].,:;]*)(?!\S)")
 _SHAPE = re.compile(r"\d+(?:,\d*)+")
 

@@ -178,6 +178,14 @@ def test_a_shape_is_followed_into_the_cell_that_made_it(notebook):
     assert "`left` comes from `np.ones((2, 3)).T` on line 1 of Cell 2" in finding.message
 
 
+def test_backticks_in_an_earlier_cells_string_do_not_uncover_it(notebook, tmp_path):
+    notebook("z = np.log(np.zeros(2) - len('select `hunter2`'))", "y = z * 2")
+    nbdebug.save_run(nbdebug.last_run(), tmp_path / "run")
+    (finding,) = nbdebug.diagnose(nbdebug.load_run(tmp_path / "run"))
+    assert "np.zeros(2) - len('***" in finding.message
+    assert "hunter2" not in repr([finding.message, finding.operands])
+
+
 @pytest.mark.parametrize("source", ["all", "redacted"])
 def test_a_saved_run_keeps_its_earlier_causes_and_no_secret(notebook, tmp_path, source):
     call = "np.zeros(len('hunter2 is a password so long that the finding cuts it short' * 0) + 2)"

@@ -205,12 +205,19 @@ def test_an_exceptions_message_keeps_what_is_about_arrays(code, message):
     assert redact(run).failure.message == (message or run.failure.message)
 
 
+def test_a_slices_bounds_are_withheld_too(tmp_path):
+    run = record("np.ones(2)['hunter2':]")
+    assert slice("hunter2", None) in run.executions[-1].arguments
+    assert "hunter2" not in saved(run, tmp_path)[1]
+
+
 def test_notes_lose_what_they_quote():
     run = record("x = np.ones(2)")
     run.notes = [
         "The directory holds no tensor's dump.",
         "The filter odd raised KeyError('hunter2') on x:0, so the program went on without it.",
         "Dumping to /home/hunter2/my data/dumps stopped: the disk is full.",
+        "--inject replaced x:0 with value / 2.",
     ]
     run.unseen = [Unseen("fault", "The program", 'nbdebug failed with OSError(2, "hunter2")')]
     run.unchecked = [Unchecked("load('hunter2')", 1, "C:\\Users\\hunter2\\a.py", 3, "no adapter")]
@@ -219,6 +226,7 @@ def test_notes_lose_what_they_quote():
         run.notes[0],
         "The filter odd raised KeyError(***) on x:0, so the program went on without it.",
         "Dumping to dumps stopped: the disk is full.",
+        run.notes[3],
     ]
     assert "hunter2" not in repr([new.unseen, new.unchecked])
 

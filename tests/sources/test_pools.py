@@ -170,3 +170,14 @@ def test_a_run_with_workers_is_saved_whole(namespace, tmp_path: Path):
     nbdebug.save_run(run, tmp_path / "short")
     (saved,), (finding,) = alarms(nbdebug.load_run(tmp_path / "short")), alarms(run)
     assert (saved.task, saved.device, saved.message) == ("f[37]", finding.device, finding.message)
+
+
+def test_a_workers_error_is_saved_without_its_text(namespace, tmp_path: Path):
+    text = "import numpy as np\ndef f(key):\n    np.testing.assert_equal(np.ones(2), 0, key)\n"
+    namespace["KEY"] = "hunter2"
+    with pytest.raises(AssertionError, match="hunter2"):
+        record_source(text + POOL + "pool.map(f, [KEY])", namespace)
+    nbdebug.save_run(nbdebug.last_run(), tmp_path / "run")
+    saved = nbdebug.load_run(tmp_path / "run")
+    assert [event.execution.task.key for event in saved.events if "error" in event.details]
+    assert "hunter2" not in repr([saved.failure, [event.details for event in saved.events]])
