@@ -67,9 +67,8 @@ def _container_of(value: Any) -> str:
 
 def _compressed(own: dict[str, Any], shape: tuple[int, ...]) -> _Entries:
     starts, count = own["indptr"], own["indptr"][-1]
-    major = np.arange(len(starts) - 1)
     return own["data"][:count], lambda: [
-        *[major.repeat(np.diff(starts))][: len(shape) - 1],
+        *[np.arange(len(starts) - 1).repeat(np.diff(starts))][: len(shape) - 1],
         own["indices"][:count],
     ]
 

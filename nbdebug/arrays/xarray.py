@@ -50,9 +50,8 @@ class Xarray(TableAdapter):
         shape = (*_sizes(variables).values(), *[len(variables)] * (container == "Dataset"))
         dtype = dtypes.pop() if len(dtypes) == 1 else "mixed"
         lazy = (type(each._data) for each in variables.values() if _loaded(each) is None)
-        is_dasks = all(
-            module_of(kind).startswith("dask.") for kind in lazy
-        )  # its tasks are checked
+        # Dask's tasks are checked when they run.
+        is_dasks = all(module_of(kind).startswith("dask.") for kind in lazy)
         layout = Layout(shape, dtype, 0, container=container)
         return Seen(layout, None, "lazy", unread="" if is_dasks else _LAZY)
 

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
 
-from nbdebug.instrument.syntax import at, position_of
+from nbdebug.instrument.syntax import at, local_names, position_of
 from nbdebug.instrument.table import Entry, Function, Gate, Kind, Line, Loop, Sentry, Target
 from nbdebug.run.source import Source, Span
 
@@ -60,6 +60,12 @@ class Emitter:
         changes |= dict.fromkeys(("line", "loop", "gate"))
         return self.within(function=function, comprehensions=0, **changes)
 
+    def names_inside(self, scope: ast.AST) -> frozenset[str]:
+        """The local names for a new scope. A function's or a class's include its inner scopes'."""
+        context = self.context
+        is_covered = context.function.kind in ("def", "class", "lambda")
+        return context.local_names if is_covered else context.local_names | local_names(scope)
+
     @contextmanager
     def gating(self, node: ast.AST, *, permanent: bool = False) -> Iterator[Gate]:
         """Put the sites made inside the block behind one new gate."""
@@ -68,7 +74,9 @@ class Emitter:
             yield gate
 
     def span(self, node: ast.AST, last: ast.AST | None = None) -> Span:
-        (line, offset), (end_line, end) = position_of(node)[:2], position_of(last or node)[2:]
+        line, offset, end_line, end = position_of(node)
+        if last is not None:
+            end_line, end = position_of(last)[2:]
         return self.source.span(self.file, line + self._shift, offset, end_line + self._shift, end)
 
     def text(self, node: ast.AST) -> str:

@@ -25,6 +25,8 @@ from nbdebug.ops.numpy import ATTRIBUTES, NOT_COLUMNS, NOT_TABLES, OPERATORS, WR
 from nbdebug.run.source import Span
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_Scope = ast.Lambda | _Comprehension
+_Leaf = ast.Name | ast.Constant
 _Suspension = ast.Yield | ast.YieldFrom | ast.Await
 _MOST_METHOD_ARGUMENTS = 28  # past this, CPython does not compile a call as a method call
 _LONGEST_CHAIN = 45  # characters before a method's arguments, past which its own part is shown
@@ -74,7 +76,9 @@ class Expressions:
         return context.function.kind != "module" or bool(context.loop or context.local_names)
 
     def plain(self, node: ast.expr) -> ast.expr:
-        if isinstance(node, ast.Lambda | _Comprehension):
+        if isinstance(node, _Leaf):
+            return node
+        if isinstance(node, _Scope):
             return self._scope(node)
         return self._resuming(map_expressions(node, self.plain))
 
@@ -103,13 +107,13 @@ class Expressions:
         match node:
             case ast.Constant() | ast.Name():
                 return node
-            case _ if isinstance(node, ast.Lambda | _Comprehension):
+            case _ if isinstance(node, _Scope):
                 return self._scope(node)
             case ast.BinOp() | ast.UnaryOp() if syntax.is_constant(node):
                 return node
             case ast.BinOp(left, operator, right) if not _is_text(left):
                 site = self.site(node, "op", _operator(operator), 2)
-                site.is_simple = all(isinstance(n, ast.Name | ast.Constant) for n in (left, right))
+                site.is_simple = all(isinstance(n, _Leaf) for n in (left, right))
                 left, right = self.operands(site, [left, right], "temporary")
                 return self._out(site, node, left=left, right=right)
             case ast.UnaryOp(operator, operand) if type(operator) in OPERATORS:
@@ -360,7 +364,7 @@ class Expressions:
             node = emit.call(node, context.line, "resume", node)
         return emit.call(node, context.function, "resumed", node)
 
-    def _scope(self, node: ast.Lambda | _Comprehension) -> ast.expr:
+    def _scope(self, node: _Scope) -> ast.expr:
         if node not in self._scopes:
             rewritten = (
                 self._lambda(node) if isinstance(node, ast.Lambda) else self._comprehension(node)
@@ -379,8 +383,7 @@ class Expressions:
         emit, arguments = self.emit, self.defaults(node.args)
         function = emit.add_function("lambda", "<lambda>", node.lineno)
         function.body, function.parameters = position_of(node.body), syntax.parameters(node.args)
-        names = emit.context.local_names | syntax.local_names(node)
-        with emit.inside(function, local_names=names, target=None):
+        with emit.inside(function, local_names=emit.names_inside(node), target=None):
             body = self.gated(node.body, function.parameters)
         if not function.sites:  # mentioning the flags is what marks the code as rewritten
             body = emit.joined(node.body, ast.Or(), [emit.flag(node.body, function, "none"), body])

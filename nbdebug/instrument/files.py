@@ -21,6 +21,7 @@ from nbdebug.instrument.compiler import (
 )
 from nbdebug.instrument.emitter import Resolve
 from nbdebug.instrument.shipping import Shipment
+from nbdebug.instrument.syntax import first_line_of
 from nbdebug.run.insets import Inset
 from nbdebug.run.source import Source, read_source
 
@@ -50,10 +51,7 @@ class SourceFile:
                 ast.increment_lineno(tree, -inset.shift)
         except CANNOT_REWRITE:
             self._body = []
-        self._starts = [
-            min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-            for node in self._body
-        ]
+        self._starts = list(map(first_line_of, self._body))
         self._plain: dict[tuple[int | None, int], dict[int, list[CodeType]]] = {}
         self._rewritten: dict[tuple[int, int], Rewritten | None] = {}
         self._answers: dict[tuple[int, str], tuple[CodeType, CodeType | None]] = {}
@@ -61,15 +59,11 @@ class SourceFile:
     def rewritten(self, live: CodeType, qualname: str) -> CodeType | None:
         """The tapped twin of a function's code; None if this source did not give that code."""
         if (key := (id(live), qualname)) not in self._answers:
-            tapped = self._find(live)
+            tapped = self.equal_to(live)
             if tapped is None and (moved := self._moved(live, qualname)):
-                tapped = self._find(moved)
+                tapped = self.equal_to(moved)
             self._answers[key] = live, tapped
         return self._answers[key][1]
-
-    def equal_to(self, live: CodeType) -> CodeType | None:
-        """The same, for code that may be from anywhere."""
-        return self._find(live)
 
     def _moved(self, live: CodeType, qualname: str) -> CodeType | None:
         """This source's code for a function that differs from it only in where it lies.
@@ -90,7 +84,8 @@ class SourceFile:
             matches = [code for code in matches if _without_places(code) == wanted]
         return matches[0] if len(matches) == 1 else None
 
-    def _find(self, live: CodeType) -> CodeType | None:
+    def equal_to(self, live: CodeType) -> CodeType | None:
+        """The tapped twin of code that this source gives, at the same lines."""
         flags = live.co_flags & FUTURE_FLAGS
         last = bisect_right(self._starts, live.co_firstlineno) - 1
         for number in range(last, -1, -1):  # several statements may share a line

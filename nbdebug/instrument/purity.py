@@ -97,7 +97,7 @@ def _uses_outside_bodies(body: list[ast.stmt]) -> _Uses | None:
 def _outside_bodies(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     for node in nodes:
         yield node
-        body = node.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) else ()
+        body = set(node.body) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) else ()
         yield from _outside_bodies(part for part in ast.iter_child_nodes(node) if part not in body)
 
 

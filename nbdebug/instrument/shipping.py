@@ -12,6 +12,7 @@ from types import CodeType
 from typing import NamedTuple
 
 from nbdebug.instrument.compiler import compile_quietly
+from nbdebug.instrument.syntax import first_line_of
 from nbdebug.run.insets import inset_of
 from nbdebug.run.source import read_source
 
@@ -44,5 +45,4 @@ def shipment_for(code: CodeType) -> Shipment | None:
 
 
 def _lines_of(node: ast.stmt) -> range:
-    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-    return range(first, (node.end_lineno or first) + 1)
+    return range(first_line_of(node), (node.end_lineno or node.lineno) + 1)

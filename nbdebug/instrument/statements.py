@@ -151,7 +151,7 @@ class Statements:
         emit, is_class = self.emit, isinstance(node, ast.ClassDef)
         decorators = [self.expressions.gated(item) for item in node.decorator_list]
         fields: dict[str, object] = {"decorator_list": decorators}
-        line = min(item.lineno for item in (node, *node.decorator_list))
+        line = syntax.first_line_of(node)
         function = emit.add_function("class" if is_class else "def", node.name, line)
         function.suspends = isinstance(node, ast.AsyncFunctionDef)
         if not isinstance(node, ast.ClassDef):
@@ -161,7 +161,7 @@ class Statements:
         head, rest = _split_head(node.body)
         with emit.inside(
             function,
-            local_names=emit.context.local_names | syntax.local_names(node),
+            local_names=emit.names_inside(node),
             class_name=node.name if is_class else emit.context.class_name,
             target=None,
         ):

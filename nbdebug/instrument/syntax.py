@@ -22,6 +22,11 @@ def position_of(node: Any) -> Position:
     return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
 
 
+def first_line_of(node: ast.stmt) -> int:
+    """With its decorators, as in `co_firstlineno`."""
+    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+
+
 def at(original: ast.AST, new: N) -> N:
     """New nodes take the original's position, so tracebacks and warnings do not move."""
     source: Any = original
@@ -39,15 +44,19 @@ def changed(node: N, **fields: Any) -> N:
 
 def map_expressions(node: N, rewrite: Callable[[ast.expr], ast.expr]) -> N:
     """A copy of a node with each of its child expressions rewritten."""
+    duplicate = changed(node)
+    for name in node._fields:
+        if isinstance(child := getattr(node, name, None), ast.expr):
+            setattr(duplicate, name, rewrite(child))
+        elif isinstance(child, list):
+            setattr(duplicate, name, [_mapped(item, rewrite) for item in child])
+    return duplicate
 
-    def visit(child: Any) -> Any:
-        if isinstance(child, list):
-            return [visit(item) for item in child]
-        if isinstance(child, ast.keyword):
-            return changed(child, value=rewrite(child.value))
-        return rewrite(child) if isinstance(child, ast.expr) else child
 
-    return changed(node, **{name: visit(child) for name, child in ast.iter_fields(node)})
+def _mapped(item: Any, rewrite: Callable[[ast.expr], ast.expr]) -> Any:
+    if isinstance(item, ast.keyword):
+        return changed(item, value=rewrite(item.value))
+    return rewrite(item) if isinstance(item, ast.expr) else item
 
 
 def literal(node: ast.expr | None) -> Any:
@@ -122,7 +131,7 @@ def lines_run_by(body: list[ast.stmt]) -> list[int]:
                 continue
         if isinstance(node, ast.Attribute):
             lines.add(node.end_lineno or node.lineno)
-        inner = node.body if isinstance(node, _Definition) else ()
+        inner = set(node.body) if isinstance(node, _Definition) else ()
         waiting += [child for child in ast.iter_child_nodes(node) if child not in inner]
     return sorted(lines)
 

@@ -1,1 +1,1 @@
-"""The record of a run, and the recorder that makes it."""
+"""The record of a run, as plain data, and the queries on it."""

@@ -67,9 +67,8 @@ class Evidence:
     # Live objects, by step, from which the stepper makes Session.run calls again. Never saved.
     call_starts: dict[int, Any] = field(default_factory=dict, compare=False)
     peak: Peak = field(default_factory=Peak)
-    placements: Sequence[Placement] = field(
-        default_factory=list
-    )  # of feeds and views that no op made
+    # Of feeds and views that no op made.
+    placements: Sequence[Placement] = field(default_factory=list)
     checkpoint: Checkpoint | None = None
     mode: Literal["debug", "profile", "off"] = "debug"  # bare, `-p`, `-n`
     selective: bool = False  # watches or regex flags chose the tensors

@@ -5,7 +5,6 @@ from __future__ import annotations
 import glob
 import linecache
 import os
-import re
 import sys
 import sysconfig
 from contextlib import suppress
@@ -14,7 +13,6 @@ from functools import cache
 from typing import NamedTuple
 
 PACKAGE_DIR = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
-_LINE_END = re.compile(r"\r\n|\r|\n")
 
 
 class Frame(NamedTuple):
@@ -41,12 +39,14 @@ class Source:
 
     def __post_init__(self) -> None:
         # str.splitlines also splits at form feeds, which Python's line numbers do not.
-        self.lines = _LINE_END.split(self.text)
+        self.lines = self.text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
     def line(self, number: int) -> str:
         return self.lines[number - 1] if 0 < number <= len(self.lines) else ""
 
     def segment(self, span: Span) -> str:
+        if span.line == span.end_line:
+            return self.line(span.line)[span.column : span.end_column]
         lines = [self.line(number) for number in range(span.line, span.end_line + 1)]
         lines[-1] = lines[-1][: span.end_column]
         lines[0] = lines[0][span.column :]
@@ -54,9 +54,9 @@ class Source:
 
     def span(self, file: str, line: int, offset: int, end_line: int, end_offset: int) -> Span:
         """The span for a position as `ast` and code objects give it, in UTF-8 bytes."""
-        return Span(
-            file, line, self._column(line, offset), end_line, self._column(end_line, end_offset)
-        )
+        if not self.text.isascii():
+            offset, end_offset = self._column(line, offset), self._column(end_line, end_offset)
+        return Span(file, line, offset, end_line, end_offset)
 
     def _column(self, line: int, offset: int) -> int:
         text = self.line(line)
