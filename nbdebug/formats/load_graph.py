@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 from nbdebug.formats.onnx import load_onnx
 from nbdebug.formats.refusals import cannot_load
@@ -20,6 +20,8 @@ _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive, such as a Keras or PyTorch file. Export the model to ONNX",
     b"\x89HDF": "an HDF5 file. Export the model to a GraphDef or to ONNX",
     b"\x1f\x8b": "compressed with gzip. Unpack it first",
+    codecs.BOM_UTF16_LE: "UTF-16 text. Save it as UTF-8",
+    codecs.BOM_UTF16_BE: "UTF-16 text. Save it as UTF-8",
     b"version https://git-lfs": "a Git LFS pointer. Run `git lfs pull` to get the model",
 }
 
@@ -28,7 +30,7 @@ def load_graph(path: str | os.PathLike[str]) -> Graph:
     """Read a TensorFlow GraphDef, binary or text, or an ONNX model.
 
     A GraphDef may have function libraries, both kinds of control flow and of variable, TensorArray,
-    TensorList and gradient nodes. Text may have comments, CRLF line ends and a byte order mark.
+    TensorList and gradient nodes. Text is UTF-8, with any comments, CRLF or byte order mark.
     SavedModel, checkpoint and Keras files are not read, and a GraphDef holds no trained variables,
     so run its initializer, or freeze the model in TensorFlow first:
 
@@ -77,16 +79,9 @@ def _load(path: str) -> Graph:
         raise GraphError(f"it is over 2 GiB, the limit for a model file{remedy}")
     if is_onnx:
         return load_onnx(path)
-    from nbdebug.formats.graphdef.read import read_graph_def  # protobuf loads only when used
+    from nbdebug.formats.graphdef import parse, read  # protobuf loads only when used
 
-    return read_graph_def(_parse(Path(path).read_bytes()), path)
-
-
-def _parse(content: bytes) -> Any:
-    from nbdebug.formats.graphdef import parse
-
-    text = parse.as_text(content)
-    graph_def = parse.parse_binary(content) if text is None else parse.parse_text(text)
+    graph_def = parse.parse_graph_def(Path(path).read_bytes())
     if not graph_def.node and not graph_def.library.function and not graph_def.HasField("versions"):
         raise GraphError("it has no nodes")
-    return graph_def
+    return read.read_graph_def(graph_def, path)

@@ -44,13 +44,12 @@ def outline(graph):
     [
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: text.encode("utf-8-sig"),
-        lambda text: text.encode("utf-16"),
         lambda text: ("# modèle {\n" + text.replace("}\n", '} # "end\n')).encode("cp1252"),
         lambda text: text.replace("\n", " ").encode(),
         lambda text: text.replace("  op:", '  experimental_debug_info { a: "}" }\n  op:').encode(),
         lambda text: (MLP / "graph.pb").read_bytes(),
     ],
-    ids=["crlf", "bom", "utf-16", "comments", "one line", "annotations", "binary"],
+    ids=["crlf", "bom", "comments", "one line", "annotations", "binary"],
 )
 @pytest.mark.parametrize("name", ["graph.pb", "graph.pbtxt", "graph.onnx"])
 def test_the_format_is_told_by_content(load, saved, name):
@@ -135,6 +134,7 @@ def test_a_failure_in_a_loaded_graph_names_the_file(load):
         ("a,b\n1,2\n", "not a valid text GraphDef"),
         (gzip.compress(X.encode()), "Unpack it first"),
         (b"\x89HDF\r\n", "HDF5"),
+        (X.encode("utf-16"), "Save it as UTF-8"),
         (b"\x08\x01\x12\x00", "SavedModel"),
         ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (X + X, "Two nodes are named 'x'"),

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import io
-import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from google.protobuf import message, text_format
@@ -12,37 +11,26 @@ from google.protobuf import message, text_format
 from nbdebug.formats.graphdef.schema import ANNOTATIONS, GraphDef
 from nbdebug.graph.errors import GraphError
 
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0e-\x19\x1b-\x1f]")
-_UNKNOWN_FIELD = re.compile(r'has no field named "(\w+)"')
+_CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _TOKEN = re.compile(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|#[^\n]*|[{}<>]|[\w.+-]+""")
 _LONGEST_REASON = 200
 
 
-def as_text(content: bytes) -> str | None:
-    """The text of a text file, or None for a binary one."""
-    encoding = json.detect_encoding(content[:3])  # UTF-8, or what a byte order mark says
-    # A stray byte becomes `\xe8`, which is how the text format itself writes that byte.
-    file = io.TextIOWrapper(io.BytesIO(content), encoding, errors="backslashreplace")
-    start = file.read(4096)
-    return None if _CONTROL_CHARACTERS.search(start) else (start + file.read()).rstrip("\x1a")
-
-
-def parse_binary(content: bytes) -> Any:
+def parse_graph_def(content: bytes) -> Any:
+    if not _CONTROL_BYTES.search(content, 0, 4096):
+        # A stray byte becomes `\xe8`, which is how the text format itself writes that byte.
+        return _parse_text(content.decode("utf-8-sig", "backslashreplace"))
     try:
         return GraphDef.FromString(content)
     except (message.DecodeError, UnicodeDecodeError):
         raise GraphError("it is truncated, or is not a GraphDef or an ONNX model") from None
 
 
-def parse_text(text: str, message_class: Any = GraphDef) -> Any:
+def _parse_text(text: str) -> Any:
     try:
-        try:
-            return text_format.Parse(text, message_class())
-        except text_format.ParseError as error:
-            unknown = _UNKNOWN_FIELD.search(str(error))
-            if unknown is None or unknown[1] not in ANNOTATIONS:
-                raise
-        return text_format.Parse(_without_annotations(text), message_class())
+        with suppress(text_format.ParseError):  # most files have no annotations
+            return text_format.Parse(text, GraphDef())
+        return text_format.Parse(_without_annotations(text), GraphDef())
     except text_format.ParseError as error:
         line = error.GetLine()
         reason = re.sub(r"^\d+:\d+ : ('.*': )?", "", str(error))[:_LONGEST_REASON].rstrip(".")
