@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import ast
 import gc
-import linecache
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from nbdebug.analysis.syntax import Function, Syntax, syntax_of
 from nbdebug.arrays.adapter import members_of, module_of, mro_of
 from nbdebug.run.insets import frame_at
-from nbdebug.run.source import is_library_file
+from nbdebug.run.source import is_library_file, read_source
 from nbdebug.stepper.places import keys_of, prefixes
 
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 # Libraries' methods that change their object and may also give a result.
 _CHANGING = ("pop", "popitem", "popleft", "setdefault", "step", "fit", "partial_fit")
 _NEW = (ast.Constant, ast.BinOp, ast.Dict, ast.List, ast.Set, ast.DictComp, ast.ListComp)
@@ -85,7 +83,8 @@ class Effects:
 
     def _add(self, code: CodeType) -> None:
         file, line, _ = frame_at(code, code.co_firstlineno)
-        definitions = _functions_by_line("".join(linecache.getlines(file))).get(line)
+        source = read_source(file)
+        definitions = _functions_by_line(syntax_of(file, source)).get(line) if source else None
         if not definitions and code.co_name not in ("__init__", "__repr__", "__eq__"):
             self._keys.add(None)  # it has no source, and is none of a dataclass's
         for function in definitions or ():
@@ -144,13 +143,12 @@ def _is_new(value: ast.expr) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _functions_by_line(text: str) -> dict[int, list[ast.AST]]:
+def _functions_by_line(syntax: Syntax) -> dict[int, list[ast.AST]]:
     found: dict[int, list[ast.AST]] = {}
-    with suppress(SyntaxError, ValueError):
-        for node in ast.walk(ast.parse(text)):
-            if isinstance(node, _FUNCTIONS):
-                first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-                found.setdefault(first, []).append(node)
+    for node in ast.walk(syntax.tree):
+        if isinstance(node, Function):
+            first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+            found.setdefault(first, []).append(node)
     return found
 
 

@@ -7,7 +7,7 @@ import builtins
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+from nbdebug.analysis.syntax import Function
 
 
 def prefixes(node: ast.AST) -> list[ast.expr]:
@@ -48,7 +48,7 @@ class Body:
         def holds(node: ast.stmt | ast.expr) -> bool:
             return node.lineno <= line <= (node.end_lineno or line)
 
-        functions = [f for f in ast.walk(tree) if isinstance(f, _FUNCTIONS) and holds(f)]
+        functions = [f for f in ast.walk(tree) if isinstance(f, Function) and holds(f)]
         self._function = functions[-1] if functions else None
         self._parts = list(_own_parts(self._function or tree, Lines(line, line)))
         loops = [p for p, _ in self._parts if isinstance(p, ast.For | ast.While) and holds(p)]
@@ -89,7 +89,7 @@ def _own_parts(node: ast.AST, lines: Lines) -> Iterator[tuple[ast.AST, Lines]]:
             lines_of_part = Lines(part.lineno, end)
         else:
             lines_of_part = lines
-        if not isinstance(part, (*_FUNCTIONS, ast.ClassDef, ast.comprehension)):
+        if not isinstance(part, Function | ast.ClassDef | ast.comprehension):
             yield part, lines_of_part
             yield from _own_parts(part, lines_of_part)
 

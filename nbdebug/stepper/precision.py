@@ -15,7 +15,6 @@ from nbdebug.analysis.compare.judge import row_for
 from nbdebug.analysis.compare.measure import default_tolerance
 from nbdebug.analysis.compare.result import Difference
 from nbdebug.graph import nests
-from nbdebug.graph.call_start import CallStart
 from nbdebug.graph.graph import Graph, Operation
 from nbdebug.graph.session import Session
 from nbdebug.run.errors import InputError, unknown
@@ -126,10 +125,7 @@ def _graph_program(
     if step is not None or loop is not None:
         raise InputError("step and loop choose a part of a Run. A graph takes fetches and feeds.")
     session = subject if isinstance(subject, Session) else Session(subject)
-    fetches = session._declared_outputs() if fetches is None else fetches
-    targets = [session.graph.as_graph_element(leaf) for leaf in nests.flatten(fetches)]
-    feeds = session._convert_feeds(feed_dict)
-    return Program(session, fetches, CallStart(session.graph, session._state, targets, feeds))
+    return Program.of_call(session, fetches, feed_dict)
 
 
 def _node_name(name: str, graph: Graph, nodes: Collection[str]) -> str:

@@ -61,7 +61,7 @@ class _Recast(Pass):
         inputs = inputs if step.bodies else [recast(value, width) for value in inputs]
         self._running = name
         outputs = compute(inputs)
-        if is_unseeded(step.op) and (len(inputs) > 2 or step.op.type != "Dropout"):
+        if is_unseeded(step.op):
             outputs = self._replay.draws.setdefault((name, index), outputs)
         elif width is np.float64 and not step.bodies and self._narrows(inputs, outputs):
             if ops.is_a(self._replay.nodes[name], "conversion"):

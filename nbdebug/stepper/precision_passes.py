@@ -235,7 +235,7 @@ class Rounded(_Rounding):
                 for tensor, value in zip(op.inputs, inputs, strict=True)
             ]
         outputs = list(compute(inputs))
-        if is_unseeded(op) and (len(inputs) > 2 or op.type != "Dropout"):
+        if is_unseeded(op):
             drawn = (self.originals.get((name, slot, index)) for slot in range(len(outputs)))
             outputs = [new if old is None else old for old, new in zip(drawn, outputs, strict=True)]
         for value in inputs:
@@ -285,4 +285,6 @@ class Rounded(_Rounding):
 
 def is_unseeded(op: Operation) -> bool:
     """Whether it draws afresh on every call. The rounded passes then reuse the first's numbers."""
+    if op.type == "Dropout" and len(op.inputs) < 3 and op.inputs[-1].dtype != "bool":
+        return False  # it is given no `training_mode`
     return "random" in ops.describe_op(op.type, op.callee).families

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from nbdebug.graph import nests
 from nbdebug.graph.call_start import CallStart
 from nbdebug.graph.graph import Operation, Tensor
 from nbdebug.graph.session import Session
@@ -43,6 +44,16 @@ class Program:
         self.inputs: dict[str, model.Tensor] = {}
         self.writes: dict[model.Tensor, list[int]] = {}  # the executions that change each one
         self.sources: dict[str, Source] = dict(run.sources) if run else {}
+
+    @classmethod
+    def of_call(
+        cls, session: Session, fetches: Any, feed_dict: Mapping[Any, Any] | None
+    ) -> Program:
+        """`session.run(fetches, feed_dict)`, from where the session now stands."""
+        fetches = session._declared_outputs() if fetches is None else fetches
+        targets = [session.graph.as_graph_element(leaf) for leaf in nests.flatten(fetches)]
+        feeds = session._convert_feeds(feed_dict)
+        return cls(session, fetches, CallStart(session.graph, session._state, targets, feeds))
 
     def source(self, file: str) -> Source | None:
         if file not in self.sources and (found := read_source(file)):

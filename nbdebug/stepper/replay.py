@@ -135,6 +135,6 @@ class Replay:
 
 
 def _recorded(tensor: Tensor) -> Any:
-    if tensor.missing == "uninitialized" and "output_dtypes" not in tensor.node.attributes:
+    if tensor.missing == "uninitialized" and not ops.is_graph_node(tensor.node):
         return Uninitialized(tensor.shape, tensor.dtype)
     return tensor.value

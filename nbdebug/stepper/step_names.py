@@ -16,11 +16,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from nbdebug.analysis.syntax import syntax_of
 from nbdebug.analysis.variables import assignments, variable_name
 from nbdebug.graph.graph import Operation, Tensor
 from nbdebug.run import model
 from nbdebug.run.errors import InputError
 from nbdebug.run.run import Run
+from nbdebug.run.source import Source
 from nbdebug.stepper.effects import Effects
 from nbdebug.stepper.places import Body, Lines, prefixes
 
@@ -184,8 +186,6 @@ def _line_of(node: model.Node, depth: int) -> int:
 
 
 def _body_of(run: Run, node: model.Node, depth: int) -> Body:
-    source = run.sources.get(node.stack[depth - 1].file) if node.stack else None
-    tree = ast.parse("")
-    with suppress(SyntaxError):
-        tree = ast.parse(source.text if source else "")
-    return Body(tree, _line_of(node, depth))
+    file = node.stack[depth - 1].file if node.stack else ""
+    source = run.sources.get(file) or Source(file, "")
+    return Body(syntax_of(file, source).tree, _line_of(node, depth))

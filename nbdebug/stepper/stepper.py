@@ -10,8 +10,6 @@ from weakref import WeakMethod
 
 import numpy as np
 
-from nbdebug.graph import nests
-from nbdebug.graph.call_start import CallStart
 from nbdebug.graph.errors import GraphError
 from nbdebug.graph.graph import Operation
 from nbdebug.graph.session import Session, fetched_value
@@ -51,14 +49,10 @@ class Stepper:
                 f"Stepper takes a Session, not {type(session).__name__}. "
                 "Use ng.Session(graph) for a graph, or Stepper.from_run(run) for a Run."
             )
-        fetches = session._declared_outputs() if fetches is None else fetches
-        targets = [session.graph.as_graph_element(leaf) for leaf in nests.flatten(fetches)]
-        if not targets:
+        program = Program.of_call(session, fetches, feed_dict)
+        if not program.start.targets:
             raise InputError("There is nothing to step through. Give at least one fetch.")
-        feeds = session._convert_feeds(feed_dict)
-        self._open(
-            Program(session, fetches, CallStart(session.graph, session._state, targets, feeds))
-        )
+        self._open(program)
 
     @classmethod
     def from_run(cls, run: Run, step: int | None = None, loop: int | None = None) -> Stepper:

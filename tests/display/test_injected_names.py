@@ -1,5 +1,7 @@
 """In an injected expression, a name means what it did at that op in that step."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -62,6 +64,13 @@ def test_names_have_the_values_of_the_step(recorded):
 @pytest.mark.parametrize(("name", "unknown"), [("e", "hidden"), ("e", "y"), ("shifted", "unused")])
 def test_a_name_whose_value_then_is_unknown_is_refused(recorded, name, unknown):
     assert f"no value of {unknown} as it was at" in injected(recorded, name, f"value * {unknown}")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_source_that_python_warns_about_is_still_read():
+    with warnings.catch_warnings(action="ignore"):
+        recorded = record_source(PROGRAM + "pattern = '\\d'")
+    assert "no value of hidden" in injected(recorded, "e", "value * hidden")
 
 
 def test_a_graphs_nodes_can_be_named_and_earlier_injections_count():

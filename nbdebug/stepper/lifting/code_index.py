@@ -216,10 +216,6 @@ class CodeIndex:
         return isinstance(call.func, ast.Name) and not is_known
 
 
-def names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
 def _parameters(function: Function) -> list[str]:
     given = function.args
     listed = [*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg]

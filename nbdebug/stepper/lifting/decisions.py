@@ -18,10 +18,11 @@ import numpy as np
 
 from nbdebug import ops
 from nbdebug.analysis.syntax import called_name
+from nbdebug.ops import family
 from nbdebug.run.model import Execution, Node
 from nbdebug.run.run import Run
 from nbdebug.run.source import Span
-from nbdebug.stepper.lifting.code_index import CodeIndex, Key, names
+from nbdebug.stepper.lifting.code_index import CodeIndex, Key
 from nbdebug.stepper.lifting.control import Control
 from nbdebug.stepper.lifting.floats import FloatEdges
 from nbdebug.stepper.lifting.ops import asks_to_write
@@ -31,30 +32,30 @@ from nbdebug.stepper.lifting.steps import Step
 from nbdebug.stepper.lifting.streams import WRITING, Streams
 
 # Calls that leave no node, by the name that the source gives them.
-_SHOWING = names(
+_SHOWING = family(
     """clear_output debug display error info plot print set_description set_postfix sleep title
     tqdm warn warning write"""
 )
-_DESCRIBING = names("callable dtype hasattr id isinstance len ndim shape size type")
-_COMPARING = names(
+_DESCRIBING = family("callable dtype hasattr id isinstance len ndim shape size type")
+_COMPARING = family(
     """bisect bisect_left bisect_right Counter count filter groupby heapify heappop heappush
     heappushpop heapreplace index insort max min nlargest nsmallest remove set sort sorted"""
 )
-_LOOKING_UP = names("get pop setdefault")
-_ADDING = names("add append appendleft extend insert put setattr setdefault update")
-_HANDING_BACK = names(
+_LOOKING_UP = family("get pop setdefault")
+_ADDING = family("add append appendleft extend insert put setattr setdefault update")
+_HANDING_BACK = family(
     """array asanyarray asarray ascontiguousarray atleast_1d atleast_2d chain deque get getattr
     islice OrderedDict real SimpleNamespace squeeze"""
 )
 # These give the very floats that they were given, whose edges then last.
-_REGROUPING = names(
+_REGROUPING = family(
     """append appendleft copy deque enumerate extend get getattr items list next pop popleft
     reversed tuple values zip"""
 )
 # These can bring back a copy of an array that they were never seen to take.
-_COPYING = names("asdict astuple clone deepcopy fromfile genfromtxt load loads loadtxt")
+_COPYING = family("asdict astuple clone deepcopy fromfile genfromtxt load loads loadtxt")
 # Through these, an array's memory can be read and written with no op.
-_EXPOSING = names(
+_EXPOSING = family(
     """__array_interface__ __buffer__ as_ctypes ctypes data from_buffer memoryview ndenumerate
     nditer"""
 )

@@ -5,18 +5,19 @@ from __future__ import annotations
 import ast
 
 from nbdebug.analysis.syntax import called_name
-from nbdebug.stepper.lifting.code_index import CodeIndex, names
+from nbdebug.ops import family
+from nbdebug.stepper.lifting.code_index import CodeIndex
 from nbdebug.stepper.lifting.control import Control
 
-WRITING = names(
+WRITING = family(
     """dump imsave save savetxt savez savez_compressed tofile write write_bytes write_text
     writelines writerow writerows"""
 )
-_PRINTING = names("display pp pprint print")
-_LOGGING = names("critical debug error exception info log warn warning")
-_CAPTURING_PRINTS = names("capture_output readouterr redirect_stderr redirect_stdout")
-_CAPTURING_LOGS = names("addHandler basicConfig catch_warnings")
-_READING = names(
+_PRINTING = family("display pp pprint print")
+_LOGGING = family("critical debug error exception info log warn warning")
+_CAPTURING_PRINTS = family("capture_output readouterr redirect_stderr redirect_stdout")
+_CAPTURING_LOGS = family("addHandler basicConfig catch_warnings")
+_READING = family(
     """fromfile genfromtxt getbuffer getsize getvalue load loadtxt read read_bytes read_csv
     read_text readline readlines readouterr seek tell"""
 )
