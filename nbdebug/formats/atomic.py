@@ -1,4 +1,4 @@
-"""Writing a file so that a failure or an interrupt leaves the older one whole."""
+"""Writing a file so that a failure or an interrupt leaves none half written."""
 
 from __future__ import annotations
 
@@ -28,6 +28,23 @@ def writable_path(path: str | os.PathLike[str]) -> str:
     if os.path.exists(target) and not os.access(target, os.W_OK):
         raise WriteError(f"Cannot write {name}: it is read-only.")
     return target
+
+
+def write_new(paths: Iterator[str], content: bytes) -> str:
+    """Write to the first free one of an endless series of paths, and return it."""
+    while True:
+        try:
+            file = open(path := next(paths), "xb")  # noqa: SIM115 (closing can fail too)
+        except FileExistsError:
+            continue
+        try:
+            with file:
+                file.write(content)
+        except BaseException:
+            with suppress(OSError):
+                os.remove(path)
+            raise
+        return path
 
 
 @contextmanager

@@ -7,9 +7,10 @@ import re
 import sys
 import threading
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
 from typing import Any
 
+from nbdebug.formats.atomic import write_new
 from nbdebug.graph.graph import Graph
 from nbdebug.run.errors import InputError
 from nbdebug.run.run import Run
@@ -113,7 +114,7 @@ def _dump(name: str, message: Any, dirname: Folder) -> str:
         return "(stderr)"
     try:
         os.makedirs(folder, exist_ok=True)
-        return _write_new(folder, _NOT_IN_FILE_NAMES.sub("_", name), text.encode())
+        return write_new(_paths(folder, _NOT_IN_FILE_NAMES.sub("_", name)), text.encode())
     except OSError as error:
         reason = "it is a file" if os.path.isfile(folder) else error.strerror
         raise InputError(f"Cannot write {name!r} into {folder}: {reason}.") from None
@@ -128,22 +129,9 @@ def _folder(dirname: Folder) -> str:
     return os.path.expanduser(folder)
 
 
-def _write_new(folder: str, stem: str, content: bytes) -> str:
+def _paths(folder: str, stem: str) -> Iterator[str]:
     while True:
         with _counting:
             number = _dumps_by_name[stem]
             _dumps_by_name[stem] += 1
-        path = os.path.join(folder, f"{stem}_{number}.pbtxt" if number else f"{stem}.pbtxt")
-        with suppress(FileExistsError):
-            _create(path, content)
-            return path
-
-
-def _create(path: str, content: bytes) -> None:
-    file = open(path, "xb")  # noqa: SIM115 (closing can fail too, and must then clean up)
-    try:
-        with file:
-            file.write(content)
-    except BaseException:
-        os.remove(path)
-        raise
+        yield os.path.join(folder, f"{stem}_{number}.pbtxt" if number else f"{stem}.pbtxt")

@@ -16,8 +16,8 @@ _NUMERIC = (
     *("float16", "float32", "float64", "complex64", "complex128", "bool"),
     *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
 )
-_HANDLES = ("resource", "variant")
-DTYPE_NAMES = (*_NUMERIC, "string", *_HANDLES)
+HANDLES = ("resource", "variant")
+DTYPE_NAMES = (*_NUMERIC, "string", *HANDLES)
 _SYNONYMS = {"half": "float16", "float": "float32", "double": "float64", "int": "int32"}
 
 

@@ -37,6 +37,10 @@ _KINDS: dict[str, Kind] = {
 }
 
 
+def kind_of(op_type: str) -> Kind:
+    return _KINDS.get(op_type, "op")
+
+
 @dataclass(frozen=True)
 class SubgraphKernel:
     """A kernel that runs other graphs, whose nodes are recorded too.
@@ -191,7 +195,7 @@ class Graph:
             tuple(inputs),
             tuple(control_inputs),
             dict(attrs or {}),
-            kind or _KINDS.get(op_type, "op"),
+            kind or kind_of(op_type),
             device,
             kernel,
             created_at,

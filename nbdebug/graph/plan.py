@@ -45,7 +45,6 @@ class Loop:
 class Plan:
     prefix: str
     feeds: Sequence[Tensor]  # in slots 1, 2, ...
-    fetches: Sequence[Tensor | Operation]
     steps: list[Step | Loop]
     results: list[int | None]  # a slot for each fetch; None for an operation
     slot_count: int
@@ -70,7 +69,7 @@ def make_plan(
     compiler = _Compiler(feeds, state, prefix, order if has_branches else [])
     results = [compiler.slot(one) if isinstance(one, Tensor) else None for one in fetches]
     steps = compiler.compile(top, keep={slot for slot in results if slot is not None})
-    return Plan(prefix, feeds, fetches, steps, results, len(compiler.slots) + 1, has_branches)
+    return Plan(prefix, feeds, steps, results, len(compiler.slots) + 1, has_branches)
 
 
 def make_step(op: Operation, state: State, prefix: str = "") -> Step:

@@ -20,7 +20,6 @@ class Context(Protocol):
     """A branch or a loop that is being built."""
 
     outer: Context | None
-    is_loop: bool
 
     def admit(
         self, inputs: list[Tensor], controls: list[Operation]

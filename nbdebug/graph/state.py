@@ -59,8 +59,7 @@ class NodeState:
     name: str
     session: State
 
-    def storage(self, shared_name: str, dtype: DType, shape: Shape | None) -> Storage:
-        name = shared_name or self.name
+    def storage(self, name: str, dtype: DType, shape: Shape | None) -> Storage:
         variables = self.session.variables
         if name not in variables:
             variables[name] = Storage(name, dtype, shape)

@@ -13,10 +13,9 @@ from nbdebug.formats.dump_dirs import layout
 from nbdebug.formats.dump_dirs.layout import TensorFile
 from nbdebug.formats.graphdef.schema import GraphDef
 from nbdebug.formats.graphdef.tensors import read_dtype, read_shape, read_tensor
+from nbdebug.graph.dtypes import HANDLES
 from nbdebug.run.errors import InputError, suggest
 from nbdebug.run.model import Array, Layout, SessionCall
-
-_HANDLES = ("resource", "variant")
 
 
 class Contents(NamedTuple):
@@ -115,7 +114,7 @@ def read_dump(file: TensorFile) -> Dumped:
     shape = tuple(size or 0 for size in read_shape(proto.tensor_shape) or ())
     empty = Layout(shape, dtype.name, 0)
     if not dtype.has_elements:
-        return Dumped(node, empty, None, "handle" if dtype.name in _HANDLES else "unreadable")
+        return Dumped(node, empty, None, "handle" if dtype.name in HANDLES else "unreadable")
     has_data = any(field.number > 3 for field, _ in proto.ListFields())
     if math.prod(shape) and not has_data:
         return Dumped(node, empty, None, "uninitialized")

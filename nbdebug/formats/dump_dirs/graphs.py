@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from nbdebug.formats.graphdef.read import read_graph_def
 from nbdebug.formats.graphdef.schema import GraphDef
 from nbdebug.formats.graphdef.write import write_graph_def
-from nbdebug.graph.graph import Graph
+from nbdebug.graph.graph import Graph, kind_of
 from nbdebug.run.errors import InputError
 from nbdebug.run.lookup import needed_by
 from nbdebug.run.model import Node, SessionCall
@@ -19,7 +19,6 @@ from nbdebug.run.model import Node, SessionCall
 _ARGUMENT = re.compile(r"_arg_(.+)_([0-9]+)_[0-9]+")
 _ADDED_BETWEEN_DEVICES = re.compile(r".*/_[0-9]+")
 _SENDS, _RECEIVES = ("_Send", "_HostSend"), ("_Recv", "_HostRecv")
-_FEEDS = ("Placeholder", "PlaceholderV2")
 _LARGEST_ATTRIBUTE = 1 << 16  # bytes; a larger constant's value is left to its own dump
 
 
@@ -87,7 +86,7 @@ def original_nodes(graphs: Iterable[tuple[str, Any]]) -> dict[tuple[str, str], N
         nodes[device, name] = Node(
             name,
             definition.op,
-            kind="feed" if definition.op in _FEEDS else "op",
+            kind=kind_of(definition.op),
             device=device,
             inputs=tuple(t if ":" in t else f"{t}:0" for t in inputs if t[0] != "^"),
             control_inputs=tuple(dict.fromkeys(t[1:] for t in inputs if t[0] == "^")),

@@ -14,6 +14,7 @@ from nbdebug.arrays.numpy import Uninitialized
 from nbdebug.formats.dump_dirs.files import Contents, Dumped, list_contents, read_dump
 from nbdebug.formats.dump_dirs.graphs import fed_tensor, original_nodes
 from nbdebug.formats.dump_dirs.layout import TensorFile
+from nbdebug.graph.schedule import MERGES, SWITCHES
 from nbdebug.recorder.options import RecordOptions
 from nbdebug.recorder.recorder import Recorder
 from nbdebug.recorder.segment import finished_run
@@ -25,8 +26,7 @@ from nbdebug.run.run import Run
 from nbdebug.sources.graph import GraphCall
 
 UNKNOWN = "unknown"  # an op type with no graph file, or a dtype with no value
-_SWITCHES = ("Switch", "RefSwitch", "_SwitchN")
-_MERGES = ("Merge", "RefMerge")
+_SWITCHES = {*SWITCHES, "_SwitchN"}  # TensorFlow makes that one of a Case
 _SUMMARY_DIMENSIONS = 14  # where a DebugNumericSummary's shape begins
 
 _Dump = tuple[TensorFile, Dumped]
@@ -159,7 +159,7 @@ class _Replay:
     def _report(self, call: GraphCall, execution: _Execution, latest: dict[str, Any]) -> None:
         node, self._now = execution.node, self._nanos(execution.time)
         inputs = [latest.get(name) for name in node.inputs]
-        if node.op_type in _MERGES:
+        if node.op_type in MERGES:
             inputs = sorted(filter(None, inputs), key=lambda made: made.id)[-1:]
         values = [
             _value(execution.slots[slot]) if slot in execution.slots else None

@@ -17,7 +17,6 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -25,6 +24,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nbdebug.arrays.adapter import describe
+from nbdebug.formats.atomic import write_new
 from nbdebug.formats.dump_dirs import layout
 from nbdebug.formats.dump_dirs.graphs import Partitions, partition
 from nbdebug.formats.graphdef.schema import DTYPE_NUMBERS
@@ -212,17 +212,7 @@ def _next_time() -> int:
 def _create(path: str, content: bytes) -> str:
     os.makedirs(os.path.dirname(path), exist_ok=True)
     names = (f"{path}-{number}" if number else path for number in itertools.count())
-    path = next(name for name in names if not os.path.lexists(name))
-    try:
-        with open(path, "xb") as file:
-            file.write(content)
-    except FileExistsError:
-        raise
-    except BaseException:
-        with suppress(OSError):
-            os.remove(path)  # half a file would make the whole directory unreadable
-        raise
-    return path
+    return write_new(names, content)
 
 
 def _tensor_event(watch_key: str, device: str, array: Array | None, like: Layout) -> Any:

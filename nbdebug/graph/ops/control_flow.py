@@ -30,8 +30,6 @@ from nbdebug.graph.scopes import Context
 class _Region:
     """A branch or a loop. A tensor from outside must come in through a node of its own."""
 
-    is_loop = False
-
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.outer: Context | None = graph.scopes.context
@@ -83,8 +81,6 @@ class _Branch(_Region):
 
 
 class _Loop(_Region):
-    is_loop = True
-
     def __init__(self, graph: Graph, frame_name: str) -> None:
         super().__init__(graph)
         self.frame_name = frame_name
