@@ -11,7 +11,7 @@ from typing import Any
 from nbdebug.ops import is_graph_node
 from nbdebug.redaction.code import Code
 from nbdebug.redaction.copying import Copier, with_texts
-from nbdebug.redaction.files import hide_paths
+from nbdebug.redaction.files import hide_paths, without_folders
 from nbdebug.redaction.messages import redact_message, redact_note
 from nbdebug.redaction.strings import Strings
 from nbdebug.run.model import Event
@@ -89,6 +89,8 @@ def _redact_findings(part: Any, blank: Callable[[str], str], key: str = "") -> A
         return [_redact_findings(item, blank, key) for item in part]
     if not isinstance(part, str) or key in ("tensor", "columns", "rows"):
         return part
+    if key == "task":
+        return without_folders(part)
     if key in ("loop", "operands"):
         return blank(part)
     return _BACKTICKED.sub(lambda quoted: f"`{blank(quoted[1])}`", part)

@@ -10,12 +10,20 @@ from dataclasses import replace
 from nbdebug.redaction.literals import BLANK
 from nbdebug.run.run import Run
 from nbdebug.run.source import Frame, Source, Span, label_of
+from nbdebug.run.workers import Task
 
+_PATH = re.compile(
+    r"(?<![\w.])(?:\w+://|~?/(?!job:|/?\s)|[A-Za-z]:\\)(?:[^\s/\\]+(?: \S+?)*?[/\\])*\S*"
+)
 _KEY_NUMBER = re.compile(r"""\d+(?=['"])""")
 
 
 def base_name(path: str) -> str:
     return re.split(r"[/\\]", path)[-1]
+
+
+def without_folders(text: str) -> str:
+    return _PATH.sub(lambda path: BLANK * 3 if "://" in path[0] else base_name(path[0]), text)
 
 
 def hide_paths(run: Run) -> None:
@@ -35,6 +43,23 @@ def hide_paths(run: Run) -> None:
         return labels[file]
 
     _rename(run, label)
+    _shorten_keys(run)
+
+
+def _shorten_keys(run: Run) -> None:
+    """Dask names some arrays, and so their tasks, after the folder that they are read from."""
+
+    def short(task: Task) -> Task:
+        return task._replace(key=without_folders(task.key))
+
+    for loop in run.loops:
+        loop.tasks = {number: short(task) for number, task in loop.tasks.items()}
+    run.workers = [replace(each, slowest=tuple(map(short, each.slowest))) for each in run.workers]
+    for attributes in (node.attributes for node in run.nodes.values()):
+        if "lazy" in attributes:
+            attributes["lazy"] = without_folders(attributes["lazy"])
+        if "bad_task_keys" in attributes:
+            attributes["bad_task_keys"] = list(map(without_folders, attributes["bad_task_keys"]))
 
 
 def restore_paths(run: Run) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from nbdebug import ops
 from nbdebug.ops import is_graph_node
 from nbdebug.ops.tables import PACKAGES
-from nbdebug.redaction.files import base_name
+from nbdebug.redaction.files import without_folders
 from nbdebug.redaction.literals import BLANK
 from nbdebug.redaction.strings import TEXT_DTYPES, Strings, strings_in
 from nbdebug.redaction.vocabulary import ARRAY_LIBRARIES, MESSAGE_WORDS, is_dtype
@@ -21,9 +21,6 @@ _QUOTED = re.compile(r"""(?<!\w)b?(['"])((?:\\.|(?!\1).)*)(?:\1|$)""", re.DOTALL
 _ERROR = re.compile(
     r"\b((?:raised|failed with) \w*).*(?= (?:on|in) \S+, )|\b([A-Z]\w*)\(.*\)", re.S
 )
-_PATH = re.compile(
-    r"(?<![\w.])(?:\w+://|~?/(?!job:|/?\s)|[A-Za-z]:\\)(?:[^\s/\\]+(?: \S+?)*?[/\\])*\S*"
-)
 _WORD = re.compile(r"([(\[]*)(\S+?)([)\].,:;]*)(?!\S)")
 _SHAPE = re.compile(r"\d+(?:,\d*)+")
 
@@ -32,7 +29,7 @@ def redact_note(text: str, strings: Strings) -> str:
     """nbdebug's own sentence, without the errors, strings and folders that it quotes."""
     text = _ERROR.sub(lambda error: f"{error[1] or error[2]}({_GAP})", text)
     text = _QUOTED.sub(lambda q: q[0] if strings.keeps_literal(q[2], True) else f"'{_GAP}'", text)
-    return _PATH.sub(lambda path: _GAP if "://" in path[0] else base_name(path[0]), text)
+    return without_folders(text)
 
 
 def redact_message(run: Run, failure: Failure, strings: Strings) -> str:

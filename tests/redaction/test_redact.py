@@ -191,6 +191,18 @@ def test_paths_and_code_that_recorded_nothing_stay_behind(tmp_path, monkeypatch)
     assert {node.span.file for node in elsewhere.nodes.values()} == set(elsewhere.sources)
 
 
+def test_a_folder_in_dasks_keys_stays_behind(tmp_path):
+    da = pytest.importorskip("dask.array")
+    (tmp_path / "alice").mkdir()
+    da.to_npy_stack(folder := str(tmp_path / "alice" / "stack"), da.full(4, np.nan, chunks=2))
+    text = "x = da.from_npy_stack(folder).compute(scheduler='threads')"
+    run = record(text, da=da, folder=folder)
+    assert "alice" in saved(run, tmp_path, source="all")[1]
+    loaded, content = saved(run, tmp_path)
+    assert "alice" not in content
+    assert verdict(loaded) == verdict(run)
+
+
 @pytest.mark.parametrize(
     ("code", "message"),
     [
