@@ -50,4 +50,4 @@ class DiscardedImaginary(Check):
             worst, self._told = read[lost.argmax()], float(lost.max())
             count = int(np.count_nonzero(lost > noise)) if stride == 1 else None
             details = Discarded(real=float(worst.real), imaginary=float(worst.imag), count=count)
-            yield Observation("discarded_imaginary", details, "execution")
+            yield Observation("discarded_imaginary", details, "causes")

@@ -329,6 +329,15 @@ MODULES: dict[str, Rows] = {
         rows("sobel prewitt laplace gaussian_laplace gaussian_gradient_magnitude", "filter"),
     ),
     "scipy.integrate": _impure("solve_ivp solve_bvp", "solver"),
+    "scipy.interpolate": _impure(
+        """griddata interpn interp1d RegularGridInterpolator LinearNDInterpolator PPoly BSpline
+        CloughTocher2DInterpolator CubicSpline PchipInterpolator Akima1DInterpolator""",
+        "marks_no_data",
+    ),
+    "scipy.stats": _impure(
+        "binned_statistic binned_statistic_2d binned_statistic_dd", "marks_no_data"
+    ),
+    "scipy.stats.*": _impure("support", "bounds"),  # a method of any of its classes
     "scipy.optimize": _impure(
         """minimize minimize_scalar root root_scalar least_squares lsq_linear linprog milp fsolve
         leastsq differential_evolution shgo fmin_l_bfgs_b fmin_bfgs fmin_cg fmin_ncg""",
@@ -383,7 +392,8 @@ def row_of_call(callee: str) -> tuple[str, Op]:
     elif owner.partition(".")[0] in (*frameworks.PACKAGES, "optax"):
         return frameworks.row_of_call(owner, name, _NUMPY)
     else:
-        op_type, op = MODULES.get(owner, {}).get(name) or _unlisted(name)
+        listed = MODULES.get(owner) or MODULES.get(f"{owner.rpartition('.')[0]}.*", {})
+        op_type, op = listed.get(name) or _unlisted(name)
         if owner in ("scipy.special", "ufunc"):
             op = replace(op, takes_out=True)
         elif owner.startswith("ufunc.") and name in _UFUNC_METHODS:

@@ -217,9 +217,19 @@ def test_a_dtype_error_traces_the_dtype(text, source, advice):
     assert advice in finding.remedy
 
 
-def test_the_growth_of_a_fast_transform_is_excused():
-    [text] = next(case.values for case in cases("healthy.txt") if case.id.startswith("hadamard"))
-    assert [f.exemption for f in verdict_on(text)] == ["transform"]
+@pytest.mark.parametrize(
+    ("name", "exemption"),
+    [
+        ("hadamard_transform_in_stages", "transform"),
+        ("recursive_transform_at_growing_sizes", "gathering"),
+        ("product_begun_again_at_each_point", "starts_afresh"),
+        ("swings_through_a_wide_range", "swinging"),
+        ("hermite_polynomials", "factorial"),
+    ],
+)
+def test_growth_that_is_meant_is_excused_for_its_own_reason(name, exemption):
+    [text] = next(case.values for case in cases("healthy.txt") if case.id == name)
+    assert [f.exemption for f in verdict_on(text) if f.kind == "exploding"] == [exemption]
 
 
 @pytest.mark.parametrize("name", ["softmax_classifier", "early_stopping", "image_quality"])

@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise, takewhile
 
 import numpy as np
 
@@ -24,9 +25,10 @@ from nbdebug.analysis.faults.lineage import (
 from nbdebug.analysis.faults.trends import Ramp, ramp, widest_moves
 from nbdebug.analysis.findings import Finding, Severity
 from nbdebug.analysis.speed.calls import size_of
+from nbdebug.analysis.speed.flow import sample
 from nbdebug.run.health import first_index
 from nbdebug.run.lazy import LazyList
-from nbdebug.run.model import Execution, Node, Tensor, operands_in
+from nbdebug.run.model import Argument, Execution, Node, Tensor, TrendPoint, operands_in
 
 _DECADES = 4  # of decay, or of growth across layers, below which nothing is said
 _FEWEST_DECADES = 2  # of a loop's growth, if it goes on undiminished
@@ -37,6 +39,8 @@ _DECADES_IF_POSITIVE = 15  # populations and interest grow by design
 _FEWEST_LAYERS = 4
 _FEWEST_STEPS = 8
 _LONGEST_LAYER = 12  # ops
+_MOST_ANCESTORS = 2_000
+_SAME_HEIGHT = 3  # the factor within which two swings are alike
 _SCALINGS = ops.PRODUCTS | ops.ACTIVATIONS | ops.MOVES
 _SCALINGS |= {"Mul", "RealDiv", "Neg", "Select", "Sum", "Cast"}
 _SCALINGS |= {"SigmoidGrad", "TanhGrad", "ReluGrad"}
@@ -68,9 +72,51 @@ class Growth(Fact):
         return _is_layers(self.lineage, _cycle(self.lineage, near[-1]) if near else [])
 
     def keeps_its_sign(self) -> bool:
-        is_array = any(tensor.size > 1 for tensor in self.near_peak)
+        seen = [tensor for tensor in self.near_peak if tensor.summary]
+        seen = seen or sample(self.lineage.outputs(self.node), _FEWEST_STEPS)
+        is_array = any(tensor.size > 1 for tensor in seen)
         is_vast = self.rise.decades >= _DECADES_IF_POSITIVE and is_array
-        return not (self.is_layers or is_vast or _is_signed(self.near_peak))
+        return not (self.is_layers or is_vast or _is_signed(seen))
+
+    def starts_afresh(self) -> bool:
+        """Whether the peak comes only of the latest few passes, which do not run away."""
+        first, last = self.rise.points[0].execution_index, self.rise.points[-1].execution_index
+        fed = _fed_back(self.lineage, self.near_peak[-1], first) if self.near_peak else []
+        if not fed or 2 * fed[0].execution_index < first + last:
+            return False
+        own = Ramp(self.node, fed[fed.index(min(fed, key=lambda point: point.norm)) :])
+        return own.decades < _FEWEST_DECADES or not own.is_geometric()
+
+    def has_come_back_before(self) -> bool:
+        """Whether it fell from such a height by degrees, and not as when a loop starts again."""
+        first, peak = self.rise.points[0], self.rise.points[-1]
+        norms = [p.norm for p in self.node.trend if p.execution_index <= first.execution_index]
+        top = max(norms, default=0)
+        if top * _SAME_HEIGHT < peak.norm:
+            return False
+        after = norms[norms.index(top) :]
+        descent = list(takewhile(lambda norm: norm * _LARGE_ELEMENT > top, after))
+        return _FEWEST_LAYERS <= len(descent) < len(after)
+
+    def is_gathering(self) -> bool:
+        """With n times the elements, each a sum of n times the terms, a norm gains n ** 1.5."""
+        sizes = [self.rise.start(self.lineage).size, *(t.size for t in self.near_peak)]
+        gained = 1.5 * math.log10(sizes[-1] / max(sizes[0], 1) or 1)
+        return gained > 0 and self.rise.decades - gained < _FEWEST_DECADES
+
+    def is_factorial(self) -> bool:
+        """Whether a counter multiplies it from the start. An instability shows only later."""
+        if self.rise.points[0].execution_index > _FEWEST_LAYERS:
+            return False
+        cycle = {*self.lineage.upstream(self.node)} & {*self.lineage.downstream(self.node)}
+        products = (self.lineage.executions.get(n, ()) for n in cycle if ops.operation(n) == "Mul")
+        factors = (
+            [_number(execution.arguments[side]) for execution in kept[:_FEWEST_LAYERS]]
+            for kept in products
+            for side in (0, 1)
+        )
+        rises = ({after - before for before, after in pairwise(each)} for each in factors)
+        return any(len(each) == 1 and min(each) > 0 and min(each) % 1 == 0 for each in rises)
 
     def is_escaping(self) -> bool:
         """Whether each element is iterated by itself, and the program asks which ran away."""
@@ -218,6 +264,32 @@ def _kept_in(lineage: Lineage, stretch: Ramp) -> Sequence[Tensor]:
     kept = lineage.outputs(stretch.node)
     start, stop = (bisect_right(kept, at, key=lambda tensor: tensor.index) for at in (first, last))
     return LazyList(kept.__getitem__, range, start, stop)
+
+
+def _fed_back(lineage: Lineage, peak: Tensor, since: int) -> list[TrendPoint]:
+    """The results of its node from index `since` on that led to a tensor; none if not known."""
+    kept = lineage.outputs(peak.node)
+    at = bisect_right(kept, since, key=lambda tensor: tensor.index)
+    earliest = kept[at - 1].execution_id if at else 0
+    found, seen = [peak], {peak}
+    for tensor in found:
+        maker, node = lineage.maker(tensor), tensor.node
+        is_made = node.kind == "op" and node.op_type != "Changed" and not ops.is_graph_node(node)
+        if maker is None or not is_made or len(found) > _MOST_ANCESTORS:
+            return []
+        new = {t for t in (*maker.inputs, *maker.writes_read) if t.execution_id >= earliest} - seen
+        seen |= new
+        found += new
+    return sorted(
+        TrendPoint(t.index, t.step, t.norm) for t in found if t.node is peak.node and t.norm
+    )
+
+
+def _number(argument: Argument) -> float:
+    """The size of a scalar; NaN for anything else."""
+    if isinstance(argument, Tensor) and argument.value is not None and not argument.shape:
+        argument = argument.value.item()
+    return abs(argument) if isinstance(argument, int | float) else math.nan
 
 
 def _is_signed(tensors: list[Tensor]) -> bool:

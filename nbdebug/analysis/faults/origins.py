@@ -136,7 +136,12 @@ class Origin:
             return (
                 Way.WRITTEN if self.is_written else Way.FED if node.kind == "feed" else Way.LOADED
             )
-        if self.is_written or node.kind == "constant" or ops.is_a(node, "masks"):
+        if (
+            self.is_written
+            or node.kind == "constant"
+            or ops.is_a(node, "masks")
+            or self.marks_no_data
+        ):
             return Way.WRITTEN
         if node.op_type == "Changed":
             return Way.FED
@@ -168,6 +173,13 @@ class Origin:
         if self.kind == "nan":
             return Way.INVALID
         return Way.POLE if self._is_pole() else Way.OVERFLOW
+
+    @property
+    def marks_no_data(self) -> bool:
+        """Whether it is a gap among an interpolator's results. Nothing but gaps is a fault."""
+        totals = self.node.totals
+        has_values = self.count < self.tensor.size or totals.bad < totals.count
+        return self.kind == "nan" and has_values and ops.is_a(self.node, "marks_no_data")
 
     @property
     def unchecked_operands(self) -> list[str]:

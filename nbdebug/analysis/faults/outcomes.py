@@ -122,6 +122,12 @@ class Outcome(Fact):
         return self.origin.way is Way.POLE
 
     @property
+    def is_overflow(self) -> bool:
+        """Whether it is one, or is made of an inf."""
+        has_inf = any(tensor.layout.has_inf for tensor in self.origin.execution.inputs)
+        return self.origin.way is Way.OVERFLOW or (has_inf and not self.is_pole)
+
+    @property
     def is_total(self) -> bool:
         """Whether other elements' results went with it. A maximum of -inf is one path's score."""
         mixer = self.end.mixer
@@ -193,22 +199,35 @@ class Outcome(Fact):
         return not self.is_mixed and (self.origin.is_expected or self.is_handled)
 
     def is_left_to_escape(self) -> bool:
-        origin = self.origin
         is_sorted = self.is_used_well or Fate.COMPARED in self.journey.fates
-        has_inf = any(tensor.layout.has_inf for tensor in origin.execution.inputs)
-        is_overflow = origin.way is Way.OVERFLOW or (has_inf and not self.is_pole)
-        return is_overflow and is_sorted and origin.is_expected and not self.is_mixed
+        return self.is_overflow and is_sorted and self.origin.is_expected and not self.is_mixed
+
+    def is_branched_on(self) -> bool:
+        """Whether an `if` or a `while` tests this very value, and it is no array that has diverged."""
+        lineage = self.lineage
+        if not self.is_overflow or self.origin.is_from_pole or lineage.run.failure:
+            return False
+        if self.origin.tensor.shape and lineage.on_cycles([*lineage.upstream(self.origin.node)]):
+            return False
+        tests = (end.execution.node for end in self.journey.uses)
+        tested = {
+            source
+            for test in tests
+            if ops.is_a(test, "finite_test")
+            and (found := lineage.statement(test))
+            and found.branches
+            for source in lineage.producers(test)
+        }
+        return (self.node if self.end.fate is Fate.KEPT else self.origin.node) in tested
 
     def is_asked_if_escaped(self) -> bool:
         """Whether elements overflow each by itself, and only their size is then asked about."""
-        origin, ends = self.origin, [end for end in self.journey.uses if end.fate not in HARMLESS]
+        ends = [end for end in self.journey.uses if end.fate not in HARMLESS]
         asked = [end.execution for end in ends if end.fate is Fate.COMPARED]
         is_by_size = all(any(ops.operation(t.node) == "Abs" for t in e.inputs) for e in asked)
-        has_inf = any(tensor.layout.has_inf for tensor in origin.execution.inputs)
-        is_overflow = origin.way is Way.OVERFLOW or (has_inf and not self.is_pole)
         is_local = all(end.fate in (Fate.COMPARED, Fate.FED_BACK) and not end.mixer for end in ends)
         is_partial = all(t.health and t.health.bad < t.size for e in asked for t in e.inputs)
-        return bool(asked) and is_by_size and is_overflow and is_local and is_partial
+        return bool(asked) and is_by_size and self.is_overflow and is_local and is_partial
 
     def is_kept_knowingly(self) -> bool:
         is_meant = self.is_pole or ops.is_a(self.node, "plot")
@@ -226,8 +245,7 @@ class Outcome(Fact):
         is_first = not origin.execution.index  # or else the number has grown into it
         is_put = is_first and ops.is_a(origin.node, "blank", "choice", "store", "extreme")
         needs_use = origin.way is Way.LOADED or (origin.way is Way.PYTHON and not is_put)
-        is_bound = origin.node.op_type == "support" and ops.library_of(origin.node) == "scipy"
-        is_accounted_for = self.is_used_well or is_bound or not needs_use
+        is_accounted_for = self.is_used_well or ops.is_a(origin.node, "bounds") or not needs_use
         return is_accounted_for and not (self.is_total or self.is_decisive)
 
     def is_from_gaps_in_dask(self) -> bool:

@@ -144,6 +144,10 @@ def _call(origin: Origin) -> str:
 def _arrival(origin: Origin) -> Reason:
     name, code, node = words.NAMES[origin.kind], words.code(origin.node), origin.node
     remedy = _MISSING_DATA if origin.kind == "nan" else ""
+    if origin.marks_no_data:
+        return Reason(
+            f"{code} gives NaN, as it does at places that its data does not cover.", remedy
+        )
     if origin.way is Way.WRITTEN and ops.is_a(node, "reduction"):
         return Reason(f"One of the items given to {code} is {name}.", remedy)
     if origin.way is Way.WRITTEN:

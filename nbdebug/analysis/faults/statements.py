@@ -17,6 +17,7 @@ class Statement(NamedTuple):
     # "shown": printed, or a cell's last expression. "dropped": nothing takes its value.
     value: Literal["used", "shown", "dropped"] = "used"
     call: tuple[int, int] | None = None  # where it ends, if it is one call with unknown effects
+    branches: bool = False  # the op is in the condition of an `if` or a `while`
 
 
 def statement_of(node: Node, source: Source | None) -> Statement | None:
@@ -42,7 +43,7 @@ def statement_of(node: Node, source: Source | None) -> Statement | None:
             return Statement(place, "shown" if found is tree.body[-1] else "dropped", call)
         case ast.Assert():
             return Statement(place, "dropped")
-    return Statement(place)
+    return Statement(place, branches=isinstance(found, ast.If | ast.While))
 
 
 def _blocks(parent: ast.AST) -> list[ast.stmt]:

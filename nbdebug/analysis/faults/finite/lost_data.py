@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,13 +16,23 @@ from nbdebug.analysis.faults.facts import Fact
 from nbdebug.analysis.faults.finite.code import is_part_of
 from nbdebug.analysis.faults.finite.effects import effects_of
 from nbdebug.analysis.faults.finite.formulas import recorded
-from nbdebug.analysis.faults.lineage import Lineage, data_arguments, finding_at
+from nbdebug.analysis.faults.lineage import (
+    Lineage,
+    data_arguments,
+    finding_at,
+    is_operand,
+    roles_of,
+    tensor_of,
+)
 from nbdebug.analysis.findings import Finding, Severity
 from nbdebug.analysis.syntax import syntax_of
-from nbdebug.run.model import Event, Execution, Node, Tensor, operands_in
+from nbdebug.run.model import Argument, Event, Execution, Node, Rewritten, Tensor, operands_in
 from nbdebug.run.values import epsilon_of
 
 _RAW_MEMORY = ("ctypes", "data", "__array_interface__", "data_ptr")
+_LINEAR = ops.RESHAPES | ops.family("Transpose Neg Conj Real Imag Sum Mean diff")
+_MOST_ROUNDINGS = 100
+_DEEPEST = 6  # ops
 
 
 @dataclass(eq=False)
@@ -222,17 +233,37 @@ def _computing_readers(lineage: Lineage, tensor: Tensor) -> Iterator[Execution]:
                 yield after
 
 
-def _is_rounding(event: Event) -> bool:
-    """Beside all that the node has stored, of which the live check had seen only the start."""
-    tensor = event.execution.outputs[0]
+def _term_size(lineage: Lineage, argument: Argument, depth: int) -> float:
+    """The size of the terms that a value is a sum of. Its rounding is relative to that."""
+    if not is_operand(argument):
+        return abs(argument) if isinstance(argument, int | float | complex) else 0.0
+    tensor = argument.write if isinstance(argument, Rewritten) else argument
+    own = (tensor.norm or 0.0) / math.sqrt(tensor.size or 1)
+    if not depth or (maker := lineage.maker(tensor)) is None:
+        return own
+    op, given = ops.of(maker.node), data_arguments(maker)
+    if op.name in ("Add", "Sub", "Mul", "MatMul"):
+        sizes = [_term_size(lineage, each, depth - 1) for each in given[:2]]
+        return max(own, sum(sizes) if op.name in ("Add", "Sub") else math.prod(sizes))
+    is_linear = op.name in _LINEAR or op.flops.startswith("fourier")
+    return max(own, _term_size(lineage, given[0], depth - 1)) if is_linear and given else own
+
+
+def _is_rounding(lineage: Lineage, event: Event) -> bool:
+    """Beside its terms, or all that the node has stored. The live check saw neither."""
+    execution, lost = event.execution, abs(event.details["imaginary"])
+    tensor, value = execution.outputs[0], execution.arguments[roles_of(execution).value or 0]
+    epsilon = epsilon_of(tensor_of(value).dtype) if is_operand(value) else 0
+    if lost <= _MOST_ROUNDINGS * epsilon * _term_size(lineage, value, _DEEPEST):
+        return True
     largest = max(tensor.node.trend_norms, default=0.0) / max(tensor.size, 1) ** 0.5
     noise = epsilon_of(tensor.dtype) ** 0.4 if tensor.dtype == "float32" else 1e-6
-    return bool(abs(event.details["imaginary"]) <= noise * largest)
+    return bool(lost <= noise * largest)
 
 
 def lost_data(lineage: Lineage) -> Iterator[Fact]:
     for event in lineage.events("discarded_imaginary"):
-        if not _is_rounding(event):
+        if not _is_rounding(lineage, event):
             yield Imaginary(lineage, event.execution, event.details)
     for event in lineage.events("repeated_index"):
         yield Repeated(lineage, event.execution, event.details)
