@@ -203,7 +203,7 @@ class Outcome(Fact):
         return self.is_overflow and is_sorted and self.origin.is_expected and not self.is_mixed
 
     def is_branched_on(self) -> bool:
-        """Whether an `if` or a `while` tests this very value, and it is no array that has diverged."""
+        """Whether an `if` or a `while` tests this very value. A diverged array is a fault."""
         lineage = self.lineage
         if not self.is_overflow or self.origin.is_from_pole or lineage.run.failure:
             return False
