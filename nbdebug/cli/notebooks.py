@@ -115,7 +115,7 @@ class _Cells:
         checked = sum(outcome.coverage != "none" for outcome in self.outcomes)
         gaps = list(combined(self.outcomes).gaps.values())
         if failure:
-            return Verdict([Card("fault", failure)], gaps)
+            return Verdict([Card("fault", failure, is_ending=True)], gaps)
         if any(outcome.text for outcome in self.outcomes):
             return Verdict(notices=gaps)
         if not (checked or gaps):

@@ -12,7 +12,7 @@ from nbdebug.analysis.faults.words import counted
 from nbdebug.run.model import Health, Layout
 from nbdebug.run.tables import WITH_COLUMNS
 
-_BLOCKS = "▁▂▃▄▅▆▇█"
+BLOCKS = "▁▂▃▄▅▆▇█"
 _TIME_UNITS = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"), (1, "ns"))
 _BYTE_UNITS = ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "KB"), (1, "B"))
 _COUNT_UNITS = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1, ""))
@@ -128,7 +128,7 @@ def one_line(text: str, width: int) -> str:
 def sparkline(counts: Sequence[int]) -> str:
     """A bar for each count. Only an empty bin gets the lowest one."""
     tallest = max(counts, default=0) or 1
-    return "".join(_BLOCKS[math.ceil(7 * count / tallest)] for count in counts)
+    return "".join(BLOCKS[math.ceil(7 * count / tallest)] for count in counts)
 
 
 def text_table(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> list[str]:

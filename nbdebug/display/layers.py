@@ -10,7 +10,6 @@ from nbdebug.display import formatting
 from nbdebug.display.views.layers import HEADINGS, NO_LAYERS, Chart, Layers, Line
 
 MOST_LINES = 60
-_BLOCKS = "▁▂▃▄▅▆▇█"
 _MOST_BLOCKS = 8
 _WIDTH, _HEIGHT = 90, 22
 
@@ -74,7 +73,7 @@ def _chart_text(chart: Chart | None, width: int) -> str:
 
     def block(across: float, height: float | None) -> str:
         if height is not None:
-            return _BLOCKS[round(height * (len(_BLOCKS) - 1))]
+            return formatting.BLOCKS[round(height * (len(formatting.BLOCKS) - 1))]
         return "×" if chart.first_bad is not None and across >= chart.first_bad else "·"
 
     return f"{chart.figure:>{width}} {''.join(block(*point) for point in chosen)} {chart.since}"

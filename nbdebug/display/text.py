@@ -126,6 +126,11 @@ def printable(text: str) -> str:
     return text
 
 
+def without_controls(text: str) -> str:
+    """A name or a line of source must not move the cursor or recolour a terminal."""
+    return _CONTROL.sub(" ", text)
+
+
 def cells_of(row: Row) -> list[str]:
     """A cell for each of HEADINGS."""
     values = formatting.sparkline(row.bars) or ("not kept" if row.missing else "")
@@ -148,8 +153,7 @@ def table_footnotes(overview: Overview, rows: Sequence[Row]) -> list[str]:
 
 
 def _joined(blocks: Sequence[Sequence[str]]) -> str:
-    # A name or a line of source must not move the cursor or recolour a terminal.
-    return _CONTROL.sub(" ", "\n\n".join("\n".join(block) for block in blocks if block))
+    return without_controls("\n\n".join("\n".join(block) for block in blocks if block))
 
 
 def _wrapped(text: str, indent: str = "  ") -> list[str]:
@@ -170,15 +174,14 @@ def _verdict_blocks(verdict: Verdict, unfold: bool = False) -> list[list[str]]:
 
 def labelled_title(card: Card) -> str:
     """With its severity in words, for where a colour would not say it."""
-    label = "" if card.title.startswith(("Stopped", "Failed")) else _LABELS.get(card.tone, "")
-    return label + card.title
+    return card.title if card.is_ending else _LABELS.get(card.tone, "") + card.title
 
 
 def _card_lines(card: Card) -> list[str]:
     lines = [labelled_title(card), *_wrapped(card.where)]
     for line in (line for excerpt in card.excerpts for line in excerpt.lines if line.is_main):
         lines += _underlined(line)
-    lead = "There," if re.search("first at|among them", card.facts) else "Operands:"
+    lead = "There," if card.is_of_element else "Operands:"
     for text in (card.facts, card.operands and f"{lead} {card.operands}", *card.sentences):
         lines += _wrapped(text)
     for cause in card.causes:

@@ -18,7 +18,7 @@ from nbdebug.arrays.columns import is_value
 from nbdebug.history.cells import Holding
 from nbdebug.history.history import History, current
 from nbdebug.history.live import first_bad_part, live_values
-from nbdebug.history.trails import Trail, add_to, follow, trails_of, without_causes
+from nbdebug.history.trails import MAKER, Trail, add_to, follow, trails_of, without_causes
 from nbdebug.history.upstream import findings_behind
 from nbdebug.recorder import active
 from nbdebug.recorder.handover import Fingerprint, Handover, Spot, fingerprint, spots_in_columns
@@ -126,7 +126,7 @@ def _look_up(
         return holding, [], False, holding is not None
     if spots is None or not holding.spots:
         return holding, trails_of(holding), True, False
-    ways = [follow(holding, *spot, by_element=True) for spot in spots or [("origin", ())]]
+    ways = [follow(holding, *spot, by_element=True) for spot in spots or [MAKER]]
     return holding, [t for trails, _ in ways for t in trails], all(way[1] for way in ways), False
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 import nbdebug
 from nbdebug.display.formatting import text_table
-from nbdebug.display.text import printable, run_text
+from nbdebug.display.text import printable, run_text, without_controls
 from nbdebug.formats.atomic import replacing
 from nbdebug.formats.dump_graph import dump_graph
 from nbdebug.magics import across_cells, inspecting
@@ -31,7 +31,6 @@ PROMPT_ONLY = ("run", "r", "continue", "exit", "quit")
 _INJECTING = ("inject", "inject_value", "override", "override_value")
 _TAKE_EXPRESSIONS = ("eval", "ev", "why", "break", "b", "clear", *_INJECTING)
 _ENDS_IN_STATISTIC = re.compile(rf"(-f|filter)[ =]+({'|'.join(STATISTICS)})$")
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class Command(NamedTuple):
@@ -198,7 +197,7 @@ def execute(line: str, namespace: dict[str, Any], at_prompt: bool = False) -> No
     except HelpRequested as help_requested:
         output = str(help_requested)
     if output:
-        output = _CONTROL.sub(" ", output)  # names and source must not drive the terminal
+        output = without_controls(output)
         print(printable(output))
     if file is not None:
         if output is None:

@@ -81,7 +81,7 @@ def outcome_of(run: Run, findings: list[Finding]) -> Outcome:
         worst(finding.severity for finding in findings),
         "none" if not was_checked(run) else "part" if gaps else "whole",
         text,
-        [f"{card.title} ({card.where.partition(', step')[0]})" for card in cards],
+        [f"{card.title} ({card.place or card.where})" for card in cards],
         gaps,
     )
 

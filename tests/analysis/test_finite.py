@@ -222,4 +222,5 @@ def test_lost_updates_are_not_shown_as_a_count_of_elements(capsys):
     nbdebug.show(record(PRELUDE + "a = np.zeros(3)\na[np.array([2, 2, 2])] += 1")[0])
     shown = capsys.readouterr().out
     assert "loses 2 updates" in shown
+    assert "2 lost updates" in shown
     assert "2 elements" not in shown

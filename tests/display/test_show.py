@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import nbdebug
+from nbdebug.analysis.findings import Finding
 from nbdebug.display import output, static
 from nbdebug.display.live import holding, tensors
 from nbdebug.display.views import verdict
@@ -224,3 +225,14 @@ def test_a_clean_run_prints_few_rows_and_builds_no_view_until_one_is_asked_for(k
     assert panel._table == panel._heading == "null"
     change(panel)
     assert "lines" in panel._table and "No faults found" in panel._heading
+
+
+@pytest.mark.parametrize("kind", ["untrained_parameters", "stale_gradients"])
+def test_parameters_are_not_counted_as_elements(kind, capsys):
+    nbdebug.show(Finding(severity="warning", kind=kind, message="Planted.", count=2))
+    assert "  2 parameters" in capsys.readouterr().out.splitlines()
+
+
+def test_a_finding_is_labelled_whatever_its_title_begins_with(capsys):
+    nbdebug.show(Finding(severity="fault", kind="not_converged", message="Stopped too soon"))
+    assert capsys.readouterr().out.startswith("Fault: Stopped too soon")

@@ -22,7 +22,13 @@ from nbdebug.run.workers import CPU, Task
 _MOST_CAUSES = 6
 _ROUTE_START, _ROUTE_END = 2, 3  # links that are never folded
 _MOST_LABELS = 3
-_ROW_KINDS = {"duplicated_rows": "extra", "dropped_rows": "lost"}
+# What a finding counts, where that is not elements.
+_UNITS = {
+    "repeated_index": "lost update",
+    "untrained_parameters": "parameter",
+    "stale_gradients": "parameter",
+}
+_ROW_KINDS = {"duplicated_rows": "extra", "dropped_rows": "lost"}  # their labels are keys
 _LONGEST_LABEL = 80
 _LONGEST_MESSAGE = 600
 
@@ -58,6 +64,9 @@ class Card:
     route: tuple[Link, ...] = ()  # on from the symptom, through later cells
     folded: str = ""  # what stands for the route's folded links: "48 more ops"
     route_text: str = ""
+    place: str = ""  # of `where`, the file and the line alone
+    is_of_element: bool = False  # `facts` ends with one, and `operands` are its own
+    is_ending: bool = False  # the title says how the run ended, so it needs no "Fault:"
 
 
 def finding_card(
@@ -74,7 +83,8 @@ def finding_card(
     ]
     chain = _chain(stages, variables or {})
     has_source = _span_of(finding, sources) is not None
-    where = [place(sources, finding.file, finding.line), _step(finding.step, finding.loop)]
+    line = place(sources, finding.file, finding.line)
+    where = [line, _step(finding.step, finding.loop)]
     if finding.task and key_label(finding.task)[:20] not in finding.title:
         where.append(_task(finding))
     if finding.expression and not has_source:
@@ -96,6 +106,8 @@ def finding_card(
         route=route,
         folded=folded,
         route_text=_route_text(finding, route, folded),
+        place=line,
+        is_of_element=bool(_first_element(finding)),
     )
 
 
@@ -239,20 +251,22 @@ def _count(finding: Finding) -> str:
         count = f"{finding.count:,} {_ROW_KINDS[finding.kind]}" if finding.count else ""
         keys = f"with {columns or 'a label'} of {rows}" if rows else columns and f"by {columns}"
         return ", ".join(filter(None, [count, keys]))
-    if finding.kind == "repeated_index":  # it counts updates, and its title says how many
+    unit = _UNITS.get(finding.kind, "element")
+    count = formatting.plural(finding.count, unit) if finding.count else ""
+    count = f"{count} in {columns}".lstrip() if columns else count
+    # A route is that of one element, which need not be the first.
+    which = "among them" if finding.route and (finding.count or 0) > 1 else "first at"
+    first = _first_element(finding)
+    return ", ".join(filter(None, [count, first and f"{which} {first}"]))
+
+
+def _first_element(finding: Finding) -> str:
+    if finding.kind in _UNITS or finding.kind in _ROW_KINDS:
         return ""
-    parts = [formatting.plural(finding.count, "element")] if finding.count else []
-    if columns:
-        parts = [f"{''.join(parts)} in {columns}".lstrip()]
-    first = formatting.index(finding.first_index) if finding.first_index else ""
     if labels := finding.labels.get("rows"):
         # A labelled array's have the names of their dimensions: "lat=60".
-        first = ("" if "=" in labels[0] else "row ") + formatting.code(labels[0])
-    if first:
-        # A route is that of one element, which need not be the first.
-        which = "among them" if finding.route and (finding.count or 0) > 1 else "first at"
-        parts.append(f"{which} {first}")
-    return ", ".join(parts)
+        return ("" if "=" in labels[0] else "row ") + formatting.code(labels[0])
+    return formatting.index(finding.first_index) if finding.first_index else ""
 
 
 def _listed(labels: Sequence[str]) -> str:
@@ -299,7 +313,7 @@ def stop_card(stop: Stop, sources: Mapping[str, Source], findings: Sequence[Find
     is_gradient = phase_of(node) == "backward" and not parameter_of(node)
     subject = f"the gradient of `{expression}`" if is_gradient else f"`{expression}`"
     step = "" if stop.step is None else f", {when(stop, is_marked=True)}"
-    where = [place(sources, span.file, span.line) if span else "", _passes(stop.passes)]
+    line = place(sources, span.file, span.line) if span else ""
     note = formatting.bad_counts(tensor.health) if has_counts(tensor) else ""
     own = (each for each in findings if each.tensor == name and each.kind in ("nan", "inf"))
     made_at = next((each.first_index for each in own if each.labels), None)
@@ -307,10 +321,12 @@ def stop_card(stop: Stop, sources: Mapping[str, Source], findings: Sequence[Find
         tone=tone,
         title=f"Stopped by `{stop.filter_name}` at {subject}{step}",
         sentences=(left,),
-        where=", ".join(filter(None, where)),
+        where=", ".join(filter(None, [line, _passes(stop.passes)])),
         facts=f"`{name}`: {bad_elements(tensor, made_at) or _extent(tensor)}",
         tensor=name,
         excerpts=excerpts(sources, [Pointer(span, tone, note, name)]) if span else (),
+        place=line,
+        is_ending=True,
     )
 
 
@@ -354,6 +370,7 @@ def explained_stop(stop: Card, finding: Card) -> Card:
         where=stop.where,
         facts=stop.facts,
         excerpts=finding.excerpts or stop.excerpts,
+        is_ending=True,
     )
 
 
@@ -367,9 +384,10 @@ def failure_card(failure: Failure, sources: Mapping[str, Source]) -> Card:
         tone=tone,
         title="Interrupted" if interrupted else f"Failed with `{failure.type_name}`",
         sentences=tuple(filter(None, [message, "The record ends at that point."])),
+        is_ending=not interrupted,
     )
     if frame is None:
         return card
     pointer = Pointer(whole_line(sources[frame.file], frame.file, frame.line), tone)
     where = place(sources, frame.file, frame.line)
-    return replace(card, where=where, excerpts=excerpts(sources, [pointer]))
+    return replace(card, where=where, place=where, excerpts=excerpts(sources, [pointer]))

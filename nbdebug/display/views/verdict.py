@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -106,9 +105,7 @@ def _with_stop_and_failure(
         ordered = [cards.explained_stop(stop, same) if same else stop, *rest]
     if run.failure and not is_explained:
         failure = cards.failure_card(run.failure, run.sources)
-        is_shown = any(
-            re.split(", step|, task", card.where)[0] == failure.where for card in ordered
-        )
+        is_shown = any(card.place == failure.place for card in ordered)
         ordered.append(replace(failure, excerpts=()) if is_shown else failure)
     return ordered
 
