@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 
 from nbdebug.formats.atomic import writable_path
 from nbdebug.magics.flags import add_recording_flags
@@ -74,7 +75,7 @@ def _kind_of(path: str) -> str:
     if os.path.isdir(path):
         return "saved"
     if os.path.isfile(path):  # a pipe can be read only once
-        with open(path, "rb") as file:
+        with suppress(OSError), open(path, "rb") as file:  # `read` says why it cannot
             if suffix == ".nbdebug" or file.read(4) == b"PK\3\4":
                 return "saved"
     return "script"

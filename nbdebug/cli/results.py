@@ -29,7 +29,17 @@ def result_of(run: Run, status: Status, arguments: Namespace, is_plain: bool = F
     return Result(
         status,
         run,
-        unquiet_notes(run) if is_quiet else run_text(run),
+        unquiet_notes(run) if is_quiet else run_text(run) + _way_to_the_run(run, arguments),
         report.page(arguments.target, report.section(run)) if arguments.html else "",
         severity_of(run) if arguments.fail_on else "",
     )
+
+
+def _way_to_the_run(run: Run, arguments: Namespace) -> str:
+    """The verdict's hints are for Python, and name a `run` that a shell does not have."""
+    if not run.execution_count:
+        return ""
+    path = arguments.target if arguments.kind == "saved" else arguments.save
+    if path is None:
+        return "\nTo look closer in Python, add `--save PATH`, then `run = nbdebug.load_run(PATH)`."
+    return f"\nTo look closer in Python: `run = nbdebug.load_run({path!r})`."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ _TIME_UNITS = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"), (1, "ns"))
 _BYTE_UNITS = ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "KB"), (1, "B"))
 _COUNT_UNITS = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1, ""))
 _LONGEST_ELEMENT = 60
+_BEFORE_A_LINK = re.compile(r"\n[ \t]*(?=\.[^\W\d])")  # a line that begins `.method`
 
 plural = counted
 
@@ -122,7 +124,12 @@ def shorten(text: str, width: int) -> str:
 
 
 def one_line(text: str, width: int) -> str:
-    return shorten(" ".join(text.split()), width)
+    """A long chain of methods loses its middle, since it is the last call that is meant."""
+    links = [" ".join(link.split()) for link in _BEFORE_A_LINK.split(text)]
+    if links[1:] and sum(map(len, links)) > width:
+        room = max(width - len(links[-1]), width // 4)
+        links = ["".join(links[:-1])[: room - 1], "…", links[-1]]
+    return shorten("".join(links), width)
 
 
 def sparkline(counts: Sequence[int]) -> str:

@@ -44,7 +44,9 @@ def section(run: Run, heading: str = "", only: Sequence[Finding] | None = None) 
     verdict = run_verdict(run, lambda: findings, _MOST_CARDS)
     cards = [replace(card, title=labelled_title(card)) for card in verdict.cards]
     overview.verdict = replace(verdict, cards=cards)
-    return (heading and f"<h2>{escape(heading)}</h2>") + static.overview_html(overview)
+    return (heading and f"<h2>{escape(heading)}</h2>") + static.overview_html(
+        overview, has_run=False
+    )
 
 
 def page(program: str, *sections: str) -> str:

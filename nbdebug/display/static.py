@@ -71,7 +71,7 @@ def table(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> str:
     return f'<table style="margin:8px 0">{head}<tbody>{body}</tbody></table>'
 
 
-def overview_html(overview: Overview, tab: str | None = None) -> str:
+def overview_html(overview: Overview, tab: str | None = None, has_run: bool = True) -> str:
     verdict = verdict_html(overview.banner)
     if overview.opens_on_profile(tab):
         return verdict + report_html(overview.report())
@@ -82,7 +82,7 @@ def overview_html(overview: Overview, tab: str | None = None) -> str:
     rows = overview.top_rows
     if not rows or overview.opening_tensor is None:
         return verdict or paragraph("No tensors.")
-    notes = "".join(map(paragraph, table_footnotes(overview, rows)))
+    notes = "".join(map(paragraph, table_footnotes(overview, rows, has_run)))
     listing = table([HEADINGS, *map(cells_of, rows)], NUMERIC_COLUMNS)
     tensor = overview.opening_tensor
     execution = overview.run.execution(tensor.execution_id)

@@ -20,6 +20,7 @@ from nbdebug.display.views.tables.blame import UNJUDGED
 from nbdebug.display.views.tables.facts import shape_text
 from nbdebug.display.views.tables.sheet import Pages, Query, has_sheet
 from nbdebug.display.views.verdict import Verdict, findings_verdict
+from nbdebug.history import history
 from nbdebug.profiler.report import Report
 from nbdebug.run.lookup import why_missing
 from nbdebug.run.model import Tensor
@@ -140,12 +141,15 @@ def cells_of(row: Row) -> list[str]:
     return [name, *when, row.op, row.shape, row.dtype, values, row.min, row.max, row.health]
 
 
-def table_footnotes(overview: Overview, rows: Sequence[Row]) -> list[str]:
-    """What the top rows leave out."""
+def table_footnotes(overview: Overview, rows: Sequence[Row], has_run: bool = True) -> list[str]:
+    """What the top rows leave out and, for a reader who has the Run, how to see it."""
     count = len(overview.catalog.tensors)
+    if not has_run:
+        return [f"{len(rows)} of {count:,} tensors."] if len(rows) < count else []
     notes = [row.missing for row in rows if row.missing][:1]
     if len(rows) < count:
-        hint = "`%tfdbg lt` or `run.tensors()` lists more" if overview.judged else "slice the list"
+        magic = "`%tfdbg lt` or " if history.current() else ""  # the extension is loaded
+        hint = f"{magic}`run.tensors()` lists more" if overview.judged else "slice the list"
         notes.append(f"{len(rows)} of {count:,} tensors: {hint}.")
     if "layers" in overview.tabs and not overview.focus:
         notes.append('`nbdebug.show(run, tab="layers")` has each layer over the steps.')
@@ -193,7 +197,7 @@ def _card_lines(card: Card) -> list[str]:
 def _underlined(line: Line) -> list[str]:
     start, end, _ = next((mark for mark in line.marks if mark.tone == line.tone), (0, 0, ""))
     gap, length = _columns(line.text[:start]), _columns(line.text[start:end])
-    return [f"    {line.text}", f"    {' ' * gap}{'^' * length}"]
+    return [f"    {line.text}", *[f"    {' ' * gap}{'^' * length}"] * bool(length)]
 
 
 def _columns(text: str) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 from zipfile import BadZipFile
@@ -61,6 +62,9 @@ def _comparison(run: Run | None, given: Any, namespace: dict[str, Any]) -> Any:
     comparison = nbdebug.compare(*sides, tolerance=given.tolerance)
     labels = [*map(os.path.basename, given.sides), "the last run"]
     comparison.labels = labels[0], labels[1]
+    if all(isinstance(side, Run) and side.mode == "profile" for side in sides):
+        command = f"%tfprof compare {shlex.join(given.sides)}"
+        comparison.notes.append(f"`-p` keeps no values. To compare the times, run `{command}`.")
     return comparison
 
 

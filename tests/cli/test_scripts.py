@@ -154,6 +154,7 @@ def test_the_saved_run_and_the_report_hold_the_finding_and_no_secret(python, tmp
         "import os, numpy as np\nos.mkdir('away'); os.chdir('away')\n"
         "key = 'hunter2'  # private remark\n"
         "x = np.zeros(3) / np.zeros(3) + len('hunter3') * (1 <abs(2)> 0)\nprint(x)\n"
+        "for _ in range(3):\n    np.ones(2)\n"
     )
     words = "--save", "run", "--html", "<b>.html", "my script.py"
     assert python("-m", "nbdebug", *words, script=script)[0] == 0
@@ -161,10 +162,20 @@ def test_the_saved_run_and_the_report_hold_the_finding_and_no_secret(python, tmp
     assert (finding.kind, finding.line) == ("nan", 4)
     status, output, _ = python("-m", "nbdebug", "run", "--fail_on", "fault", "--html", "again.html")
     assert (status, finding.title in output) == (3, True)
+    assert " tensors: `run.tensors()` lists more." in output
+    assert output.endswith("`run = nbdebug.load_run('run')`.\n")
     for name in ("<b>.html", "again.html"):
         html = (tmp_path / name).read_text(encoding="utf-8")
         assert "np.zeros(3) / np.zeros(3)" in html
         assert "<b>Fault: First NaN" in html
         assert "&lt;abs(2)&gt;" in html
-        unwanted = "hunter", "private", str(tmp_path), "<script", "<link", 'src="http'
+        unwanted = (
+            "hunter",
+            "private",
+            str(tmp_path),
+            "<script",
+            "<link",
+            'src="http',
+            "run.tensors",
+        )
         assert [text for text in unwanted if text in html] == []

@@ -49,3 +49,10 @@ def test_close_axis_labels_get_more_digits():
 def test_text_table_aligns_and_drops_empty_columns():
     rows = [["name", "unused", "n"], ["a", "", "100"]]
     assert formatting.text_table(rows, right=[2]) == ["name    n", "a     100"]
+
+
+def test_a_chain_of_methods_keeps_its_last_call():
+    chain = "sales\n    .assign(total=1)\n    .sort_values('day')\n    .merge(b)"
+    assert formatting.one_line(chain, 60) == "sales.assign(total=1).sort_values('day').merge(b)"
+    assert formatting.one_line(chain, 22) == "sales.assign….merge(b)"
+    assert formatting.one_line("f(a,\n  .5)", 22) == "f(a, .5)"

@@ -16,6 +16,7 @@ import nbdebug
 from nbdebug.analysis.findings import Finding
 from nbdebug.display import output, static
 from nbdebug.display.live import holding, tensors
+from nbdebug.display.live.panel import Panel
 from nbdebug.display.views import verdict
 from nbdebug.run.errors import InputError
 from tests.display.browser_end import act, change
@@ -236,3 +237,30 @@ def test_parameters_are_not_counted_as_elements(kind, capsys):
 def test_a_finding_is_labelled_whatever_its_title_begins_with(capsys):
     nbdebug.show(Finding(severity="fault", kind="not_converged", message="Stopped too soon"))
     assert capsys.readouterr().out.startswith("Fault: Stopped too soon")
+
+
+@pytest.mark.parametrize(("links", "last"), [(5, ".copy()"), (12, ".copy() …")])
+def test_a_chain_of_methods_is_quoted_with_the_guilty_call_marked(links, last, capsys):
+    chain = "\n    .copy()" * links + "\n    .sum(axis=0)\n    .round()"
+    run, _ = record_source(f"import numpy as np\nx = np.full(3, 1e308)\ny = (x{chain})\nprint(y)")
+    nbdebug.show(run)
+    lines = [line.strip() for line in capsys.readouterr().out.splitlines()]
+    [at] = [at for at, line in enumerate(lines) if line.startswith("^")]
+    assert lines[at - 2 : at + 1] == [last, ".sum(axis=0)", "^" * 12]
+    assert "y = (x" in lines[:at]
+    assert ">.sum(axis=0)</b></u>" in static.verdict_html(verdict.run_verdict(run))
+
+
+def test_a_cells_panel_looks_for_curves_only_when_its_timeline_opens(kernel):
+    run, _ = record_source(example("softmax_classifier"), till_filter_pass="has_inf_or_nan")
+    nbdebug.show(run)
+    panel = latest_widget()
+    change(panel, tab="source")
+    assert panel.plotted == []
+    change(panel, tab="timeline")
+    assert panel.view_data("timeline")["plotted"] == Panel(run).plotted != []
+    change(panel, plotted=[], tab="source")
+    change(panel, tab="timeline")
+    assert panel.plotted == []
+    nbdebug.show(run, tab="timeline")
+    assert latest_widget().plotted == Panel(run).plotted

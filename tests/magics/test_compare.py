@@ -69,3 +69,11 @@ def test_with_no_last_run(command):
     assert command("before after", last=None).first_divergence
     with pytest.raises(InputError, match="no last run"):
         command("before", last=None)
+
+
+def test_two_profiles_are_sent_to_tfprof(runs, capsys):
+    before, after = (record_source(CELL.format(factor), profile=True)[0] for factor in (1, 5))
+    compare_command(after, ["before"], {"before": before})
+    assert "`%tfprof compare before`" in capsys.readouterr().out
+    compare_command(runs[1], ["before"], {"before": runs[0]})
+    assert "%tfprof" not in capsys.readouterr().out

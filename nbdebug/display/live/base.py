@@ -61,7 +61,7 @@ class LiveWidget(anywidget.AnyWidget):
         """A deferred widget builds no view until one is asked for, so its cell ends sooner."""
         self._built: dict[str, list[Any]] = {}
         self._pauses = 1
-        self._is_ready = False
+        self._is_ready, self._is_deferred = False, _deferred
         names = [name for name in self.trait_names() if not name.startswith("_")]
         for name in traits.keys() - set(names):
             raise unknown("trait", name, names)

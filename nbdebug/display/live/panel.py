@@ -52,6 +52,7 @@ class Panel(TensorTable, TensorViewer, Timeline, ProfileTree):
     _each_parameter = traitlets.Bool(False).tag(sync=True)
     _toggled: Any = traitlets.List()  # [scope, is open], the latest last
     _open_scopes: Sequence[str] = ()  # as last drawn, so that a new selection closes none
+    _has_chosen_plots = False  # the search makes many tensors, so a cell's panel puts it off
 
     def _start(self) -> None:
         RunWidget._start(self)
@@ -64,6 +65,16 @@ class Panel(TensorTable, TensorViewer, Timeline, ProfileTree):
             self.tab = "layers"
         if self.tab not in (tabs := self._overview.tabs) and tabs:
             self.tab = tabs[0]
+        if not self._is_deferred:
+            self._choose_plots()
+
+    @traitlets.observe("tab")
+    def _plot_when_seen(self, change: Any) -> None:
+        if change["new"] == "timeline" and not self._has_chosen_plots:
+            self._choose_plots()
+
+    def _choose_plots(self) -> None:
+        self._has_chosen_plots = True
         self.plotted = [f"{node.name}:0" for node in self._overview.worth_plotting]
 
     def _turn_to(self, overview: Overview) -> None:

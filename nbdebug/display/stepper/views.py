@@ -10,7 +10,7 @@ import numpy as np
 
 from nbdebug.display import formatting
 from nbdebug.display.views.detail import statistics_of
-from nbdebug.display.views.excerpt import Excerpt, Line, Mark, as_typed, place
+from nbdebug.display.views.excerpt import Excerpt, Line, Mark, line_text, place
 from nbdebug.display.views.rows import Row, row_of
 from nbdebug.display.views.subjects import as_tensor
 from nbdebug.graph.graph import Operation
@@ -183,7 +183,7 @@ def source_of(status: Status, op: Operation) -> Excerpt | None:
 
 
 def _line(source: Source, number: int, span: Span) -> Line:
-    text = as_typed(source.line(number)).replace("\t", " ").rstrip()[:_WIDEST_LINE]
+    text = line_text(source, number)[:_WIDEST_LINE]
     if not span.line <= number <= span.end_line:
         return Line(number, text)
     start = span.column if number == span.line else len(text) - len(text.lstrip())

@@ -72,6 +72,12 @@ def likeness(tensor: Tensor, other: Tensor) -> tuple[bool, bool, bool]:
     return other.shape == tensor.shape, is_bad(other), other.passes[1:] == tensor.passes[1:]
 
 
+def _distinct(numbers: Positions) -> Positions:
+    """`np.unique` imports `numpy.ma` on first use, which takes longer than drawing the verdict."""
+    ordered = np.sort(numbers)
+    return np.compress(np.diff(ordered, prepend=-1) != 0, ordered)
+
+
 class Catalog:
     """The watched tensors in execution order. Each column is made when it is first used."""
 
@@ -144,7 +150,7 @@ class Catalog:
     def recorded_steps(self) -> dict[int, Positions]:
         """The steps with a listed tensor, for each loop that has any, by its place in run.loops."""
         loops, steps = self.loop_ids, self.steps
-        return {at: np.unique(steps[loops == at]) for at in np.unique(loops[loops >= 0]).tolist()}
+        return {at: _distinct(steps[loops == at]) for at in _distinct(loops[loops >= 0]).tolist()}
 
     def of_tasks(self, test: Callable[[Task], bool]) -> NDArray[np.bool_]:
         """A column: whether each tensor was made in a task that passes the test."""

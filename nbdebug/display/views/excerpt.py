@@ -8,10 +8,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from nbdebug.analysis.syntax import syntax_of
 from nbdebug.display import formatting
 from nbdebug.run.source import Source, Span, label_of
 
 _MOST_LINES_OF_A_SPAN = 4
+_MOST_LINKS = 8  # lines of a chain of methods, before the call that is marked
 _WIDEST_LINE = 160
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _MAGIC_CALL = re.compile(rf"get_ipython\(\)\.(\w+)\(((?:(?:{_STRING})(?:, )?)+)\)$")
@@ -95,10 +97,30 @@ def excerpts(sources: Mapping[str, Source], pointers: Sequence[Pointer]) -> list
     ]
 
 
+def line_text(source: Source, number: int) -> str:
+    return as_typed(source.line(number)).replace("\t", " ").rstrip()
+
+
+def _last_link(source: Source, span: Span) -> Span:
+    """Of a chain of methods on several lines, the last call, which is the op itself."""
+    spans = syntax_of(span.file, source).span_of if span.line < span.end_line else {}
+    for node in (node for node, own in spans.items() if own == span):
+        called = node.func if isinstance(node, ast.Call) else node
+        called = called.value if isinstance(called, ast.Subscript) else called
+        if isinstance(called, ast.Attribute) and (name := spans[called]).end_line > span.line:
+            return span._replace(line=name.end_line, column=name.end_column - len(called.attr) - 1)
+    return span
+
+
 def _mark(lines: dict[int, Line], source: Source, pointer: Pointer, main: Pointer) -> None:
-    span, is_main = pointer.span, pointer is main
+    span, is_main = _last_link(source, pointer.span), pointer is main
+    before = range(pointer.span.line, span.line)[: _MOST_LINKS if is_main else 0]
+    for number in before:
+        is_cut = number == before[-1] < span.line - 1
+        text = line_text(source, number).lstrip() + " …" * is_cut
+        lines.setdefault(number, Line(number, text, is_main=True))
     for number in range(span.line, span.end_line + 1)[:_MOST_LINES_OF_A_SPAN]:
-        text = as_typed(source.line(number)).replace("\t", " ").rstrip()
+        text = line_text(source, number)
         indent = len(text) - len(text.lstrip())
         start = span.column if number == span.line else indent
         end = span.end_column if number == span.end_line else len(text)
@@ -115,7 +137,7 @@ def _mark(lines: dict[int, Line], source: Source, pointer: Pointer, main: Pointe
 def _clipped(line: Line) -> Line:
     """Cut a very long line down to the part around its first mark."""
     if len(line.text) > _WIDEST_LINE:
-        skipped = max(line.marks[0].start - 40, 0)
+        skipped = max(line.marks[0].start - 40, 0) if line.marks else 0
         text = "…" + line.text[skipped + 1 :] if skipped else line.text
         line.text = formatting.shorten(text, _WIDEST_LINE)
         line.marks = [

@@ -9,7 +9,7 @@ import numpy as np
 
 from nbdebug.analysis.networks import code_of, has_counts, parameter_of, phase_of
 from nbdebug.display import formatting
-from nbdebug.display.views.catalog import Catalog, full_name, is_bad, is_captured, is_unnamed
+from nbdebug.display.views.catalog import Catalog, full_name, is_captured, is_unnamed
 from nbdebug.display.views.glance import glance_at, is_estimate
 from nbdebug.display.views.subjects import PLAIN_ARRAY
 from nbdebug.display.views.tables.blame import UNJUDGED, Blame
@@ -155,7 +155,7 @@ def top_tensors(catalog: Catalog, focus: Tensor | None, most: int) -> list[Tenso
     positions = catalog.around_step(loop_id, step)
     if focus and (focus.task or (catalog.run.stop and focus.passes)):
         positions = positions[catalog.loop_ids[positions] == loop_id]
-    centre = catalog.position(focus)
+    centre = own = catalog.position(focus)
     if centre is None:
         centre = len(catalog.tensors)
         if len(catalog.phases) > 1:  # a step ends with its gradients and updates, which say least
@@ -169,12 +169,11 @@ def top_tensors(catalog: Catalog, focus: Tensor | None, most: int) -> list[Tenso
     nearest = positions[np.argsort(np.abs(positions - centre), kind="stable")[:_NEIGHBOURS]]
 
     def is_minor(position: int) -> bool:
-        tensor = catalog.tensors[position]
-        node = tensor.node
+        node = catalog.nodes[catalog.node_ids[position]]  # a Tensor is made only for a chosen row
         is_dull = is_unnamed(node) or node.kind == "constant"
         if len(catalog.phases) > 1:  # a layer's ops are unnamed, and its parameters are many
             is_dull = bool(parameter_of(node)) or phase_of(node) != "forward"
-        return is_dull and not is_bad(tensor) and tensor is not focus
+        return is_dull and not catalog.bad[position] and position != own
 
     chosen = list(dict.fromkeys([*places, *sorted(nearest.tolist(), key=is_minor)]))[:most]
     return [catalog.tensors[position] for position in sorted(chosen)]
