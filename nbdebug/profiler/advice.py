@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from nbdebug.analysis.findings import Finding
-from nbdebug.analysis.speed.units import format_micros
+from nbdebug.analysis.speed.units import format_micros, spoken_micros
 from nbdebug.profiler.model import Figures, Interval, Profile, Row
 from nbdebug.profiler.options import Options
 from nbdebug.profiler.views import build_view
@@ -20,16 +20,22 @@ _LOW_UTILISATION = 0.5
 _ANY_DEPTH = 10_000
 
 
-def run_checkers(profile: Profile, intervals: Iterable[Interval]) -> dict[str, list[str]]:
+def run_checkers(
+    profile: Profile, intervals: Iterable[Interval], is_of_run: bool
+) -> dict[str, list[str]]:
+    """A Run has one time for each op, where node dicts have tfprof's three."""
+    times = _time if is_of_run else _times
     return {
-        "ExpensiveOperationChecker": _expensive_operations(profile),
+        "ExpensiveOperationChecker": _expensive_operations(profile, times),
         "OperationChecker": list(_operation_hints(profile)),
         "AcceleratorUtilizationChecker": list(_utilisation(profile, intervals)),
     }
 
 
 def format_advice(checkers: dict[str, list[str]]) -> str:
-    blocks = ["\n".join([f"{name}:", *filter(None, found)]) for name, found in checkers.items()]
+    """Only the checkers that have something to say."""
+    speaking = ((name, found) for name, found in checkers.items() if any(found))
+    blocks = ["\n".join([f"{name}:", *filter(None, found)]) for name, found in speaking]
     return "".join(f"\n{block}\n" for block in blocks)
 
 
@@ -44,6 +50,10 @@ def _format_finding(finding: Finding, run: Run) -> str:
     return f"{finding.severity} ({finding.kind}): {finding.title}\n{textwrap.indent(body, '  ')}"
 
 
+def _time(figures: Figures) -> str:
+    return spoken_micros(figures.micros)
+
+
 def _times(figures: Figures) -> str:
     cpu, accelerator = format_micros(figures.cpu_micros), format_micros(figures.accelerator_micros)
     return f"cpu: {cpu}, accelerator: {accelerator}, total: {format_micros(figures.micros)}"
@@ -54,33 +64,33 @@ def _slowest(profile: Profile, view: str, max_depth: int, min_micros: int) -> Ro
     return build_view(profile, options).root
 
 
-def _expensive_operations(profile: Profile) -> list[str]:
+def _expensive_operations(profile: Profile, times: Callable[[Figures], str]) -> list[str]:
     ops = _slowest(profile, "op", _TOP, 1)
     if not ops.children:
         return []
     scopes = _slowest(profile, "scope", 2, _LEAST_SCOPE_MICROS)
     top_ops = (
-        f"top {rank} operation type: {row.name}, {_times(row.self)} "
+        f"top {rank} operation type: {row.name}, {times(row.self)} "
         f"({100 * row.self.micros / ops.total.micros:.2f}%)"
         for rank, row in enumerate(ops.children, 1)
     )
     top_scopes = (
-        f"top {rank} graph node: {row.name}, {_times(row.total)}"
+        f"top {rank} graph node: {row.name}, {times(row.total)}"
         for rank, row in enumerate(scopes.children[:_TOP], 1)
     )
-    top_lines = _expensive_lines(_slowest(profile, "code", _ANY_DEPTH, 1), 0)
+    top_lines = _expensive_lines(_slowest(profile, "code", _ANY_DEPTH, 1), 0, times)
     return ["\n".join(lines) for lines in (top_ops, top_scopes, top_lines)]
 
 
-def _expensive_lines(row: Row, level: int) -> Iterator[str]:
+def _expensive_lines(row: Row, level: int, times: Callable[[Figures], str]) -> Iterator[str]:
     while len(row.children) == 1:
         row = row.children[0]
     for child in row.children[:_TOP]:
         if child.total.micros >= _LEAST_LINE_MICROS:
             source = f"  {child.site.source}" if child.site and child.site.source else ""
-            yield f"{'  ' * level}{child.name}, {_times(child.total)}{source}"
+            yield f"{'  ' * level}{child.name}, {times(child.total)}{source}"
             if len(child.children) > 1 and level + 1 < _MOST_LEVELS:
-                yield from _expensive_lines(child, level + 1)
+                yield from _expensive_lines(child, level + 1, times)
 
 
 def _operation_hints(profile: Profile) -> Iterator[str]:

@@ -118,7 +118,7 @@ def _add_advice(report: Report, source: ProfileSource) -> None:
     options = Options("advise", step="all" if is_cell else -1)
     profile = _read(source, options)
     profile.nodes = [node for node in profile.nodes if node.name != BETWEEN_LINES]
-    checkers = run_checkers(profile, intervals_of(source, options))
+    checkers = run_checkers(profile, intervals_of(source, options), run is not None)
     if run is None:
         report.advice, report.message = checkers, format_advice(checkers)
         return

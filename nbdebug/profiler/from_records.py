@@ -121,7 +121,7 @@ def _figures(record: Record, options: Options, is_variable: bool, static: bool) 
     flops, uncounted = int(flops_per_run or 0) * times, int(flops_per_run is None and times > 0)
     times_and_sizes = micros, accelerator, cpu, requested, peak, residual, output
     counts = params, flops, runs, 1, uncounted
-    return Figures._make((*times_and_sizes, *counts, micros * 1000, micros, 0, 0, 0, 0, 0))
+    return Figures(*times_and_sizes, *counts, nanos=micros * 1000, forward_micros=micros)
 
 
 def _measure(by_step: Mapping[Any, Record], options: Options) -> tuple[int, Sequence[int]]:

@@ -136,29 +136,19 @@ def run_intervals(run: Run, options: Options) -> Iterator[Interval]:
 
 def _over_run(run: Run, nodes: list[Node], mean: bool) -> list[_Measured]:
     measured = []
-    kept: dict[Node, list[Execution]] | None = None
     for node in nodes:
         totals, signatures = node.totals, node.signatures
         # Shapes varied past the recorder's limit, but a short run has kept every execution.
-        if sum(map(_count_of, signatures)) < totals.count:
-            kept = _by_node(run.executions) if kept is None else kept
-            if len(kept.get(node, ())) == totals.count:
-                signatures = list(map(signature_of, kept[node]))
+        is_short = sum(map(_count_of, signatures)) < totals.count
+        if is_short and len(kept := run.executions_of(node)) == totals.count:
+            signatures = list(map(signature_of, kept))
         measured.append(_Measured(totals, signatures, (totals.steps or 1) if mean else 1))
     return measured
 
 
 def _in_step(run: Run, nodes: list[Node], chosen: LoopPass) -> list[_Measured]:
-    grouped = _by_node([one for one in run.executions if one.passes[:1] == (chosen,)])
-    executions = (grouped.get(node, []) for node in nodes)
+    executions = ([e for e in run.executions_of(n) if e.passes[:1] == (chosen,)] for n in nodes)
     return [_Measured(_totals_of(group), list(map(signature_of, group))) for group in executions]
-
-
-def _by_node(executions: Sequence[Execution]) -> dict[Node, list[Execution]]:
-    grouped: dict[Node, list[Execution]] = {}
-    for execution in executions:
-        grouped.setdefault(execution.node, []).append(execution)
-    return grouped
 
 
 def _totals_of(executions: Sequence[Execution]) -> Totals:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
@@ -27,7 +29,7 @@ _MOST_ROWS = 12
 _LEAST_SHARE = 0.01  # of the time
 _LEAST_MEMORY_SHARE = 0.1  # of the largest line's
 _LEAST_BYTES = 1_000_000
-_LEAST_WAITING = 0.05  # of the time, for a column of its own
+_COLUMN_SHARE = 0.05  # of the time, for waiting or calls to get a column
 
 
 def line_nodes(run: Run, costs: Costs, steps: int, with_guests: bool) -> Iterator[ProfileNode]:
@@ -35,8 +37,16 @@ def line_nodes(run: Run, costs: Costs, steps: int, with_guests: bool) -> Iterato
 
     `steps` is the most that a figure is divided by.
     """
+    inclusive = Counter[tuple[tuple[Frame, ...], bool]]()
+    for line in costs.lines:
+        for depth in range(len(line.stack)):
+            inclusive[line.stack[: depth + 1], line.in_thread] += line.nanos
     for line, split in costs.splits.items():
-        yield from _nodes_of(line, split, run.sources, max(min(line.runs, steps), 1), with_guests)
+        divisor = max(min(line.runs, steps), 1)
+        *parts, own = _nodes_of(line, split, run.sources, divisor, with_guests)
+        micros = inclusive[line.stack, line.in_thread] // divisor // 1000
+        own.figures = own.figures._replace(inclusive_micros=micros)
+        yield from (*parts, own)
     if run.line_costs and (nanos := run.line_costs.unplaced_nanos // steps):
         yield ProfileNode(BETWEEN_LINES, BETWEEN_LINES, (BETWEEN_LINES,), Figures(nanos=nanos))
 
@@ -125,8 +135,12 @@ def cell_nanos(root: Row) -> int:
 
 
 def leading_rows(root: Row) -> int:
-    """How many of the lines matter, for their time or their memory. They are put first."""
+    """How many of the lines matter, for their time or their memory. They are put first.
+
+    What lies between the lines is nothing to mend, so it never leads, however long it took.
+    """
     whole = cell_nanos(root)
+    root.children.sort(key=lambda row: row.site is None)
     most = max((row.total.added_bytes for row in root.children), default=0)
     least = max(most * _LEAST_MEMORY_SHARE, _LEAST_BYTES)
     slow = [row for row in root.children if row.total.nanos >= whole * _LEAST_SHARE][:_MOST_ROWS]
@@ -139,9 +153,12 @@ def leading_rows(root: Row) -> int:
 
 def telling_columns(root: Row, rows: list[Row]) -> list[str]:
     """Those of the line view that have something to say of these rows."""
+    notable = max(cell_nanos(root) * _COLUMN_SHARE / 1000, 2)
+    has_calls = any(row.total.inclusive_micros - row.total.micros >= notable for row in rows)
     least = {
+        "inclusive_micros": 0 if has_calls else math.inf,
         "hits": 2,
-        "waiting_micros": max(cell_nanos(root) * _LEAST_WAITING / 1000, 1),
+        "waiting_micros": notable,
         "added_bytes": _LEAST_BYTES,
         "float_ops": max(cell_nanos(root), 1),  # one GFLOP/s, over the whole cell
     }
@@ -157,6 +174,8 @@ def line_figure(row: Row, column: str) -> int:
     amount: int = row.total[column]
     if column == "waiting_micros":
         return amount if amount >= row.total.micros / 5 else 0
+    if column == "inclusive_micros":
+        return amount if amount > 1.1 * row.total.micros else 0
     if column == "hits" and not row.site:
         return row.total.runs if row.nodes else 0
     if column == "added_bytes" and not row.site:

@@ -41,6 +41,7 @@ class Figures(NamedTuple):
     hits: int = 0  # how often a line ran
     waiting_micros: int = 0
     added_bytes: int = 0  # the most that a line added to the process, or its largest array
+    inclusive_micros: int = 0  # of a line, with the user's functions that it calls
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):

@@ -9,7 +9,7 @@ from nbdebug import ops
 from nbdebug.analysis.networks import layer_of
 from nbdebug.analysis.speed.calls import is_numpy_code
 from nbdebug.analysis.speed.flow import describe
-from nbdebug.analysis.speed.units import format_bytes, format_nanos, spoken_bytes
+from nbdebug.analysis.speed.units import spoken_bytes, spoken_nanos
 from nbdebug.profiler.filters import account_test
 from nbdebug.profiler.from_run import chosen_pass, steps_in
 from nbdebug.profiler.lines import line_name
@@ -95,15 +95,15 @@ def _coverage_notes(run: Run, options: Options) -> Iterator[str]:
             yield _OPS_ONLY
     elif any(line.in_thread for line in costs.lines):
         yield (
-            f"The cell takes {format_nanos(costs.nanos)}. "
+            f"The cell takes {spoken_nanos(costs.nanos)}. "
             "Lines in other threads ran beside its own, so the rows add up to more."
         )
     elif options.command == "lines":
-        yield f"The cell takes {format_nanos(costs.nanos)} when it is not being recorded."
+        yield f"The cell takes {spoken_nanos(costs.nanos)} when it is not being recorded."
 
 
 def time_split_note(run: Run, is_mean: bool) -> str:
-    whole = f"The cell takes {format_nanos(run.line_costs.nanos)}." if run.line_costs else _OPS_ONLY
+    whole = f"The cell takes {spoken_nanos(run.line_costs.nanos)}." if run.line_costs else _OPS_ONLY
     what = "are means per step" if is_mean else "cover the whole run"
     return f"The times above {what}. {whole} {overlap_note(run)}".rstrip()
 
@@ -143,18 +143,18 @@ def peak_lines(run: Run) -> Iterator[str]:
     if not peak.nbytes:
         return
     scope = ", without the workers'" if run.workers else ""
-    yield f"Peak of the recorded arrays{scope}: {format_bytes(peak.nbytes)} alive at once."
+    yield f"Peak of the recorded arrays{scope}: {spoken_bytes(peak.nbytes)} alive at once."
     for tensor, nbytes in peak.tensors[:_MOST_LISTED]:
         name = f"{tensor.name}[{tensor.index}]"
-        yield f"  {format_bytes(nbytes):>10}  {name}  {describe(tensor.layout)}"
+        yield f"  {spoken_bytes(nbytes):>10}  {name}  {describe(tensor.layout)}"
     rest = peak.nbytes - sum(nbytes for _, nbytes in peak.tensors[:_MOST_LISTED])
     if peak.tensors and rest > 0:
-        yield f"  {format_bytes(rest):>10}  the rest"
+        yield f"  {spoken_bytes(rest):>10}  the rest"
 
 
 def _step_note(run: Run, options: Options) -> Iterator[str]:
     if chosen := chosen_pass(run, options):
-        yield (f"Step {chosen.number} of `{chosen.loop.header}`. Only array ops are timed by step.")
+        yield f"Step {chosen.number} of `{chosen.loop.header}`. Only array ops are timed by step."
     elif options.step != "all" and steps_in(run) > 1:
         unit = "steps or tasks" if task_loop(run) else "steps"
         yield (

@@ -26,7 +26,7 @@ FILE_OUTPUTS = ("file", "timeline", "pprof")
 EVERYTHING = (".*",)
 
 _LAYER_COLUMNS = ("micros", *PASSES, "params", "float_ops")
-LINE_COLUMNS = ("micros", "hits", "waiting_micros", "added_bytes", "float_ops")
+LINE_COLUMNS = ("micros", "inclusive_micros", "hits", "waiting_micros", "added_bytes", "float_ops")
 _WORKER_COLUMNS = ("micros", "op_micros", "occurrence", "peak_bytes")  # all that workers report
 _TRUE = ("true", "t", "yes", "y", "1")
 _FALSE = ("false", "f", "no", "n", "0")

@@ -9,7 +9,14 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from nbdebug.analysis.speed.units import format_bytes, format_count, format_micros
+from nbdebug.analysis.speed.units import (
+    format_bytes,
+    format_count,
+    format_micros,
+    spoken_bytes,
+    spoken_count,
+    spoken_micros,
+)
 from nbdebug.profiler.lines import cell_nanos, is_in_thread, line_figure, telling_columns
 from nbdebug.profiler.model import ROOT, Figures, Row, Shape, add_up
 from nbdebug.profiler.options import PASSES, SIZES, TIMES, Options
@@ -57,6 +64,7 @@ _WORKER_INFO = {
 }
 _LINE_INFO = {
     "micros": Column("time", "by the clock, with the recorder's own cost left out"),
+    "inclusive_micros": Column("with calls", "its time and that of your functions that it calls"),
     "hits": Column("runs", "how often it ran; for a loop, its passes"),
     "waiting_micros": COLUMN_INFO["waiting_micros"],
     "added_bytes": Column("memory", "the most that it added to the process, or its largest array"),
@@ -66,11 +74,18 @@ _OWN_INFO = {"worker": _WORKER_INFO, "lines": _LINE_INFO}
 _WIDEST_CODE = 64
 _STATIC = ("params", "float_ops")
 _LABELS = (RATE, "device", "op_types", "occurrence", "input_shapes")
+_TIMED = (*TIMES, *PASSES, "waiting_micros")
 _FORMATS: dict[str, Callable[[int], str]] = {
-    **dict.fromkeys((*TIMES, *PASSES, "op_micros", "waiting_micros"), format_micros),
-    "hits": "{:,}".format,
-    **dict.fromkeys((*SIZES, "added_bytes"), format_bytes),
+    **dict.fromkeys(_TIMED, format_micros),
+    **dict.fromkeys(SIZES, format_bytes),
     **dict.fromkeys(_STATIC, format_count),
+}
+# For the views that are not tfprof's, whose text no program reads.
+_SPOKEN: dict[str, Callable[[int], str]] = {
+    **dict.fromkeys((*_TIMED, "op_micros", "inclusive_micros"), spoken_micros),
+    **dict.fromkeys((*SIZES, "added_bytes"), spoken_bytes),
+    **dict.fromkeys(_STATIC, spoken_count),
+    "hits": "{:,}".format,
 }
 
 
@@ -84,9 +99,9 @@ def selected_columns(options: Options, with_rate: bool) -> list[str]:
     if with_rate and "float_ops" in chosen and not chosen.isdisjoint(TIMES):
         chosen.add(RATE)
     if options.command in ("op", "code"):
-        order = (*SIZES, *TIMES, *PASSES, "waiting_micros", *_STATIC, *_LABELS)
+        order = (*SIZES, *_TIMED, *_STATIC, *_LABELS)
     else:
-        order = (*_STATIC, *SIZES, *TIMES, *PASSES, "waiting_micros", *_LABELS)
+        order = (*_STATIC, *SIZES, *_TIMED, *_LABELS)
     return [column for column in order if column in chosen]
 
 
@@ -125,12 +140,12 @@ def format_lines(root: Row, leading: int) -> str:
     lines = [["line", "time", "share", *(heading_of(column, "lines") for column in columns)]]
     for row in rows:
         figures = ((column, line_figure(row, column)) for column in columns)
-        cells = [_FORMATS[column](amount) if amount else "" for column, amount in figures]
+        cells = [_SPOKEN[column](amount) if amount else "" for column, amount in figures]
         name = row.name + " (thread)" * is_in_thread(row)
-        lines.append([name, format_micros(row.total[time]), _share(row.total.nanos, whole), *cells])
+        lines.append([name, spoken_micros(row.total[time]), _share(row.total.nanos, whole), *cells])
     if rest:
         total = add_up([row.total for row in rest])
-        shown = [f"{len(rest):,} more", format_micros(total.micros), _share(total.nanos, whole)]
+        shown = [f"{len(rest):,} more", spoken_micros(total.micros), _share(total.nanos, whole)]
         lines.append(shown + [""] * len(columns))
     aligned = list(_aligned(lines))
     width = max(map(len, aligned))
@@ -171,7 +186,6 @@ def _tree_lines(root: Row, columns: list[str], view: str) -> Iterator[str]:
 
 
 def _layer_lines(root: Row, columns: list[str]) -> Iterator[str]:
-    """Aligned totals. This view is not tfprof's, so no program reads its text."""
     columns = [column for column in columns if column != "input_shapes"]
     lines = [["layer", *(heading_of(column, "layer") for column in columns)]]
     for row, level in root.walk():
@@ -192,7 +206,7 @@ def _worker_lines(root: Row, columns: list[str]) -> Iterator[str]:
 def _worker_cell(total: Figures, column: str) -> str:
     if column == "occurrence":
         return f"{total.runs:,}"
-    return _FORMATS[column](total[column]) if total[column] else ""
+    return _SPOKEN[column](total[column]) if total[column] else ""
 
 
 def _aligned(lines: list[list[str]]) -> Iterator[str]:
@@ -210,12 +224,12 @@ def _layer_cell(row: Row, column: str) -> str:
     if column == RATE:
         return _rate_text(total).removesuffix(" GFLOP/s")
     if column == "float_ops" and total.uncounted:
-        return f">{_flops_text(total)}" if total.float_ops else "unknown"
-    return _FORMATS[column](total[column]) if total[column] or total.runs else "--"
+        return f">{spoken_count(total.float_ops)}" if total.float_ops else "unknown"
+    return _SPOKEN[column](total[column]) if total[column] or total.runs else "--"
 
 
 def _tree_cells(rows: list[Row], column: str, view: str) -> Sequence[str | None]:
-    if column in (*TIMES, *PASSES, *SIZES, "waiting_micros"):
+    if column in (*_TIMED, *SIZES):
         return _pairs(rows, column)
     if column == "params":
         shapes = ("" if view == "code" else _shape_cell(row) for row in rows)

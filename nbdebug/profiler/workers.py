@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from nbdebug.analysis.faults.words import counted
-from nbdebug.analysis.speed.units import format_nanos
+from nbdebug.analysis.speed.units import spoken_nanos
 from nbdebug.profiler.model import ROOT, Figures, Interval, Profile, ProfileNode, Row
 from nbdebug.run.model import Node
 from nbdebug.run.reports import SLOWEST
@@ -84,9 +84,9 @@ def task_intervals(run: Run) -> Iterator[Interval]:
 
 def overlap_note(run: Run) -> str:
     """Why times add up to more than the cell took; nothing if it had no tasks."""
-    took = f"The cell took {format_nanos(run.wall_nanos)}."
+    took = f"The cell took {spoken_nanos(run.wall_nanos)}."
     if run.workers:
-        in_ops = format_nanos(sum(worker.op_nanos for worker in run.workers))
+        in_ops = spoken_nanos(sum(worker.op_nanos for worker in run.workers))
         return (
             f"{took} Totals can exceed that: they add {in_ops} of array ops on "
             f"{counted(len(run.workers), 'worker')} to the kernel's own time, which includes its "
@@ -101,7 +101,7 @@ def worker_notes(run: Run) -> Iterator[str]:
         yield "No task of Dask or of a process pool was recorded in this run."
         return
     yield (
-        f"The cell took {format_nanos(run.wall_nanos)}. Tasks run side by side, so their times "
+        f"The cell took {spoken_nanos(run.wall_nanos)}. Tasks run side by side, so their times "
         "can add up to more. They include the cost of recording, which the ops' times do not."
     )
     yield "A peak is the most that the arrays made by one process's tasks held at once."

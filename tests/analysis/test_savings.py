@@ -26,6 +26,14 @@ SLOW = {
     "for n in range(4):\n    t = np.linalg.cholesky(m.T @ m) * n": "repeated_call",
     "a = np.linalg.qr(m)\nb = np.linalg.qr(m)": "repeated_call",
     "t = np.linalg.inv(m) @ v": "needless_inverse",
+    "t = np.linalg.inv(m)\nd = t @ v, v @ t": "needless_inverse",
+    "for n in range(4):\n    t = np.linalg.inv(m) @ m[n]": "repeated_call",
+    "for n in range(6):\n    v = np.linalg.solve(m, v)": "repeated_call",
+    "t = df.agg(tuple, axis=1)": "slow_rows",
+    "for i in range(900):\n    t = df.iloc[i]": "slow_rows",
+    "d = df.head(300).copy()\nfor i in d.index:\n    d.loc[i, 'a'] = i": "slow_rows",
+    "df['k'] = df.index % 20\nfor k in range(150):\n    t = df[df.k == k % 20]": "slow_rows",
+    "for n in range(60):\n    df.loc[len(df)] = n, n": "slow_growth",
 }
 ALIKE = [
     "t = pd.concat([df] * 99).apply(np.sort)",
@@ -40,6 +48,13 @@ ALIKE = [
     "d = pd.concat([df] * 50)\nfor k in 'ab':\n    t = d.groupby(k).sum(), d.sort_values(k)",
     "t = np.linalg.inv(m)\nd = np.diag(t), t @ v",
     "t = np.linalg.inv(m)\nfor n in range(5):\n    v = t @ v",
+    "t = np.linalg.inv(m) @ m",
+    "for n in range(4):\n    m[n] += 1\n    t = np.linalg.solve(m, v)",
+    "for n in range(4):\n    t = np.linalg.solve(m * (n + 1), v)",
+    "t = df.apply(len, axis=1, raw=True), pd.concat([df] * 50).agg('sum', axis=1)",
+    "for n in range(120):\n    df['c'] = n",
+    "for n in range(60):\n    d = df.assign(k=rng.integers(0, 50, 4_000))\n    t = d[d.k == 0]",
+    "x = rng.random(800)\nt = np.linalg.solve(np.exp(-abs(x[:, None] - x)), x)",
 ]
 
 
@@ -76,6 +91,17 @@ def test_a_small_share_is_only_a_note():
 def test_real_work_in_a_rows_function_is_no_saving():
     text = "def f(r):\n    spend(10**9)\ndf.head(1_500).apply(f, axis=1)\n"
     assert [each.severity for each in advice_when(text)] == ["note"]
+
+
+@pytest.mark.parametrize(
+    ("body", "is_saved"), [("pd.to_datetime('2024-01-02')", True), ("np.sort(big[:40_000])", False)]
+)
+def test_a_call_in_a_rows_function_counts_only_if_it_takes_a_column(body, is_saved):
+    text = f"def f(r):\n    {body}\ndf.head(300).apply(f, axis=1)\n"
+    run = record_source(text, run_source(SETUP), profile=True)[0]
+    inner = sum(line.nanos for line in run.line_costs.lines if line.stack[-1].function == "f")
+    saved = sum(f.evidence["nanos"] for f in nbdebug.diagnose(run) if f.kind == "slow_rows")
+    assert (saved >= inner) == is_saved
 
 
 def test_the_most_to_gain_comes_first():

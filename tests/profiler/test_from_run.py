@@ -176,8 +176,8 @@ def test_true_peak_is_not_the_sum_of_allocations():
     report = report_of(record_source(text)[0], "scope -step all -select bytes")
     assert report.root.total.bytes == 80_000
     heading, *alive = report.notes[-3:]
-    assert "16.00KB" in heading
-    assert sorted(line.split()[1] for line in alive) == ["a:0[0]", "b:0[0]"]
+    assert "16 KB" in heading
+    assert sorted(line.split()[2] for line in alive) == ["a:0[0]", "b:0[0]"]
 
 
 def test_loop_is_whole_in_the_graph_view():

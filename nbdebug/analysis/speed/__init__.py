@@ -11,21 +11,25 @@ from nbdebug.analysis.speed.blas import products_without_blas
 from nbdebug.analysis.speed.flow import Flow
 from nbdebug.analysis.speed.growth import regrown_arrays
 from nbdebug.analysis.speed.loops import loops_over_tiny_arrays
-from nbdebug.analysis.speed.repeats import needless_inverses, repeated_calls
+from nbdebug.analysis.speed.repeats import (
+    needless_inverses,
+    repeated_calls,
+    repeated_factorisations,
+)
+from nbdebug.analysis.speed.rows import indexing_by_cells, parsing_by_values, work_by_rows
 from nbdebug.analysis.speed.tables import (
     groups_by_masks,
-    parsing_by_values,
     regrown_tables,
-    work_by_rows,
 )
 from nbdebug.analysis.speed.temporaries import huge_temporaries
 from nbdebug.run.run import Run
 
 _RULES = (huge_temporaries, regrown_arrays, products_without_blas, loops_over_tiny_arrays)
 # Only their cost makes these worth a word, and only `-p` measures that.
+# An op's time goes to the first of them that explains it.
 _TIMED_RULES = (
-    *(work_by_rows, parsing_by_values, groups_by_masks, regrown_tables),
-    *(repeated_calls, needless_inverses),
+    *(regrown_tables, groups_by_masks, parsing_by_values, work_by_rows, indexing_by_cells),
+    *(repeated_calls, repeated_factorisations, needless_inverses),
 )
 # The part of a finding's time that its remedy is expected to save.
 _SAVED = {
@@ -44,6 +48,7 @@ _LEAST_NANOS = 5_000_000  # for a timed rule to speak at all
 def speed_findings(run: Run, flow: Flow | None = None) -> list[Finding]:
     """Warnings, where the cost is material, then notes; within each, the most to gain first."""
     flow = copy(flow or Flow(run))
+    flow.explained = set()
     # The rules know what NumPy's ops cost, and how to rewrite them.
     flow.ops = [node for node in flow.ops if not ops.framework_of(node)]
     if any(loop.tasks for loop in run.loops):  # too little of a task's record is kept to advise
@@ -57,8 +62,6 @@ def speed_findings(run: Run, flow: Flow | None = None) -> list[Finding]:
         # Its remedy takes the tiny ops inside it away too.
         inside = set(flow.costs.lines_under(rows.file or "", *rows.evidence["lines"]))
         flow.ops = [node for node in flow.ops if flow.costs.line_of(node) not in inside]
-        place = "repeated_call", rows.file, rows.line
-        found = [each for each in found if (each.kind, each.file, each.line) != place]
     found += (finding for rule in _RULES for finding in rule(flow))
     weighed = (_weighed(finding, flow) for finding in found)
     return sorted(weighed, key=lambda one: (one.severity != "warning", -one.evidence["share"]))

@@ -9,7 +9,7 @@ from nbdebug.analysis.findings import Finding
 from nbdebug.analysis.speed.calls import UNFIT, Call, is_numpy_code, size_of
 from nbdebug.analysis.speed.flow import Flow, describe, mention
 from nbdebug.analysis.speed.products import Formula, product_formula
-from nbdebug.analysis.speed.units import format_nanos
+from nbdebug.analysis.speed.units import spoken_nanos
 from nbdebug.run.model import Node, Signature
 
 _BLAS_DTYPES = ("float32", "float64", "complex64", "complex128")
@@ -60,7 +60,7 @@ def _kind_and_remedy(dtype: str) -> tuple[str, str]:
 def _finding(flow: Flow, node: Node, signature: Signature, operations: int, nanos: int) -> Finding:
     dtype = signature.outputs[0].dtype
     kind, remedy = _kind_and_remedy(dtype)
-    measured = f" took {format_nanos(nanos)}, {operations / nanos:.2g} GFLOP/s" if nanos else ""
+    measured = f" took {spoken_nanos(nanos)}, {operations / nanos:.2g} GFLOP/s" if nanos else ""
     return flow.finding(
         node,
         "slow_matmul",

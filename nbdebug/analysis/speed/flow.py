@@ -13,7 +13,7 @@ from nbdebug.run.model import Execution, Layout, Node, Tensor
 from nbdebug.run.run import Run
 from nbdebug.run.tables import WITH_COLUMNS
 
-_LONGEST_CODE = 60
+_LONGEST_CODE, _LONGEST_MENTION = 60, 100
 
 T = TypeVar("T")
 
@@ -21,6 +21,7 @@ T = TypeVar("T")
 class Flow:
     def __init__(self, run: Run) -> None:
         self.run = run
+        self.explained: set[Node] = set()  # ops whose time some advice has already claimed
         self._producers: dict[Node, list[Node]] = {}
         self._all_ops = [
             node
@@ -143,9 +144,9 @@ def may_write(node: Node) -> bool:
     return ops.of(node).writes == "first" or "out" in node.keywords
 
 
-def one_line(text: str) -> str:
+def one_line(text: str, most: int = _LONGEST_CODE) -> str:
     text = " ".join(text.replace("`", "'").split())
-    return text if len(text) <= _LONGEST_CODE else text[: _LONGEST_CODE - 1] + "…"
+    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def describe(layout: Layout) -> str:
@@ -156,5 +157,5 @@ def describe(layout: Layout) -> str:
 
 def mention(node: Node) -> str:
     """The node's source expression on one line, or its name if it has none."""
-    text = " ".join(node.expression.replace("\\\n", " ").split())
-    return f"`{text or node.name}`"
+    text = node.expression.replace("\\\n", " ")
+    return f"`{one_line(text, _LONGEST_MENTION) or node.name}`"

@@ -8,7 +8,7 @@ from itertools import pairwise
 from nbdebug.analysis.findings import Finding
 from nbdebug.analysis.speed.calls import function_of, size_of
 from nbdebug.analysis.speed.flow import Flow, describe, mention
-from nbdebug.analysis.speed.units import format_nanos, spoken_bytes
+from nbdebug.analysis.speed.units import spoken_bytes, spoken_nanos
 from nbdebug.run.model import Node, Tensor
 
 _FEWEST_CALLS = 32
@@ -71,7 +71,7 @@ def _finding(flow: Flow, node: Node, largest: Tensor) -> Finding:
         message=(
             f"The output of {mention(node)} grows with each call, and each call copies all of it: "
             f"{calls:,} calls copy {spoken_bytes(copied)} in all to build an array of {size}, "
-            f"in {format_nanos(flow.costs.nanos(node))}."
+            f"in {spoken_nanos(flow.costs.nanos(node))}."
         ),
         remedy="Collect the pieces in a list and join them once after the loop, "
         "or allocate the full array first and fill it in.",

@@ -14,7 +14,7 @@ from nbdebug.analysis.speed.calls import function_of, is_numpy_code, size_of
 from nbdebug.analysis.speed.flow import Flow, may_write, mention, one_line, sample
 from nbdebug.analysis.speed.passes import Body, Dependence
 from nbdebug.analysis.speed.rewrites import rewrite
-from nbdebug.analysis.speed.units import format_nanos
+from nbdebug.analysis.speed.units import spoken_nanos
 from nbdebug.analysis.syntax import syntax_of
 from nbdebug.run.model import Argument, Execution, Loop, Node, Opaque, Tensor
 from nbdebug.run.source import Frame
@@ -112,8 +112,8 @@ def _finding(flow: Flow, repeater: Repeater, widths: Widths, tiny: list[Node]) -
         title=f"A Python loop makes {count:,} calls on tiny arrays",
         message=(
             f"{what} runs {calls:,} times on {arrays}, so the time is call overhead, not "
-            f"arithmetic: {count:,} array ops took {format_nanos(nanos)}, "
-            f"{nanos / count / 1000:.1f}us each."
+            f"arithmetic: {count:,} array ops took {spoken_nanos(nanos)}, "
+            f"{spoken_nanos(nanos / count)} each."
         ),
         remedy=remedy,
         loop=repeater.header if isinstance(repeater, Loop) else None,

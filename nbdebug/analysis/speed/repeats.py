@@ -6,10 +6,10 @@ from collections.abc import Hashable, Iterator
 
 from nbdebug import ops
 from nbdebug.analysis.findings import Finding
-from nbdebug.analysis.speed.calls import is_numpy_code
+from nbdebug.analysis.speed.calls import is_numpy_code, size_of
 from nbdebug.analysis.speed.flow import Flow, describe, may_write, mention
 from nbdebug.analysis.speed.products import product_formula
-from nbdebug.analysis.speed.units import format_nanos
+from nbdebug.analysis.speed.units import spoken_nanos
 from nbdebug.redaction.literals import BLANK
 from nbdebug.run.lines import SEEN
 from nbdebug.run.model import Argument, Execution, Node, Opaque, Rewritten, Tensor
@@ -22,7 +22,15 @@ _MOST_VIEWS = 32
 # A method of a grouping or a window also depends on keys that are not among its arguments.
 _TABLE_CALLS = ("pandas.DataFrame.", "pandas.Series.", "pandas.merge", "pandas.concat")
 _INVERSES = ("numpy.linalg.inv", "scipy.linalg.inv")
+_SOLVERS = ("numpy.linalg.solve", "scipy.linalg.solve")
 _FEWEST_ROWS = 32
+_FEWEST_FACTORISED = 100  # rows, below which a call's overhead outweighs the factorisation
+_MOST_PRODUCTS = 3  # for each inverse. One that is used more often has paid for itself
+_FACTORISE = "Call `scipy.linalg.lu_factor` once, and then `lu_solve` for each right-hand side."
+_SOLVE = (
+    "`np.linalg.solve(a, b)` gives `inv(a) @ b` in a third of the operations, and more "
+    "accurately. For `b @ inv(a)`, write `np.linalg.solve(a.T, b.T).T`."
+)
 
 
 def repeated_calls(flow: Flow) -> Iterator[Finding]:
@@ -33,6 +41,7 @@ def repeated_calls(flow: Flow) -> Iterator[Finding]:
         for node in (*flow.ops, *flow.table_ops)
         if costs.nanos(node)
         >= max(_LEAST_SHARE * costs.whole, _LEAST_CALL_NANOS * node.totals.count)
+        and node not in flow.explained
         and _is_repeatable(node)
         and not _is_overwritten(flow, node)
     ]
@@ -51,6 +60,7 @@ def repeated_calls(flow: Flow) -> Iterator[Finding]:
             share = 1 - 1 / node.totals.count if is_constant else count / len(earlier)
             by_line.setdefault(node.stack[-1:], {})[node] = round(costs.nanos(node) * share)
     for wasted in by_line.values():
+        flow.explained.update(wasted)
         node = max(wasted, key=wasted.__getitem__)
         yield _repeat(flow, node, next(filter(None, repeats[node])), sum(wasted.values()))
 
@@ -67,7 +77,7 @@ def _repeat(flow: Flow, node: Node, first: Node, nanos: int) -> Finding:
         title="A costly call is repeated on the same operands",
         message=(
             f"{mention(node)} {again}, on operands that have not changed. "
-            f"The repeats took {format_nanos(nanos)}."
+            f"The repeats took {spoken_nanos(nanos)}."
         ),
         remedy="Compute it once, before the loop or the second use, and keep the result.",
         evidence={"calls": calls, "nanos": nanos},
@@ -111,11 +121,11 @@ class _Keys:
 
     def of_execution(self, execution: Execution, depth: int) -> Hashable:
         node = execution.node
-        return node.callee, node.keywords, self._of(execution.arguments, depth)
+        return node.callee, node.keywords, self.of(execution.arguments, depth)
 
-    def _of(self, argument: Argument, depth: int) -> Hashable:
+    def of(self, argument: Argument, depth: int) -> Hashable:
         if type(argument) in (tuple, list):
-            return type(argument), *(self._of(item, depth) for item in argument)
+            return type(argument), *(self.of(item, depth) for item in argument)
         if isinstance(argument, Tensor):
             is_derived = depth and _is_repeatable(argument.node)
             maker = self._run.execution(argument.execution_id) if is_derived else None
@@ -131,29 +141,62 @@ class _Keys:
         return object() if is_withheld or isinstance(argument, Opaque) else repr(argument)
 
 
+def repeated_factorisations(flow: Flow) -> Iterator[Finding]:
+    """`solve(a, b)` for one `a` and many a `b`, as in an implicit time step."""
+    keys = _Keys(flow)
+    for node in flow.ops:
+        if node.callee not in _SOLVERS or node.keywords or node in flow.explained:
+            continue
+        first, kept = node.signatures[0], flow.executions.get(node, [])[:_MOST_EXECUTIONS]
+        shape = first.inputs[0].shape if len(first.inputs) == 2 else ()
+        if len(shape) != 2 or shape[0] < _FEWEST_FACTORISED or not kept:
+            continue
+        new = len({keys.of(each.arguments[0], _MOST_DEPTH) for each in kept})
+        if 2 * new > len(kept):
+            continue
+        # Factorising takes 2n³/3 operations, and each right side 2n², at a lower rate.
+        sides = size_of(first.inputs[1]) / shape[0]
+        share = (1 - new / len(kept)) * shape[0] / (shape[0] + 12 * sides)
+        nanos = round(flow.costs.nanos(node) * share)
+        yield flow.finding(
+            node,
+            "repeated_call",
+            True,
+            title="The same matrix is factorised again and again",
+            message=(
+                f"{mention(node)} runs {node.totals.count:,} times, and most of those factorise "
+                f"a matrix that has not changed. The repeats took about {spoken_nanos(nanos)}."
+            ),
+            remedy=_FACTORISE,
+            evidence={"calls": node.totals.count, "nanos": nanos},
+        )
+
+
 def needless_inverses(flow: Flow) -> Iterator[Finding]:
     for node in flow.ops:
-        readers = flow.consumers.get(node, [])
-        if node.callee not in _INVERSES or not readers or not all(map(product_formula, readers)):
+        if node.callee not in _INVERSES or node in flow.explained:
             continue
-        matrix = node.signatures[0].outputs[0]
-        # One that is used again and again has paid for itself.
-        if (
-            sum(r.totals.count for r in readers) > node.totals.count
-            or matrix.shape[-1] < _FEWEST_ROWS
-        ):
+        readers = flow.consumers.get(node, [])
+        if not readers or not all(map(product_formula, readers)):
+            continue
+        matrix, uses = node.signatures[0].outputs[0], sum(r.totals.count for r in readers)
+        if uses > _MOST_PRODUCTS * node.totals.count or matrix.shape[-1] < _FEWEST_ROWS:
+            continue
+        # A product runs faster than a triangular solve, so with many right sides `inv` wins.
+        results = sum(size_of(out) for r in readers for out in r.signatures[0].outputs)
+        if 2 * results > size_of(matrix):
             continue
         nanos = flow.costs.nanos(node)
+        reads = f"only {mention(readers[0])} reads" if len(readers) == 1 else "only products read"
         yield flow.finding(
             node,
             "needless_inverse",
             True,
             title="A matrix is inverted only to multiply by it",
             message=(
-                f"{mention(node)} took {format_nanos(nanos)} for a {describe(matrix)} inverse, "
-                f"and only {mention(readers[0])} reads it."
+                f"{mention(node)} took {spoken_nanos(nanos)} for a {describe(matrix)} inverse, "
+                f"and {reads} it."
             ),
-            remedy="`np.linalg.solve(a, b)` gives `inv(a) @ b` in a third of the operations, and "
-            "more accurately. For `b @ inv(a)`, write `np.linalg.solve(a.T, b.T).T`.",
+            remedy=_FACTORISE if uses > node.totals.count else _SOLVE,
             evidence={"nanos": nanos},
         )

@@ -34,7 +34,9 @@ def huge_temporaries(flow: Flow) -> Iterator[Finding]:
         large, results = _follow(flow, node, size_of(signature.outputs[0]))
         if results and not _is_wanted(flow, large, results):
             if explained.isdisjoint(large) and (node.span not in told or not is_numpy_code(node)):
-                nanos = sum(map(flow.costs.nanos, {node, *filter(_is_a_sweep, [*large, *results])}))
+                is_diagonal = function_of(node) == "diag"  # its products go with it
+                spared = (each for each in (*large, *results) if is_diagonal or _is_a_sweep(each))
+                nanos = sum(map(flow.costs.nanos, {node, *spared}))
                 yield _finding(flow, node, signature, max(results, key=_output_bytes), nanos)
             explained.update(large)
             told.add(node.span)
@@ -85,8 +87,8 @@ def _stored_size(flow: Flow, node: Node) -> int:
 def _follow(flow: Flow, start: Node, size: int) -> tuple[list[Node], list[Node]]:
     """The large arrays that come of `start`, and the small ones that they end in.
 
-    There are no results if a large array is an end in itself, is written into another array, or is
-    a table that is read many times.
+    There are no results if a large array is an end in itself, is written into another array, is
+    factorised, or is a table that is read many times.
     """
     large, results, seen = [start], list[Node](), {start}
     for node in large:
@@ -94,7 +96,8 @@ def _follow(flow: Flow, start: Node, size: int) -> tuple[list[Node], list[Node]]
         if not consumers and node.totals.allocated_bytes:
             return large, []
         for consumer in consumers:
-            if consumer.totals.count > _RATIO * start.totals.count:
+            is_needed_whole = ops.is_a(consumer, "factorisation")
+            if is_needed_whole or consumer.totals.count > _RATIO * start.totals.count:
                 return large, []
             if consumer not in seen and (output := _output(consumer)):
                 is_large = size_of(output) * _RATIO > size
@@ -142,7 +145,7 @@ def _finding(flow: Flow, node: Node, signature: Signature, ending: Node, nanos: 
         node,
         "memory",
         temporary.nbytes >= (_MATERIAL_PRODUCT_BYTES if is_product else _MATERIAL_BYTES),
-        title=f"A {spoken_bytes(temporary.nbytes)} temporary for a result of "
+        title=f"A temporary of {spoken_bytes(temporary.nbytes)} for a result of "
         f"{spoken_bytes(result.nbytes)}",
         message=message,
         remedy=remedy,

@@ -1,4 +1,4 @@
-"""Counts, times and sizes as tfprof prints them."""
+"""Counts, times and sizes: `format_` as tfprof prints them, and `spoken_` as people do."""
 
 from __future__ import annotations
 
@@ -24,12 +24,22 @@ def format_bytes(nbytes: int) -> str:
 
 
 def spoken_bytes(nbytes: int) -> str:
-    """A size for a sentence: "1.6 GB"."""
-    for size, unit in ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "KB")):
-        if nbytes >= size * 0.9995:
-            return f"{nbytes / size:.3g} {unit}"
-    return f"{nbytes} bytes"
+    return _scaled(nbytes, {1e12: "TB", 1e9: "GB", 1e6: "MB", 1e3: "KB", 1: "bytes"})
 
 
-def format_nanos(nanos: int) -> str:
-    return format_micros(round(nanos / 1000))
+def spoken_nanos(nanos: float) -> str:
+    return _scaled(nanos, {1e9: "s", 1e6: "ms", 1e3: "µs", 1: "ns"})
+
+
+def spoken_micros(micros: int) -> str:
+    return spoken_nanos(micros * 1000) if micros else "0 µs"
+
+
+def spoken_count(count: int) -> str:
+    return _scaled(count, {1e12: "T", 1e9: "G", 1e6: "M", 1e3: "k", 1: ""})
+
+
+def _scaled(amount: float, units: dict[float, str]) -> str:
+    """To three digits, in the largest unit that fits."""
+    size = next((size for size in units if amount >= size * 0.9995), 1)
+    return f"{amount / size:{'.3g' if amount / size < 999.5 else '.0f'}} {units[size]}".rstrip()

@@ -35,7 +35,7 @@ from nbdebug.run.run import Run
 from nbdebug.run.task_queries import task_loop
 
 _MORE_CHILDREN = 25
-_ORDER_OF_COLUMN = {"added_bytes": "bytes", "hits": "occurrence"}
+_ORDER_OF_COLUMN = {"added_bytes": "bytes", "hits": "occurrence", "inclusive_micros": "micros"}
 
 
 class ProfileTree(RunWidget):

@@ -45,6 +45,7 @@ COLUMNS = {
     "cpu_micros": Column("CPU", _micros),
     "forward_micros": Column("Forward", _micros),
     "backward_micros": Column("Backward", _micros),
+    "inclusive_micros": Column("With calls", _micros),
     "op_micros": Column("In ops", _micros),
     "occurrence": Column("Calls", _whole),
     "hits": Column("Runs", _whole),
@@ -107,7 +108,8 @@ class ProfileTree:
         for parent in pending:
             for row in parent.children:
                 key = f"{self.keys[parent]}>{row.name}" if self.view == "code" else row.name
-                key += "'" * (key in self.rows)  # a task that was tried again
+                while key in self.rows:  # a task that was tried again
+                    key += "'"
                 self.rows[key], self.keys[row], self.parents[row] = row, key, parent
             pending += parent.children
         self._whole = self.size(report.root)
@@ -139,7 +141,8 @@ class ProfileTree:
             tasks = (row for row in self.parents if row.nodes[0].op != OTHER_TASKS)
             return max(tasks, key=lambda row: row.self[self.measure], default=self.report.root)
         if self.view == "lines":
-            return max(self.report.root.children, key=self.size, default=self.report.root)
+            lines = (row for row in self.report.root.children if row.site)
+            return max(lines, key=self.size, default=self.report.root)
         ops = [row for row in self.parents if any(node.origin or node.line for node in row.nodes)]
         rows = ops or list(self.rows.values())
         return max(rows, key=lambda row: figure(row.self, self.measure) or 0)
