@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
+from nbdebug import ops
 from nbdebug.run.model import Node, Tensor
 
 PHASES = ("forward", "backward", "update")
@@ -18,12 +19,12 @@ def phase_of(node: Node) -> str:
 
 def layer_of(node: Node) -> str:
     """Its dotted name, which begins with the model's. A graph's attributes are its own affair."""
-    return "" if "output_dtypes" in node.attributes else str(node.attributes.get("layer", ""))
+    return "" if ops.is_graph_node(node) else str(node.attributes.get("layer", ""))
 
 
 def parameter_of(node: Node) -> str:
     """The parameter whose value or gradient it is."""
-    return "" if "output_dtypes" in node.attributes else str(node.attributes.get("parameter", ""))
+    return "" if ops.is_graph_node(node) else str(node.attributes.get("parameter", ""))
 
 
 def outwards(layer: str) -> Iterator[str]:

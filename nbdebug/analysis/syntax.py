@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from typing import TypeAlias
 
+from nbdebug.run.run import Run
 from nbdebug.run.source import Source, Span
 
 Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -78,6 +79,15 @@ def syntax_of(file: str, source: Source) -> Syntax:
 
 
 _syntax_of = lru_cache(maxsize=64)(Syntax)
+
+
+def syntax_in(run: Run, file: str) -> Syntax:
+    """Empty if the Run does not hold that file."""
+    return _syntax_of(file, run.sources[file].text if file in run.sources else "")
+
+
+def names_in(node: ast.AST) -> set[str]:
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
 
 
 def called_name(call: ast.Call) -> str:

@@ -10,6 +10,8 @@ import numpy as np
 from nbdebug import ops
 from nbdebug.checks import screens
 from nbdebug.checks.registry import Check, LiveOp, LiveTensor, Observation
+from nbdebug.checks.tables.arguments import given
+from nbdebug.run.health import first_index, unravel
 from nbdebug.run.model import Array, Node, Opaque
 from nbdebug.run.tables import LABELLED
 
@@ -99,7 +101,7 @@ class RepeatedIndex(Check):
         distinct, times = np.unique(places, return_counts=True)
         if len(distinct) < places.size:
             self.is_done = True
-            place = [int(at) for at in np.unravel_index(distinct[times.argmax()], lengths)]
+            place = list(unravel(distinct[times.argmax()], tuple(lengths)))
             details = Repeats(
                 total=places.size, distinct=len(distinct), place=place, times=int(times.max())
             )
@@ -149,7 +151,7 @@ class MinusOne(Check):
                     argument=op.operands.index(item) if isinstance(item, LiveTensor) else None,
                     count=int(count),
                     total=index.size,
-                    first=[int(at) for at in np.unravel_index((index == -1).argmax(), index.shape)],
+                    first=first_index(np.asarray(index == -1)),
                     is_last_reached=bool(index.max() == length - 1),
                 )
                 yield Observation("minus_one", details, "execution")
@@ -176,7 +178,7 @@ def beyond(index: Any, length: int, axis: int, least: int) -> Beyond | None:
     if least <= int(index.min()) and int(index.max()) < length:
         return None
     is_out = (index.astype(np.int64) < least) | (index.astype(np.int64) >= length)
-    first = [int(at) for at in np.argwhere(is_out)[0]]
+    first = first_index(np.asarray(is_out))
     value = int(index[tuple(first)])
     value -= length if value < 0 and not least else 0  # as the program wrote it
     count = int(is_out.sum())
@@ -189,16 +191,12 @@ def _array_and_key(op: LiveOp) -> tuple[Any, Any]:
         return arguments[0] if type(arguments[0]) is tuple else (None, None)
     if node.op_type in ("GetItem", "SetItem"):
         return arguments[0], arguments[1]
-    given = dict(
-        zip(("a", "indices", "axis"), arguments[: -len(node.keywords) or None], strict=False)
-    )
-    given |= dict(zip(node.keywords[::-1], arguments[::-1], strict=False))
-    array, axis = given.get("a"), op.value(given.get("axis"))
+    array, axis = given(op, "a", 0), op.value(given(op, "axis", 2))
     rank = len(array.layout.shape) if isinstance(array, LiveTensor) else 0
     axis = np.asarray(0 if axis is None and rank == 1 else axis)
     if not rank or axis.dtype.kind not in "iu" or axis.ndim:
         return None, None
-    return array, (*[slice(None)] * (int(axis) % rank), given.get("indices"))
+    return array, (*[slice(None)] * (int(axis) % rank), given(op, "indices", 1))
 
 
 def _by_axis(shape: tuple[int, ...], key: Any) -> Iterator[tuple[int, int, Any]]:

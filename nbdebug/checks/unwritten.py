@@ -12,6 +12,7 @@ from nbdebug.arrays.numpy import is_safe_index
 from nbdebug.checks import screens
 from nbdebug.checks.registry import Check, LiveOp, LiveTensor, Observation, tensors_in
 from nbdebug.checks.tables.arguments import given
+from nbdebug.run.health import unravel
 from nbdebug.run.model import Array, Node
 
 _READS_NO_ELEMENT = ("layout", "plumbing", "blank")
@@ -83,7 +84,7 @@ class LeftOut(Check):
 
 
 def _unread(written: Array, operand: int | None) -> Unread:
-    first = [int(at) for at in np.unravel_index(written.argmin(), written.shape)]
+    first = list(unravel(int(written.argmin()), written.shape))
     count = int(written.size - np.count_nonzero(written))
     return Unread(operand=operand, count=count, total=written.size, first=first)
 

@@ -119,6 +119,16 @@ def roles(node: Node, arguments: Sequence[object]) -> Roles:
     return Roles(at.get("target"), at.get("index"), at.get("value"), data, is_part)
 
 
+def argument(
+    node: Node, arguments: Sequence[Any], name: str, position: int | None, default: Any = None
+) -> Any:
+    """One that was given by keyword or by position. A method's own array is at 0."""
+    count = len(arguments) - len(node.keywords)
+    if name in node.keywords and count >= 0:
+        return arguments[count + node.keywords.index(name)]
+    return arguments[position] if position is not None and position < count else default
+
+
 def is_graph_node(node: Node) -> bool:
     return "output_dtypes" in node.attributes
 

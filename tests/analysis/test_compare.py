@@ -211,3 +211,14 @@ def test_the_stand_ins_of_withheld_strings_are_no_changed_argument(tmp_path):
         runs.append(nbdebug.load_run(tmp_path / f"{factor}.zip"))
     reasons = [row.reason for row in nbdebug.compare(*runs) if row.status == "differs"]
     assert "an argument changed: 2 → 3" in reasons[0]
+
+
+def test_tasks_whose_ops_have_no_partner_are_not_compared():
+    text = (
+        "import dask, numpy as np\ndef work(x):\n    return {}\n"
+        "dask.compute(dask.delayed(work)(np.ones(3)), scheduler='threads')"
+    )
+    a, b = (record_source(text.format(code))[0] for code in ("np.exp(x) + 1", "np.sin(x).sum()"))
+    comparison = nbdebug.compare(a, b)
+    assert {"np.exp(x)", "np.sin(x)"} <= {row.expression for row in comparison.not_kept}
+    assert comparison.first_divergence is None

@@ -197,9 +197,9 @@ def _endings(a: Run, b: Run) -> Iterator[str]:
 
 def _gaps(comparison: Comparison, pairs: dict[Node, Node]) -> Iterator[str]:
     """What a long run dropped on both sides has no row, and may hide an earlier divergence."""
-    seen = {(row.a.node, row.index) for row in comparison if row.a and row.status != "only_a"}
-    lefts = {right: left for left, right in pairs.items()}
-    seen |= {(lefts[r.b.node], r.index) for r in comparison.not_kept if r.b and not r.a}
+    lefts = {left: left for left in pairs} | {right: left for left, right in pairs.items()}
+    rows = (row for row in comparison if row.status not in ("only_a", "only_b"))
+    seen = {(lefts[t.node], row.index) for row in rows if (t := row.a or row.tensor).node in lefts}
     with_outputs = {node for node, _ in seen}
     shared = sum(min(node.totals.count, pairs[node].totals.count) for node in with_outputs)
     if shared > len(seen):

@@ -66,7 +66,7 @@ def value_findings(lineage: Lineage) -> list[Finding]:
     run = lineage.run
     detectors = _DETECTORS if run.mode == "debug" else (failing_op,)  # `-p` looks at no values
     findings = _one_a_place([each for detect in detectors for each in _worded(detect(lineage))])
-    given = {event.execution.id: event.variables for event in run.events if event.variables}
+    given = lineage.variables
     findings = [replace(f, variables=given.get(f.evidence["execution"], {})) for f in findings]
     findings = [_in_its_dialect(lineage, finding) for finding in findings]
     findings = marked(run, findings)  # before one that is meant can be taken for a cause

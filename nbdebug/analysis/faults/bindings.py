@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from nbdebug.analysis.syntax import Syntax, called_name
+from nbdebug.analysis.syntax import Syntax, called_name, names_in
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _LOOPS = (ast.For, ast.While)
@@ -199,10 +199,7 @@ def _items(node: ast.expr) -> Iterator[ast.expr]:
 def _is_keyed_by_pass(target: ast.expr, loop: ast.stmt) -> bool:
     if not (isinstance(target, ast.Subscript) and isinstance(loop, ast.For)):
         return False
-    key, counters = (
-        {n.id for n in ast.walk(e) if isinstance(n, ast.Name)} for e in (target.slice, loop.target)
-    )
-    return not key.isdisjoint(counters)
+    return not names_in(target.slice).isdisjoint(names_in(loop.target))
 
 
 def _lines(node: ast.AST) -> range:

@@ -32,7 +32,7 @@ _STATES = {
 _UNDERFLOWERS = ops.EXPONENTIALS | ops.members("power")
 _UNDERFLOWERS |= {"Mul", "RealDiv", "Pow", "Square", "Cast", "Softmax"}
 STAY_IN_LOGS = "Work in logs, or rescale as you go, so that small numbers do not round to zero."
-_SHIFT = "Subtract the maximum before `exp`: `np.exp(x - x.max(axis=-1, keepdims=True))`."
+SHIFT = "Subtract the maximum before `exp`: `np.exp(x - x.max(axis=-1, keepdims=True))`."
 SMALLER_STEPS = "The iteration diverges: use a smaller step or learning rate, or scale the inputs."
 
 
@@ -136,7 +136,7 @@ def _narrowed(marker: Origin, nan: Origin) -> Origin:
 def _remedy_for_pair(nan: Origin, inf: Origin) -> str:
     if inf.op == "Exp" and nan.op == "RealDiv":
         is_summed = any(ops.operation(t.node) == "Sum" for t in nan.execution.inputs)
-        return _SHIFT if is_summed else "Write the ratio with `exp(-x)`, or use `expit` or `tanh`."
+        return SHIFT if is_summed else "Write the ratio with `exp(-x)`, or use `expit` or `tanh`."
     if inf.op == "Log" and nan.op == "Mul":
         return (
             "Multiplying by zero does not guard a log: clip its operand, "
@@ -153,7 +153,7 @@ def _growth(origin: Origin, remedy: str) -> Story:
     if origin.op == "Exp" and any(
         ops.operation(node) == "Sum" for node in origin.lineage.readers(origin.node)
     ):
-        remedy = _SHIFT
+        remedy = SHIFT
     inputs, call = origin.execution.inputs, origin.node.attributes.get("jitted")
     if call:  # only the call itself has run before
         calls = origin.lineage.kept(origin.lineage.run.nodes[call])

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-_DIVIDE = "`np.divide(a, b, out=np.zeros_like(a), where=b != 0)`"
-_SHIFTED = "Subtract the maximum before `exp`: `np.exp(x - x.max(axis=-1, keepdims=True))`."
+from nbdebug.analysis.faults.causes import SHIFT
+from nbdebug.analysis.faults.reasons import DIVIDE
+
 # In order, so that the last of each is for all the rest.
 _REPLACEMENTS = {
     "torch": {
-        _DIVIDE: "`a / torch.where(b == 0, 1, b)`",
-        _SHIFTED: "Use `torch.softmax` or `torch.logsumexp`, which subtract the maximum first.",
+        DIVIDE: "`a / torch.where(b == 0, 1, b)`",
+        SHIFT: "Use `torch.softmax` or `torch.logsumexp`, which subtract the maximum first.",
         "`np.maximum(x, 0)`": "`x.clamp(min=0)`",
         "`expit`": "`torch.sigmoid`",
         "`x.astype(np.int64)`": "`x.long()`",
@@ -17,8 +18,8 @@ _REPLACEMENTS = {
         "`np.": "`torch.",
     },
     "jax": {
-        _DIVIDE: "`a / jnp.where(b == 0, 1, b)`",
-        _SHIFTED: "Use `jax.nn.softmax` or `jax.nn.logsumexp`, which subtract the maximum first.",
+        DIVIDE: "`a / jnp.where(b == 0, 1, b)`",
+        SHIFT: "Use `jax.nn.softmax` or `jax.nn.logsumexp`, which subtract the maximum first.",
         "`expit`": "`jax.nn.sigmoid`",
         "`scipy.special.": "`jax.scipy.special.",
         "`np.": "`jnp.",

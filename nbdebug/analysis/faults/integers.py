@@ -24,7 +24,7 @@ from nbdebug.analysis.faults.lineage import (
 )
 from nbdebug.analysis.faults.shapes import dtype_cause, gives, names_its_dtype, typer_of
 from nbdebug.analysis.findings import Finding, Severity
-from nbdebug.run.model import Execution, Node, Tensor, operands_in
+from nbdebug.run.model import Node, Tensor, operands_in
 
 # Their results are right modulo the type's range, if their operands are.
 _MODULAR = ops.MOVES | ops.members("conversion") | ops.members("sum")
@@ -148,7 +148,7 @@ class Truncation(Fact):
 
     def is_used_as_index(self) -> bool:
         uses = self.lineage.downstream(self.node, ops.MOVES)
-        indices = (index for use in uses for index in _indices(self.lineage, use))
+        indices = (index for use in uses for index in self.lineage.indices(use))
         return any(n is self.source.node or self.node in self.lineage.producers(n) for n in indices)
 
     def is_narrow(self) -> bool:
@@ -205,16 +205,8 @@ def _mixes_bits(lineage: Lineage, node: Node) -> bool:
     is_binary = last > 0 and not last & (last - 1)
     if op in ("RightShift", "right_shift") or (op == "FloorDiv" and is_binary):
         # It is a division, whose numerator must not wrap, unless the top bits pick from a table.
-        return is_word or any(node in _indices(lineage, each) for each in lineage.readers(node))
+        return is_word or any(node in lineage.indices(each) for each in lineage.readers(node))
     return op in ops.BIT_OPS or (op == "FloorMod" and (is_word or is_binary))
-
-
-def _indices(lineage: Lineage, node: Node) -> list[Node]:
-    """The producers of a subscript's index."""
-    first: Execution | None = lineage.first(node)
-    if first is None or ops.operation(node) not in ("GetItem", "SetItem"):
-        return []
-    return [tensor_of(operand).node for operand in operands_in(first.arguments[1:2])]
 
 
 def _integer(argument: Any) -> int:

@@ -11,7 +11,7 @@ from nbdebug import ops
 from nbdebug.analysis.faults.statements import Statement, statement_of
 from nbdebug.analysis.findings import Finding, Severity
 from nbdebug.analysis.speed.flow import Flow, may_write
-from nbdebug.run.model import Argument, Event, Execution, Node, Rewritten, Tensor
+from nbdebug.run.model import Argument, Event, Execution, Node, Rewritten, Tensor, operands_in
 from nbdebug.run.run import Run
 
 Operand: TypeAlias = Tensor | Rewritten
@@ -53,12 +53,8 @@ def target_of(execution: Execution) -> Operand | None:
 
 
 def keyword(execution: Execution, name: str, position: int | None = None) -> Argument:
-    keywords, arguments = execution.node.keywords, execution.arguments
-    count = len(arguments) - len(keywords)
-    for spelling in (name, _IN_PYTORCH.get(name)):
-        if spelling in keywords and count >= 0:
-            return arguments[count + keywords.index(spelling)]
-    return arguments[position] if position is not None and position < count else None
+    spelling = name if name in execution.node.keywords else _IN_PYTORCH.get(name, name)
+    return ops.argument(execution.node, execution.arguments, spelling, position)
 
 
 class Lineage(Flow):
@@ -74,6 +70,11 @@ class Lineage(Flow):
     def inherited(self) -> dict[int, dict[str, Any]]:
         """What is known of feeds that earlier cells left, by execution id."""
         return {event.execution.id: event.details for event in self.events("inherited")}
+
+    @cached_property
+    def variables(self) -> dict[int, dict[str, float]]:
+        """The numbers that the enclosing call was given, by execution id."""
+        return {event.execution.id: event.variables for event in self.run.events if event.variables}
 
     @cached_property
     def table_events(self) -> dict[Node, list[Event]]:
@@ -100,6 +101,13 @@ class Lineage(Flow):
 
     def readers(self, node: Node) -> list[Node]:
         return self.consumers.get(node, [])
+
+    def indices(self, node: Node) -> list[Node]:
+        """The producers of the index of a subscript or a `take`."""
+        first = self.first(node)
+        if first is None or ops.operation(node) not in ("GetItem", "SetItem", "GatherV2"):
+            return []
+        return [tensor_of(operand).node for operand in operands_in(first.arguments[1:2])]
 
     def statement(self, node: Node) -> Statement | None:
         if node not in self._statements:

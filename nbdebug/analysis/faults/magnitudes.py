@@ -22,7 +22,7 @@ from nbdebug.analysis.faults.lineage import (
     is_operand,
     tensor_of,
 )
-from nbdebug.analysis.faults.trends import Ramp, ramp, widest_moves
+from nbdebug.analysis.faults.trends import Ramp, level, ramp, widest_moves
 from nbdebug.analysis.findings import Finding, Severity
 from nbdebug.analysis.speed.calls import size_of
 from nbdebug.analysis.speed.flow import sample
@@ -44,6 +44,7 @@ _SAME_HEIGHT = 3  # the factor within which two swings are alike
 _SCALINGS = ops.PRODUCTS | ops.ACTIVATIONS | ops.MOVES
 _SCALINGS |= {"Mul", "RealDiv", "Neg", "Select", "Sum", "Cast"}
 _SCALINGS |= {"SigmoidGrad", "TanhGrad", "ReluGrad"}
+_NAMED_LAST = ops.MOVES | {"Abs", "norm"}  # a size has lost the signs
 _RESCALE = "Scale each layer's weights by about `1 / sqrt(fan_in)`, or normalise between layers."
 
 
@@ -110,11 +111,8 @@ class Growth(Fact):
             return False
         cycle = {*self.lineage.upstream(self.node)} & {*self.lineage.downstream(self.node)}
         products = (self.lineage.executions.get(n, ()) for n in cycle if ops.operation(n) == "Mul")
-        factors = (
-            [_number(execution.arguments[side]) for execution in kept[:_FEWEST_LAYERS]]
-            for kept in products
-            for side in (0, 1)
-        )
+        calls = ([map(_number, e.arguments) for e in kept[:_FEWEST_LAYERS]] for kept in products)
+        factors = (side for each in calls for side in zip(*each, strict=False))
         rises = ({after - before for before, after in pairwise(each)} for each in factors)
         return any(len(each) == 1 and min(each) > 0 and min(each) % 1 == 0 for each in rises)
 
@@ -143,7 +141,7 @@ class Growth(Fact):
 
     def is_transform(self) -> bool:
         """A fast Fourier or Hadamard transform of n numbers multiplies the norm by sqrt(n)."""
-        size = self.execution.outputs[0].size
+        size = self.rise.start(self.lineage).size
         stages = self.rise.points[-1].execution_index - self.rise.points[0].execution_index
         return stages <= math.log2(size) and 2 * self.rise.decades <= math.log10(size) + 1e-3
 
@@ -169,7 +167,7 @@ def runaway_values(lineage: Lineage) -> Iterator[Fact | Finding]:
     cyclic = lineage.on_cycles([node for node in nodes if node.totals.count > _FEWEST_LAYERS])
     # The node that hands its value to the next pass comes last, and is the one to name.
     state = [node for node in reversed(repeated) if node in cyclic or _is_variable(node)]
-    state.sort(key=lambda node: (ops.is_backward(node), ops.operation(node) in ops.MOVES))
+    state.sort(key=lambda node: (ops.is_backward(node), ops.operation(node) in _NAMED_LAST))
     moves = {node: widest_moves(lineage, node) for node in state}
     rising = (node for node in state if moves[node][0] >= 10**_FEWEST_DECADES)
     yield from filter(None, (_growth(lineage, node) for node in rising))
@@ -353,12 +351,12 @@ def _across_layers(lineage: Lineage) -> Iterator[Finding]:
         return
     # Their last results are judged, since training may have mended a poor start.
     outputs = [t for last in map(lineage.last, products) if last for t in last.outputs if t.norm]
-    if all(abs(_level(tensor)) <= 3 for tensor in outputs):
+    if all(abs(level(tensor)) <= 3 for tensor in outputs):
         return
     chains: dict[tuple[Tensor, int], tuple[Tensor, int]] = {}  # the first layer, and how many
     for tensor in sorted(outputs, key=lambda t: t.execution_id):
         before = _previous_layer(lineage, tensor)
-        if before and abs(change := _level(tensor) - _level(before)) >= math.log10(2):
+        if before and abs(change := level(tensor) - level(before)) >= math.log10(2):
             direction = 1 if change > 0 else -1
             first, depth = chains.get((before, direction), (before, 1))
             chains[tensor, direction] = first, depth + 1
@@ -366,16 +364,16 @@ def _across_layers(lineage: Lineage) -> Iterator[Finding]:
         found = [
             (depth, first, last)
             for (last, way), (first, depth) in chains.items()
-            if way == direction and depth >= _FEWEST_LAYERS and direction * _level(last) > 3
-            if abs(_level(last) - _level(first)) >= _DECADES
+            if way == direction and depth >= _FEWEST_LAYERS and direction * level(last) > 3
+            if abs(level(last) - level(first)) >= _DECADES
         ]
         # Of equally deep chains the first is the forward pass; the others end in its gradients.
         if not found:
             continue
         depth, first, last = max(found, key=lambda each: each[0])
         if _is_signed([last]):
-            rate = 10 ** (abs(_level(last) - _level(first)) / (depth - 1))
-            sizes = " to ".join(words.roughly(10 ** _level(each)) for each in (first, last))
+            rate = 10 ** (abs(level(last) - level(first)) / (depth - 1))
+            sizes = " to ".join(words.roughly(10 ** level(each)) for each in (first, last))
             yield finding_at(
                 lineage.outputs(last.node)[0],
                 "warning",
@@ -386,11 +384,6 @@ def _across_layers(lineage: Lineage) -> Iterator[Finding]:
                 remedy=_RESCALE,
                 evidence={"factor": rate, "per": "layer"},
             )
-
-
-def _level(tensor: Tensor) -> float:
-    """The decimal logarithm of the root mean square."""
-    return math.log10(tensor.norm or 1) - math.log10(tensor.size or 1) / 2
 
 
 def _previous_layer(lineage: Lineage, tensor: Tensor) -> Tensor | None:

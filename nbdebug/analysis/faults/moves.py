@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbdebug.analysis.faults.lineage import Operand, data_arguments, is_operand, keyword, tensor_of
+from nbdebug.run.health import unravel
 from nbdebug.run.model import Execution, Opaque
 
 # For each, how many of its leading arguments hold elements. None makes more than it is given.
@@ -51,7 +52,5 @@ def moved_from(execution: Execution, index: tuple[int, ...]) -> tuple[Operand, A
         return None
     for start, operand in reversed(starts):
         if 0 <= number - start < tensor_of(operand).size:
-            return operand, tuple(
-                map(int, np.unravel_index(number - start, tensor_of(operand).shape))
-            )
+            return operand, unravel(number - start, tensor_of(operand).shape)
     return None

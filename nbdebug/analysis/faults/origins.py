@@ -20,7 +20,7 @@ from nbdebug.analysis.faults.elements import (
 )
 from nbdebug.analysis.faults.gradients import Slope, slope_at
 from nbdebug.analysis.faults.lineage import Lineage, data_arguments, is_operand, tensor_of
-from nbdebug.analysis.syntax import called_name, syntax_of
+from nbdebug.analysis.syntax import called_name, syntax_in
 from nbdebug.run.health import count_of, infs_in, kinds_in
 from nbdebug.run.model import (
     Argument,
@@ -199,14 +199,11 @@ class Origin:
     def _is_in_quiet_block(self) -> bool:
         """Under `with warnings.catch_warnings()`. A filter for a whole notebook shows no intent."""
         span = self.node.span
-        source = self.lineage.run.sources.get(span.file) if span else None
-        if span is None or source is None:
-            return False
-        return any(
+        return span is not None and any(
             isinstance(block, ast.With)
             and place.line <= span.line <= place.end_line
             and _ignores_warnings(block)
-            for block, place in syntax_of(span.file, source).span_of.items()
+            for block, place in syntax_in(self.lineage.run, span.file).span_of.items()
         )
 
     @property

@@ -37,10 +37,8 @@ _DOMAINS = {
 _ROUNDING = 1e-5  # an excess this small is put down to rounding
 _MOST_OPERANDS = 4
 _LONGEST_FORMULA = 60
-_GUARD_DIVISION = (
-    "Handle the zero divisor: leave those elements out, or use "
-    "`np.divide(a, b, out=np.zeros_like(a), where=b != 0)`."
-)
+DIVIDE = "`np.divide(a, b, out=np.zeros_like(a), where=b != 0)`"
+_GUARD_DIVISION = f"Handle the zero divisor: leave those elements out, or use {DIVIDE}."
 _GUARD_IN_TABLE = "Leave those rows out, or say what they get: `(a / b).where(b != 0, 0)`."
 # Recording inside these would show no NumPy op, or none that is to blame.
 _COMPILED = ("cmath", "dask", "jax", "numba", "pandas", "torch", "ufunc", "xarray")

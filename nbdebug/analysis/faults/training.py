@@ -8,7 +8,6 @@ nothing, so it is no double softmax.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +18,7 @@ from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.facts import Fact
 from nbdebug.analysis.faults.lineage import Lineage, finding_at
+from nbdebug.analysis.faults.trends import level
 from nbdebug.analysis.findings import Finding, Severity
 from nbdebug.run.model import Execution, Node, Tensor
 
@@ -198,7 +198,7 @@ def _gradients_by_layer(lineage: Lineage) -> Iterator[Finding]:
 
 
 def _steady_change(layers: list[tuple[Node, Tensor]]) -> Finding | None:
-    levels = np.array([math.log10(t.norm or 1) - math.log10(t.size) / 2 for _, t in layers])
+    levels = np.array([level(tensor) for _, tensor in layers])
     decades, changes = levels[0] - levels[-1], -np.diff(levels)
     # An adaptive optimizer allows for one layer's odd scale. Only a compounding change is a fault.
     is_steady = np.mean(changes * decades > 0) >= 0.75 and abs(changes).max() < abs(decades) / 2
@@ -207,7 +207,7 @@ def _steady_change(layers: list[tuple[Node, Tensor]]) -> Finding | None:
     (first, tensor), (last, _) = layers[0], layers[-1]
     kind, verb = ("exploding", "explode") if decades > 0 else ("vanishing", "vanish")
     rate = 10 ** (abs(decades) / (len(layers) - 1))
-    sizes = " to ".join(words.roughly(10**level) for level in levels[[-1, 0]])
+    sizes = " to ".join(words.roughly(10**each) for each in levels[[-1, 0]])
     return finding_at(
         tensor,
         "warning",

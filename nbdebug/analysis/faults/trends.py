@@ -80,6 +80,11 @@ class Ramp(NamedTuple):
         }
 
 
+def level(tensor: Tensor) -> float:
+    """The decimal logarithm of the root mean square."""
+    return math.log10(tensor.norm or 1) - math.log10(tensor.size or 1) / 2
+
+
 def widest_moves(lineage: Lineage, node: Node) -> tuple[float, float]:
     """The factors by which a node's norm rose and fell at most: a quick test for a ramp."""
     last = lineage.last(node)

@@ -119,7 +119,7 @@ class WaysBack:
             count=origin.count,
             first_index=origin.position,
             operands=reasons.operands(origin),
-            variables=self._given.get(origin.execution.id, {}),
+            variables=self._lineage.variables.get(origin.execution.id, {}),
             labels=origin.labels,
             evidence=origin.evidence if origin.way is Way.GAP or origin.execution.task else {},
             causes=story.causes,
@@ -127,10 +127,6 @@ class WaysBack:
         if origin.node.kind == "feed":
             return finding
         return marked(self._lineage.run, with_earlier_cells(self._lineage, [finding]))[0]
-
-    @cached_property
-    def _given(self) -> dict[int, dict[str, float]]:
-        return {e.execution.id: e.variables for e in self._lineage.run.events if e.variables}
 
     @cached_property
     def _origins(self) -> dict[tuple[Node, str], Origin]:

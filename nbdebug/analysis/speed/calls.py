@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from nbdebug import ops
 from nbdebug.run.model import Argument, Execution, Layout, Node, Rewritten, Signature, Tensor
 
 # What a formula raises when a call is not of the form that it knows.
@@ -35,13 +36,7 @@ class Call:
         return size_of(self.outputs[0])
 
     def argument(self, position: int | None, keyword: str, default: Any = None) -> Any:
-        keywords = self.node.keywords
-        positional = len(self.arguments) - len(keywords)
-        if keyword in keywords:
-            return self.arguments[positional + keywords.index(keyword)]
-        if position is not None and position < positional:
-            return self.arguments[position]
-        return default
+        return ops.argument(self.node, self.arguments, keyword, position, default)
 
 
 def signature_of(execution: Execution) -> Signature:

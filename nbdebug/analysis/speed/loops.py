@@ -15,7 +15,7 @@ from nbdebug.analysis.speed.flow import Flow, may_write, mention, one_line, samp
 from nbdebug.analysis.speed.passes import Body, Dependence
 from nbdebug.analysis.speed.rewrites import rewrite
 from nbdebug.analysis.speed.units import spoken_nanos
-from nbdebug.analysis.syntax import syntax_of
+from nbdebug.analysis.syntax import syntax_in, syntax_of
 from nbdebug.run.model import Argument, Execution, Loop, Node, Opaque, Tensor
 from nbdebug.run.source import Frame
 
@@ -164,8 +164,7 @@ def _body(flow: Flow, repeater: Repeater, nodes: list[Node]) -> Body | None:
 
 def _on_line(flow: Flow, file: str, line: int) -> list[ast.AST]:
     """The statements and expressions that cover a line, outermost first."""
-    source = flow.run.sources.get(file)
-    spans = syntax_of(file, source).span_of if source else {}
+    spans = syntax_in(flow.run, file).span_of
     return [each for each, span in spans.items() if span.line <= line <= span.end_line]
 
 

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from nbdebug import ops
 from nbdebug.analysis.speed.flow import Flow, may_write
-from nbdebug.analysis.syntax import syntax_of
+from nbdebug.analysis.syntax import names_in, syntax_of
 from nbdebug.run.model import Node, Rewritten, Tensor
 
 Comprehension: TypeAlias = ast.ListComp | ast.GeneratorExp
@@ -303,10 +303,6 @@ class Body:
             for node in syntax_of(file, source).definitions:
                 found.setdefault(node.name, []).append(node)
         return found
-
-
-def names_in(node: ast.AST) -> set[str]:
-    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
 
 
 def _parameters(function: ast.FunctionDef) -> set[str]:

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from nbdebug import ops
 from nbdebug.analysis.speed.flow import one_line
-from nbdebug.analysis.speed.passes import Body, names_in, split
+from nbdebug.analysis.speed.passes import Body, split
+from nbdebug.analysis.syntax import names_in
 
 _MOST_CHANGES = 4
 _ARRAY_FORMS = {"max": "np.maximum", "min": "np.minimum", "round": "np.round"}

@@ -10,6 +10,8 @@ from nbdebug.run.tables import Table, label_text
 
 # What pandas raises for labels that it cannot compare or look up.
 UNMATCHABLE = (TypeError, ValueError, KeyError, NotImplementedError)
+# Their labels are matched. An Index or an array is taken in order.
+ALIGNED = ("Series", "DataFrame", "DataArray", "Dataset")
 
 
 class Setting(NamedTuple):
@@ -20,12 +22,7 @@ class Setting(NamedTuple):
 
 
 def given(op: LiveOp, name: str, position: int | None = None, default: Any = None) -> Any:
-    """An argument by keyword or by position. A method's table is at 0."""
-    keywords = op.node.keywords
-    count = len(op.arguments) - len(keywords)
-    if name in keywords and count >= 0:
-        return op.arguments[count + keywords.index(name)]
-    return op.arguments[position] if position is not None and position < count else default
+    return ops.argument(op.node, op.arguments, name, position, default)
 
 
 def function_name(op: LiveOp) -> str:
@@ -41,9 +38,7 @@ def terms_of(op: LiveOp) -> list[Any]:
 
 
 def is_labelled(argument: Any) -> bool:
-    """Whether it is a table whose labels are matched. An Index or an array is taken in order."""
-    container = argument.layout.container if isinstance(argument, LiveTensor) else ""
-    return container in ("Series", "DataFrame", "DataArray", "Dataset")
+    return isinstance(argument, LiveTensor) and argument.layout.container in ALIGNED
 
 
 def table_of(argument: Any) -> Table | None:

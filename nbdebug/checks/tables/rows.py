@@ -11,7 +11,7 @@ import numpy as np
 from nbdebug import ops
 from nbdebug.checks import screens
 from nbdebug.checks.registry import Check, LiveOp, Observation
-from nbdebug.checks.tables.arguments import UNMATCHABLE, function_name, given, is_labelled
+from nbdebug.checks.tables.arguments import ALIGNED, UNMATCHABLE, function_name, given, is_labelled
 from nbdebug.checks.tables.joins import Join, Side, join_of
 from nbdebug.checks.tables.keys import Mismatch, mismatch
 from nbdebug.run.labels import key_text
@@ -19,7 +19,6 @@ from nbdebug.run.model import Node
 from nbdebug.run.tables import Table
 
 _MOST_NAMED = 3
-_ALIGNED = ("Series", "DataFrame", "DataArray", "Dataset")
 
 
 class Sizes(TypedDict):
@@ -53,7 +52,7 @@ class Rows(Check):
     @staticmethod
     def screen(node: Node, dtype: str) -> int:
         applies = ops.is_a(node, "matches_rows", "elementwise") or node.op_type == "dropna"
-        return screens.ALWAYS if applies and node.attributes.get("value_type") in _ALIGNED else 0
+        return screens.ALWAYS if applies and node.attributes.get("value_type") in ALIGNED else 0
 
     def inspect(self, op: LiveOp) -> Iterator[Observation]:
         tables = list(filter(is_labelled, op.operands))

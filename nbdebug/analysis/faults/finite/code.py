@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from nbdebug import ops
-from nbdebug.analysis.syntax import Syntax, syntax_of
+from nbdebug.analysis.syntax import Syntax, syntax_in
 from nbdebug.run.model import Node
 from nbdebug.run.run import Run
 
@@ -51,10 +51,9 @@ class Code(NamedTuple):
 
 
 def code_of(run: Run, node: Node) -> Code | None:
-    source = run.sources.get(node.span.file) if node.span else None
-    if node.span is None or source is None:
+    if node.span is None:
         return None
-    syntax = syntax_of(node.span.file, source)
+    syntax = syntax_in(run, node.span.file)
     found = [each for each, span in syntax.span_of.items() if span == node.span]
     return Code(syntax, found[-1]) if found else None
 

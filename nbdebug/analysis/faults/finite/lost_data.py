@@ -25,7 +25,7 @@ from nbdebug.analysis.faults.lineage import (
     tensor_of,
 )
 from nbdebug.analysis.findings import Finding, Severity
-from nbdebug.analysis.syntax import syntax_of
+from nbdebug.analysis.syntax import syntax_in
 from nbdebug.run.model import Argument, Event, Execution, Node, Rewritten, Tensor, operands_in
 from nbdebug.run.values import epsilon_of
 
@@ -124,8 +124,7 @@ class UnwrittenRead(Fact):
 
     def may_be_filled_unseen(self) -> bool:
         span = self.blank and self.blank.span
-        source = self.lineage.run.sources.get(span.file) if span else None
-        nodes = syntax_of(span.file, source).parent if span and source else ()
+        nodes = syntax_in(self.lineage.run, span.file).parent if span else ()
         name = self.blank and self.blank.attributes.get("variable", self.blank.name)
         return any(
             isinstance(node, ast.Attribute)

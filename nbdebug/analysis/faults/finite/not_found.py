@@ -13,10 +13,10 @@ from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.facts import Fact
 from nbdebug.analysis.faults.finite.code import Code, code_of, is_part_of
-from nbdebug.analysis.faults.lineage import Lineage, finding_at, tensor_of
+from nbdebug.analysis.faults.lineage import Lineage, finding_at
 from nbdebug.analysis.findings import Finding, Severity
 from nbdebug.analysis.syntax import called_name
-from nbdebug.run.model import Node, operands_in
+from nbdebug.run.model import Node
 
 _KEEPS_POSITIONS = ops.MOVES | ops.family("Cast int to_numpy Identity View table_array Series")
 _MOST_LOOKED_AT = 40
@@ -174,16 +174,9 @@ def _way_to_origin(lineage: Lineage, start: Node) -> list[Node]:
         if _gives_minus_one(lineage, node):
             return path
         if ops.operation(node) in _KEEPS_POSITIONS and len(paths) < _MOST_LOOKED_AT:
-            makers = (n for n in lineage.producers(node) if n not in _indices_of(lineage, node))
+            makers = (n for n in lineage.producers(node) if n not in lineage.indices(node))
             paths += [[*path, n] for n in makers if all(n is not p[-1] for p in paths)]
     return []
-
-
-def _indices_of(lineage: Lineage, node: Node) -> set[Node]:
-    execution = lineage.first(node)
-    if execution is None or node.op_type not in ("GetItem", "SetItem", "GatherV2"):
-        return set()
-    return {tensor_of(operand).node for operand in operands_in(execution.arguments[1:2])}
 
 
 def not_found_indices(lineage: Lineage) -> Iterator[Fact]:

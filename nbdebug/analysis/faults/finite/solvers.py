@@ -12,7 +12,7 @@ from nbdebug.analysis.faults.facts import Fact
 from nbdebug.analysis.faults.finite.code import Code, code_of
 from nbdebug.analysis.faults.lineage import Lineage, finding_at
 from nbdebug.analysis.findings import Finding, Severity
-from nbdebug.analysis.syntax import called_name, syntax_of
+from nbdebug.analysis.syntax import called_name, names_in, syntax_of
 
 _FLAGS = ("success", "status", "message", "converged", "flag")
 _ANSWERS = ("x", "y", "t", "sol", "fun", "root", "cost", "p")
@@ -56,11 +56,11 @@ class Unconverged(Fact):
 
     def is_resumed(self) -> bool:
         """Whether a later call starts from its answer, as with a few inner iterations in a loop."""
-        names = {n.id for t in self.code.targets() for n in ast.walk(t) if isinstance(n, ast.Name)}
+        names = {name for target in self.code.targets() for name in names_in(target)}
         for node in self.code.syntax.parent:
             match node:
                 case ast.Assign([ast.Name(name)], ast.Attribute() | ast.Subscript() | ast.Call()):
-                    names |= {name} if _names_in(node.value) & names else set()
+                    names |= {name} if names_in(node.value) & names else set()
         starts = (
             start
             for call in self.code.syntax.parent
@@ -69,7 +69,7 @@ class Unconverged(Fact):
             if call.lineno >= getattr(self.code.node, "lineno", 0)
             for start in (*call.args[1:3], *(k.value for k in call.keywords if k.arg == "x0"))
         )
-        return any(_names_in(start) & names for start in starts)
+        return any(names_in(start) & names for start in starts)
 
     def is_one_of_many(self) -> bool:
         """Whether its value is held against those of other starts, so that a poor one loses."""
@@ -104,10 +104,6 @@ class Unconverged(Fact):
             f"another method may help.{needs}",
             evidence={key: details[key] for key in ("measure", "amount")},
         )
-
-
-def _names_in(node: ast.AST) -> set[str]:
-    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
 
 
 def _takes_the_answer(code: Code) -> bool:
