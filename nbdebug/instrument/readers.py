@@ -8,22 +8,22 @@ from functools import partial
 from types import CodeType, FunctionType
 from typing import Any
 
+from nbdebug.instrument.patching import Undo, patch
 from nbdebug.instrument.swapping import CodeSwapper
 from nbdebug.instrument.table import mark_of
 
 _NUMBA_EVENT = "numba:compiler_lock"
-_Undo = Callable[[], object]
 
 
 class Readers:
     """Each hook is set once its library is imported, and taken away when the recording ends."""
 
     def __init__(self, swapper: CodeSwapper) -> None:
-        self.hooks: dict[str, Callable[[Any], _Undo]] = {
+        self.hooks: dict[str, Callable[[Any], Undo]] = {
             name: partial(hook, swapper=swapper) for name, hook in _HOOKS.items()
         }
         self.failed: set[str] = set()
-        self._undo: dict[str, _Undo] = {}
+        self._undo: dict[str, Undo] = {}
         self._module_count = 0
 
     def notice_imports(self) -> bool:
@@ -51,13 +51,7 @@ def _plain(code: CodeType) -> CodeType:
     return mark.plain if mark and mark.plain else code
 
 
-def _replace(owner: Any, name: str, replacement: Any) -> _Undo:
-    undo = partial(setattr, owner, name, getattr(owner, name))
-    setattr(owner, name, replacement)
-    return undo
-
-
-def _cloudpickle(module: Any, swapper: CodeSwapper) -> _Undo:
+def _cloudpickle(module: Any, swapper: CodeSwapper) -> Undo:
     """It pickles a twin that has the plain code, so files and Dask's keys have the same bytes."""
     reduce = module.Pickler._dynamic_function_reduce
 
@@ -72,17 +66,17 @@ def _cloudpickle(module: Any, swapper: CodeSwapper) -> _Undo:
             setattr(twin, name, getattr(function, name))
         return reduce(pickler, twin)
 
-    return _replace(module.Pickler, "_dynamic_function_reduce", reduce_plain)
+    return patch(module.Pickler, _dynamic_function_reduce=reduce_plain)
 
 
-def _dill(module: Any, swapper: CodeSwapper) -> _Undo:
+def _dill(module: Any, swapper: CodeSwapper) -> Undo:
     dispatch = module.Pickler.dispatch
     save = dispatch[CodeType]
     dispatch[CodeType] = lambda pickler, code: save(pickler, _plain(code))
     return partial(dispatch.__setitem__, CodeType, save)
 
 
-def _dynamo(module: Any, swapper: CodeSwapper) -> _Undo:
+def _dynamo(module: Any, swapper: CodeSwapper) -> Undo:
     """torch.compile sets a callback for the length of each compiled call."""
     set_callback = module._maybe_set_eval_frame
     compilation = sys.modules["torch._guards"].CompileContext.try_get
@@ -95,10 +89,10 @@ def _dynamo(module: Any, swapper: CodeSwapper) -> _Undo:
             swapper.resume()
         return set_callback(callback)
 
-    return _replace(module, "_maybe_set_eval_frame", set_with_plain_code)
+    return patch(module, _maybe_set_eval_frame=set_with_plain_code)
 
 
-def _dynamo_export(module: Any, swapper: CodeSwapper) -> _Undo:
+def _dynamo_export(module: Any, swapper: CodeSwapper) -> Undo:
     """A strict `torch.export` sets no callback. It makes a frame of its own, and traces that."""
     if not {"_get_frame", "_fullgraph_capture_frame"} <= vars(module).keys():
         return lambda: None  # in earlier versions it does set one
@@ -114,11 +108,10 @@ def _dynamo_export(module: Any, swapper: CodeSwapper) -> _Undo:
         finally:
             swapper.resume()
 
-    module._get_frame, module._fullgraph_capture_frame = get_plain_frame, capture_and_resume
-    return partial(vars(module).update, _get_frame=get_frame, _fullgraph_capture_frame=capture)
+    return patch(module, _get_frame=get_plain_frame, _fullgraph_capture_frame=capture_and_resume)
 
 
-def _numba(events: Any, swapper: CodeSwapper) -> _Undo:
+def _numba(events: Any, swapper: CodeSwapper) -> Undo:
     unregister, depth = events.unregister, 0
 
     def on_start(listener: object, event: object) -> None:
@@ -140,7 +133,7 @@ _FUNCTION_ATTRIBUTES = (
     *("__name__", "__qualname__", "__module__", "__doc__", "__dict__"),
     *("__defaults__", "__kwdefaults__", "__annotations__"),
 )
-_HOOKS: dict[str, Callable[..., _Undo]] = {
+_HOOKS: dict[str, Callable[..., Undo]] = {
     "cloudpickle.cloudpickle": _cloudpickle,
     "joblib.externals.cloudpickle.cloudpickle": _cloudpickle,
     "ray.cloudpickle.cloudpickle": _cloudpickle,

@@ -88,6 +88,12 @@ class Evidence:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"index": None}
 
+    def reindex(self, index: Index | None) -> None:
+        """For when records have been added."""
+        self.index = index
+        for cached in ("columns", "tensors_by_node", "_by_node"):
+            vars(self).pop(cached, None)
+
     def execution(self, execution_id: int) -> Execution | None:
         if self.index:
             return self.index.execution(execution_id)

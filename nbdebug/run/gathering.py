@@ -15,12 +15,13 @@ from nbdebug.run.workers import CPU, Worker, device_of_worker
 
 TASKS = "tasks"  # the header of the loop whose passes they are
 ID_GAP = 1 << 22  # execution ids that the kernel leaves free for its workers
+_MOST_DETAILED = 8  # workers whose evidence comes home
 _MOST_NAMED = 3
 _MOST_SIGNATURES = 64
 _SUMS = [each.name for each in fields(Totals) if not each.name.startswith("traced")]
 
 
-def choose(reports: Sequence[Report], most: int) -> list[int]:
+def choose(reports: Sequence[Report]) -> list[int]:
     """The few whose evidence shows every kind of event, and then every node."""
     chosen, known = list[int](), set[Any]()
     for by_events in (True, False):
@@ -29,7 +30,7 @@ def choose(reports: Sequence[Report], most: int) -> list[int]:
             topics = report.topics if by_events else frozenset(nodes)
             if number in chosen:
                 known |= topics
-            elif len(chosen) < most and not topics <= known:
+            elif len(chosen) < _MOST_DETAILED and not topics <= known:
                 chosen.append(number)
                 known |= topics
     return chosen
@@ -187,14 +188,11 @@ class _Merger:
         run = self._run
         run.unseen += [each for each in part.unseen if each not in run.unseen]
         for gap in part.unchecked:
-            same = (
-                n
-                for n, o in enumerate(run.unchecked)
-                if (o.what, o.reason) == (gap.what, gap.reason)
-            )
-            if (at := next(same, None)) is None:
+            kinds = [(known.what, known.reason) for known in run.unchecked]
+            if (gap.what, gap.reason) not in kinds:
                 run.unchecked.append(gap)
             else:
+                at = kinds.index((gap.what, gap.reason))
                 run.unchecked[at] = replace(gap, count=gap.count + run.unchecked[at].count)
 
     def finish(self, first_id: int) -> None:
@@ -221,9 +219,7 @@ class _Merger:
         run.events = sorted(
             events, key=lambda event: ("error" in event.details, event.execution.id)
         )
-        run.index = None
-        for name in ("columns", "tensors_by_node", "_by_node"):
-            vars(run).pop(name, None)
+        run.reindex(None)
         _link_arrivals(run, self._results, first_id)
 
     def _renumber(self, first_id: int) -> None:

@@ -67,9 +67,7 @@ def put_before(
     run.all_tensors = LazyList(
         lambda at: added[at] if at < 0 else own[at], range, -len(added), len(own)
     )
-    run.index = run.index and _Merged(run.index, added)
-    for name in ("columns", "tensors_by_node"):
-        vars(run).pop(name, None)
+    run.reindex(run.index and _Merged(run.index, added))
 
 
 def _if_earlier(run: Evidence, node: Node) -> Sequence[Tensor]:

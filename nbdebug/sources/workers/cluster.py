@@ -12,15 +12,16 @@ from functools import cache, wraps
 from pathlib import Path
 from typing import Any
 
+from nbdebug.instrument.patching import Undo, patch
 from nbdebug.instrument.shipping import Shipment
 from nbdebug.run.gathering import choose
 from nbdebug.run.reports import Report
-from nbdebug.sources.workers.pools import Undo
 
 # In seconds. A worker whose task holds the interpreter cannot answer, and is then left behind.
 _TO_START, _TO_ANSWER = 5.0, 5.0
 _FOR_SCHEDULER = 30.0
-_MOST_DETAILED, _MOST_WATCHED = 8, 64  # workers whose evidence comes home
+_MOST_WATCHED = 64  # workers whose evidence comes home under a watch
+_GONE = "died or did not answer"
 _REMOTE = "exec(text, scope) or (scope[name](*arguments) if arguments else scope[name])"
 
 
@@ -67,8 +68,7 @@ class Cluster:
         reports = {at: pickle.loads(each) for at, each in answers.items() if type(each) is bytes}
         reports = {at: each for at, each in reports.items() if each.tally.tasks + each.tally.failed}
         addresses, listed = list(reports), list(reports.values())
-        most = _MOST_WATCHED if is_watching else _MOST_DETAILED
-        chosen = range(len(listed))[:most] if is_watching else choose(listed, most)
+        chosen = range(len(listed))[:_MOST_WATCHED] if is_watching else choose(listed)
         wanted, share = [addresses[at] for at in chosen], allowance // max(len(chosen), 1)
         details = self._call("evidence", wanted, share, _TO_ANSWER)
         lacking = Counter({"were still running when the cell ended": running})
@@ -103,9 +103,6 @@ class Cluster:
         )
 
 
-_GONE = "died or did not answer"
-
-
 def hook_client(
     module: Any, annotate: Callable[[Any], str | None], before_close: Callable[[Any], None]
 ) -> Undo:
@@ -127,15 +124,7 @@ def hook_client(
 
         return close_later
 
-    ends = [(client, "close"), (client, "shutdown"), (client, "restart"), (spec, "close")]
-    old = [(owner, name, vars(owner).get(name)) for owner, name in ends]
-    old.append((client, "_send_to_scheduler", send))
-    for owner, name in ends:
-        setattr(owner, name, gathering_first(getattr(owner, name)))
-    client._send_to_scheduler = send_marked
-
-    def undo() -> None:
-        for owner, name, member in old:
-            delattr(owner, name) if member is None else setattr(owner, name, member)
-
-    return undo
+    ends = {n: gathering_first(getattr(client, n)) for n in ("close", "shutdown", "restart")}
+    undo_spec = patch(spec, close=gathering_first(spec.close))
+    undo_client = patch(client, _send_to_scheduler=send_marked, **ends)
+    return lambda: (undo_client(), undo_spec())

@@ -19,6 +19,7 @@ from pathlib import Path
 from time import monotonic, sleep  # by name, since a test may patch the clock
 from typing import Any
 
+from nbdebug.instrument.patching import Undo, patch
 from nbdebug.instrument.shipping import Shipment
 from nbdebug.run.reports import Report, Tally
 from nbdebug.sources.workers.batches import calls_in
@@ -29,7 +30,6 @@ _PATIENCE = 0.5  # seconds, for idle workers to write their last reports
 _UNPICKLE = """\
 exec("try:\\n from nbdebug.worker import pooled\\n call = pooled(call, *ticket)\\n"
      "except Exception:\\n pass", scope) or scope["call"]"""
-Undo = Callable[[], object]
 
 
 class _Tracked:
@@ -60,7 +60,7 @@ class Pools:
         def tracked_submit(executor: Any, function: Any, /, *arguments: Any, **more: Any) -> Any:
             return submit(executor, self._tracked(function, arguments), *arguments, **more)
 
-        return _replace(module.ProcessPoolExecutor, submit=tracked_submit)
+        return patch(module.ProcessPoolExecutor, submit=tracked_submit)
 
     def hook_pool(self, module: Any) -> Undo:
         kind = module.Pool
@@ -82,7 +82,7 @@ class Pools:
             self._wait_for_reports()
             return terminate(pool)
 
-        return _replace(
+        return patch(
             kind,
             _guarded_task_generation=tracked_tasks,
             apply_async=tracked_apply,
@@ -167,14 +167,3 @@ def _read_ledger(path: Path) -> tuple[int, Tally]:
             for outcome in outcomes:
                 tally.add(outcome)
     return calls, tally
-
-
-def _replace(owner: Any, **members: Any) -> Undo:
-    old = {name: vars(owner)[name] for name in members}
-
-    def put(values: dict[str, Any]) -> None:
-        for name, value in values.items():
-            setattr(owner, name, value)
-
-    put(members)
-    return lambda: put(old)

@@ -16,6 +16,7 @@ from time import perf_counter_ns, time_ns  # by name, since a test may patch the
 from types import CodeType
 from typing import Any
 
+from nbdebug.instrument.patching import Undo
 from nbdebug.instrument.shipping import Shipment, shipment_for
 from nbdebug.instrument.swapping import CodeSwapper
 from nbdebug.recorder.options import RecordOptions
@@ -29,11 +30,11 @@ from nbdebug.sources.workers import dask_tasks
 from nbdebug.sources.workers.cluster import Cluster, hook_client
 from nbdebug.sources.workers.dask_tasks import DaskTasks
 from nbdebug.sources.workers.lazy import Place, place_nodes
-from nbdebug.sources.workers.pools import Pools, Undo
+from nbdebug.sources.workers.pools import Pools
 from nbdebug.sources.workers.tasks import Tasks
 
 _WORKER_BUDGET = 64_000_000
-_MOST_DETAILED = 8
+_UNFINISHED = "were still running, were cancelled, or ran in a process that died"
 _NOT_THERE = (
     "-f, -t, --inject and --trace_memory apply only to the kernel's own ops, not to workers'."
 )
@@ -188,14 +189,12 @@ class Workers:
         for cluster in self._clusters.copy():
             self._gather(cluster)
         reports, lacking = self._pools.gather()
-        self._lacking["were still running, were cancelled, or ran in a process that died"] += (
-            lacking
-        )
+        self._lacking[_UNFINISHED] += lacking
         self._reports += self._within_budget(reports)
 
     def _within_budget(self, reports: list[Report]) -> list[Report]:
         is_watching = self._recorder.control.selection.narrows
-        chosen = range(len(reports)) if is_watching else choose(reports, _MOST_DETAILED)
+        chosen = range(len(reports)) if is_watching else choose(reports)
         room = self._allowance()
         for number, report in enumerate(reports):
             if number not in chosen:
