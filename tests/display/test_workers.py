@@ -11,6 +11,10 @@ from nbdebug.analysis.coverage import coverage, gap_sentence
 from nbdebug.analysis.inspection import list_tensors, node_info, print_tensor, run_info
 from nbdebug.display import commands, static, text
 from nbdebug.display.views.overview import Overview
+from nbdebug.display.views.profile import ProfileTree
+from nbdebug.profiler.model import Row
+from nbdebug.profiler.options import Options
+from nbdebug.profiler.report import Report
 from nbdebug.run.errors import InputError
 from nbdebug.run.model import Unchecked
 from nbdebug.run.task_queries import key_test
@@ -196,3 +200,9 @@ def test_tasks_in_threads_are_the_kernels():
     (row,) = report(threaded, "worker").root.children
     assert row.name == "kernel"
     assert row.total.runs >= 8
+
+
+def test_each_attempt_at_a_task_has_its_own_row():
+    report = Report(Options("worker"))
+    report.root.children = [Row("worker 0/f[1]") for _ in range(3)]
+    assert list(ProfileTree(report).rows.values()) == [report.root, *report.root.children]
