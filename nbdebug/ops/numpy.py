@@ -233,7 +233,9 @@ _NUMPY = joined(
     _impure("save savez savez_compressed savetxt", "sink"),
     _impure("array2string array_repr array_str", "self_contained to_python"),
     _impure("may_share_memory shares_memory", "layout self_contained"),
-    _impure("load frombuffer as_strided", flops="none"),
+    _impure("frombuffer as_strided", flops="none"),
+    _impure("load", "reads_file", "none"),
+    _impure("loadtxt genfromtxt fromfile fromregex", "reads_file"),
 )
 # Where an array's method differs from the function of its name, or there is no such function.
 _METHODS = joined(

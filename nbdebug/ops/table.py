@@ -73,6 +73,7 @@ FAMILIES_OF_CALLS = {
     "side_by_side": "may put tables beside each other, matching their labels",
     "inverse": "inverts a matrix",
     "linear_solve": "solves the square system of its first two operands",
+    "reads_file": "gives what a file holds, so that its NaNs are missing data",
     "bounds": "gives the ends of a range, which may be infinite",
     "marks_no_data": "gives NaN at the places that its data does not cover",
     "not_found": "gives positions, with -1 for what it does not find",

@@ -229,6 +229,8 @@ REWRITES = {
     "out[i] = np.sqrt(x[i]) - x[i - 1]": "`i = np.arange(1, 4000)`, and keep its body as it is",
     "out[i] = out[i] * 2 + x[i]": "keep its body as it is",
     "out[i] = max(x[i], 0.5) + math.acos(x[i])": "`np.maximum` for `max`; use `np.arccos` for",
+    "out[i] = cos(x[i]) + sqrt(x[i])": "use `np.cos` for `cos`; use `np.sqrt` for `sqrt`.",
+    "out[i] = math.erf(x[i]) * 2": "use `np.vectorize(math.erf)` for `math.erf`",
     "out[i] = x[i] if x[i] > t else -x[i]": "`np.where` on `x[i] > t`",
     "t += np.sin(rng.random(2)).sum()": "drop the loop. Then",
     "out[i] = np.fft.fft(x[:4] * i)[1].real": "a leading axis",
@@ -255,7 +257,8 @@ def test_passes_that_may_depend_on_each_other_get_no_warning(name):
 
 @pytest.mark.parametrize("body", REWRITES)
 def test_the_rewrite_is_for_this_loop(body):
-    (finding,) = findings_of(SETUP + "import math\n" + DATA_LINES + LOOP + body)
+    imports = "import math\nfrom math import cos, sqrt\n"
+    (finding,) = findings_of(SETUP + imports + DATA_LINES + LOOP + body)
     assert finding.severity == "warning"
     assert REWRITES[body] in finding.remedy
 

@@ -225,6 +225,7 @@ def test_a_dtype_error_traces_the_dtype(text, source, advice):
         ("product_begun_again_at_each_point", "starts_afresh"),
         ("swings_through_a_wide_range", "swinging"),
         ("hermite_polynomials", "factorial"),
+        ("shooting_for_a_bound_state", "shooting"),
     ],
 )
 def test_growth_that_is_meant_is_excused_for_its_own_reason(name, exemption):

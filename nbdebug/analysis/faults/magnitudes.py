@@ -72,6 +72,11 @@ class Growth(Fact):
                 return True
         return _is_layers(self.lineage, _cycle(self.lineage, near[-1]) if near else [])
 
+    @cached_property
+    def state(self) -> set[Node]:
+        """The nodes that it both feeds and is fed by."""
+        return {*self.lineage.upstream(self.node)} & {*self.lineage.downstream(self.node)}
+
     def keeps_its_sign(self) -> bool:
         seen = [tensor for tensor in self.near_peak if tensor.summary]
         seen = seen or sample(self.lineage.outputs(self.node), _FEWEST_STEPS)
@@ -99,6 +104,16 @@ class Growth(Fact):
         descent = list(takewhile(lambda norm: norm * _LARGE_ELEMENT > top, after))
         return _FEWEST_LAYERS <= len(descent) < len(after)
 
+    def is_shot_again(self) -> bool:
+        """Whether a secant or Newton step takes where it ends, and it then starts small again."""
+        rare = (n for n in self.state if n.totals.count * _FEWEST_STEPS <= self.node.totals.count)
+        divisions = (self.lineage.last(node) for node in rare if ops.is_a(node, "division"))
+        if not any(each and each.outputs and not each.outputs[0].shape for each in divisions):
+            return False
+        peak = self.rise.points[-1]
+        later = (p.norm for p in self.node.trend if p.execution_index > peak.execution_index)
+        return any(norm * 10**_DECADES <= peak.norm for norm in later)
+
     def is_gathering(self) -> bool:
         """With n times the elements, each a sum of n times the terms, a norm gains n ** 1.5."""
         sizes = [self.rise.start(self.lineage).size, *(t.size for t in self.near_peak)]
@@ -109,8 +124,8 @@ class Growth(Fact):
         """Whether a counter multiplies it from the start. An instability shows only later."""
         if self.rise.points[0].execution_index > _FEWEST_LAYERS:
             return False
-        cycle = {*self.lineage.upstream(self.node)} & {*self.lineage.downstream(self.node)}
-        products = (self.lineage.executions.get(n, ()) for n in cycle if ops.operation(n) == "Mul")
+        executions = self.lineage.executions
+        products = (executions.get(n, ()) for n in self.state if ops.operation(n) == "Mul")
         calls = ([map(_number, e.arguments) for e in kept[:_FEWEST_LAYERS]] for kept in products)
         factors = (side for each in calls for side in zip(*each, strict=False))
         rises = ({after - before for before, after in pairwise(each)} for each in factors)

@@ -248,6 +248,13 @@ class Outcome(Fact):
         is_accounted_for = self.is_used_well or ops.is_a(origin.node, "bounds") or not needs_use
         return is_accounted_for and not (self.is_total or self.is_decisive)
 
+    def is_only_loaded(self) -> bool:
+        """Whether it came from a file, and the program has at most moved it about or shown it."""
+        spread = self.journey.spread
+        later = spread.carriers.keys() - spread.glances - {self.origin.node}
+        is_untouched = all(ops.is_a(node, "move") for node in later) and not self.is_mixed
+        return is_untouched and ops.is_a(self.origin.node, "reads_file")
+
     def is_from_gaps_in_dask(self) -> bool:
         """Whether one of Dask's own steps made it, as the mean of a column of gaps does."""
         node = self.origin.node

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+import numpy as np
+
 from nbdebug import ops
 from nbdebug.analysis.speed.flow import one_line
 from nbdebug.analysis.speed.passes import Body, split
@@ -14,7 +16,7 @@ _MOST_CHANGES = 4
 _ARRAY_FORMS = {"max": "np.maximum", "min": "np.minimum", "round": "np.round"}
 _TOTALS: dict[type, str] = {ast.Add: "sum", ast.Sub: "sum", ast.Mult: "multiply"}
 _MATH_NAMES = {"pow": "power", "fabs": "abs", "atan2": "arctan2"}
-_MATH_NAMES |= {f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan")}
+_MATH_NAMES |= {f"a{name}{h}": f"arc{name}{h}" for name in ("sin", "cos", "tan") for h in ("", "h")}
 
 
 def rewrite(body: Body) -> str:
@@ -98,9 +100,10 @@ def _for_product(code: str) -> str:
 def _for_call(body: Body, call: ast.Call) -> Iterator[str]:
     path, node = ast.unparse(call.func), body.node_of(call)
     op = ops.operation(node) if node else ""
-    if path.startswith("math."):
-        name = path.removeprefix("math.")
-        yield f"use `np.{_MATH_NAMES.get(name, name)}` for `{path}`"
+    module, _, name = (node.callee if node else path).rpartition(".")  # however it was imported
+    if module in ("math", "cmath"):
+        name = _MATH_NAMES.get(name, name)
+        yield f"use `{f'np.{name}' if name in vars(np) else f'np.vectorize({path})'}` for `{path}`"
     elif path in _ARRAY_FORMS and (len(call.args) > 1 or path == "round"):
         yield f"use `{_ARRAY_FORMS[path]}` for `{path}`"
     elif path in ("int", "float", "bool"):
