@@ -25,10 +25,11 @@ COMPILED = [
     "nbdebug.recorder.blanks",
     *(f"nbdebug.sources.{name}" for name in ("lengths", "frames", "operands", "sites")),
     *(f"nbdebug.sources.{name}" for name in ("stores", "elements", "nodes", "marks")),
-    "nbdebug.arrays.lending",
+    *(f"nbdebug.arrays.{name}" for name in ("parts", "lending")),
     *(f"nbdebug.sources.pytorch.{name}" for name in ("parameters", "optimizers", "backward")),
+    "nbdebug.sources.jax.trees",
 ]
-C_TYPES = {"int": "long long", "float": "double", "bool": "bint", "list": "list", "dict": "dict"}
+C_TYPES = {"int": "int64_t", "float": "double", "bool": "bint", "list": "list", "dict": "dict"}
 DIRECTIVES = {
     "annotation_typing": False,
     "infer_types": True,
@@ -75,15 +76,18 @@ def declare_function(function, keyword, types):
         return []
     annotated = [node for node in ast.walk(function) if isinstance(node, ast.AnnAssign)]
     variables = {node.target.id: c_type(node.annotation, types) for node in annotated}
-    listed = ", ".join(f"{name}={kind.replace(' ', '')}" for name, kind in variables.items())
+    listed = ", ".join(f"{name}={kind}" for name, kind in variables.items())
     parameters = [
         f"{c_type(each.annotation, types)} {each.arg}" if each.annotation else each.arg
         for each in function.args.args
     ]
     keyword = "cdef" if function.name.startswith("_") else keyword
+    returns = c_type(function.returns, types)
+    # Without this, a call from another module would ask Python whether it had raised, each time.
+    on_error = " except? -1" if returns in ("int64_t", "double", "bint") else ""
     return [
-        *([f"@cython.locals({listed.replace('longlong', 'cython.longlong')})"] if listed else []),
-        f"{keyword} {c_type(function.returns, types)} {function.name}({', '.join(parameters)})",
+        *([f"@cython.locals({listed})"] if listed else []),
+        f"{keyword} {returns} {function.name}({', '.join(parameters)}){on_error}",
     ]
 
 
@@ -103,7 +107,8 @@ def declare_class(node, types):
 
 
 def declare_module(module):
-    lines = ["cimport cython", 'cdef extern from "inline.h": pass']
+    lines = ["cimport cython", "from libc.stdint cimport int64_t"]
+    lines.append('cdef extern from "inline.h": pass')
     known = [KERNELS, *CONSTANTS, *COMPILED]
     body = parsed(module)
     own = [node.name for node in body if isinstance(node, ast.ClassDef) and node.name in CLASSES]

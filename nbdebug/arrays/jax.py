@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import sys
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,16 +24,18 @@ class Arrays(Adapter):
     types = ("jaxlib.ArrayImpl", "jax.ArrayImpl")
 
     def describe(self, value: Any) -> Seen:
-        shape, dtype = value.aval.shape, value.aval.dtype
-        layout = Layout(shape, dtype_name(dtype), math.prod(shape) * dtype.itemsize)
+        layout = _layout(value.aval.shape, value.aval.dtype)
         if value.is_deleted():
             return Seen(layout, None, "unreadable")
-        sharding = value.sharding
-        if not sharding.is_fully_addressable:
+        platform = _platform(value.sharding)
+        if platform in devices.HOSTS:
+            return Seen(layout, as_numpy(value))
+        if platform is None:
             return Seen(layout, None, "device", unread="part of it is on another host")
-        if _platform(sharding) not in devices.HOSTS:
-            return Seen(layout, None, "device", remote=_OnDevice(value))
-        return Seen(layout, as_numpy(value))
+        return Seen(layout, None, "device", remote=_OnDevice(value))
+
+    def allocated_bytes(self, owner: Any) -> int:
+        return _layout(owner.aval.shape, owner.aval.dtype).nbytes
 
     def holding(self, value: Any, array: Array, is_in_place: bool) -> Any:
         return sys.modules["jax"].device_put(array.astype(value.dtype), value.sharding)
@@ -72,8 +74,21 @@ def as_numpy(value: Any) -> Array:
     return array
 
 
-def _platform(sharding: Any) -> str:
-    return str(next(iter(sharding.device_set)).platform)
+def is_on_host(value: Any) -> bool:
+    """False for anything but a JAX array."""
+    is_jaxs = hasattr(value, "block_until_ready")
+    return is_jaxs and not value.is_deleted() and _platform(value.sharding) in devices.HOSTS
+
+
+@lru_cache(maxsize=1_024)
+def _layout(shape: tuple[int, ...], dtype: Any) -> Layout:
+    return Layout(shape, dtype_name(dtype), math.prod(shape) * dtype.itemsize)
+
+
+@lru_cache(maxsize=64)
+def _platform(sharding: Any) -> str | None:
+    """None if some of its devices are another host's."""
+    return next(iter(sharding.device_set)).platform if sharding.is_fully_addressable else None
 
 
 @cache

@@ -40,7 +40,7 @@ typedef struct {
 
 typedef void (*Loop)(const char *, Py_ssize_t, Py_ssize_t, Tally *);
 
-static inline long long nanoseconds(void) {
+static inline long long system_nanoseconds(void) {
 #ifdef _WIN32
     LARGE_INTEGER count, rate;
     QueryPerformanceCounter(&count);
@@ -54,36 +54,59 @@ static inline long long nanoseconds(void) {
 #endif
 }
 
-/* For a difference only, in units of its own. Where there is a cycle counter it is far cheaper. */
-static inline long long quick_ticks(void) {
 #if defined(__x86_64__) && defined(__GNUC__)
-    return (long long)(__builtin_ia32_rdtsc() & INT64_MAX >> 2);
-#else
-    return nanoseconds();
-#endif
+/* The cycle counter costs half as much as the system's clock, so it bridges the gaps between
+   readings of that. It never bridges much, so a counter that jumps or changes speed does no harm. */
+#define MOST_BRIDGED_CYCLES (1 << 18)
+#define MOST_READING_CYCLES 4096 /* a reading that took longer was interrupted */
+#define RATE_NANOSECONDS 1000000 /* over which the counter's speed is measured */
+static struct {
+    uint64_t cycles, reach, rate, rate_cycles; /* the rate is in nanoseconds to 2**32 cycles */
+    long long nanos, rate_nanos;
+} anchor;
+
+static __attribute__((noinline)) long long set_anchor(uint64_t before) {
+    long long nanos = anchor.nanos = system_nanoseconds();
+    uint64_t cycles = anchor.cycles = __builtin_ia32_rdtsc();
+    int is_sharp = cycles - before < MOST_READING_CYCLES;
+    if (is_sharp && nanos - anchor.rate_nanos > RATE_NANOSECONDS) {
+        double rate = (double)(nanos - anchor.rate_nanos) / (double)(cycles - anchor.rate_cycles);
+        anchor.rate = anchor.rate_nanos && 0.1 < rate && rate < 2 ? (uint64_t)(rate * 0x1p32) : 0;
+        anchor.rate_nanos = nanos, anchor.rate_cycles = cycles;
+    }
+    anchor.reach = is_sharp && anchor.rate ? MOST_BRIDGED_CYCLES : 0;
+    return nanos;
 }
 
-/* Separate sums let the compiler use vector instructions without reordering any arithmetic. */
+static inline long long nanoseconds(void) {
+    uint64_t cycles = __builtin_ia32_rdtsc(), since = cycles - anchor.cycles;
+    if (since >= anchor.reach) return set_anchor(cycles);
+    return anchor.nanos + (long long)(since * anchor.rate >> 32);
+}
+#else
+#define nanoseconds system_nanoseconds
+#endif
+
+/* Separate sums let the compiler use vector instructions without reordering any arithmetic. The last
+   block is read first: an op leaves its result's end in the cache, and the next wants its start. */
 #define LANES(T) (256 / (int)sizeof(T)) /* eight AVX2 registers */
 #define BLOCK 16384
 #define SQUARES(NAME, T)                                                                          \
     WIDE static void NAME(const char *data, Py_ssize_t count, Py_ssize_t step, Tally *tally) {    \
-        Py_ssize_t at = 0;                                                                        \
+        Py_ssize_t end = step == sizeof(T) ? count - count % LANES(T) : 0;                        \
         double total = 0;                                                                         \
-        while (step == sizeof(T) && count - at >= LANES(T)) {                                     \
+        for (Py_ssize_t at = end; at < count; at++) {                                             \
+            double x = *(const T *)(data + at * step);                                            \
+            total += x * x;                                                                       \
+        }                                                                                         \
+        for (; end > 0 && total < INFINITY; end -= BLOCK) { /* a census follows any bad sum */    \
             const T *x = (const T *)data;                                                         \
             T sums[LANES(T)] = {0};                                                               \
-            Py_ssize_t end = count - at > BLOCK ? at + BLOCK : count;                             \
-            for (; at + LANES(T) <= end; at += LANES(T))                                          \
+            for (Py_ssize_t at = end > BLOCK ? end - BLOCK : 0; at < end; at += LANES(T))         \
                 for (int k = 0; k < LANES(T); k++) sums[k] += x[at + k] * x[at + k];              \
             for (int half = LANES(T) / 2; half >= 4; half /= 2)                                   \
                 for (int k = 0; k < half; k++) sums[k] += sums[k + half];                         \
             total += ((double)sums[0] + sums[1]) + ((double)sums[2] + sums[3]);                   \
-            if (!(total < INFINITY)) at = count; /* the census will read it all again */          \
-        }                                                                                         \
-        for (; at < count; at++) {                                                                \
-            double x = *(const T *)(data + at * step);                                            \
-            total += x * x;                                                                       \
         }                                                                                         \
         tally->squares += total;                                                                  \
     }
@@ -103,33 +126,37 @@ SQUARES(squares_double, double)
 NONZERO(nonzero_float, uint32_t)
 NONZERO(nonzero_double, uint64_t)
 
-/* Counts the bad elements. Of the others, it sums the scaled squares and finds the largest. */
-#define COUNT(K, X)                                                                               \
+/* Counts the bad elements. Of the others, it sums the scaled squares and finds the largest. The
+   sums are of type SUM, and the counts of a type as wide, so that both fit the same vectors. */
+#define COUNT(K, X, SUM, ABS)                                                                     \
     {                                                                                             \
-        double x = (X), size = fabs(x) < INFINITY ? fabs(x) : 0;                                  \
+        SUM x = (X), size = ABS(x) < INFINITY ? ABS(x) : 0;                                       \
         nan[K] += x != x, above[K] += x == INFINITY, below[K] += x == -INFINITY;                  \
         sums[K] += (size * scale) * (size * scale);                                               \
         high[K] = size > high[K] ? size : high[K];                                                \
     }
-#define CENSUS(NAME, T)                                                                           \
+#define CENSUS(NAME, T, SUM, ABS, COUNTER)                                                        \
     WIDE static void NAME(const char *data, Py_ssize_t count, Py_ssize_t step, Tally *tally) {    \
-        double sums[32] = {0}, high[32] = {0}, scale = tally->scale;                              \
-        long long nan[32] = {0}, above[32] = {0}, below[32] = {0};                                \
-        Py_ssize_t at = 0;                                                                        \
-        for (; step == sizeof(T) && at + 32 <= count; at += 32) {                                 \
-            _Pragma("GCC unroll 1") for (int k = 0; k < 32; k++)                                  \
-                COUNT(k, ((const T *)data)[at + k])                                               \
-        }                                                                                         \
-        int used = at ? 32 : 1;                                                                   \
-        for (; at < count; at++) COUNT(0, *(const T *)(data + at * step))                         \
-        for (int k = 0; k < used; k++) {                                                          \
-            tally->nan += nan[k], tally->pos_inf += above[k], tally->neg_inf += below[k];         \
-            tally->squares += sums[k];                                                            \
-            tally->high = high[k] > tally->high ? high[k] : tally->high;                          \
+        for (Py_ssize_t at = 0; at < count;) {                                                    \
+            SUM sums[32] = {0}, high[32] = {0}, scale = (SUM)tally->scale;                        \
+            COUNTER nan[32] = {0}, above[32] = {0}, below[32] = {0};                              \
+            Py_ssize_t end = count - at > BLOCK ? at + BLOCK : count;                             \
+            int used = end - at < 32 ? (int)(end - at) : 32;                                      \
+            for (; step == sizeof(T) && at + 32 <= end; at += 32) {                               \
+                _Pragma("GCC unroll 1") for (int k = 0; k < 32; k++)                              \
+                    COUNT(k, ((const T *)data)[at + k], SUM, ABS)                                 \
+            }                                                                                     \
+            for (; at < end; at++) COUNT(at & 31, *(const T *)(data + at * step), SUM, ABS)       \
+            for (int k = 0; k < used; k++) {                                                      \
+                tally->nan += nan[k], tally->pos_inf += above[k], tally->neg_inf += below[k];     \
+                tally->squares += sums[k];                                                        \
+                tally->high = high[k] > tally->high ? high[k] : tally->high;                      \
+            }                                                                                     \
         }                                                                                         \
     }
-CENSUS(census_float, float)
-CENSUS(census_double, double)
+CENSUS(census_float, float, float, fabsf, int32_t)
+CENSUS(census_widened, float, double, fabs, int64_t)
+CENSUS(census_double, double, double, fabs, int64_t)
 
 #define EXTENT(NAME, T)                                                                           \
     WIDE static void NAME(const char *data, Py_ssize_t count, Py_ssize_t step, Tally *tally) {    \
@@ -206,14 +233,6 @@ static void find_first(const Array *array, int is_double, int wants_nan, Py_ssiz
         if (axis < 0) return;
         data += array->strides[axis];
     }
-}
-
-/* Without this, waiting for old rows takes a tenth of a tiny op's time. The size is a power of two. */
-static inline void prefetch_ahead(PyObject *ring, Py_ssize_t at) {
-#ifdef __GNUC__
-    char *row = (char *)PyList_GetItem(ring, (at + 4) & (Py_SIZE(ring) - 1));
-    for (int offset = 0; offset <= 256; offset += 64) __builtin_prefetch(row + offset, 1);
-#endif
 }
 
 /* For summaries: counts the scaled numbers into bins, and gives their mean and squares about it. */

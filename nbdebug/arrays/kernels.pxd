@@ -1,6 +1,13 @@
 cimport cython
 
-cdef extern from "inline.h": pass
+cdef extern from "inline.h":
+    Py_ssize_t address "NBDEBUG_ADDRESS"(object value) noexcept
+    bint is_shared "NBDEBUG_IS_SHARED"(object value) noexcept
+    Py_ssize_t frame_key "NBDEBUG_FRAME_KEY"() noexcept
+    object frame "nbdebug_frame"()
+    void hide "PyObject_GC_UnTrack"(object items) noexcept
+    void prefetch "nbdebug_prefetch"(object ring, Py_ssize_t at) noexcept
+    long long mix "nbdebug_mix"(long long first, long long second) noexcept
 
 cdef class Measures:
     cdef public double norm, low, high
@@ -14,20 +21,15 @@ cpdef size_t data_address(array) noexcept
 cpdef measure(value, Measures into)
 cpdef copy(array)
 cpdef long long now() noexcept
-cpdef long long ticks() noexcept
 cpdef long long thread_key() noexcept
-cdef Py_ssize_t address(value) noexcept
-cdef void prefetch(ring, Py_ssize_t at) noexcept
-cdef hide(items)
-cdef bint is_shared(value) noexcept
-cdef Py_ssize_t frame_key() noexcept
-cdef frame()
-cpdef long long mix(long long first, long long second) noexcept
+
+cdef struct Pair:
+    long long key
+    void *item
 
 @cython.final
 cdef class Table:
-    cdef long long *keys
-    cdef void **items
+    cdef Pair *pairs
     cdef Py_ssize_t mask, size
     cdef Py_ssize_t place(self, long long key) noexcept
     cdef Py_ssize_t count(self) noexcept

@@ -23,7 +23,6 @@ from nbdebug.run.model import Health
 from nbdebug.run.values import address_of
 
 now = time.perf_counter_ns
-ticks = now  # compiled, a cheaper clock in units of its own
 thread_key = threading.get_ident
 address = id
 doubles = struct.Struct("3d").pack

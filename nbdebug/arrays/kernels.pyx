@@ -8,7 +8,7 @@ from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.ref cimport Py_XDECREF, Py_XINCREF
 from cpython.tuple cimport PyTuple_GetItem
-from libc.stdlib cimport calloc, free, malloc
+from libc.stdlib cimport calloc, free
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy
 
@@ -45,19 +45,15 @@ cdef extern from "kernels.h":
 
     const Loop *EXTENTS
     const int *ITEM_SIZES
-    Loop squares_float, squares_double, census_float, census_double, nonzero_float, nonzero_double
+    Loop squares_float, squares_double, nonzero_float, nonzero_double
+    Loop census_float, census_widened, census_double
     const int MOST_BINS
     double bin_doubles(const double *, Py_ssize_t, double, double, double, Py_ssize_t *, double *)
     long long nanoseconds()
     void visit(const Array *, Py_ssize_t, int, Loop, Tally *)
     void find_first(const Array *, int, int, Py_ssize_t *)
-    void prefetch_ahead(object, Py_ssize_t)
     void *Py_TYPE(object)
-    Py_ssize_t Py_REFCNT(object)
-    void *PyEval_GetFrame()
-    long long quick_ticks()
     unsigned long PyThread_get_thread_ident()
-    void PyObject_GC_UnTrack(void *)
     object PyWeakref_NewRef(object, object)
 
 cdef enum:
@@ -93,10 +89,9 @@ cdef class Table:
         self.allocate(64)
 
     def __dealloc__(self):
-        for at in range(self.mask + 1 if self.items else 0):
-            Py_XDECREF(<PyObject *>self.items[at])
-        free(self.keys)
-        free(self.items)
+        for at in range(self.mask + 1 if self.pairs else 0):
+            Py_XDECREF(<PyObject *>self.pairs[at].item)
+        free(self.pairs)
 
     def __len__(self):
         return self.size
@@ -105,28 +100,22 @@ cdef class Table:
         return self.find(key)
 
     def values(self):
-        return [<object>self.items[at] for at in range(self.mask + 1) if self.items[at]]
+        return [<object>self.pairs[at].item for at in range(self.mask + 1) if self.pairs[at].item]
 
     cdef allocate(self, Py_ssize_t capacity):
-        cdef long long *keys = <long long *>malloc(capacity * sizeof(long long))
-        cdef void **items = <void **>calloc(capacity, sizeof(void *))
-        cdef Py_ssize_t at, old_capacity = self.mask + 1 if self.items else 0
-        if not (keys and items):
-            free(keys)
-            free(items)
+        cdef Pair *pairs = <Pair *>calloc(capacity, sizeof(Pair))
+        cdef Py_ssize_t old_capacity = self.mask + 1 if self.pairs else 0
+        if not pairs:
             raise MemoryError
-        keys, items, self.keys, self.items = self.keys, self.items, keys, items
-        self.mask = capacity - 1
+        pairs, self.pairs, self.mask = self.pairs, pairs, capacity - 1
         for old in range(old_capacity):
-            if items[old]:
-                at = self.place(keys[old])
-                self.keys[at], self.items[at] = keys[old], items[old]
-        free(keys)
-        free(items)
+            if pairs[old].item:
+                self.pairs[self.place(pairs[old].key)] = pairs[old]
+        free(pairs)
 
     cdef Py_ssize_t place(self, long long key) noexcept:
         cdef Py_ssize_t at = spread(key) & self.mask
-        while self.items[at] and self.keys[at] != key:
+        while self.pairs[at].item and self.pairs[at].key != key:
             at = (at + 1) & self.mask
         return at
 
@@ -134,31 +123,31 @@ cdef class Table:
         return self.size
 
     cdef find(self, long long key):
-        cdef void *item = self.items[self.place(key)]
+        cdef void *item = self.pairs[self.place(key)].item
         return <object>item if item else None
 
     cdef put(self, long long key, item):
         if 4 * self.size > self.mask:
             self.allocate(2 * self.mask + 2)
         cdef Py_ssize_t at = self.place(key)
-        cdef void *old = self.items[at]
+        cdef void *old = self.pairs[at].item
         Py_XINCREF(<PyObject *>item)
-        self.keys[at], self.items[at] = key, <void *>item
+        self.pairs[at] = Pair(key, <void *>item)
         self.size += old == NULL
         Py_XDECREF(<PyObject *>old)
 
     cdef remove(self, long long key):
         cdef Py_ssize_t gap = self.place(key), at = gap
-        cdef void *old = self.items[gap]
+        cdef void *old = self.pairs[gap].item
         while old:  # move up those that were pushed past the gap
             at = (at + 1) & self.mask
-            if not self.items[at]:
-                self.items[gap] = NULL
+            if not self.pairs[at].item:
+                self.pairs[gap].item = NULL
                 self.size -= 1
                 Py_XDECREF(<PyObject *>old)
                 break
-            if (at - spread(self.keys[at])) & self.mask >= (at - gap) & self.mask:
-                self.keys[gap], self.items[gap], gap = self.keys[at], self.items[at], at
+            if (at - spread(self.pairs[at].key)) & self.mask >= (at - gap) & self.mask:
+                self.pairs[gap], gap = self.pairs[at], at
 
 
 cdef inline Py_ssize_t spread(long long key) noexcept:
@@ -343,7 +332,10 @@ cdef measure_array(value, Array *array, int number, Measures into):
         # There is a bad element, or the squares overflow or underflow.
         tally = Tally(1, 0, 0, 0, 0, 0, 0)
         visit(array, size, parts, census_double if is_double else census_float, &tally)
-        if tally.high > 1e140 or 0 < tally.high < 1e-140:
+        if not is_double and (tally.high > 1e15 or 0 < tally.high < 1e-10):
+            tally = Tally(1, 0, 0, 0, 0, 0, 0)
+            visit(array, size, parts, census_widened, &tally)
+        elif tally.high > 1e140 or 0 < tally.high < 1e-140:
             tally = Tally(1e-170 if tally.high > 1 else 1e170, 0, 0, 0, 0, 0, 0)
             visit(array, size, parts, census_double, &tally)
     into.norm = into.high = sqrt(tally.squares) / tally.scale
@@ -426,42 +418,8 @@ cpdef long long now() noexcept:
     return nanoseconds()
 
 
-cpdef long long ticks() noexcept:
-    return quick_ticks()
-
-
 cpdef long long thread_key() noexcept:
     return <long long>PyThread_get_thread_ident()
-
-
-cdef Py_ssize_t address(value) noexcept:
-    return <Py_ssize_t><void *>value
-
-
-cdef void prefetch(ring, Py_ssize_t at) noexcept:
-    prefetch_ahead(ring, at)
-
-
-cdef hide(items):
-    PyObject_GC_UnTrack(<void *>items)
-
-
-cdef bint is_shared(value) noexcept:
-    return Py_REFCNT(value) > 2
-
-
-cdef Py_ssize_t frame_key() noexcept:
-    return <Py_ssize_t>PyEval_GetFrame()  # compiled taps have no frame of their own
-
-
-cdef frame():
-    return <object>PyEval_GetFrame()
-
-
-cpdef long long mix(long long first, long long second) noexcept:
-    cdef unsigned long long bits = <unsigned long long>first * 0x9E3779B97F4A7C15ULL + second + 1
-    bits = (bits ^ bits >> 31) * 0xBF58476D1CE4E5B9ULL
-    return (bits ^ bits >> 29) & 0xFFFFFFFFFFFFFFULL
 
 
 cdef bint has_known_layout():

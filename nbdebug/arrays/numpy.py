@@ -9,6 +9,7 @@ import numpy as np
 
 from nbdebug.arrays import natures
 from nbdebug.arrays.adapter import Adapter, Seen, members_of
+from nbdebug.arrays.parts import part_of
 from nbdebug.run import health
 from nbdebug.run.model import Array, Health, Layout
 from nbdebug.run.values import dtype_name
@@ -67,19 +68,7 @@ class NumPy(Adapter):
 
     def part(self, target: Any, key: Any, is_filled: bool) -> Any:
         array = np.asarray(target)
-        if array.dtype.hasobject or not is_safe_index(key, 0):
-            return None
-        for item in key if type(key) is tuple else (key,):
-            if type(item) is np.ndarray and np.may_share_memory(item, array):
-                return None  # the store may have changed its own index
-        if is_filled and (filled := _filled_part(array, key)) is not None:
-            return filled
-        try:
-            part = array[key]
-        except (IndexError, KeyError, ValueError):
-            return None
-        is_tensor = type(part) is np.ndarray or issubclass(type(part), (np.number, np.bool_))
-        return part if is_tensor else np.array(part)
+        return None if array.dtype.hasobject else part_of(array, key, is_filled)
 
 
 class Uninitialized(NamedTuple):
@@ -119,25 +108,3 @@ def _mask_of(value: Any, array: Array) -> Array | None:
     if type(mask) not in (np.ndarray, np.bool_) or mask.dtype != bool:
         return None
     return np.asarray(mask) if mask.shape == array.shape else None
-
-
-def is_safe_index(index: Any, depth: int) -> bool:
-    """Whether indexing with this a second time runs none of the program's code."""
-    kind = type(index)
-    if kind is int or kind is str or kind is np.ndarray or kind is bool or kind is range:
-        return True
-    if kind is tuple or kind is list:
-        return depth < 3 and all(is_safe_index(item, depth + 1) for item in index)
-    if kind is slice:
-        return all(is_safe_index(end, 3) for end in (index.start, index.stop, index.step))
-    return index is None or index is ... or issubclass(kind, np.generic)
-
-
-def _filled_part(target: Array, mask: Any) -> Array | None:
-    """`target[mask]` after one number was stored there, without the cost of gathering it."""
-    if type(mask) is not np.ndarray or mask.dtype != bool or mask.shape != target.shape:
-        return None
-    if target.dtype.kind not in "iufc" or not mask.flags.c_contiguous:
-        return None
-    count = np.count_nonzero(mask)
-    return np.full(count, target.flat[mask.argmax()], target.dtype) if count else None

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nbdebug.arrays.adapter import Seen, members, module_of, mro_of, name_of
-from nbdebug.arrays.numpy import is_safe_index
+from nbdebug.arrays.parts import is_safe_index
 from nbdebug.arrays.tables import TableAdapter
 from nbdebug.run.model import Array, Layout
 from nbdebug.run.tables import FIRST, Axis, Block, Table

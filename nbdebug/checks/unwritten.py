@@ -8,7 +8,7 @@ from typing import TypedDict
 import numpy as np
 
 from nbdebug import ops
-from nbdebug.arrays.numpy import is_safe_index
+from nbdebug.arrays.parts import is_safe_index
 from nbdebug.checks import screens
 from nbdebug.checks.registry import Check, LiveOp, LiveTensor, Observation, tensors_in
 from nbdebug.checks.tables.arguments import given

@@ -14,7 +14,6 @@ from nbdebug.sources import frames
 
 NEVER = 1 << 62
 LONG_NANOS = 100_000  # a stretch that is worth asking whether the thread was running
-_LONG_NANOS: int = LONG_NANOS
 _LONGS_TO_FILL: int = 20  # such stretches, in which a few megabytes can be filled
 _MOST_SEARCHED: int = 64  # frames
 
@@ -45,7 +44,7 @@ class Tally:
     runs: int
     review_at: int  # the run at which `is_resting` is decided again
     is_resting: bool
-    ticks: int
+    nanos: int
     own_nanos: int  # the recorder's part of those
     op_nanos: int  # of the ops that ended in it
     readings: int  # of the clock, by which the marks' own cost is known
@@ -57,7 +56,7 @@ class Tally:
 
     def __init__(self, mark: Any, parent: Any, review_at: int) -> None:
         self.mark, self.parent, self.children, self.review_at = mark, parent, {}, review_at
-        self.runs = self.ticks = self.own_nanos = self.op_nanos = self.readings = self.counts = 0
+        self.runs = self.nanos = self.own_nanos = self.op_nanos = self.readings = self.counts = 0
         self.is_resting, self.notes, self.latest, self.calls = False, None, None, 0
         self.waiting_nanos, self.sums = 0, {}
 
@@ -69,7 +68,7 @@ class Timer:
     thread: Thread
     hooks: Any
     clock: Any  # None for the kernels' own
-    long_ticks: int  # about as long as LONG_NANOS
+    long_nanos: int
     due: int  # when the hooks next look at the memory, if this thread is the cell's
     is_main: bool
     idle_nanos: int  # the wall clock less the thread's CPU time, when that was last read
@@ -83,9 +82,9 @@ class Timer:
     spent: int  # the thread's, at that moment
     in_ops: int
 
-    def __init__(self, key: int, thread: Thread, hooks: Any, clock: Any, long_ticks: int) -> None:
+    def __init__(self, key: int, thread: Thread, hooks: Any, clock: Any, long_nanos: int) -> None:
         self.key, self.thread, self.hooks, self.clock = key, thread, hooks, clock
-        self.long_ticks, self.due, self.is_main = long_ticks, NEVER, False
+        self.long_nanos, self.due, self.is_main = long_nanos, NEVER, False
         self.root = self.frame = self.line = Tally(None, None, NEVER)
         self.callers, self.depth, self.activated = [], 0, 0
         self.restart()
@@ -102,14 +101,14 @@ class Timer:
 
     def now(self) -> int:
         if self.clock is None:
-            return kernels.ticks()
-        ticks: int = self.clock()
-        return ticks
+            return kernels.now()
+        nanos: int = self.clock()
+        return nanos
 
     def switch(self, line: Tally) -> None:
         ended, now = self.line, self.now()
         stretch: int = now - self.since
-        ended.ticks += stretch
+        ended.nanos += stretch
         ended.readings += 1
         own: int = 0
         if self.spent != self.thread.spent:
@@ -119,7 +118,7 @@ class Timer:
             ended.own_nanos += own
             self.spent, self.in_ops = self.thread.spent, self.thread.in_ops
         self.line, self.since = line, now
-        if stretch > self.long_ticks or now > self.due:
+        if stretch > self.long_nanos or now > self.due:
             self._look_round(ended, stretch, own)
 
     def _look_round(self, ended: Tally, stretch: int, own: int) -> None:
@@ -128,12 +127,11 @@ class Timer:
             before: int = kernels.now()
             running: int = thread_time_ns()  # a busy system often takes the processor away here
             after: int = kernels.now()
-            nanos: int = int(stretch / self.long_ticks * _LONG_NANOS) - own
-            ended.waiting_nanos += max(min(before - running - self.idle_nanos, nanos), 0)
+            ended.waiting_nanos += max(min(before - running - self.idle_nanos, stretch - own), 0)
             self.idle_nanos = after - running
             self.thread.spent += after - before
-        if self.since > self.due or (self.is_main and stretch > _LONGS_TO_FILL * self.long_ticks):
-            self.hooks.look_round(self, ended, stretch < self.long_ticks)
+        if self.since > self.due or (self.is_main and stretch > _LONGS_TO_FILL * self.long_nanos):
+            self.hooks.look_round(self, ended, stretch < self.long_nanos)
 
     def push(self, function: Mark) -> None:
         frame = function.under(self.line, self)

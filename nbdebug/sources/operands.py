@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nbdebug.arrays import kernels, natures
+from nbdebug.arrays import kernels, natures, parts
 from nbdebug.arrays.adapter import adapter_for, class_member, subject_of
 from nbdebug.arrays.columns import is_value
-from nbdebug.arrays.numpy import ELISION_BYTES, FLAT, is_safe_index
+from nbdebug.arrays.numpy import ELISION_BYTES, FLAT
 from nbdebug.instrument import table
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.rows import Group, NodeLog, Operand, Row, Stale
@@ -203,7 +203,7 @@ class OperandTap:
     def _needed_by_store(self, act: Activation, value: Any) -> Any:
         """None for a target that must not be held: a library may count references to one."""
         if self.is_key:  # any other is never used again, and holding it would delay its finalizer
-            is_usable: bool = is_basic_key(act.slots[self.slot]) or is_safe_index(value, 0)
+            is_usable: bool = is_basic_key(act.slots[self.slot]) or parts.is_safe_index(value, 0)
             is_usable = is_usable or (is_table(act.slots[self.slot - 1]) and is_value(value))
             return (value if is_usable else rows.UNKNOWN,)
         kind = type(value)

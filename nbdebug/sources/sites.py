@@ -29,7 +29,7 @@ _PROBATION: int = PROBATION
 _MOST_OUTPUTS: int = 256
 _MOST_FLOATS: int = 32
 _MIXED_RUNS: int = 8
-_SUMS = ("operator.add", "operator.sub", "operator.mul")
+_SUMS = [f"operator.{name}" for name in ("add", "sub", "mul", "iadd", "isub", "imul")]
 
 
 class Site:
@@ -68,7 +68,11 @@ class Site:
         )
         self.consumer_index, self.subject = -1, None
         taker = info.consumer.site if info.consumer and info.consumer.use == "temporary" else None
-        if taker is not None and taker.kind == "op" and taker.callee != "operator.getitem":
+        if (
+            taker is not None
+            and taker.kind in ("op", "update")
+            and taker.callee != "operator.getitem"
+        ):
             is_summand = info.callee in _SUMS and taker.callee in _SUMS
             self.result_traits = codes.FLEETING | (codes.SUMMAND if is_summand else 0)
             self.consumer_index = taker.index

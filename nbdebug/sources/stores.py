@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nbdebug.arrays import kernels, natures
+from nbdebug.arrays import kernels, natures, parts
 from nbdebug.arrays.adapter import adapter_for, describe, measured
 from nbdebug.arrays.numpy import FLAT
 from nbdebug.instrument.table import NO_KEY
@@ -128,8 +128,9 @@ class StoreSite(Site):
 
     def part_of(self, act: Activation, target: Any, key: Any, is_filled: bool) -> Any:
         """`target[key]`, or None if that cannot be relied on to give the part that was written."""
-        if kernels.layout_key(target) and operands.is_basic_key(act.slots[self.target_slot + 1]):
-            return target[key]
+        if kernels.layout_key(target):
+            is_basic: bool = operands.is_basic_key(act.slots[self.target_slot + 1])
+            return target[key] if is_basic else parts.part_of(target, key, is_filled)
         adapter: Any = adapter_for(type(target))
         return adapter.part(target, key, is_filled)
 

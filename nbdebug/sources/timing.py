@@ -19,7 +19,7 @@ from nbdebug.sources.marks import LONG_NANOS, NEVER, Mark, Tally, Timer
 from nbdebug.sources.memory import Gauge
 from nbdebug.sources.resting import Work, work_of
 
-_LONGS_BETWEEN_LOOKS = 100
+_NANOS_BETWEEN_LOOKS = 10_000_000
 _LEAST_BYTES = 1_000_000  # below this, the allocator and the recorder make the figure
 _MOST_TALLIES = 50_000  # past this, functions are no longer told apart by who called them
 _FEWEST_CALIBRATED = 2_000  # marks
@@ -45,10 +45,6 @@ class LineTiming:
     def start(self, variables: dict[str, Any] | None) -> None:
         self.watch(variables)
         self.gauge = Gauge()
-        self._began = self._nanos(), self._clock() if self._clock else kernels.ticks()
-        while not self._clock and kernels.now() - self._began[0] < 20_000:
-            pass
-        self._long_ticks = int(LONG_NANOS / self._nanos_a_tick())
         self._main = self.timer_for(kernels.thread_key())
         self._is_running = True
         self.gauge.start()
@@ -63,7 +59,7 @@ class LineTiming:
         """The program's time starts now."""
         self._main.restart()
         self._main.is_main = True
-        self._main.due = self._main.since + self._long_ticks * _LONGS_BETWEEN_LOOKS
+        self._main.due = self._main.since + _NANOS_BETWEEN_LOOKS
 
     def stop(self) -> None:
         if not self._is_running:
@@ -74,7 +70,6 @@ class LineTiming:
             self._main.due = 0
             self._main.switch(self._main.root)
         self.gauge.close()
-        self._rate = self._nanos_a_tick()
         for tally in self._tallies:
             tally.mark.latest = None
 
@@ -114,7 +109,7 @@ class LineTiming:
         if (timer := self._timers.get(key)) is None:
             thread = self._recorder.core.thread()
             with self._recorder.muted():
-                timer = self._timers[key] = Timer(key, thread, self, None, self._long_ticks)
+                timer = self._timers[key] = Timer(key, thread, self, None, LONG_NANOS)
             timer.clock = self._clock
             timer.restart()
         return timer
@@ -152,7 +147,7 @@ class LineTiming:
     def look_round(self, timer: Timer, ended: Tally, is_small: bool) -> None:
         """In the cell's thread, now and then, and after each line that took long."""
         started = self._nanos()
-        timer.due = timer.since + timer.long_ticks * _LONGS_BETWEEN_LOOKS
+        timer.due = timer.since + _NANOS_BETWEEN_LOOKS
         try:
             if self._is_running:
                 self.gauge.start()  # a fork stops it
@@ -174,16 +169,10 @@ class LineTiming:
                 self._peak_line = ended
         self._memory = memory
 
-    def _nanos_a_tick(self) -> float:
-        if self._clock:
-            return 1.0
-        nanos, ticks = kernels.now() - self._began[0], kernels.ticks() - self._began[1]
-        return nanos / max(ticks, 1)
-
     def _program_nanos(self, tally: Tally) -> int:
         reading, count, call = self._marks
         own = tally.own_nanos + tally.readings * reading + tally.counts * count + tally.calls * call
-        return max(round(tally.ticks * self._rate - own), 0)
+        return max(round(tally.nanos - own), 0)
 
     def _cost(self, stack: tuple[Frame, ...], in_thread: bool, tallies: list[Tally]) -> LineCost:
         """There is a tally for each thread, and for each statement that starts on the line."""

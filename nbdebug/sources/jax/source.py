@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from nbdebug import ops
-from nbdebug.arrays import devices, natures
+from nbdebug.arrays import natures
+from nbdebug.arrays.jax import is_on_host
 from nbdebug.instrument.table import Target
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.recorder import Recorder
@@ -23,7 +24,7 @@ from nbdebug.sources.jax.interpreter import CannotReplay
 from nbdebug.sources.jax.places import Place, Places
 from nbdebug.sources.jax.replay import replay
 from nbdebug.sources.jax.review import Remark, Review
-from nbdebug.sources.jax.trees import leaves_of, own_class_in, paths_in
+from nbdebug.sources.jax.trees import leaves_of, new_leaves, own_class_in, paths_in
 from nbdebug.sources.naming import Naming
 from nbdebug.sources.operands import OperandTap
 from nbdebug.sources.sites import Site
@@ -44,7 +45,7 @@ class JaxSource:
         if not leaves:
             return None
         found, paths = list(map(self._core.operand, leaves)), None
-        for at in (at for at, each in enumerate(found) if each is None):
+        for at in [at for at, each in enumerate(found) if each is None] if None in found else ():
             paths = paths or paths_in(self._core, tree)
             label = (act.scope.prefix if tap.info.is_local else "") + tap.info.label + paths[at]
             log = self._naming.feed(act.scope, label, tap.info.span, "Feed")
@@ -55,18 +56,16 @@ class JaxSource:
 
     def spare(self, tree: Any) -> None:
         """Copy an argument that the call may be about to take over, in case a replay needs it."""
-        leaves = [each for each in leaves_of(self._core, tree) or () if _is_on_host(each)]
+        leaves = [each for each in leaves_of(self._core, tree) or () if is_on_host(each)]
         if self._core.checks and sum(each.nbytes for each in leaves) <= self._core.retention.limit:
             self._donated.update({id(each): np.array(each) for each in leaves})
 
     def tree_outputs(self, act: Activation, site: Site, callee: Callee, row: Row, tree: Any) -> Any:
         """As `Site.outputs`."""
-        leaves, operand = leaves_of(self._core, tree), self._core.operand
-        new = [leaf if operand(leaf) is None else None for leaf in leaves or ()]
-        last = next((leaf for leaf in reversed(new) if leaf is not None), None)
+        new, last = new_leaves(self._core, tree)
         if last is None:
             return None
-        if _is_on_host(last):  # the check would wait anyway, and the time is the call's
+        if is_on_host(last):  # the check would wait anyway, and the time is the call's
             last.block_until_ready()
         if callee.is_compiled:
             row.reads |= codes.TENSOR  # if only those that it closed over
@@ -147,7 +146,7 @@ class JaxSource:
 
     def _review(self, act: Activation, site: Site, row: Row) -> None:
         call = row.log.node
-        if name := own_class_in(self._core, _call_at(act, site)[1:], self._is_users):
+        if name := own_class_in(self._core, _call_at(act, site)[1:], self._is_users, 0):
             reason = f"to look in it for indices out of bounds would run {name}'s code again"
             self._recorder.note_unchecked(f"`{call.expression}`", reason, call.span)
             self._reviewed.add(row.log)
@@ -178,11 +177,6 @@ class JaxSource:
             log.node.attributes["first_operand"] = softmax.node.name
         if remark.details is not None:
             self._recorder.add_event(noted, remark.event, remark.details)
-
-
-def _is_on_host(array: Any) -> bool:
-    is_jaxs = hasattr(array, "block_until_ready")
-    return is_jaxs and not array.is_deleted() and array.platform() in devices.HOSTS
 
 
 def _call_at(act: Activation, site: Site) -> tuple[Any, list[Any], dict[str, Any]]:

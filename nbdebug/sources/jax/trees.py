@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable
 from operator import methodcaller
@@ -12,15 +13,25 @@ from nbdebug.arrays import natures
 from nbdebug.arrays.adapter import class_member, name_of
 from nbdebug.recorder.core import Core
 
-_MOST_LEAVES = 4_096
-_MOST_DEPTH = 16
-_NO_PARTS = (natures.PLAIN, natures.FLOAT, natures.TEXT, natures.TRUTH)
+_MOST_LEAVES: int = 4_096
+_MOST_DEPTH: int = 16
 
 
 def leaves_of(core: Core, tree: Any) -> list[Any] | None:
     """None if there is a tracer among them."""
     found: list[Any] = []
     return found if _add_leaves(core, tree, found, None, "", 0) else None
+
+
+def new_leaves(core: Core, tree: Any) -> tuple[list[Any], Any]:
+    """The leaves, with None for each that is known already; and the last that is not."""
+    leaves, last = leaves_of(core, tree) or [], None
+    for at in range(len(leaves)):
+        if core.operand(leaves[at]) is None:
+            last = leaves[at]
+        else:
+            leaves[at] = None
+    return leaves, last
 
 
 def paths_in(core: Core, tree: Any) -> list[str]:
@@ -30,9 +41,9 @@ def paths_in(core: Core, tree: Any) -> list[str]:
     return paths
 
 
-def own_class_in(core: Core, tree: Any, is_users: Callable[[Any], bool], depth: int = 0) -> str:
+def own_class_in(core: Core, tree: Any, is_users: Callable[[Any], bool], depth: int) -> str:
     """The name of a class in it whose own code JAX would run, to flatten it or to hash it."""
-    if core.nature(tree) in (*_NO_PARTS, natures.ARRAY, natures.SCALAR) or depth == _MOST_DEPTH:
+    if core.nature(tree) <= natures.TEXT or depth == _MOST_DEPTH:
         return ""
     kind = type(tree)
     entry = sys.modules["jax._src.tree_util"]._registry.get(kind)
@@ -45,8 +56,10 @@ def own_class_in(core: Core, tree: Any, is_users: Callable[[Any], bool], depth: 
         file = function.__code__.co_filename if type(function) is FunctionType else None
         if file != "<string>" and is_users(file):  # a dataclass's methods are made from a string
             return name_of(kind)
-    found = (own_class_in(core, part, is_users, depth + 1) for _, part in _parts_of(tree))
-    return next(filter(None, found), "")
+    for _, part in _parts_of(tree):
+        if name := own_class_in(core, part, is_users, depth + 1):
+            return name
+    return ""
 
 
 def _add_leaves(
@@ -57,7 +70,7 @@ def _add_leaves(
         found.append(value)
         if paths is not None:
             paths.append(path)
-    elif nature not in _NO_PARTS and depth < _MOST_DEPTH:
+    elif nature > natures.TEXT and depth < _MOST_DEPTH:
         for key, part in _parts_of(value):
             if len(found) == _MOST_LEAVES:
                 break
@@ -87,4 +100,4 @@ def _parts_of(value: Any) -> Any:
 def _step_to(key: Any) -> str:
     text = str(key) if type(key) in (str, int) else "item"
     # A private member only holds the rest, as a frozen dict's does.
-    return "" if text[:1] == "_" else "." + "".join(c if c.isalnum() else "_" for c in text)
+    return "" if text[:1] == "_" else "." + re.sub(r"\W", "_", text)
