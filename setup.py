@@ -29,6 +29,8 @@ COMPILED = [
     *(f"nbdebug.sources.pytorch.{name}" for name in ("parameters", "optimizers", "backward")),
     "nbdebug.sources.jax.trees",
 ]
+# Without the last two, a loop that compares or sums floats stays scalar. They need no library.
+VECTORISING = ["-O3", "-fno-trapping-math", "-fopenmp-simd"]
 C_TYPES = {"int": "int64_t", "float": "double", "bool": "bint", "list": "list", "dict": "dict"}
 DIRECTIVES = {
     "annotation_typing": False,
@@ -141,7 +143,7 @@ def extension_for(module):
         define_macros=[("Py_LIMITED_API", "0x030B0000"), ("CYTHON_USE_TP_FINALIZE", "0")],
         extra_compile_args=[]
         if os.name == "nt"
-        else ["-O3" if module == KERNELS else "-O2", "-g0", "-fno-plt"],
+        else [*(VECTORISING if module == KERNELS else ["-O2"]), "-g0", "-fno-plt"],
         py_limited_api=True,
     )
 

@@ -1,4 +1,5 @@
 /* The loops behind kernels.pyx. They use Python's limited API and no NumPy header. */
+#pragma once
 #include <Python.h>
 #include <math.h>
 #include <stdint.h>
@@ -233,39 +234,4 @@ static void find_first(const Array *array, int is_double, int wants_nan, Py_ssiz
         if (axis < 0) return;
         data += array->strides[axis];
     }
-}
-
-/* For summaries: counts the scaled numbers into bins, and gives their mean and squares about it. */
-#define MOST_BINS 32
-#define BINNING_BLOCK 1024
-WIDE static double bin_doubles(const double *numbers, Py_ssize_t size, double scale, double start,
-                               double bins_a_unit, Py_ssize_t *counts, double *squares) {
-    /* Neighbours often share a bin, and each count would then wait for the one before. */
-    Py_ssize_t tables[4][MOST_BINS] = {{0}};
-    double sums[16] = {0}, spreads[16] = {0}, mean = 0;
-    int places[BINNING_BLOCK];
-    Py_ssize_t at, whole = size - size % 16;
-    for (at = 0; at < size; at += BINNING_BLOCK) {
-        int i, length = size - at < BINNING_BLOCK ? (int)(size - at) : BINNING_BLOCK;
-        for (i = 0; i < length; i++) /* The mask is for numbers that another thread changes. */
-            places[i] = (int)((numbers[at + i] * scale - start) * bins_a_unit) & (MOST_BINS - 1);
-        for (i = 0; i < length; i++) tables[i & 3][places[i]]++;
-    }
-    for (at = 0; at < whole; at += 16)
-        for (int i = 0; i < 16; i++) sums[i] += numbers[at + i] * scale;
-    for (at = whole; at < size; at++) sums[0] += numbers[at] * scale;
-    for (int i = 0; i < 16; i++) mean += sums[i];
-    mean /= (double)size;
-    for (at = 0; at < whole; at += 16)
-        for (int i = 0; i < 16; i++) {
-            double gap = numbers[at + i] * scale - mean;
-            spreads[i] += gap * gap;
-        }
-    for (at = whole; at < size; at++)
-        spreads[0] += (numbers[at] * scale - mean) * (numbers[at] * scale - mean);
-    *squares = 0;
-    for (int i = 0; i < 16; i++) *squares += spreads[i];
-    for (int i = 0; i < MOST_BINS; i++)
-        counts[i] = tables[0][i] + tables[1][i] + tables[2][i] + tables[3][i];
-    return mean;
 }

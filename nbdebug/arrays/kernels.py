@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 import weakref
+from collections.abc import Sequence
 from math import inf, isfinite, sqrt
 from types import FrameType
 from typing import Any
@@ -175,8 +176,8 @@ def prefetch(ring: list[Any], at: int) -> None:
     """Begin to load a row that will soon leave the window."""
 
 
-def hide(items: list[Any]) -> None:
-    """Spare the cycle collector a list that only a row holds. Python cannot."""
+def hide(items: Sequence[Any]) -> None:
+    """Spare the cycle collector a list or a tuple that can be in no cycle. Python cannot."""
 
 
 def is_shared(value: Any) -> bool:

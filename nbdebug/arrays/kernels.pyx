@@ -10,7 +10,7 @@ from cpython.ref cimport Py_XDECREF, Py_XINCREF
 from cpython.tuple cimport PyTuple_GetItem
 from libc.stdlib cimport calloc, free
 from libc.math cimport INFINITY, fabs, sqrt
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from nbdebug.arrays cimport natures
 
@@ -47,14 +47,25 @@ cdef extern from "kernels.h":
     const int *ITEM_SIZES
     Loop squares_float, squares_double, nonzero_float, nonzero_double
     Loop census_float, census_widened, census_double
-    const int MOST_BINS
-    double bin_doubles(const double *, Py_ssize_t, double, double, double, Py_ssize_t *, double *)
     long long nanoseconds()
     void visit(const Array *, Py_ssize_t, int, Loop, Tally *)
     void find_first(const Array *, int, int, Py_ssize_t *)
     void *Py_TYPE(object)
     unsigned long PyThread_get_thread_ident()
     object PyWeakref_NewRef(object, object)
+
+cdef extern from "survey.h":
+    ctypedef struct Survey:
+        Tally tally
+        void (*run_pass "pass")(Survey *) noexcept
+        long long negative, positive
+        double start, bins_a_unit, mean
+        long long bins[32]
+        int bin_count
+
+    const Loop *LOADS
+    void count_block(Survey *) noexcept
+    void bin_block(Survey *) noexcept
 
 cdef enum:
     BOOL = 0
@@ -219,6 +230,13 @@ cpdef int nature(value) noexcept:
     return natures.TEXT if kind == <void *>str else natures.CONTAINER if kind == <void *>dict else natures.UNSEEN
 
 
+cdef inline bint is_native(Array *array) noexcept:
+    cdef int number = array.dtype.number
+    if not 0 <= number < TYPE_COUNT or not ITEM_SIZES[number] or not array.flags & ALIGNED:
+        return False
+    return array.dtype.byte_order == c"=" or array.dtype.byte_order == c"|"
+
+
 cpdef long long layout_key(value) noexcept:
     cdef void *kind = Py_TYPE(value)
     cdef Array *array = <Array *><void *>value
@@ -232,11 +250,9 @@ cpdef long long layout_key(value) noexcept:
         if scalar_number(kind) >= 0 or kind == <void *>float or kind == <void *>int:
             return <Py_ssize_t>kind
         return <Py_ssize_t>kind if kind == <void *>bool else 0
+    if not is_native(array):
+        return 0
     number = array.dtype.number
-    if not 0 <= number < TYPE_COUNT or not ITEM_SIZES[number] or not array.flags & ALIGNED:
-        return 0
-    if array.dtype.byte_order != c"=" and array.dtype.byte_order != c"|":
-        return 0
     key, nbytes = mix(number, array.rank), ITEM_SIZES[number]
     for axis in range(array.rank):
         repeats |= array.strides[axis] == 0 and array.shape[axis] > 1
@@ -394,19 +410,35 @@ def unusual_items(objects):
     return found[:count].copy()
 
 
-def _binned(piece, double scale, double start, double bins_a_unit):
-    cdef double mean, squares
-    piece, counts = np.require(piece, None, ["C", "A"]), np.empty(MOST_BINS, np.intp)
-    mean = bin_doubles(
-        <double *>(<Array *><void *>piece).data,
-        len(piece),
-        scale,
-        start,
-        bins_a_unit,
-        <Py_ssize_t *>(<Array *><void *>counts).data,
-        &squares,
-    )
-    return counts[: summary.BINS + 1], mean, squares
+cdef bint run_survey(value, Survey *survey):
+    """False if the array is not of a kind that this can read."""
+    cdef Array *array = <Array *><void *>value
+    if Py_TYPE(value) != <void *>ndarray or not is_native(array) or not LOADS[array.dtype.number]:
+        return False
+    visit(array, ITEM_SIZES[array.dtype.number], 1, LOADS[array.dtype.number], &survey.tally)
+    survey.run_pass(survey)
+    return True
+
+
+def _counted(array):
+    cdef Survey survey
+    cdef Tally *tally = &survey.tally
+    memset(&survey, 0, sizeof(survey))
+    survey.run_pass, tally.low, tally.high = count_block, INFINITY, -INFINITY
+    if not run_survey(array, &survey):
+        return summary.counted_in_numpy(array)
+    negative, positive = survey.negative - tally.neg_inf, survey.positive - tally.pos_inf
+    return tally.nan, tally.neg_inf, negative, positive, tally.pos_inf, tally.low, tally.high
+
+
+def _binned(array, scale, start, bins_a_unit, has_bad):
+    cdef Survey survey
+    memset(&survey, 0, sizeof(survey))
+    survey.run_pass, survey.bin_count = bin_block, summary.BINS + 1
+    survey.tally.scale, survey.start, survey.bins_a_unit = scale, start, bins_a_unit
+    if not run_survey(array, &survey):
+        return summary.binned_in_numpy(array, scale, start, bins_a_unit, has_bad)
+    return [survey.bins[at] for at in range(survey.bin_count)], survey.mean, survey.tally.squares
 
 
 cdef doubles(double first, double second, double third):
@@ -452,5 +484,5 @@ for dtype in map(np.dtype, "?bBhHiIlLqQfdFD"):
     scalar_types[dtype.num] = <void *>scalar_type
 is_trusted = has_known_layout()
 if is_trusted:
-    summary.binned = _binned
+    summary.counted, summary.binned = _counted, _binned
 new_array = find_new_array()

@@ -469,6 +469,9 @@ class Core:
                 found.inputs.append(operand.form)
             for output in rows.outputs_of(row):
                 found.outputs.append(output.form)
+            kernels.hide(found.inputs)
+            kernels.hide(found.outputs)
+            kernels.hide(found.arguments)
             found.count = found.nanos = found.stories = 0
             log.specialisation_count += 1
             if log.specialisation_count > _SPECIALISATIONS_EACH:

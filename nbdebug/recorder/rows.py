@@ -356,6 +356,7 @@ def add_argument(row: Row, argument: Any) -> None:
     else:
         if position == 3:
             row.rest = []
+            kernels.hide(row.rest)
         row.rest.append(argument)
         row.guard = kernels.mix(row.guard, key)
 

@@ -76,7 +76,26 @@ def _extremes(piece: NDArray[np.float64]) -> tuple[float, float]:
 
 
 def _summarize(array: NDArray[Any]) -> Summary:
-    nan = neg_inf = pos_inf = negative = positive = finite = 0
+    nan, neg_inf, negative, positive, pos_inf, low, high = counted(array)
+    finite = array.size - nan - neg_inf - pos_inf
+    counts = (array.size, nan, neg_inf, negative, finite - negative - positive, positive, pos_inf)
+    if not finite:
+        return Summary(*counts, None, None, None, None, ())
+    if low == high:
+        return Summary(*counts, low, high, low, 0.0, (finite,))
+    # A power of two scales exactly, and keeps sums near the float limits from overflowing.
+    exponent = max(math.frexp(max(-low, high))[1], sys.float_info.min_exp)
+    scale = math.ldexp(1, -exponent)
+    start, end = low * scale, high * scale
+    bins, mean, squares = binned(array, scale, start, BINS / (end - start), finite < array.size)
+    std = math.ldexp(min(math.sqrt(squares / finite), (end - start) / 2), exponent)
+    mean = math.ldexp(min(max(mean, start), end), exponent)
+    return Summary(*counts, low, high, mean, std, (*bins[: BINS - 1], sum(bins[BINS - 1 :])))
+
+
+def counted_in_numpy(array: NDArray[Any]) -> tuple[int, int, int, int, int, float, float]:
+    """The counts of NaN, -inf, negative, positive and inf, and the finite extremes."""
+    nan = neg_inf = pos_inf = negative = positive = 0
     low, high = math.inf, -math.inf
     for piece in map(_as_float64, chunks(array, "K")):
         least, most = _extremes(piece)
@@ -86,55 +105,33 @@ def _summarize(array: NDArray[Any]) -> Summary:
             neg_inf += int(np.count_nonzero(piece == -math.inf))
             piece = piece[np.isfinite(piece)]
             least, most = _extremes(piece)
-        finite += piece.size
         negative += int(np.count_nonzero(piece < 0)) if least < 0 else 0
         positive += piece.size if least > 0 else int(np.count_nonzero(piece > 0))
         low, high = min(low, least), max(high, most)
-    counts = (array.size, nan, neg_inf, negative, finite - negative - positive, positive, pos_inf)
-    if not finite:
-        return Summary(*counts, None, None, None, None, ())
-    if low == high:
-        return Summary(*counts, low, high, low, 0.0, (finite,))
-    return Summary(*counts, low, high, *_spread(array, low, high, finite < array.size))
-
-
-def _spread(
-    array: NDArray[Any], low: float, high: float, has_bad: bool
-) -> tuple[float, float, tuple[int, ...]]:
-    """Mean, standard deviation and histogram of the finite elements."""
-    # A power of two scales exactly, and keeps sums near the float limits from overflowing.
-    exponent = max(math.frexp(max(-low, high))[1], sys.float_info.min_exp)
-    scale = math.ldexp(1, -exponent)
-    start, end = low * scale, high * scale
-    histogram = np.zeros(BINS + 1, np.int64)
-    count, mean, squares = 0, 0.0, 0.0
-    for piece in map(_as_float64, chunks(array, "K")):
-        piece = piece[np.isfinite(piece)] if has_bad else piece
-        if not piece.size:
-            continue
-        counts, piece_mean, piece_squares = binned(piece, scale, start, BINS / (end - start))
-        histogram += counts
-        share, gap = piece.size / (count + piece.size), piece_mean - mean
-        squares += piece_squares + gap * gap * count * share
-        mean += gap * share
-        count += piece.size
-    histogram[BINS - 1] += histogram[BINS]
-    std = math.ldexp(min(math.sqrt(squares / count), (end - start) / 2), exponent)
-    return math.ldexp(min(max(mean, start), end), exponent), std, tuple(histogram[:BINS].tolist())
+    return nan, neg_inf, negative, positive, pos_inf, low, high
 
 
 def binned_in_numpy(
-    piece: NDArray[np.float64], scale: float, start: float, bins_a_unit: float
-) -> tuple[NDArray[np.intp], float, float]:
-    """Of finite numbers, once scaled: the count in each bin, the mean, and the squares about it."""
-    scaled = piece * scale
-    places = scaled - start
-    places *= bins_a_unit
-    # A processor converts many floats to int32 at once, and to int64 one at a time.
-    counts = np.bincount(places.astype(np.int32), minlength=BINS + 1)
-    mean = float(scaled.sum()) / scaled.size
-    scaled -= mean
-    return counts, mean, float(scaled @ scaled)
+    array: NDArray[Any], scale: float, start: float, bins_a_unit: float, has_bad: bool
+) -> tuple[list[int], float, float]:
+    """Of the finite elements, once scaled: each bin's count, the mean, and the squares about it."""
+    bins = np.zeros(BINS + 1, np.int64)
+    count, mean, squares = 0, 0.0, 0.0
+    for piece in map(_as_float64, chunks(array, "K")):
+        scaled = (piece[np.isfinite(piece)] if has_bad else piece) * scale
+        if not scaled.size:
+            continue
+        places = scaled - start
+        places *= bins_a_unit
+        # A processor converts many floats to int32 at once, and to int64 one at a time.
+        bins += np.bincount(places.astype(np.int32), minlength=BINS + 1)
+        piece_mean = float(scaled.sum()) / scaled.size
+        scaled -= piece_mean
+        share, gap = scaled.size / (count + scaled.size), piece_mean - mean
+        squares += float(scaled @ scaled) + gap * gap * count * share
+        mean += gap * share
+        count += scaled.size
+    return bins.tolist(), mean, squares
 
 
-binned = binned_in_numpy  # the compiled kernels put their own here
+counted, binned = counted_in_numpy, binned_in_numpy  # the compiled kernels put their own here

@@ -313,6 +313,7 @@ class OperandTap:
 
     def _describe_items(self, act: Activation, sequence: Any, depth: int) -> Any:
         if type(sequence) is tuple and _is_plain_index(sequence):
+            kernels.hide(sequence)
             return sequence
         callee: Callee = act.slots[self.callee_slot]
         if callee.is_quiet:

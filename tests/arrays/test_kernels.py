@@ -2,6 +2,7 @@
 
 import math
 import sys
+import time
 import weakref
 
 import numpy as np
@@ -211,17 +212,39 @@ def test_the_table_of_live_arrays_agrees_with_a_dict(seed):
     assert not any(reference() is not None for reference in alive)
 
 
-@pytest.mark.parametrize("size", [1, 15, 16, 1023, 1025, 70_000])
-def test_a_summary_is_the_same_by_either_way_of_binning(size, monkeypatch):
-    rng = np.random.default_rng(size)
-    arrays = [
-        rng.normal(size=2 * size)[::2] * 1e300,
-        rng.integers(0, 25, size),
-        rng.random(size, "f4"),
-    ]
-    found = [summary.summarize(array) for array in arrays]
-    monkeypatch.setattr(summary, "binned", summary.binned_in_numpy)
-    for array, each in zip(arrays, found, strict=True):
-        expected = summary.summarize(array)
-        assert each.histogram == expected.histogram
-        assert each[:-1] == pytest.approx(expected[:-1], rel=1e-12)
+@pytest.mark.parametrize("dtype", [*"fdeiq", ">f8"])
+def test_a_summary_is_what_numpy_gives(dtype):
+    rng = np.random.default_rng(ord(dtype[-1]))
+    for _ in range(TRIALS // 3):
+        if dtype in "iq":
+            array = random_view(rng, dtype, lambda shape: rng.integers(-12, 13, shape))
+        else:
+            array = random_floats(rng, dtype)
+        found, wide = summary.summarize(array), array.astype(np.float64).ravel()
+        finite = wide[np.isfinite(wide)]
+        masks = np.isnan(wide), wide == -np.inf, finite < 0, finite == 0, finite > 0, wide == np.inf
+        assert found[:7] == (array.size, *(mask.sum() for mask in masks))
+        if not finite.size:
+            assert found.min is None
+            continue
+        low, high = finite.min(), finite.max()
+        assert (found.min, found.max, sum(found.histogram)) == (low, high, finite.size)
+        if low < high:
+            unit = (finite - low) / (high - low)
+            assert (found.mean - low) / (high - low) == pytest.approx(unit.mean())
+            assert found.std / (high - low) == pytest.approx(unit.std())
+            below = np.cumsum(found.histogram)[:-1, None]
+            edges = np.arange(1, summary.BINS)[:, None] / summary.BINS
+            assert ((unit < edges - 1e-9).sum(1, keepdims=True) <= below).all()
+            assert ((unit < edges + 1e-9).sum(1, keepdims=True) >= below).all()
+
+
+def test_the_clock_never_goes_back_and_keeps_with_the_systems():
+    readings = [kernels.now() for _ in range(100_000)]
+    assert readings == sorted(readings)
+    offsets = []
+    for _ in range(20_000):
+        before, reading, after = time.perf_counter_ns(), kernels.now(), time.perf_counter_ns()
+        offsets.append((reading - after, reading - before))
+    # One offset between the two clocks fits every reading, to within some microseconds.
+    assert max(least for least, _ in offsets) - min(most for _, most in offsets) < 10_000
