@@ -21,7 +21,7 @@ from line_profiler import LineProfiler
 from benchmarks.profiled_cells import CELLS, LARGE, REAL_ARRAYS, SETUP, WAITING
 from tests.support import record_source, register, run_source
 
-ROUNDS = 3
+ROUNDS = 5
 SAMPLE_SECONDS = 0.001
 PEAK_PROGRAM = """\
 import resource, sys
@@ -106,10 +106,10 @@ def line_profiled(text, file, namespace):
 
 
 def measure(text, setup, is_cpu):
-    """The slowest line and the true one. Then medians of the plain time, and of four ratios."""
+    """The slowest line and the true one. Then the plain time and four ratios, from best times."""
     file, rounds, clock = register(text), [], time.process_time if is_cpu else time.perf_counter
     record_source(text, dict(setup), file, profile=True)  # it loads modules and rewrites the cell
-    truth = sampled_lines(text, file, dict(setup), clock)
+    truth, most_unplaced = sampled_lines(text, file, dict(setup), clock), 0
     for _ in range(ROUNDS):
         plain = timed(clock, run_source, text, dict(setup), file)[0]
         cost, (run, kept) = timed(clock, record_source, text, dict(setup), file, profile=True)
@@ -119,10 +119,11 @@ def measure(text, setup, is_cpu):
         for line in (line for line in costs.lines if not line.in_thread):
             by_line[line.stack[-1].line] += line.nanos - line.waiting_nanos * is_cpu
         total = (by_line.total() + costs.unplaced_nanos) / 1e9
-        unplaced = costs.unplaced_nanos / costs.nanos
-        rounds.append((plain, total / plain, unplaced, cost / plain, other / plain))
+        rounds.append((plain, total, cost, other))
+        most_unplaced = max(most_unplaced, costs.unplaced_nanos / costs.nanos)
     slowest = by_line.most_common(1)[0][0], truth.most_common(1)[0][0]
-    return slowest, *map(median, zip(*rounds, strict=True))
+    plain, total, cost, other = map(min, zip(*rounds, strict=True))
+    return slowest, plain, total / plain, most_unplaced, cost / plain, other / plain
 
 
 def times(names, is_cpu):

@@ -27,11 +27,10 @@ class Arrays(Adapter):
         layout = _layout(value.aval.shape, value.aval.dtype)
         if value.is_deleted():
             return Seen(layout, None, "unreadable")
-        platform = _platform(value.sharding)
-        if platform in devices.HOSTS:
-            return Seen(layout, as_numpy(value))
-        if platform is None:
+        if not value.sharding.is_fully_addressable:
             return Seen(layout, None, "device", unread="part of it is on another host")
+        if value.platform() in devices.HOSTS:
+            return Seen(layout, as_numpy(value))
         return Seen(layout, None, "device", remote=_OnDevice(value))
 
     def allocated_bytes(self, owner: Any) -> int:
@@ -77,18 +76,12 @@ def as_numpy(value: Any) -> Array:
 def is_on_host(value: Any) -> bool:
     """False for anything but a JAX array."""
     is_jaxs = hasattr(value, "block_until_ready")
-    return is_jaxs and not value.is_deleted() and _platform(value.sharding) in devices.HOSTS
+    return is_jaxs and not value.is_deleted() and value.platform() in devices.HOSTS
 
 
 @lru_cache(maxsize=1_024)
 def _layout(shape: tuple[int, ...], dtype: Any) -> Layout:
     return Layout(shape, dtype_name(dtype), math.prod(shape) * dtype.itemsize)
-
-
-@lru_cache(maxsize=64)
-def _platform(sharding: Any) -> str | None:
-    """None if some of its devices are another host's."""
-    return next(iter(sharding.device_set)).platform if sharding.is_fully_addressable else None
 
 
 @cache

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Mapping
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 from nbdebug.run.errors import ExecutionIndexError, InputError, TensorLookupError, nearest, suggest
@@ -74,6 +76,12 @@ def find_tensor(run: Evidence, text: str) -> Tensor:
     if not node.has_tensors:
         raise TensorLookupError(_why_absent(run, node, label))
     outputs = run.tensors_by_node.get(node.name, ())
+    if text.endswith("]") and name.device is None:
+        # Each tensor is made when it is looked at, and a node may have thousands.
+        at = bisect_left(outputs, (name.exec_index, slot), key=attrgetter("index", "slot"))
+        for found in outputs[at : at + 1]:
+            if (found.index, found.slot, found.task) == (name.exec_index, slot, None):
+                return found
     tensors = [tensor for tensor in outputs if tensor.slot == slot]
     if len({tensor.execution_id for tensor in outputs}) == node.totals.count:
         count = len(tensors)
