@@ -29,6 +29,7 @@ from nbdebug.recorder.handover import Fingerprint, Handover, Spot, bad_spots
 from nbdebug.recorder.recorder import Recorder
 from nbdebug.run import active
 from nbdebug.run.errors import InputError
+from nbdebug.run.interrupts import in_own_context
 from nbdebug.run.model import Node
 from nbdebug.run.run import Run
 
@@ -78,6 +79,7 @@ class History:
         retention = recorder.retention
         retention.claimed, retention.claim = self.budget - self.nbytes, self._claim
 
+    @in_own_context
     def recognise(
         self, value: Any, found: Fingerprint, spots: list[Spot] | None = None
     ) -> Holding | None:
@@ -183,6 +185,7 @@ class History:
     def is_dismissed(self, run: Run, finding: Finding) -> bool:
         return _place_of(run, finding) in self._dismissed
 
+    @in_own_context
     def _claim(self, nbytes: int) -> int:
         """Make room for a recording that is under way, and say how much it has."""
         with np.errstate(all="ignore"):

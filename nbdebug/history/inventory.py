@@ -15,6 +15,7 @@ from nbdebug.arrays.adapter import adapter_for, describe, nature_of
 from nbdebug.history.history import History
 from nbdebug.history.live import live_values
 from nbdebug.recorder.handover import fingerprint
+from nbdebug.run.interrupts import in_own_context
 from nbdebug.run.model import Health, Layout
 
 _MOST_READ = 2_000_000_000  # bytes, of all arrays together
@@ -55,6 +56,7 @@ def find_again(history: History, entry: LiveArray) -> Any:
     return next(same, None)
 
 
+@in_own_context
 def _read(history: History, entry: LiveArray, value: Any) -> LiveArray:
     with np.errstate(all="ignore"):
         now = fingerprint(value)

@@ -27,8 +27,8 @@ def quietly() -> Iterator[None]:
     rule: Any = ("ignore", None, Warning, None, 0)
     # From Python 3.14, `catch_warnings` can give each context filters of its own.
     filters: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()
-    filters.insert(0, rule)
     try:
+        filters.insert(0, rule)
         yield
     finally:
         filters.remove(rule)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from nbdebug.run.errors import InputError
+from nbdebug.run.interrupts import in_own_context
 
 _TARGET = re.compile(r"\s*`?([^\s`\[\]=]+?)(?::(\d+))?(?:\[(\d+)\])?`?\s*")
 _QUOTED = re.compile(r"`([^`]*)`")
@@ -65,6 +66,7 @@ def injections_from(given: Any) -> tuple[Injection, ...]:
     return tuple(i if isinstance(i, Injection) else Injection.parse(str(i)) for i in items)
 
 
+@in_own_context
 def fitted(old: Any, new: Any, label: str) -> Any:
     """`new` with the shape, dtype, memory order and type of `old`. A scalar fills the shape."""
     like = np.asarray(old)

@@ -26,6 +26,7 @@ from nbdebug.recorder.retention import Retention
 from nbdebug.recorder.rows import Group, NodeLog, Row, Stale
 from nbdebug.recorder.storage import Storage
 from nbdebug.run.health import check, count_of, kinds_in
+from nbdebug.run.interrupts import in_own_context
 from nbdebug.run.model import Array, Node
 from nbdebug.run.tables import Table
 
@@ -232,6 +233,7 @@ class Inspector:
             found |= screen
         return found & ~screens.UNWRITTEN  # the core asks for this one itself
 
+    @in_own_context
     def inspect(self, row: Row, tripped: int, target: Any) -> None:
         log, finished, unfinished = row.log, 0, 0
         with Execution(self, row, target) as op:

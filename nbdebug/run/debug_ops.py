@@ -28,6 +28,7 @@ import numpy as np
 
 from nbdebug.run.errors import InputError, unknown
 from nbdebug.run.health import check
+from nbdebug.run.interrupts import in_own_context
 from nbdebug.run.model import Array, Layout
 from nbdebug.run.names import IDENTITY
 from nbdebug.run.summary import chunks, summarize
@@ -89,6 +90,7 @@ class DebugOp:
             return self._numeric_summary(array, layout)
         return array
 
+    @in_own_context
     def _numeric_summary(self, array: Array | None, layout: Layout) -> Array | None:
         counts = np.zeros(6)
         for piece in () if array is None else chunks(array):

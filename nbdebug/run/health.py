@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nbdebug.run.interrupts import in_own_context
 from nbdebug.run.model import Array, Health, Layout
 from nbdebug.run.summary import CHUNK, chunks
 from nbdebug.run.summary import without_repeats as without_repeats
@@ -57,8 +58,7 @@ def check(array: Array) -> tuple[Health, float | None]:
     if _LEAST_SQUARES < squares < math.inf or (squares == 0 and not distinct.any()):
         return CLEAN, math.sqrt(squares * repeats)
     # Squares also overflow for large finite values, and underflow for small ones, so look closely.
-    with np.errstate(all="ignore"):
-        return _count(distinct, repeats)
+    return _count(distinct, repeats)
 
 
 def sum_of_squares(array: Array) -> float:
@@ -72,13 +72,25 @@ def sum_of_squares(array: Array) -> float:
             if rows.flags.c_contiguous:
                 return float(vdot(rows, rows))
             if rows.shape[-1] >= max(_LEAST_ROW, rows.size // _MOST_ROWS):
-                with np.errstate(all="ignore"):
-                    return float(np.vecdot(rows, rows).sum())
-    with np.errstate(all="ignore"):
-        pieces = (p.astype(np.float32) if p.dtype.char == "e" else p for p in chunks(array))
-        return sum(float(vdot(piece, piece).real) for piece in pieces)
+                return _squares_by_rows(rows)
+    return _squares_by_chunks(array)
 
 
+@in_own_context
+@np.errstate(all="ignore")
+def _squares_by_rows(rows: Array) -> float:
+    return float(np.vecdot(rows, rows).sum())
+
+
+@in_own_context
+@np.errstate(all="ignore")
+def _squares_by_chunks(array: Array) -> float:
+    pieces = (p.astype(np.float32) if p.dtype.char == "e" else p for p in chunks(array))
+    return sum(float(vdot(piece, piece).real) for piece in pieces)
+
+
+@in_own_context
+@np.errstate(all="ignore")
 def _count(array: Array, repeats: int) -> tuple[Health, float]:
     nan = pos_inf = neg_inf = offset = 0
     first_nan = first_inf = None

@@ -4,10 +4,25 @@ from __future__ import annotations
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
+from functools import wraps
 from time import monotonic  # by name, since a test may patch the clock
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def in_own_context(function: Callable[P, R]) -> Callable[P, R]:
+    """For one that uses `np.errstate`. An interrupt at that block's edge leaves it in force."""
+
+    @wraps(function)
+    def isolated(*arguments: P.args, **keywords: P.kwargs) -> R:
+        return copy_context().run(function, *arguments, **keywords)
+
+    return isolated
 
 
 @contextmanager

@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nbdebug.run.interrupts import in_own_context
+
 BINS = 24
 CHUNK = 1 << 16
 
@@ -49,6 +51,7 @@ def chunks(array: NDArray[Any], order: Literal["C", "K"] = "C") -> Iterator[NDAr
         yield np.asarray(piece)
 
 
+@in_own_context
 def summarize(array: NDArray[Any]) -> Summary | None:
     """Summarise numbers: bools as 0 and 1, complex ones by magnitude. Other dtypes give None."""
     if array.dtype.kind not in "biufc":

@@ -14,6 +14,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from nbdebug.run.interrupts import in_own_context
+
 Array: TypeAlias = NDArray[Any]
 
 WITH_COLUMNS = ("DataFrame", "Dataset")  # the last axis of their shape counts columns
@@ -284,6 +286,7 @@ class Table:
         """Why it has no `array`: a key of lookup.WHY_MISSING."""
         return "" if self.array is not None else "columns" if self.kept is None else "excerpt"
 
+    @in_own_context
     def dense(self) -> Array | None:
         """All of it as one array of numbers, with 0 for a masked one; None if it is no such."""
         blocks = self.blocks

@@ -42,7 +42,7 @@ class Interrupter:
 
     def __init__(self, moment=None):
         self.moment, self.phase, self.counts = moment, None, dict.fromkeys(INTERRUPTS, 0)
-        self.place, self.compilations = None, []
+        self.place, self.compilations, self.error_states = None, [], []
 
     def __call__(self, frame, event, callee):
         code = frame.f_code
@@ -55,6 +55,8 @@ class Interrupter:
             self.counts[self.phase] += 1
             if callee is compile:
                 self.compilations.append((self.phase, self.counts[self.phase]))
+            if code.co_qualname.startswith("errstate."):
+                self.error_states.append((self.phase, self.counts[self.phase]))
             if (self.phase, self.counts[self.phase]) == self.moment:
                 self.place = f"{self.moment}: {event} in {code.co_qualname}, line {frame.f_lineno}"
                 signal.raise_signal(signal.SIGINT)
@@ -90,7 +92,7 @@ def assert_recovers(moment, whole):
     program, limit = new_program(), sys.getrecursionlimit()
     functions = [program["main"], program["layer"], program["Model"].step]
     own = [function.__code__ for function in functions]
-    interrupter = Interrupter(moment)
+    interrupter, error_state = Interrupter(moment), np.geterr()
     set_last_run(None)
     with contextlib.suppress(KeyboardInterrupt):
         interrupter.record(program["main"])
@@ -101,6 +103,7 @@ def assert_recovers(moment, whole):
     assert not any(mark_of(function.__code__) for function in program["made"]), place
     assert (active.recorder, sys.getrecursionlimit()) == (None, limit), place
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler, place
+    assert np.geterr() == error_state, place
     assert run is not None, place
     assert (run.unseen, run.execution_count <= whole) == ([], True), place
     assert moment[0] != "closing" or run.execution_count == whole, place
@@ -132,3 +135,11 @@ def test_an_interrupt_as_source_is_compiled_spoils_no_later_recording():
     assert len(counter.compilations) > 1
     for moment in counter.compilations:
         assert assert_recovers(moment, whole)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_interrupt_in_a_check_does_not_leave_numpys_warnings_silenced():
+    counter, whole = uninterrupted()
+    assert len(counter.error_states) > 10
+    for moment in counter.error_states[:30]:
+        assert_recovers(moment, whole)

@@ -13,6 +13,7 @@ import numpy as np
 
 from nbdebug import ops
 from nbdebug.checks.indices import Beyond, beyond
+from nbdebug.run.interrupts import in_own_context
 from nbdebug.sources.jax.places import Place, Places, body_of, is_literal, opened
 
 _INDEXERS = ("_getitem", "__getitem__", "take", "take_along_axis", "_take")
@@ -180,6 +181,7 @@ def _item(stack: _Var, number: int) -> _Var:
     return _Var(lambda: None if (array := stack.value()) is None else array[number])
 
 
+@in_own_context
 def _evaluated(equation: Any, inputs: list[_Var]) -> Any:
     rule, dtype = _RULES.get(equation.primitive.name), equation.outvars[0].aval.dtype
     if rule is None or not isinstance(dtype, np.dtype) or dtype.kind not in "biu":

@@ -15,6 +15,7 @@ from nbdebug.recorder import codes, rows
 from nbdebug.recorder.core import Core
 from nbdebug.recorder.recorder import Recorder
 from nbdebug.recorder.rows import Pass, Row, Thread
+from nbdebug.run.interrupts import in_own_context
 from nbdebug.sources import frames
 from nbdebug.sources.pytorch.parameters import Parameter, Parameters, sample_of
 
@@ -180,6 +181,7 @@ def _is_sampled(parameter: Parameter) -> bool:
     return count >= parameter.latest_ratio * _THINNING
 
 
+@in_own_context
 def _note_ratio(parameter: Parameter, row: Row, old: Any, stand_in: Any) -> None:
     new = None if old is None else sample_of(stand_in)
     if new is not None and new.size == old.size:
