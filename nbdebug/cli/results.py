@@ -8,7 +8,6 @@ from typing import TypeAlias
 
 from nbdebug.display import report
 from nbdebug.display.text import run_text
-from nbdebug.magics.flags import unquiet_notes
 from nbdebug.run.run import Run
 from nbdebug.testing.outcome import severity_of
 
@@ -25,11 +24,11 @@ class Result:
 
 
 def result_of(run: Run, status: Status, arguments: Namespace, is_plain: bool = False) -> Result:
-    is_quiet = arguments.quiet or is_plain
+    is_quiet, urgent = arguments.quiet or is_plain, "\n".join(run.notes_of("urgent"))
     return Result(
         status,
         run,
-        unquiet_notes(run) if is_quiet else run_text(run) + _way_to_the_run(run, arguments),
+        urgent if is_quiet else run_text(run) + _way_to_the_run(run, arguments),
         report.page(arguments.target, report.section(run)) if arguments.html else "",
         severity_of(run) if arguments.fail_on else "",
     )

@@ -7,9 +7,7 @@ from dataclasses import fields, replace
 
 from nbdebug.magics.words import Parser
 from nbdebug.recorder.injection import injections_from
-from nbdebug.recorder.injector import LATER_VALUES
 from nbdebug.recorder.options import RecordOptions
-from nbdebug.run.run import Run
 
 
 def add_run_flags(parser: Parser) -> Parser:
@@ -61,12 +59,3 @@ def options_from(arguments: argparse.Namespace, base: RecordOptions) -> RecordOp
     if "inject" in given:
         given["inject"] = injections_from(given["inject"])
     return replace(base, include=(*base.include, *packages), **given)
-
-
-def unquiet_notes(run: Run) -> str:
-    """The notes that even `-q` shows, as the results would mislead without them."""
-    return "\n".join(
-        note
-        for note in run.notes
-        if note.startswith("--inject changed nothing") or LATER_VALUES in note
-    )

@@ -22,7 +22,7 @@ from nbdebug.history.history import set_current
 from nbdebug.instrument.swapping import package_paths
 from nbdebug.magics.always import Keeper
 from nbdebug.magics.cells import CellHook, run_body
-from nbdebug.magics.flags import add_recording_flags, options_from, unquiet_notes
+from nbdebug.magics.flags import add_recording_flags, options_from
 from nbdebug.magics.usage import one_line_errors
 from nbdebug.magics.words import HelpRequested, Parser, split_words, variable_name
 from nbdebug.recorder.options import DEFAULT_BUDGET, RecordOptions, parse_size
@@ -203,8 +203,8 @@ class GraphRun(Magics):
                     self._shell.user_ns[name] = run
                 if shows:
                     show(cell if cell and cell.value_findings is not None else run)
-                elif notes := unquiet_notes(run):
-                    print(printable(notes))
+                elif notes := run.notes_of("urgent"):
+                    print(printable("\n".join(notes)))
 
 
 def _parsed(parser: Parser, line: str) -> Namespace | None:

@@ -8,6 +8,7 @@ from nbdebug.arrays.adapter import Seen, describe, measured
 from nbdebug.recorder.recorder import Recorder
 from nbdebug.recorder.rows import Row
 from nbdebug.run.errors import nearest
+from nbdebug.run.evidence import NoteKind
 from nbdebug.run.run import Run
 from nbdebug.run.selection import Watch
 
@@ -55,24 +56,24 @@ def note_unread(recorder: Recorder) -> None:
                 recorder.note_unchecked(what, reason, each.log.node.span, each.count)
 
 
-def notes_for(run: Run, recorder: Recorder) -> list[str]:
+def notes_for(run: Run, recorder: Recorder) -> dict[str, NoteKind]:
     control = recorder.control
-    options, selection, notes = control.options, control.selection, [*control.notes]
+    options, selection = control.options, control.selection
+    notes: dict[str, NoteKind] = dict.fromkeys(control.notes, "plain")
     if not run.execution_count:
         pass  # the verdict's headline says so
     elif control.counts_steps and not control.arrived:
         most = max((loop.passes for loop in run.loops if loop.executions), default=0)
-        notes.append(
-            f"-t {options.times} watched nothing: "
-            + (f"the longest loop made {most:,} steps." if most else "no op ran in a loop.")
-        )
+        why = f"the longest loop made {most:,} steps" if most else "no op ran in a loop"
+        notes[f"-t {options.times} watched nothing: {why}."] = "plain"
     elif control.watching:
-        watches = selection.allowing or [selection.flags]
-        notes += [_unmatched(w, run, options.flags) for w in watches if w not in selection.matched]
+        for watch in selection.allowing or [selection.flags]:
+            if watch not in selection.matched:
+                notes[_unmatched(watch, run, options.flags)] = "unmatched"
         if control.filter and not run.stop and not run.failure and selection.matched:
             seen = " that was checked" if run.unchecked else ""
-            notes.append(f"No tensor{seen} passed {options.till_filter_pass}.")
-    return notes + recorder.more_notes()
+            notes[f"No tensor{seen} passed {options.till_filter_pass}."] = "unmatched"
+    return notes | recorder.more_notes()
 
 
 def _unmatched(watch: Watch, run: Run, flags: Watch) -> str:

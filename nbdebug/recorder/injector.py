@@ -13,8 +13,7 @@ from nbdebug.recorder.injection import Injection, fitted, same_bits
 from nbdebug.recorder.recorder import Recorder
 from nbdebug.recorder.rows import NodeLog
 from nbdebug.run.errors import InputError, suggest
-
-LATER_VALUES = "Later assignments to that variable were left alone: they are named"
+from nbdebug.run.evidence import NoteKind
 
 
 class Injector:
@@ -54,9 +53,9 @@ class Injector:
         if self.aimed_at(log.node.name):
             self._fail(InputError(f"Cannot inject into {log.node.name}: {reason}."))
 
-    def notes(self) -> list[str]:
+    def notes(self) -> dict[str, NoteKind]:
         # After a refusal the program was cut short, and the counts would mislead.
-        return [] if self.error else [self._note(injection) for injection in self._injections]
+        return {} if self.error else dict(map(self._note, self._injections))
 
     def _matches(self, injection: Injection, name: str) -> bool:
         if injection in self._matched:
@@ -84,21 +83,22 @@ class Injector:
         self._recorder.stop_recording()
         raise StopRun
 
-    def _note(self, injection: Injection) -> str:
+    def _note(self, injection: Injection) -> tuple[str, NoteKind]:
         recorder, count = self._recorder, self._counts[injection]
         if (name := self._matched.get(injection)) is None:
             hint = suggest(injection.node, [*recorder.logs, *recorder.aliases])
-            return f"--inject changed nothing: no op is named {injection.node!r}. {hint}"
+            return f"--inject changed nothing: no op is named {injection.node!r}. {hint}", "urgent"
         label = f"{name}:{injection.slot}" + (
             "" if injection.index is None else f"[{injection.index}]"
         )
         later = self._later_values(name)
         if count:
             times = f" {count:,} times" if count > 1 else ""
-            return f"--inject replaced {label}{times}.{later if injection.index is None else ''}"
+            later = later if injection.index is None else ""
+            return f"--inject replaced {label}{times}.{later}", "urgent" if later else "plain"
         log = recorder.logs.get(name)
         ran = f" {name} ran {log.count:,} time{'s' * (log.count != 1)}." if log else ""
-        return f"--inject changed nothing: there was no {label}.{ran}{later}"
+        return f"--inject changed nothing: there was no {label}.{ran}{later}", "urgent"
 
     def _later_values(self, name: str) -> str:
         """After `w = start`, a loop's `w = w - g` is `w_1`, which is usually the one meant."""
@@ -108,4 +108,7 @@ class Injector:
             log.node.attributes.get("variable") == name for log in recorder.logs.values()
         )
         names = [known for known in (*recorder.logs, *recorder.aliases) if repeat.fullmatch(known)]
-        return f" {LATER_VALUES} {', '.join(names[:4])}." if reassigned and names else ""
+        if not (reassigned and names):
+            return ""
+        listed = ", ".join(names[:4])
+        return f" Later assignments to that variable were left alone: they are named {listed}."

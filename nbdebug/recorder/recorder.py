@@ -29,6 +29,7 @@ from nbdebug.recorder.tracing import TracingClock
 from nbdebug.recorder.treating import apply_debug_ops, treatment_for
 from nbdebug.run import health
 from nbdebug.run.debug_ops import DebugOp
+from nbdebug.run.evidence import NoteKind
 from nbdebug.run.model import Array, Failure, Loop, Node, SessionCall, Unchecked, Unseen
 from nbdebug.run.names import UniqueNames
 from nbdebug.run.run import Run
@@ -72,7 +73,7 @@ class Recorder:
         self.sources: dict[str, Source] = {}
         self.unseen: dict[Unseen, None] = {}
         self.unchecked: dict[tuple[str, str], list[Any]] = {}  # the count and the first place
-        self.more_notes: Callable[[], list[str]] = list
+        self.more_notes: Callable[[], dict[str, NoteKind]] = dict
         self.failure: Failure | None = None
         self.fault: Exception | None = None
         self.is_stopped = False  # by `-f`, `-t` or the prompt

@@ -129,7 +129,8 @@ class Segment:
         self._add_placements(run, recorder)
         run.kept_bytes = indexing.copied_bytes(self._mentioned())
         run.sources = _sources(run, recorder)
-        run.notes = notes_for(run, recorder)
+        run.note_kinds = notes_for(run, recorder)
+        run.notes = list(run.note_kinds)
         if recorder.core.is_closed:
             self._unlink, run.index = indexing.unlink, self
         else:  # rows change while a recording goes on

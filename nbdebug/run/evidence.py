@@ -30,6 +30,10 @@ from nbdebug.run.model import (
 from nbdebug.run.source import Source
 from nbdebug.run.workers import Worker
 
+# An "urgent" note is shown even under `-q`, as the results would mislead without it. An
+# "unmatched" one says that a watch or a filter found nothing among this process's ops.
+NoteKind = Literal["plain", "urgent", "unmatched"]
+
 
 class Index(Protocol):
     """Answers the look-ups of the same names, making no object but those that are asked for."""
@@ -84,6 +88,10 @@ class Evidence:
     def __post_init__(self) -> None:
         self.index: Index | None = None
         self.findings: list[Any] | None = None  # if they rest on more than it holds. Never saved
+        self.note_kinds: dict[str, NoteKind] = {}  # by note. Never saved
+
+    def notes_of(self, kind: NoteKind) -> list[str]:
+        return [note for note in self.notes if self.note_kinds.get(note) == kind]
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"index": None}

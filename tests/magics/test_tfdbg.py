@@ -98,6 +98,24 @@ def test_a_bad_injection_is_one_line_and_an_idle_one_shows_under_quiet(shell, ca
     assert capsys.readouterr().out.startswith("--inject changed nothing")
 
 
+@pytest.mark.parametrize(
+    ("flags", "rest", "is_shown"),
+    [
+        ('--inject "h=0"', "", False),
+        ('--inject "h=0"', "h = h * 2", True),
+        ('--inject "h:0[0]=0"', "h = h * 2", False),
+        ('--inject "h:0[3]=0"', "", True),
+        ('--node_name_filter "they are named"', "", False),
+    ],
+)
+def test_quiet_shows_only_the_notes_without_which_results_mislead(
+    shell, capsys, flags, rest, is_shown
+):
+    shell.run_cell(f"%%graphrun -q -o noted {flags}\nh = x + 1\n{rest}").raise_error()
+    [note] = shell.user_ns["noted"].notes
+    assert capsys.readouterr().out == f"{note}\n" * is_shown
+
+
 @pytest.mark.parametrize("line", ["%tfdbg", "%tfdbg verdict"])
 def test_a_verdict_from_an_older_cell_says_so(shell, capsys, line):
     number = shell.run_cell("%%graphrun -q\nv = np.ones(2)", store_history=True).execution_count

@@ -216,9 +216,8 @@ class Workers:
             tasks = sum(report.tally.tasks + report.tally.failed for report in self._reports)
             if (behind := tasks - sum(report.counted for report in self._reports)) > 0:
                 run.notes.append(f"The ops' counts and times leave out {behind:,} healthy tasks.")
-            run.notes = [
-                note for note in run.notes if not note.startswith(("No tensor", "No array"))
-            ]
+            for note in run.notes_of("unmatched"):  # a worker may have had a match
+                run.notes.remove(note)
             for name in {frame.file for node in run.nodes.values() for frame in node.stack}:
                 source = self._recorder.sources.get(name) or read_source(name)
                 run.sources |= {name: copy(source)} if source else {}
