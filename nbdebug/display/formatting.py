@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
+from nbdebug.analysis.abridging import one_line as one_line
+from nbdebug.analysis.abridging import shorten as shorten
 from nbdebug.analysis.faults.words import counted
+from nbdebug.analysis.speed.units import spoken_bytes, spoken_count, spoken_nanos
 from nbdebug.run.model import Health, Layout
 from nbdebug.run.tables import WITH_COLUMNS
 
 BLOCKS = "▁▂▃▄▅▆▇█"
-_TIME_UNITS = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"), (1, "ns"))
-_BYTE_UNITS = ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "KB"), (1, "B"))
-_COUNT_UNITS = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1, ""))
 _LONGEST_ELEMENT = 60
-_BEFORE_A_LINK = re.compile(r"\n[ \t]*(?=\.[^\W\d])")  # a line that begins `.method`
 
 plural = counted
 
@@ -57,23 +55,16 @@ def element(value: Any) -> str:
     return f"<{type(value).__name__}>"  # its repr is the user's code, which a display never runs
 
 
-def _scaled(value: float | None, units: Sequence[tuple[float, str]]) -> str:
-    if value is None:
-        return ""
-    size, unit = next((pair for pair in units if value >= pair[0] * 0.9995), units[-1])
-    return f"{number(value / size)} {unit}".rstrip()
-
-
 def duration(nanos: float | None) -> str:
-    return _scaled(nanos, _TIME_UNITS)
+    return "" if nanos is None else spoken_nanos(nanos)
 
 
 def byte_size(nbytes: float | None) -> str:
-    return _scaled(nbytes, _BYTE_UNITS)
+    return "" if nbytes is None else spoken_bytes(nbytes, "B")
 
 
 def large_count(count: float | None) -> str:
-    return _scaled(count, _COUNT_UNITS)
+    return "" if count is None else spoken_count(count)
 
 
 def percent(share: float) -> str:
@@ -117,19 +108,6 @@ def kind(layout: Layout) -> str:
 def code(text: str) -> str:
     """The user's text as code in a sentence, which a backtick of its own would end."""
     return "`" + text.replace("`", "'") + "`"
-
-
-def shorten(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 1] + "…"
-
-
-def one_line(text: str, width: int) -> str:
-    """A long chain of methods loses its middle, since it is the last call that is meant."""
-    links = [" ".join(link.split()) for link in _BEFORE_A_LINK.split(text)]
-    if links[1:] and sum(map(len, links)) > width:
-        room = max(width - len(links[-1]), width // 4)
-        links = ["".join(links[:-1])[: room - 1], "…", links[-1]]
-    return shorten("".join(links), width)
 
 
 def sparkline(counts: Sequence[int]) -> str:

@@ -133,6 +133,11 @@ def is_graph_node(node: Node) -> bool:
     return "output_dtypes" in node.attributes
 
 
+def is_captured(node: Node) -> bool:
+    """Whether it is an op of Python code. A graph node's expression is only what built it."""
+    return bool(node.callee) and not node.callee.startswith("onnx.")
+
+
 def is_backward(node: Node) -> bool:
     """Whether it works out a gradient, of the expression that is its own."""
     return node.attributes.get("phase") == "backward"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from nbdebug.analysis.speed import speed_findings
-from nbdebug.analysis.speed.calls import is_numpy_code
+from nbdebug.ops import is_captured
 from nbdebug.profiler.advice import format_advice, format_findings, run_checkers
 from nbdebug.profiler.from_records import Record, read_records, record_intervals
 from nbdebug.profiler.from_run import read_run, run_intervals, steps_in
@@ -114,7 +114,7 @@ def _add_workers(report: Report) -> None:
 def _add_advice(report: Report, source: ProfileSource) -> None:
     run = report.run
     # A mean step would rank a cell's one-off setup above the loop that takes its time.
-    is_cell = run is not None and any(map(is_numpy_code, run.nodes.values()))
+    is_cell = run is not None and any(map(is_captured, run.nodes.values()))
     options = Options("advise", step="all" if is_cell else -1)
     profile = _read(source, options)
     profile.nodes = [node for node in profile.nodes if node.name != BETWEEN_LINES]

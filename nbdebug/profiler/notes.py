@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from nbdebug import ops
 from nbdebug.analysis.networks import layer_of
-from nbdebug.analysis.speed.calls import is_numpy_code
 from nbdebug.analysis.speed.flow import describe
 from nbdebug.analysis.speed.units import spoken_bytes, spoken_nanos
 from nbdebug.profiler.filters import account_test
@@ -91,7 +90,7 @@ def _is_queued(node: Node) -> bool:
 
 def _coverage_notes(run: Run, options: Options) -> Iterator[str]:
     if (costs := run.line_costs) is None:
-        if run.outside_nanos and any(map(is_numpy_code, run.nodes.values())):
+        if run.outside_nanos and any(map(ops.is_captured, run.nodes.values())):
             yield _OPS_ONLY
     elif any(line.in_thread for line in costs.lines):
         yield (

@@ -11,6 +11,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from nbdebug.arrays import natures
+from nbdebug.ops import is_graph_node
 from nbdebug.recorder import active, rows
 from nbdebug.recorder.faults import absorb
 from nbdebug.recorder.injector import Injector
@@ -86,7 +87,7 @@ class GraphLogs:
         nodes = [node for node in _described(self._graph) if node.name not in self.by_name]
         clash = {node.name for node in nodes} & recorder.logs.keys()
         # A second graph gets a scope of its own; a NumPy variable gives way to the graph.
-        shared = any("output_dtypes" in recorder.logs[name].node.attributes for name in clash)
+        shared = any(is_graph_node(recorder.logs[name].node) for name in clash)
         prefix = recorder.names.take("graph") + "/" if shared else ""
         for node in nodes:
             recorder.names.reserve(prefix + node.name)

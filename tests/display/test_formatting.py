@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from nbdebug.analysis.faults import words
 from nbdebug.display import formatting
 
 
@@ -56,3 +57,8 @@ def test_a_chain_of_methods_keeps_its_last_call():
     assert formatting.one_line(chain, 60) == "sales.assign(total=1).sort_values('day').merge(b)"
     assert formatting.one_line(chain, 22) == "sales.assign….merge(b)"
     assert formatting.one_line("f(a,\n  .5)", 22) == "f(a, .5)"
+
+
+def test_a_finding_keeps_the_last_call_of_a_chain_too():
+    chain = "sales" + "\n    .assign(total=1)" * 5 + "\n    .merge(b)"
+    assert words.one_line(chain).endswith("….merge(b)")

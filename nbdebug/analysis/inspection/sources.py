@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from nbdebug.analysis.inspection.tables import Table
+from nbdebug.ops import is_graph_node
 from nbdebug.run import listing
 from nbdebug.run.errors import InputError, compile_regex, unknown
 from nbdebug.run.model import Node
@@ -105,7 +106,7 @@ def label_in(run: Run, file: str) -> str:
 
 
 def _output_count(node: Node) -> int:
-    if "output_dtypes" in node.attributes:
+    if is_graph_node(node):
         return len(node.attributes["output_dtypes"])
     return max((len(signature.outputs) for signature in node.signatures), default=0)
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from nbdebug.analysis.findings import Finding
-from nbdebug.analysis.speed.calls import UNFIT, Call, is_numpy_code, size_of
+from nbdebug.analysis.speed.calls import UNFIT, Call, size_of
 from nbdebug.analysis.speed.flow import Flow, describe, mention
 from nbdebug.analysis.speed.products import Formula, product_formula
 from nbdebug.analysis.speed.units import spoken_nanos
+from nbdebug.ops import is_captured
 from nbdebug.run.model import Node, Signature
 
 _BLAS_DTYPES = ("float32", "float64", "complex64", "complex128")
@@ -36,7 +37,7 @@ def products_without_blas(flow: Flow) -> Iterator[Finding]:
         if operations < _NOTABLE_OPERATIONS:
             continue
         nanos = sum(signature.nanos for signature, _ in slow)
-        if is_numpy_code(node) or operations < _PLAIN_LOOP_GFLOPS * nanos:
+        if is_captured(node) or operations < _PLAIN_LOOP_GFLOPS * nanos:
             costliest = max(slow, key=lambda pair: pair[1])[0]
             yield _finding(flow, node, costliest, operations, nanos)
 

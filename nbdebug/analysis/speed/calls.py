@@ -59,10 +59,6 @@ def _elements_in(argument: Argument) -> int:
     raise TypeError("its size is not known")
 
 
-def is_numpy_code(node: Node) -> bool:
-    return bool(node.callee) and not node.callee.startswith("onnx.")
-
-
 def function_of(node: Node) -> str:
     """What NumPy code called, however it was spelt: "sum", "add", "linalg.solve"; else ""."""
     for prefix in ("numpy.ndarray.", "numpy.generic.", "numpy.ma.", "numpy.", "operator."):

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from nbdebug import ops
+from nbdebug.analysis import abridging
 from nbdebug.analysis.findings import Finding
 from nbdebug.analysis.speed.costs import Costs
 from nbdebug.run.model import Execution, Layout, Node, Tensor
@@ -145,8 +146,7 @@ def may_write(node: Node) -> bool:
 
 
 def one_line(text: str, most: int = _LONGEST_CODE) -> str:
-    text = " ".join(text.replace("`", "'").split())
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return abridging.one_line(text.replace("`", "'"), most)
 
 
 def describe(layout: Layout) -> str:
@@ -157,5 +157,5 @@ def describe(layout: Layout) -> str:
 
 def mention(node: Node) -> str:
     """The node's source expression on one line, or its name if it has none."""
-    text = node.expression.replace("\\\n", " ")
+    text = node.expression.replace("\\\n", "\n")
     return f"`{one_line(text, _LONGEST_MENTION) or node.name}`"

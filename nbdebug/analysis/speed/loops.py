@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from nbdebug import ops
 from nbdebug.analysis.findings import Finding
-from nbdebug.analysis.speed.calls import function_of, is_numpy_code, size_of
+from nbdebug.analysis.speed.calls import function_of, size_of
 from nbdebug.analysis.speed.flow import Flow, may_write, mention, one_line, sample
 from nbdebug.analysis.speed.passes import Body, Dependence
 from nbdebug.analysis.speed.rewrites import rewrite
@@ -67,7 +67,7 @@ def _by_repeater(flow: Flow) -> dict[Repeater, list[Node]]:
     """Nodes by their innermost long loop. A comprehension or a callback goes by its line."""
     groups: dict[Repeater, list[Node]] = {}
     for node in flow.ops:
-        if node.totals.count >= _FEWEST_PASSES and is_numpy_code(node):
+        if node.totals.count >= _FEWEST_PASSES and ops.is_captured(node):
             first = flow.first(node)
             loops = [one.loop for one in first.passes] if first else []
             long_loops = [loop for loop in loops if loop.passes >= _FEWEST_PASSES]

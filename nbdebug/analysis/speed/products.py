@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nbdebug import ops
-from nbdebug.analysis.speed.calls import Call, is_numpy_code, size_of
+from nbdebug.analysis.speed.calls import Call, size_of
 from nbdebug.run.model import Layout, Node
 
 Formula: TypeAlias = Callable[[Call], int]
@@ -21,7 +21,7 @@ def product_formula(node: Node) -> Formula | None:
 
 
 def _factors(call: Call) -> tuple[Layout, Layout]:
-    left, right = call.arguments[:2] if is_numpy_code(call.node) else call.inputs[:2]
+    left, right = call.arguments[:2] if ops.is_captured(call.node) else call.inputs[:2]
     if not (isinstance(left, Layout) and isinstance(right, Layout)):
         raise TypeError("a factor is not a dense array")
     return left, right

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 
 from nbdebug import ops
 from nbdebug.analysis.findings import Finding
-from nbdebug.analysis.speed.calls import is_numpy_code, size_of
+from nbdebug.analysis.speed.calls import size_of
 from nbdebug.analysis.speed.flow import Flow, describe, may_write, mention
 from nbdebug.analysis.speed.products import product_formula
 from nbdebug.analysis.speed.units import spoken_nanos
@@ -86,7 +86,7 @@ def _repeat(flow: Flow, node: Node, first: Node, nanos: int) -> Finding:
 
 def _is_repeatable(node: Node) -> bool:
     is_known = not node.callee.startswith("pandas.") or node.callee.startswith(_TABLE_CALLS)
-    is_plain = node.kind == "op" and is_numpy_code(node) and not _writes(node)
+    is_plain = node.kind == "op" and ops.is_captured(node) and not _writes(node)
     return is_known and is_plain and ops.of(node).pure and "inplace" not in node.keywords
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from nbdebug import ops
 from nbdebug.analysis.findings import Finding
-from nbdebug.analysis.speed.calls import function_of, is_numpy_code, size_of
+from nbdebug.analysis.speed.calls import function_of, size_of
 from nbdebug.analysis.speed.flow import Flow, describe, mention
 from nbdebug.analysis.speed.products import product_formula
 from nbdebug.analysis.speed.units import spoken_bytes
@@ -33,7 +33,7 @@ def huge_temporaries(flow: Flow) -> Iterator[Finding]:
             continue
         large, results = _follow(flow, node, size_of(signature.outputs[0]))
         if results and not _is_wanted(flow, large, results):
-            if explained.isdisjoint(large) and (node.span not in told or not is_numpy_code(node)):
+            if explained.isdisjoint(large) and (node.span not in told or not ops.is_captured(node)):
                 is_diagonal = function_of(node) == "diag"  # its products go with it
                 spared = (each for each in (*large, *results) if is_diagonal or _is_a_sweep(each))
                 nanos = sum(map(flow.costs.nanos, {node, *spared}))

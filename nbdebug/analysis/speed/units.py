@@ -23,8 +23,8 @@ def format_bytes(nbytes: int) -> str:
     return f"{nbytes / 1e3:.2f}KB" if nbytes < 1_000_000 else f"{nbytes / 1e6:.2f}MB"
 
 
-def spoken_bytes(nbytes: int) -> str:
-    return _scaled(nbytes, {1e12: "TB", 1e9: "GB", 1e6: "MB", 1e3: "KB", 1: "bytes"})
+def spoken_bytes(nbytes: float, smallest: str = "bytes") -> str:
+    return _scaled(nbytes, {1e12: "TB", 1e9: "GB", 1e6: "MB", 1e3: "KB", 1: smallest})
 
 
 def spoken_nanos(nanos: float) -> str:
@@ -35,11 +35,13 @@ def spoken_micros(micros: int) -> str:
     return spoken_nanos(micros * 1000) if micros else "0 µs"
 
 
-def spoken_count(count: int) -> str:
+def spoken_count(count: float) -> str:
     return _scaled(count, {1e12: "T", 1e9: "G", 1e6: "M", 1e3: "k", 1: ""})
 
 
 def _scaled(amount: float, units: dict[float, str]) -> str:
     """To three digits, in the largest unit that fits."""
-    size = next((size for size in units if amount >= size * 0.9995), 1)
-    return f"{amount / size:{'.3g' if amount / size < 999.5 else '.0f'}} {units[size]}".rstrip()
+    size = next((size for size in units if abs(amount) >= size * 0.9995), 1)
+    return (
+        f"{amount / size:{'.3g' if abs(amount) / size < 999.5 else '.0f'}} {units[size]}".rstrip()
+    )

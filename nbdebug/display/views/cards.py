@@ -9,12 +9,13 @@ from typing import NamedTuple
 from nbdebug.analysis.findings import SPEED_KINDS, Finding
 from nbdebug.analysis.networks import has_counts, parameter_of, phase_of
 from nbdebug.display import formatting
-from nbdebug.display.views.catalog import full_name, is_captured
+from nbdebug.display.views.catalog import full_name
 from nbdebug.display.views.earlier import cell_label
 from nbdebug.display.views.excerpt import Excerpt, Pointer, excerpts, place, whole_line
 from nbdebug.display.views.rows import tone_of
 from nbdebug.display.views.tables.grid import place_text
 from nbdebug.display.views.tasks import key_label, task_phrase, when
+from nbdebug.ops import is_captured
 from nbdebug.run.model import Failure, LoopPass, Stop, Tensor
 from nbdebug.run.source import Source, Span
 from nbdebug.run.workers import CPU, Task

@@ -33,16 +33,11 @@ Positions: TypeAlias = NDArray[np.intp]  # into Catalog.tensors
 TONES = ("", "inf", "nan")  # from healthy to worst
 
 
-def is_captured(node: Node) -> bool:
-    """Whether it is an op of NumPy code. A graph node's expression is only what built it."""
-    return bool(node.callee) and not node.callee.startswith("onnx.")
-
-
 def scope_of(run: Run, node: Node) -> str:
     """The function or name scope of a node. `softmax/e/Sub` is part of `e`, in `softmax`."""
     scope = node.name.rpartition("/")[0]
     # NumPy code has a scope for each call. The ops of Dask itself share one.
-    if is_captured(node) and node.stack and "lazy" not in node.attributes:
+    if ops.is_captured(node) and node.stack and "lazy" not in node.attributes:
         scope = "/".join(scope.split("/")[: len(node.stack) - (not is_earlier(node))])
     while scope in run.nodes or scope in run.aliases:
         scope = scope.rpartition("/")[0]
@@ -59,7 +54,7 @@ def variable_names(run: Run) -> dict[str, str]:
     return {
         f"{name}:{slot}": alias.rpartition("/")[2]
         for alias, (name, slot) in reversed(run.aliases.items())
-        if (node := run.nodes.get(name)) and is_captured(node) and is_unnamed(node)
+        if (node := run.nodes.get(name)) and ops.is_captured(node) and is_unnamed(node)
     }
 
 

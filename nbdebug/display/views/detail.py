@@ -9,7 +9,7 @@ import numpy as np
 
 from nbdebug.analysis.networks import has_counts, layer_of
 from nbdebug.display import formatting
-from nbdebug.display.views.catalog import Catalog, full_name, is_captured, scope_of
+from nbdebug.display.views.catalog import Catalog, full_name, scope_of
 from nbdebug.display.views.earlier import cell_label, earlier_inputs, is_earlier
 from nbdebug.display.views.elements import Elements, elements_of
 from nbdebug.display.views.excerpt import place
@@ -22,6 +22,7 @@ from nbdebug.display.views.tables.facts import shape_text, table_figures
 from nbdebug.display.views.tables.grid import text_of
 from nbdebug.display.views.tables.sheet import has_sheet
 from nbdebug.display.views.tasks import when
+from nbdebug.ops import is_captured
 from nbdebug.run.active import last_run
 from nbdebug.run.errors import InputError
 from nbdebug.run.lookup import why_missing

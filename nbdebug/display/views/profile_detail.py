@@ -10,10 +10,9 @@ from nbdebug.analysis.networks import code_of, layer_of
 from nbdebug.analysis.speed.costs import Costs
 from nbdebug.display import formatting
 from nbdebug.display.views.cards import Card
-from nbdebug.display.views.catalog import is_captured
 from nbdebug.display.views.excerpt import Pointer, excerpts, place, whole_line
 from nbdebug.display.views.profile import COLUMNS, ProfileTree, figure, node_of
-from nbdebug.ops import is_graph_node
+from nbdebug.ops import is_captured, is_graph_node
 from nbdebug.profiler.build import build_report
 from nbdebug.profiler.lines import cell_nanos, is_in_thread, line_figure
 from nbdebug.profiler.model import Row

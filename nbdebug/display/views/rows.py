@@ -9,11 +9,12 @@ import numpy as np
 
 from nbdebug.analysis.networks import code_of, has_counts, parameter_of, phase_of
 from nbdebug.display import formatting
-from nbdebug.display.views.catalog import Catalog, full_name, is_captured, is_unnamed
+from nbdebug.display.views.catalog import Catalog, full_name, is_unnamed
 from nbdebug.display.views.glance import glance_at, is_estimate
 from nbdebug.display.views.subjects import PLAIN_ARRAY
 from nbdebug.display.views.tables.blame import UNJUDGED, Blame
 from nbdebug.display.views.tasks import key_label
+from nbdebug.ops import is_captured
 from nbdebug.run.lookup import why_missing
 from nbdebug.run.model import Health, Node, Tensor
 from nbdebug.run.summary import Summary

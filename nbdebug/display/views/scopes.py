@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from nbdebug.analysis.networks import code_of, layer_of, parameter_scopes, scope_of_layer
-from nbdebug.display.views.catalog import is_captured, is_unnamed, scope_of, variable_names
+from nbdebug.display.views.catalog import is_unnamed, scope_of, variable_names
 from nbdebug.display.views.earlier import cell_label, cell_number, is_earlier
+from nbdebug.ops import is_captured
 from nbdebug.run.model import Node
 from nbdebug.run.run import Run
 
