@@ -26,10 +26,11 @@ WHY_MISSING = {
     "history": "the history let go of it, to stay within its budget. Run its cell again",
     "mapped": "it is a large memory map, which is never read",
     "columns": "it is a table, and no one array",
-    "excerpt": "only some rows of so large a table are kept. Use %watch to keep them all",
+    "excerpt": "only some rows of so large a table are kept. Use %watch or "
+    "--node_name_filter to keep them all",
     "lazy": "its data was not in memory, and is never loaded in order to check it",
     "large_model": "so large a model's weights and gradients are checked, but not copied. Use "
-    "%watch to keep it, or raise --budget",
+    "%watch or --node_name_filter to keep it, or raise --budget",
     "device": "it was on an accelerator. Use %watch or -f, which wait for the device",
     "worker": "it was in a worker, which sends home only what a finding needs. Use %watch or "
     "--node_name_filter to have it sent",

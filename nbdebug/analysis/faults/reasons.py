@@ -184,8 +184,8 @@ def _arrival(origin: Origin) -> Reason:
     if gaps := list(dict.fromkeys(gap.what.strip("`") for gap in origin.lineage.run.unchecked)):
         return Reason(f"{sentence} It may come from what was not checked: {words.listed(gaps)}.")
     whence = "It was made before the recording, as in an earlier cell, or inside a library."
-    remedy = "Record the code that made it. If it is a copy, ask `%tfdbg why` about the original."
-    return Reason(f"{sentence} {whence}", remedy)
+    if_copied = "If it is a copy, check the original: in a notebook, with `%tfdbg why`."
+    return Reason(f"{sentence} {whence}", f"Record the code that made it. {if_copied}")
 
 
 def _has(element: Element, test: Callable[[Any], Any]) -> bool:

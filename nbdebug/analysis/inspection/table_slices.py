@@ -95,5 +95,5 @@ def _not_kept(kept: Array) -> SliceError:
     first = np.count_nonzero(kept == np.arange(len(kept)))
     return SliceError(
         f"Not all of those rows were kept: of so large a table, only the first {first:,} and a "
-        "sample are. Use %watch to keep them all."
+        "sample are. Use %watch or --node_name_filter to keep them all."
     )

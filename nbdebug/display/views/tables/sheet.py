@@ -163,7 +163,7 @@ class Pages:
             notes.append(
                 f"{grid.length:,} of {grid.total:,} {noun} were kept: the first, some bad ones and "
                 f"1 in {table.stride:,}. Counts of gaps and inf are exact; other figures come from "
-                "that sample. `%watch` keeps them all."
+                "that sample. `%watch` or `--node_name_filter` keeps them all."
             )
         elif any(column.is_sample for column in columns):
             notes.append("The commonest values come from a sample of the rows.")
