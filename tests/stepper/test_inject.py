@@ -5,7 +5,7 @@ import pytest
 
 import nbdebug
 import nbdebug.graph as ng
-from nbdebug.magics.flags import add_recording_flags, unquiet_notes
+from nbdebug.magics.flags import add_recording_flags
 from nbdebug.magics.words import Parser, split_words
 from nbdebug.run.errors import InputError
 from tests.support import record_source, run_source
@@ -102,8 +102,9 @@ def test_an_injection_that_changed_nothing_says_so():
 @pytest.mark.parametrize("inject", ["w=0", "w:0[2]=0"])
 def test_an_injection_into_a_start_value_names_the_later_ones(update, inject):
     program = f"{HEAD}{FUNCTION}w = x + 1\nfor i in range(3):\n    {update}"
-    assert unquiet_notes(record_source(program, inject=inject)[0]).endswith("they are named w_1.")
-    assert not unquiet_notes(record_source(program, inject="w_1=0")[0])
+    [note] = record_source(program, inject=inject)[0].notes_of("urgent")
+    assert note.endswith("they are named w_1.")
+    assert not record_source(program, inject="w_1=0")[0].notes_of("urgent")
 
 
 def test_an_unquoted_expression_gets_a_hint():
