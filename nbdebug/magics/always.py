@@ -73,9 +73,12 @@ class Keeper:
         handover, recording.recorder.handover = recording.recorder.handover, None
         self._was_checked = handover is not None and not recording.is_plain
         with interrupts_held(), self._guarded(), collector_paused():
-            if run is not None and _has_computed(run) and not self._notice_reset():
-                cell = self.history.linked(run, handover, number, identity)
-                self.history.add(cell)
+            if run is not None and not self._notice_reset():
+                if _has_computed(run):
+                    cell = self.history.linked(run, handover, number, identity)
+                    self.history.add(cell)
+                elif not recording.is_automatic:  # its verdict is shown, so it needs the origins
+                    self.history.linked(run, handover, number, identity)
             if audit.current and run is not None and not recording.is_automatic:
                 audit.current.note(run, self._news_in(cell), True)
         return cell

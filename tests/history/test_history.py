@@ -30,6 +30,15 @@ def test_a_gap_is_announced_when_it_first_does_harm(notebook):
     assert notebook("total = data.sum()") == ""
 
 
+def test_an_explicit_cell_that_only_prints_knows_where_a_gap_began(notebook):
+    notebook("%graphrun off", "%%graphrun\na = np.genfromtxt(['1,,3'], delimiter=',')")
+    listed = numbers(notebook)
+    notebook("%%graphrun\nprint(a)")
+    assert [finding.severity for finding in nbdebug.diagnose(nbdebug.last_run())] == ["note"]
+    assert numbers(notebook) == listed
+    assert "np.genfromtxt" in notebook("%%graphrun\nmean = a.mean()")
+
+
 def test_speed_advice_stays_in_the_profile(notebook):
     cell = (
         "v, out = np.arange(30_000.0), np.zeros(30_000)\nfor i in range(30_000): out[i] = v[i] * 2"
