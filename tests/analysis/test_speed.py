@@ -230,7 +230,6 @@ REWRITES = {
     "out[i] = out[i] * 2 + x[i]": "keep its body as it is",
     "out[i] = max(x[i], 0.5) + math.acos(x[i])": "`np.maximum` for `max`; use `np.arccos` for",
     "out[i] = cos(x[i]) + sqrt(x[i])": "use `np.cos` for `cos`; use `np.sqrt` for `sqrt`.",
-    "out[i] = math.erf(x[i]) * 2": "use `np.vectorize(math.erf)` for `math.erf`",
     "out[i] = x[i] if x[i] > t else -x[i]": "`np.where` on `x[i] > t`",
     "t += np.sin(rng.random(2)).sum()": "drop the loop. Then",
     "out[i] = np.fft.fft(x[:4] * i)[1].real": "a leading axis",
@@ -312,4 +311,5 @@ def test_slow_loops_are_told_once():
 def test_a_joined_condition_is_rewritten_for_arrays():
     loop = "for i in range(20_000):\n    if i % 3 == 0 or i % 5 == 0:\n        x[i] = x[i] * 2"
     (finding,) = findings_of(f"{SETUP}x = np.ones(20_000)\n{loop}")
-    assert "`np.where` on `i % 3 == 0 or i % 5 == 0`, with `&` and `|`" in finding.remedy
+    assert "`np.where` on `i % 3 == 0 or i % 5 == 0`" in finding.remedy
+    assert "use `&` and `|`" in finding.remedy

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from nbdebug import ops
 from nbdebug.analysis.findings import Finding
 from nbdebug.analysis.speed.calls import function_of, size_of
+from nbdebug.analysis.speed.doubts import doubt_about
 from nbdebug.analysis.speed.flow import Flow, may_write, mention, one_line, sample
 from nbdebug.analysis.speed.passes import Body, Dependence
 from nbdebug.analysis.speed.rewrites import rewrite
@@ -99,6 +100,8 @@ def _finding(flow: Flow, repeater: Repeater, widths: Widths, tiny: list[Node]) -
     arrays = f"{width}-element arrays" if width > 1 else "single elements"
     body = _body(flow, repeater, list(widths))
     dependence = body.dependence() if body else Dependence("unknown")
+    if body and dependence.kind == "independent" and (doubt := doubt_about(body)):
+        dependence = Dependence("unknown", ast.unparse(doubt).partition("\n")[0])
     is_independent = dependence.kind == "independent"
     remedy = rewrite(body) if body and is_independent else _without_rewrite(dependence)
     if repeated := _recomputed(flow, widths):

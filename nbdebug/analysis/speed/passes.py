@@ -7,20 +7,20 @@ independence is shown from the loop's source, and whatever cannot be followed co
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 from nbdebug import ops
 from nbdebug.analysis.speed.flow import Flow, may_write
-from nbdebug.analysis.syntax import names_in, syntax_of
+from nbdebug.analysis.syntax import called_name, names_in, syntax_of
 from nbdebug.run.model import Node, Rewritten, Tensor
 
 Comprehension: TypeAlias = ast.ListComp | ast.GeneratorExp
 _BUILTINS = frozenset(
     "abs bool complex enumerate float int len list max min pow range round sum tuple zip".split()  # noqa: SIM905
 )
-_MODULES = ("math", "np", "numpy")  # for calls in a branch that never ran
+_MODULES = ("math", "np", "numpy")  # for calls that ran no op
 _COMMUTING = (ast.Add, ast.Sub, ast.Mult)
 # The families whose ops take many cases at once, along another axis.
 _BATCHED = (
@@ -48,6 +48,7 @@ class Body:
         self.rebound: set[str] = set()
         self.totals: dict[str, ast.Assign | ast.AugAssign] = {}  # running sums and extremes
         self.collected: set[str] = set()  # lists that are appended to
+        self.appends: list[ast.Call] = []
         self.stores: list[tuple[ast.Subscript, bool]] = []  # and whether each adds to the element
         self.picks: list[ast.Subscript] = []
         self.wholes: set[str] = set()  # what is read other than by an index
@@ -91,6 +92,48 @@ class Body:
                 return {name}
         return set()
 
+    @cached_property
+    def code(self) -> list[ast.AST]:
+        """Every piece of syntax in one pass, and in the functions that it calls."""
+        own = self.loop.body if isinstance(self.loop, ast.For | ast.While) else [self.loop]
+        called = (part for call in self.calls for f in self.callees(call) for part in f.body)
+        return [node for root in dict.fromkeys([*own, *called]) for node in ast.walk(root)]
+
+    @cached_property
+    def _varying(self) -> set[str | ast.AST]:
+        """The names and the draws that may differ from pass to pass, in whatever scope."""
+        draws = set(filter(self.is_draw, self.calls))
+        found: set[str | ast.AST] = {*self.counters, *draws}
+        flows: list[tuple[ast.AST, Iterable[str | ast.AST]]] = []
+        for node in self.code:
+            match node:
+                case ast.Assign(_, value) | ast.AugAssign(_, _, value):
+                    flows.append((value, _bound_in(node)))
+                case ast.If(test):
+                    flows.append((test, _bound_in(node)))
+                case ast.Call(_, arguments, keywords):
+                    for function in self.callees(node):
+                        names = [each.arg for each in function.args.args]
+                        flows += zip(arguments, ([name] for name in names), strict=False)
+                        flows += ((each.value, [each.arg or ""]) for each in keywords)
+                        flows += (
+                            (part, [node]) for part in function.body if _mentions(part, draws)
+                        )
+        while new := {to for part, tos in flows if _mentions(part, found) for to in tos} - found:
+            found |= new
+        return found
+
+    def varies(self, node: ast.AST) -> bool:
+        return _mentions(node, self._varying)
+
+    def is_draw(self, call: ast.Call) -> bool:
+        """A draw of one Python number runs no op."""
+        node = self.node_of(call)
+        return ops.is_a(node, "random") if node else ".random." in ast.unparse(call.func)
+
+    def callees(self, call: ast.Call) -> list[ast.FunctionDef]:
+        return [] if self.node_of(call) else self._functions.get(called_name(call), [])
+
     def dependence(self) -> Dependence:
         changed = self.rebound | self.collected
         carried = self.early & (changed | self.totals.keys()) | self.sized & changed
@@ -112,6 +155,13 @@ class Body:
     def node_of(self, expression: ast.AST) -> Node | None:
         spans = (syntax.span_of.get(expression) for syntax in self._syntaxes)
         return next((self._recorded.get(span) for span in spans if span), None)
+
+    def is_recorded(self, pick: ast.Subscript) -> bool:
+        """Whether an array was indexed there, rather than a list. A store's op is its statement."""
+        parents = (syntax.parent.get(pick) for syntax in self._syntaxes)
+        around = filter(None, parents) if isinstance(pick.ctx, ast.Store) else ()
+        nodes = filter(None, map(self.node_of, (pick, *around)))
+        return any(node.callee.endswith(("getitem", "setitem")) for node in nodes)
 
     def _clash(self, store: ast.Subscript, adds: bool) -> Dependence | None:
         """How a pass may read, or overwrite, an element that another pass wrote."""
@@ -208,7 +258,8 @@ class Body:
                 self._read(items, bound)
                 self._write(target, bound)
                 self._block(body, bound)
-            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"), [value])):
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"), [value]) as call):
+                self.appends.append(call)
                 self.collected.update({name} - bound)
                 self._read(value, bound)
             case ast.Expr(value) | ast.Assert(value):
@@ -303,6 +354,21 @@ class Body:
             for node in syntax_of(file, source).definitions:
                 found.setdefault(node.name, []).append(node)
         return found
+
+
+def _bound_in(node: ast.AST) -> set[str]:
+    names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
+
+
+def _mentions(node: ast.AST, among: Container[str | ast.AST]) -> bool:
+    return any(
+        (each.id if isinstance(each, ast.Name) else each) in among for each in ast.walk(node)
+    )
+
+
+def array_of(pick: ast.expr) -> ast.expr:
+    return array_of(pick.value) if isinstance(pick, ast.Subscript) else pick
 
 
 def _parameters(function: ast.FunctionDef) -> set[str]:
