@@ -49,8 +49,8 @@ NOT_COLUMNS = frozenset(
 NOT_TABLES = frozenset("cls math np numpy os pd plt scipy self sys torch".split())  # noqa: SIM905
 # Assigning to one of these changes the array.
 WRITING_ATTRIBUTES = frozenset({"dtype", "flat", "imag", "real", "shape"})
-# Keywords with which a NumPy call may write to an argument.
-WRITING_KEYWORDS = frozenset({"copy", "dst", "inplace", "overwrite_input"})
+# Keywords with which a NumPy call may write to an argument. `**options` may hold any, or `out`.
+WRITING_KEYWORDS = frozenset({"**", "copy", "dst", "inplace", "overwrite_input"})
 
 _with_out = partial(rows, takes_out=True)  # every ufunc does, and need not say so
 _impure = partial(rows, pure=False)

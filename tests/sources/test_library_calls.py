@@ -52,3 +52,17 @@ def test_a_nan_that_it_writes_is_not_blamed_on_the_next_reader(size):
     run = recorded(f"a = np.ones({size})\nlibrary.spoil(a, 123)\ntotal = a.sum()")
     finding = nbdebug.diagnose(run)[0]
     assert (finding.kind, finding.line) == ("nan", 2)
+
+
+@pytest.mark.parametrize(
+    ("call", "is_write"),
+    [
+        ("np.cumsum(a, **{'out': a})", True),
+        ("np.add(a, 1, **{'out': a})", True),
+        ("np.asarray(a, **{})", False),
+        ("a.astype(float, **{'copy': False})", False),
+    ],
+)
+def test_an_array_that_comes_back_from_a_call_with_options_may_be_unwritten(call, is_write):
+    run = recorded(f"a = np.ones(3)\n{call}\nb = a * 2")
+    assert (run.nodes["b"].inputs != ("a:0",)) == is_write
