@@ -384,3 +384,13 @@ def test_the_size_of_a_complex_pole_is_not_called_finite():
     [finding] = alarms(verdict_on(PRELUDE + "d = 4 * np.abs(np.complex128(1) / np.complex128(0))"))
     assert finding.expression == "np.complex128(1) / np.complex128(0)"
     assert "finite" not in finding.message
+
+
+@pytest.mark.parametrize(
+    ("use", "is_alarm"), [("r = 0 if np.isinf(d) else d", False), ("r = d - d", True)]
+)
+def test_the_size_of_an_expected_complex_pole_is_judged_as_an_inf(use, is_alarm):
+    pole = "with np.errstate(all='ignore'): d = np.abs(np.complex128(1) / np.complex128(0))\n"
+    findings = verdict_on(PRELUDE + pole + use)
+    assert bool(alarms(findings)) == is_alarm
+    assert not any("overflow" in finding.message for finding in findings)

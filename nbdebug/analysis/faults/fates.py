@@ -225,7 +225,8 @@ class Paths:
         if kind == "inf" and (fate := _fate_of_inf(origin, carrier, event, position)):
             return fate
         if ops.operation(node) == "Abs" and any(out.layout.has_inf for out in reader.outputs):
-            return Fate.SHOWN  # the size of `inf + nanj` is inf, which hides nothing
+            # The size of `inf + nanj` is inf, which hides nothing and is judged for itself.
+            return Fate.ABSORBED if origin.is_expected else Fate.SHOWN
         is_hidden = (reader.outputs and not ops.is_a(node, "plot")) or ops.is_a(node, "extreme")
         return Fate.HIDDEN if is_hidden else Fate.SHOWN
 

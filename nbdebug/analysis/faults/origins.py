@@ -243,6 +243,8 @@ class Origin:
         )
 
     def _is_pole(self) -> bool:
+        if self.op == "Abs" and any(each.layout.has_nan for each in self.execution.inputs):
+            return True  # of `inf + nanj`, which a division by zero gives
         is_known = ops.is_a(self.node, *_OVERFLOWERS, "factorisation") or self.op == "L2Loss"
         if ops.framework_of(self.node) and ops.is_a(self.node, "loss", "attention", "normalises"):
             # A layer overflows a narrow float long before its operands are huge.
