@@ -128,6 +128,11 @@ class Paths:
                 is_read, columns = carried(event, position, kind, carrier.columns)
                 goes_on = columns is None or bool(columns)
                 is_glance = carrier.is_glance or self._lineage.is_glance(reader.node, node)
+                if reader.id < before and self._is_made_to_be_tested(origin.node, reader.node):
+                    is_used, is_found = True, ops.operation(reader.node) in _TESTS[kind]
+                    end = Fate.TESTED if is_found else Fate.DISCARDED
+                    spread.ends.append(End(end, reader, carrier.mixer, is_glance))
+                    continue
                 if reader.id >= before or self._is_no_read(reader.node, is_glance):
                     continue
                 if _is_unused_by_backward(event, position, kind):
@@ -177,6 +182,16 @@ class Paths:
                 if is_inside and gives and stack[depth].file == span.file and outer.id > inner.id:
                     return event
         return None
+
+    def _is_made_to_be_tested(self, node: Node, test: Node) -> bool:
+        """Whether it is a temporary in the test's own call, as in `np.isnan(np.log(x))`."""
+        inner, outer = node.span, test.span
+        if not (inner and outer and ops.is_a(test, "finite_test")) or self._lineage.run.failure:
+            return False
+        is_inside = (outer.line, outer.column) <= (inner.line, inner.column) and (
+            (inner.end_line, inner.end_column) <= (outer.end_line, outer.end_column)
+        )
+        return is_inside and inner.file == outer.file and ":=" not in test.expression
 
     def _is_no_read(self, node: Node, is_glance: bool) -> bool:
         if node.kind == "final" or ops.is_a(node, "layout"):
