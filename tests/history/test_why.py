@@ -346,7 +346,7 @@ def test_a_deep_copy_points_to_its_original_and_guesses_no_origin(notebook):
     notebook("import copy\nfirst = {'v': np.sqrt(-np.ones(2))}", "second = copy.deepcopy(first)")
     shown = notebook("y = second['v'] * 2")
     assert "NaN arrives in" in shown
-    assert "about the original" in " ".join(shown.split())
+    assert "check the original" in " ".join(shown.split())
     assert nbdebug.why(notebook["first"]["v"])[0].expression == "np.sqrt(-np.ones(2))"
 
 
