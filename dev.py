@@ -66,14 +66,14 @@ def create_environment() -> None:
 
 def build_inputs() -> list[Path]:
     """Each module that is compiled has a .pxd file beside it."""
-    compiled = [path.with_suffix(".py") for path in ROOT.glob("nbdebug/*/*.pxd")]
-    in_c = [*ROOT.glob("nbdebug/*/*.h"), *ROOT.glob("nbdebug/*/*.pyx")]
+    compiled = [path.with_suffix(".py") for path in ROOT.glob("nbdebug/**/*.pxd")]
+    in_c = [*ROOT.glob("nbdebug/**/*.h"), *ROOT.glob("nbdebug/**/*.pyx")]
     in_c += [path.with_suffix(".pxd") for path in in_c if path.suffix == ".pyx"]
     return [ROOT / "pyproject.toml", ROOT / "setup.py", *in_c, *filter(Path.exists, compiled)]
 
 
 def extensions() -> list[Path]:
-    return [*ROOT.glob("nbdebug/*/*.so"), *ROOT.glob("nbdebug/*/*.pyd")]
+    return [*ROOT.glob("nbdebug/**/*.so"), *ROOT.glob("nbdebug/**/*.pyd")]
 
 
 def is_newer(stamp: Path, inputs: list[Path]) -> bool:

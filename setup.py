@@ -24,7 +24,7 @@ COMPILED = [
     *(f"nbdebug.recorder.{name}" for name in ("retention", "screening", "core", "indexing")),
     "nbdebug.recorder.blanks",
     *(f"nbdebug.sources.{name}" for name in ("lengths", "frames", "operands", "sites")),
-    *(f"nbdebug.sources.{name}" for name in ("stores", "elements", "nodes", "marks")),
+    *(f"nbdebug.sources.{name}" for name in ("calls", "stores", "elements", "nodes", "marks")),
     *(f"nbdebug.arrays.{name}" for name in ("parts", "lending")),
     *(f"nbdebug.sources.pytorch.{name}" for name in ("parameters", "optimizers", "backward")),
     "nbdebug.sources.jax.trees",

@@ -119,7 +119,7 @@ class Recording:
         try:
             if error is not None:
                 trim_traceback(error)
-                is_stop = self.source.ends_with(error)
+                is_stop = self.source.errors.ends_with(error)
         finally:
             self.close()
         self._report_fault()

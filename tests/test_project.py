@@ -86,15 +86,19 @@ def checkout(dev, tmp_path, monkeypatch):
     """dev.py in a small checkout. `pip` lists the extensions that each of its runs found."""
     dev.ROOT, dev.pip = tmp_path, []
     dev.ENVIRONMENT.mkdir()
-    (tmp_path / "nbdebug/core").mkdir(parents=True)
+    (tmp_path / "nbdebug/sources/core").mkdir(parents=True)
     sources = ["hot.py", "hot.pxd", "cold.py", "leaf.pyx", "leaf.pxd", "leaf.h"]
-    for name in ("pyproject.toml", "setup.py", *(f"nbdebug/core/{name}" for name in sources)):
+    for name in (
+        "pyproject.toml",
+        "setup.py",
+        *(f"nbdebug/sources/core/{name}" for name in sources),
+    ):
         (tmp_path / name).touch()
         os.utime(tmp_path / name, (0, 0))
 
     def run(*command):
         dev.pip.append(dev.extensions())
-        (tmp_path / "nbdebug/core/hot.abi3.so").touch()
+        (tmp_path / "nbdebug/sources/core/hot.abi3.so").touch()
 
     monkeypatch.setattr(dev, "run", run)
     monkeypatch.setattr(dev, "has_usable_environment", lambda: True)
@@ -108,14 +112,14 @@ def edit(path):
 
 @pytest.mark.parametrize("name", ["hot.py", "leaf.pyx", "leaf.pxd", "leaf.h", "cold.py"])
 def test_dev_builds_anew_only_when_a_compiled_source_has_changed(checkout, name):
-    edit(checkout.ROOT / "nbdebug/core" / name)
+    edit(checkout.ROOT / "nbdebug/sources/core" / name)
     checkout.install("test")
     assert checkout.pip == ([[]] if name == "cold.py" else [[], []])
 
 
 def test_a_build_that_fails_leaves_no_stale_extension_and_is_tried_again(checkout, monkeypatch):
     monkeypatch.setattr(checkout, "run", lambda *command: sys.exit(1))
-    edit(checkout.ROOT / "nbdebug/core/hot.py")
+    edit(checkout.ROOT / "nbdebug/sources/core/hot.py")
     for _ in range(2):
         with pytest.raises(SystemExit):
             checkout.install("test")

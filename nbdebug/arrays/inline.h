@@ -97,12 +97,24 @@ static inline long long nbdebug_mix(long long first, long long second) {
     return (long long)((bits ^ bits >> 29) & 0xFFFFFFFFFFFFFFULL);
 }
 
-/* Without this, waiting for old rows takes a tenth of a tiny op's time. The size is a power of two. */
-static inline void nbdebug_prefetch(PyObject *ring, Py_ssize_t at) {
+/* Without this, waiting for old rows takes a tenth of a tiny op's time. The ring's size is a power
+   of two. GCC drops a call to a function that only prefetches, so it must be inlined first. */
 #ifdef __GNUC__
-    at = (at + 4) & (Py_SIZE(ring) - 1);
-    if (!has_place(ring, at)) return;
-    char *row = (char *)((List *)ring)->items[at];
-    for (int offset = 0; offset <= 256; offset += 64) __builtin_prefetch(row + offset, 1);
-#endif
+typedef struct {
+    PyObject_HEAD
+    double measures[3];
+    void *form, *own[3]; /* the fields that a Row lists first */
+} RowStart;
+
+static inline __attribute__((always_inline)) void nbdebug_prefetch(PyObject *ring, Py_ssize_t at) {
+    Py_ssize_t mask = Py_SIZE(ring) - 1;
+    if (!has_place(ring, mask)) return;
+    char *far = (char *)((List *)ring)->items[(at + 6) & mask];
+    RowStart *near = (RowStart *)((List *)ring)->items[(at + 3) & mask];
+    for (int offset = 0; offset <= 256; offset += 64) __builtin_prefetch(far + offset, 1);
+    if ((PyObject *)near != Py_None)
+        for (int field = 0; field < 3; field++) __builtin_prefetch(near->own[field], 1);
 }
+#else
+#define nbdebug_prefetch(ring, at) ((void)0)
+#endif

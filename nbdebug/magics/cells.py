@@ -206,7 +206,7 @@ class CellHook:
                 if recording is not None or must_run:
                     failed = await self._original(nodes, name, *arguments, **keywords)
                 if recording and (error := result.error_in_exec or result.error_before_exec):
-                    recording.source.ends_with(error)
+                    recording.source.errors.ends_with(error)
         except (Exception, KeyboardInterrupt) as error:
             if not failed:
                 result.error_in_exec = error

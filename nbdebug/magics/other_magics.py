@@ -132,7 +132,7 @@ class OtherMagics:
         if call.name == "run" and "runner" not in keywords:
             run = partial(run, runner=self._script_runner(magic.__self__.default_runner))
         recording.source.floors.add(_from_the_floor.__code__)
-        with self._compiling(recording, call), recording.source.inside_magic():
+        with self._compiling(recording, call), recording.source.errors.inside_magic():
             before = len(last_values)
             try:
                 value = run() if call.body is None else _from_the_floor(run)

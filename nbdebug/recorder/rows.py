@@ -260,6 +260,10 @@ class Row(Operand):
     An argument is an Operand, a Group, or any other value as it is.
     """
 
+    # These three are first, where `kernels.prefetch` looks for what is freed with a row.
+    copy: Any  # an array, a small array's bytes, or the scalar itself
+    first: Any
+    second: Any
     id: int  # the execution's
     index: int
     log: NodeLog
@@ -269,15 +273,12 @@ class Row(Operand):
     nanos: int
     allocated: int
     health: Health | None
-    copy: Any  # an array, a small array's bytes, or the scalar itself
     notes: Any  # what few rows have, by the name of the Tensor's or the Execution's field
     address: int  # the value's, to find it while it lives
     live: Any  # the value, only while it is being recorded
     seen: Any  # and its adapter's description, if it has one
     sibling: Row | None  # the execution's next output
     arity: int
-    first: Any
-    second: Any
     third: Any
     rest: Any
     guard: int

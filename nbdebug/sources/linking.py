@@ -15,12 +15,13 @@ from nbdebug.recorder.control import StopRun
 from nbdebug.run.failures import trim_traceback
 from nbdebug.sources import frames
 from nbdebug.sources.callees import receiver_of
+from nbdebug.sources.calls import CallSite
 from nbdebug.sources.elements import ElementsTap, Lookout
 from nbdebug.sources.frames import Callee
 from nbdebug.sources.gates import Flags, FunctionFlags, Gate, LoopFlags, Sentry
 from nbdebug.sources.marks import Mark, Passes
 from nbdebug.sources.operands import OperandTap
-from nbdebug.sources.sites import CallSite, Site
+from nbdebug.sources.sites import Site
 from nbdebug.sources.stores import StoreSite, UpdateSite
 
 _SITES = {"op": Site, "call": CallSite, "store": StoreSite, "update": UpdateSite}
@@ -147,13 +148,13 @@ class RareTaps(Flags):
         assert error is not None
         trim_traceback(error)
         self._note_raising(error)
-        return context is not None and bool(context.hooks.ends_with(error))
+        return context is not None and bool(context.hooks.errors.ends_with(error))
 
     def _note_raising(self, error: BaseException) -> None:
         frame = sys._getframe(2)
         if act := self._owner.activations.get(id(frame)):
             try:
-                act.context.hooks.note_raising(act, frame, error)
+                act.context.hooks.errors.note_raising(act, frame, error)
             except Exception as fault:
                 frames.absorb(fault)
 

@@ -9,12 +9,11 @@ import ast
 import gc
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cached_property, wraps
 from threading import get_ident
 from types import CodeType, FrameType, FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from nbdebug.arrays import natures
 from nbdebug.arrays.adapter import class_member, module_of, name_of, nature_of
@@ -29,15 +28,12 @@ from nbdebug.instrument.swapping import CodeSwapper, names_in
 from nbdebug.recorder import active, codes, faults, rows
 from nbdebug.recorder.control import StopRun
 from nbdebug.recorder.injector import Injector
-from nbdebug.recorder.inspection import Execution
 from nbdebug.recorder.recorder import Recorder
 from nbdebug.recorder.rows import NodeLog, Pass
 from nbdebug.recorder.stopping import pause_or_stop
-from nbdebug.run.failures import describe_failure
 from nbdebug.run.insets import Inset, frame_at, note_inset
-from nbdebug.run.model import Array, Opaque, Unseen
+from nbdebug.run.model import Opaque, Unseen
 from nbdebug.run.source import Source, Span
-from nbdebug.run.values import snapshot, snapshot_bytes
 from nbdebug.sources import callees, frames, objects
 from nbdebug.sources.frames import PROBATION, Activation, Callee, Function, Point, Scope
 from nbdebug.sources.gates import Gate, Sentry
@@ -45,6 +41,7 @@ from nbdebug.sources.injecting import Injecting
 from nbdebug.sources.linking import Linker
 from nbdebug.sources.naming import Naming
 from nbdebug.sources.pytorch.layers import module_member
+from nbdebug.sources.raising import Errors
 from nbdebug.sources.sites import Site
 from nbdebug.sources.solvers import Solvers
 from nbdebug.sources.timing import LineTiming
@@ -59,10 +56,8 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 _STACK_MARGIN = 60  # frames that taps need on top of the program's own
-_MOST_OPERAND_BYTES = 1 << 20
-_BYTES_A_NANOSECOND = (
-    4  # of an argument that may be read after a call, at a tenth or so of its time
-)
+# Of an argument that may be read after a call, at a tenth or so of its time.
+_BYTES_A_NANOSECOND = 4
 _NO_REGISTRY = ("numpy.", "builtins.", "math.")
 
 
@@ -79,18 +74,6 @@ def _linker() -> Resolve:
 
 
 _rewriter, _timing_rewriter = Rewriter(_linker), Rewriter(_linker, is_timed=True)
-
-
-class _Raising(NamedTuple):
-    """The op that an exception came from, in case it turns out to end the program."""
-
-    error_id: int
-    scope: Scope
-    site: table.Site
-    callee: Callee
-    arguments: list[Any]
-    values: tuple[Array | None, ...]
-    where: Pass
 
 
 def _own_time(method: F) -> F:
@@ -123,8 +106,6 @@ class PythonSource:
         self.cooled: set[Gate] = set()
         self.readable_attributes: dict[tuple[int, str], bool] = {}  # by the class's id
         self.floors: set[CodeType] = set()  # code that runs what is to be recorded
-        self._has_ended = False  # by a stop or an exception
-        self._left_magic: list[BaseException] | None = None  # errors, while a magic runs code
         self._readers, self._naming = Readers(self.code), Naming(recorder, self.code.is_wanted)
         self._injector: Injector | None = recorder.states.get(Injector)
         if self._injector:
@@ -134,7 +115,7 @@ class PythonSource:
         self._entered: set[Function] = set()
         self._held: list[Any] = []  # objects whose ids are in the taps' tables
         self._place: Span | None = None  # of the call that is being described
-        self._raising: _Raising | None = None
+        self.errors = Errors(recorder, self._naming)
         self._recursion_limit = 0
         tasks = Tasks(recorder, self.code, self._note_task_error)
         self.workers = Workers(recorder, self.code, tasks, self._place_now)
@@ -197,7 +178,8 @@ class PythonSource:
         for function in self._entered:
             function.flags.reset()
         self._entered.clear()
-        self._raising = self.recorder.on_new_type = None
+        self.errors.forget()
+        self.recorder.on_new_type = None
 
     def finish(self) -> None:
         self.workers.gather()
@@ -260,53 +242,9 @@ class PythonSource:
         is_left = handover is not None and id(number) in handover.left_behind
         return is_left or self.recorder.core.storage.scalar(number) is not None
 
-    @contextmanager
-    def inside_magic(self) -> Iterator[None]:
-        """An error that leaves a magic's code is the Run's only if the magic goes no further."""
-        outer, errors = self._left_magic, list[BaseException]()
-        self._left_magic = errors
-        try:
-            yield
-            if errors:
-                self._note_failure(errors[-1])
-        finally:
-            self._left_magic = outer
-            errors.clear()
-
-    def ends_with(self, error: BaseException) -> bool:
-        """Note the exception that ends the program. True if it is a stop, and so no error."""
-        is_stop = isinstance(error, StopRun)
-        if self._left_magic is not None and not is_stop:
-            self._left_magic.append(error)
-        elif not self._has_ended:
-            self._has_ended = True
-            self._note_failure(error)
-        return is_stop
-
-    def _note_failure(self, error: BaseException) -> None:
-        is_exit = isinstance(error, SystemExit) and error.code in (None, 0)
-        if isinstance(error, StopRun) or is_exit:
-            return
-        raising, recorder = self._raising, self.recorder
-        try:
-            recorder.failure = describe_failure(error)
-            if raising and raising.error_id == id(error) and not recorder.core.is_closed:
-                log = self._naming.log(raising.scope, raising.site, raising.callee, True)
-                row = recorder.record(log, raising.arguments, (), raising.where)
-                recorder.record_exception(row, raising.values)
-        except Exception as fault:
-            self.absorb(fault)
-
     def _note_task_error(self, error: BaseException) -> None:
-        """In a worker. If the error goes on to end the cell, this op is the one that raised."""
-        raising, recorder = self._raising, self.recorder
-        if self.workers.is_worker and raising and raising.error_id == id(error):
-            failure = describe_failure(error)
-            log = self._naming.log(raising.scope, raising.site, raising.callee, True)
-            row = recorder.record(log, raising.arguments, (), raising.where)
-            recorder.record_exception(
-                row, raising.values, error=[failure.type_name, failure.message]
-            )
+        if self.workers.is_worker:
+            self.errors.note_in_task(error)
 
     def _place_now(self) -> Place | None:
         """The user's expression that is running, or that is waiting for other threads."""
@@ -319,10 +257,8 @@ class PythonSource:
             frame = frame.f_back
         if frame is None or mark is None:
             return None
-        info, (line, column, end_line, end) = (
-            mark.function,
-            objects.position_at(frame.f_code, frame.f_lasti),
-        )
+        info = mark.function
+        line, column, end_line, end = objects.position_at(frame.f_code, frame.f_lasti)
         span = info.source.span(info.file, line + info.shift, column, end_line + info.shift, end)
         return Place(span, info.source)
 
@@ -546,30 +482,6 @@ class PythonSource:
             )
             self.blindspots.code("untapped", name_place(place), reason, place)
 
-    def note_raising(self, act: Activation, frame: FrameType, error: BaseException) -> None:
-        entry = error.__traceback__
-        if not isinstance(error, Exception) or entry is None or entry.tb_frame is not frame:
-            return
-        if self._raising and self._raising.error_id == id(error) and entry.tb_next:
-            return  # a frame further in has the op
-        self._raising = None
-        while entry.tb_next and entry.tb_next.tb_frame.f_code.co_name in table.COMPREHENSIONS:
-            entry = entry.tb_next
-        site = act.scope.function.site_at.get(
-            objects.position_at(entry.tb_frame.f_code, entry.tb_lasti)
-        )
-        if site is not None and not (callee := act.slots[site.first - 1]).is_quiet:
-            row = site.drafted(act)
-            if row.reads & codes.TENSOR:
-                row.log, row.where = rows.NO_NODE, act.pass_in(site.loop)
-                with Execution(self.recorder.inspector, row, None) as op:
-                    values = tuple(_small_copy(operand.before()) for operand in op.operands)
-                arguments = rows.arguments_of(row)
-                self._raising = _Raising(
-                    id(error), act.scope, site.info, callee, arguments, values, row.where
-                )
-        act.held = None
-
     def _note_unrecorded(self, entry: Unseen) -> None:
         if entry not in self.recorder.unseen:
             self.blindspots.code(entry.kind, entry.name, entry.reason, self._place)
@@ -592,11 +504,6 @@ def _paused_variables() -> dict[str, Any]:
 def _rebound(body: list[ast.stmt]) -> list[str]:
     targets = [target for node in body if isinstance(node, ast.Assign) for target in node.targets]
     return [target.id for target in targets if isinstance(target, ast.Name)]
-
-
-def _small_copy(array: Array | None) -> Array | None:
-    is_small = array is not None and snapshot_bytes(array) <= _MOST_OPERAND_BYTES
-    return snapshot(array) if array is not None and is_small else None
 
 
 def _leave_child_unrecorded() -> None:

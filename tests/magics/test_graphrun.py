@@ -18,6 +18,7 @@ from nbdebug.recorder.recorder import Recorder
 from nbdebug.run.active import set_last_run
 from nbdebug.sources.naming import Naming
 from nbdebug.sources.python import PythonSource
+from nbdebug.sources.raising import Errors
 from tests.support import example
 
 
@@ -229,7 +230,7 @@ def test_functions_changed_by_an_ast_transformer_run_as_changed(shell):
         (Naming, "feed"),
         (Recorder, "add_node"),
         (PythonSource, "describe_callee"),
-        (PythonSource, "note_raising"),
+        (Errors, "note_raising"),
         (Naming, "note_variables"),
     ],
 )

@@ -318,7 +318,7 @@ def test_work_given_to_an_earlier_cells_pool_is_recorded(notebook, pool, end):
         "sources.python.meets_no_array",
         "instrument.files.Rewritten",
         "sources.naming.Naming.log",
-        "sources.python.describe_failure",
+        "sources.raising.describe_failure",
         "sources.python.PythonSource.finish",
         "recording.finished_run",
         "recorder.recorder.Recorder.release",
