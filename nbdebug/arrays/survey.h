@@ -37,25 +37,19 @@ WIDE static void count_block(Survey *survey) {
 WIDE static void bin_block(Survey *survey) {
     double scale = survey->tally.scale, start = survey->start, bins_a_unit = survey->bins_a_unit;
     double count = 0, mean = 0, squares = 0;
-    int size = survey->filled, wide_places[SURVEY_BLOCK];
-    unsigned char places[SURVEY_BLOCK];
+    int size = survey->filled, places[SURVEY_BLOCK];
+    /* Neighbours often share a bin, and each count would then wait for the one before. */
+    int tables[4][MOST_BINS + 1] = {{0}};
     survey->filled = 0;
 #pragma omp simd reduction(+ : mean)
     for (int at = 0; at < size; at++) {
         double x = survey->block[at] * scale, place = (x - start) * bins_a_unit;
         mean += fabs(x) < INFINITY ? x : 0;
-        wide_places[at] = (int)(fabs(place) < MOST_BINS ? place : MOST_BINS);
+        places[at] = (int)(place >= 0 && place < MOST_BINS ? place : MOST_BINS);
     }
-    memset(places, MOST_BINS, sizeof places);
-    for (int at = 0; at < size; at++) places[at] = (unsigned char)wide_places[at];
-    /* To compare all the places with each bin is quicker than to add to the bins one by one. */
-    for (unsigned char bin = 0; bin < survey->bin_count; bin++) {
-        unsigned char found[32] = {0};
-        int total = 0;
-        for (const unsigned char *next = places; next < places + size; next += 32)
-#pragma omp simd
-            for (int k = 0; k < 32; k++) found[k] += next[k] == bin;
-        for (int k = 0; k < 32; k++) total += found[k];
+    for (int at = 0; at < size; at++) tables[at & 3][places[at]]++;
+    for (int bin = 0; bin < survey->bin_count; bin++) {
+        int total = tables[0][bin] + tables[1][bin] + tables[2][bin] + tables[3][bin];
         survey->bins[bin] += total, count += total;
     }
     if (!count) return;
