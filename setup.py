@@ -141,7 +141,7 @@ def extension_for(module):
         [str(path_of(module, ".pyx" if module == KERNELS else ".py"))],
         include_dirs=["nbdebug/arrays"],
         define_macros=[("Py_LIMITED_API", "0x030B0000"), ("CYTHON_USE_TP_FINALIZE", "0")],
-        extra_compile_args=[]
+        extra_compile_args=["/std:c11"]  # for _Pragma
         if os.name == "nt"
         else [*(VECTORISING if module == KERNELS else ["-O2"]), "-g0", "-fno-plt"],
         py_limited_api=True,

@@ -115,8 +115,8 @@ def roles(node: Node, arguments: Sequence[object]) -> Roles:
     if "out" in node.keywords and count >= 0:
         at["target"] = count + node.keywords.index("out")
     is_part = "store" in op.families
-    data = slice(2 if is_part else 0, count)
-    return Roles(at.get("target"), at.get("index"), at.get("value"), data, is_part)
+    data = slice(2 if is_part else 0, at.get("out", count))
+    return Roles(at.get("target", at.get("out")), at.get("index"), at.get("value"), data, is_part)
 
 
 def argument(

@@ -420,7 +420,8 @@ def _row_in_numpy(owner: str, name: str) -> tuple[str, Op]:
     function = vars(np).get(name) if owner == "numpy" else None
     if isinstance(function, np.ufunc):
         flops = op.flops or ("" if function.signature else "output")
-        return op_type, replace(op, pure=True, takes_out=True, flops=flops)
+        roles = (*[""] * function.nin, "out")
+        return op_type, replace(op, pure=True, takes_out=True, flops=flops, roles=roles)
     is_number_type = isinstance(function, type) and issubclass(function, np.number | np.bool_)
     # A function that NumPy dispatches on its arguments works on arrays, and on nothing else.
     is_pure = op.pure if listed else is_number_type or isinstance(function, type(np.sum))

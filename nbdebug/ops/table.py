@@ -105,7 +105,7 @@ class Op:
     writes: Literal["", "first", "optional"] = ""
     takes_out: bool = False  # by position
     uninitialized: bool = False
-    roles: tuple[str, ...] = ()  # of its leading arguments: "target", "index", "value" or ""
+    roles: tuple[str, ...] = ()  # of its leading arguments: "target", "index", "value", "out" or ""
     # A formula of the profiler's and its parameters: "output 2" is two for each element of the
     # result. "none" is no arithmetic, and "" is not known.
     flops: str = ""

@@ -29,6 +29,7 @@ class CallSite(Site):
     known_callee: Callee | None
     may_write: bool
     has_out: bool  # among its keywords
+    unpacks: bool  # a mapping of keywords
     calls: int
 
     def reset(self, /) -> None:
@@ -102,8 +103,9 @@ class CallSite(Site):
                 return None
         parts = _parts_of(act, value, nature, takes and callee.op_type == "tolist")
         written = written or []
-        if callee.takes_out or self.has_out:  # `out` comes back as the result
-            first: int = 0 if self.has_out else 1
+        has_out: bool = self.has_out or (self.unpacks and self.has_unpacked_out(act, callee))
+        if callee.takes_out or has_out:  # `out` comes back as the result
+            first: int = 0 if has_out else 1
             for part in parts:
                 if sites.position_among(row, part, first) >= 0 and not _has(written, part):
                     written.append(part)
@@ -128,6 +130,14 @@ class CallSite(Site):
             log = self.log(act, callee, len(values) == 1)
             log.node.attributes["writes"] = [None if at < 0 else at for at in positions]
         return values if values or (takes and not parts) else None
+
+    def has_unpacked_out(self, act: Activation, callee: Callee) -> bool:
+        """Unless the callee takes dicts, only a mapping with an `out` is described as a Group."""
+        keywords = self.info.keywords
+        for at in range(len(keywords)):
+            if keywords[at] == "**" and type(act.slots[self.last - len(keywords) + at]) is Group:
+                return not callee.takes_dicts
+        return False
 
     def written(self, act: Activation, callee: Callee) -> list[Any] | None:
         """The arguments that the call has changed; None if there are none."""

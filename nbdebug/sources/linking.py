@@ -109,7 +109,7 @@ class Linker:
             gate.sites.append(site)
         if info.kind == "call":
             site.receiver, site.may_write = self._of(info.receiver), info.may_write
-            site.has_out = "out" in info.keywords
+            site.has_out, site.unpacks = "out" in info.keywords, "**" in info.keywords
             site.reset()
         elif info.kind != "op":
             site.key, site.target_slot = info.key, info.first + (3 if info.kind == "update" else 1)

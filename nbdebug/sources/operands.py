@@ -49,6 +49,7 @@ class OperandTap:
     is_read_from: bool  # `a` in `a[i]` or `a.x`, which are not assigned to
     is_evidence: bool  # held only so that a finding can show its value
     is_argument: bool
+    is_keywords: bool  # `options` in `f(**options)`
     is_stored_with: bool  # a store needs it to find what it wrote
     is_key: bool
     is_owner: bool
@@ -71,6 +72,8 @@ class OperandTap:
         self.may_be_in_place = info.slot == site.first and bool(
             {"inplace", "**"} & {*site.keywords}
         )
+        position = info.slot - (site.last - len(site.keywords))
+        self.is_keywords = position >= 0 and site.keywords[position : position + 1] == ("**",)
         self.is_stored_with = use in ("target", "key", "owner")
         self.is_key, self.is_owner = use == "key", use == "owner"
         self.of_update, self.may_write = site.kind == "update", site.may_write
@@ -253,8 +256,8 @@ class OperandTap:
             return _CONTAINER
         if nature == natures.SEQUENCE and depth < 3:
             return self._describe_items(act, value, depth + 1)
-        if type(value) is dict and not depth and callee.takes_dicts:
-            if len(value) <= _MOST_SCALARS:
+        if type(value) is dict and not depth and len(value) <= _MOST_SCALARS:
+            if callee.takes_dicts or (self.is_keywords and value.get("out") is not None):
                 return self._describe_entries(act, value)
         if nature == natures.TEXT:
             return value if len(value) <= _LONGEST_TEXT and not self.is_subject else _LONG_TEXT

@@ -66,3 +66,12 @@ def test_a_nan_that_it_writes_is_not_blamed_on_the_next_reader(size):
 def test_an_array_that_comes_back_from_a_call_with_options_may_be_unwritten(call, is_write):
     run = recorded(f"a = np.ones(3)\n{call}\nb = a * 2")
     assert (run.nodes["b"].inputs != ("a:0",)) == is_write
+
+
+@pytest.mark.parametrize("arguments", ["a, b, c", "a, b, out=c", "a, b, **options"])
+def test_an_out_is_written_and_is_no_operand_however_it_is_given(arguments):
+    start = "a, b, c = np.zeros(3), np.zeros(3), np.ones(3); options = {'out': c}"
+    run = recorded(f"{start}\nnp.divide({arguments})\nd = c + 1")
+    [finding] = nbdebug.diagnose(run)
+    assert (finding.kind, finding.line) == ("nan", 2)
+    assert "the divisor `b` is zero" in finding.message
