@@ -137,7 +137,9 @@ def test_the_profile_tree_expands_and_gives_its_command(notebook):
     expect(rows(panel).filter(has_text="Cell").first).to_be_visible()
     panel.get_by_role("button", name="By scope").click()
     scope = rows(panel).filter(has=notebook.page.get_by_text("gradients", exact=True))
-    scope.locator(".nbd-twisty").click()
+    notebook.settle()
+    if scope.get_attribute("aria-expanded") == "true":  # that depends on its share of the time
+        scope.locator(".nbd-twisty").click()
     expect(scope).to_have_attribute("aria-expanded", "false")
     expect(rows(panel).filter(has_text="hidden")).to_have_count(0)
     scope.locator(".nbd-twisty").click()
