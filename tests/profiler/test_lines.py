@@ -1,5 +1,8 @@
 """Line times under `-p`. Most use a clock that moves only when the program says so."""
 
+import ctypes
+import gc
+import platform
 import re
 import sys
 import threading
@@ -17,7 +20,13 @@ from tests.profiler.reference import report_of, rows_of
 from tests.support import DATA, record_source, register, run_source
 
 NUMPY = "import numpy as np\n"
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+with_glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it trims the heap")
+
+
+def give_back_free_memory():
+    """Or the program would reuse what earlier tests freed, and the process would not grow."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
 
 
 def profiled(text, **options):
@@ -200,9 +209,10 @@ def test_a_generator_from_a_profiled_cell_is_checked_in_a_later_one():
     assert [(each.kind, each.line) for each in nbdebug.diagnose(run)] == [("nan", 4)]
 
 
-@on_linux
+@with_glibc
 def test_memory_inside_a_call_is_its_lines():
     text = NUMPY + "a = np.ones(8_000_000)\nspread = a.std()\ndel a\nb = 1\n"
+    give_back_free_memory()
     run = record_source(text, profile=True)[0]
     peaks = {line.stack[-1].line: line.peak_bytes for line in run.line_costs.lines}
     assert peaks == pytest.approx({1: 0, 2: 64e6, 3: 64e6, 4: 0, 5: 0}, rel=0.2)
@@ -226,7 +236,7 @@ def test_what_is_left_alive_goes_by_its_variable():
     assert "corner (8 MB, through a view of 32 bytes)" in report_of(run, "lines").text
 
 
-@on_linux
+@with_glibc
 def test_a_pipeline_of_sleep_apply_and_merge():
     pd = pytest.importorskip("pandas")
     rng = np.random.default_rng(0)
@@ -237,13 +247,14 @@ def test_a_pipeline_of_sleep_apply_and_merge():
         df.apply(lambda r: str(r.name), axis=1)
         m = df.merge(df, on="k")  # noqa: F841
 
+    give_back_free_memory()
     run = nbdebug.record(main, profile=True, trace_memory=True)
     root = report_of(run, "code -step all -select micros,bytes").root
     rows = {row.site.source.partition("(")[0]: row.total for row in root.children if row.site}
     assert rows["time.sleep"].micros >= 300_000
     assert rows["df.apply"].micros > 1_000
     assert 96e6 <= rows["m = df.merge"].bytes < 300e6
-    assert 60e6 <= run.line_costs.peak_bytes < 300e6  # some may be memory that earlier tests freed
+    assert 80e6 <= run.line_costs.peak_bytes < 300e6
     assert (
         sum(r.total.micros for r in root.children if r.name == BETWEEN_LINES)
         < 0.05 * root.total.micros

@@ -68,6 +68,7 @@ def test_an_array_that_comes_back_from_a_call_with_options_may_be_unwritten(call
     assert (run.nodes["b"].inputs != ("a:0",)) == is_write
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("arguments", ["a, b, c", "a, b, out=c", "a, b, **options"])
 def test_an_out_is_written_and_is_no_operand_however_it_is_given(arguments):
     start = "a, b, c = np.zeros(3), np.zeros(3), np.ones(3); options = {'out': c}"
