@@ -47,9 +47,9 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 # A free-threaded Python would load the extensions that another built in this checkout, and crash.
-_COMPILED_FOLDERS = ("arrays", "recorder", "sources", os.path.join("sources", "pytorch"))
+_COMPILED_FOLDERS = ("arrays", "recorder", "sources", "sources/jax", "sources/pytorch")
 if os.environ.get("NBDEBUG_UNCOMPILED", "") not in ("", "0") or "t" in getattr(sys, "abiflags", ""):
-    for _folder in (os.path.join(__path__[0], name) for name in _COMPILED_FOLDERS):
+    for _folder in (os.path.join(__path__[0], *name.split("/")) for name in _COMPILED_FOLDERS):
         sys.path_importer_cache[_folder] = FileFinder(_folder, (SourceFileLoader, [".py"]))
 
 # The whole public surface. Each name's module loads when the name is first used.
