@@ -183,7 +183,7 @@ def class_member(kind: type, name: str) -> Any:
 def adapter_for(kind: type) -> Adapter | None:
     if adapter := _by_class.get(id(kind)):
         return adapter
-    _load_adapters()
+    load_adapters()
     for base in mro_of(kind):
         if adapter := _registered.get(public_name(base)):
             _by_class[id(base)], _classes[id(base)] = adapter, base
@@ -236,6 +236,6 @@ def bounds_of(integers: Any) -> tuple[float, float]:
 
 
 @cache
-def _load_adapters() -> None:
+def load_adapters() -> None:
     for module in pkgutil.iter_modules([os.path.dirname(__file__)]):
         importlib.import_module(f"{__package__}.{module.name}")

@@ -11,9 +11,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from nbdebug import ops
-from nbdebug.arrays.adapter import Seen, describe, nature_of
+from nbdebug.arrays.adapter import Seen, describe, load_adapters, nature_of
 from nbdebug.checks import screens
-from nbdebug.checks.registry import Observation
+from nbdebug.checks.registry import Observation, all_checks
 from nbdebug.recorder import codes, rows
 from nbdebug.recorder.call_starts import CallStarts
 from nbdebug.recorder.control import Control
@@ -53,6 +53,9 @@ class Recorder:
     """Sources call the methods of the first section. Compiled ones call `core.record` directly."""
 
     def __init__(self, options: RecordOptions) -> None:
+        # Not from a tap: the program may be in a loop over `sys.modules`.
+        load_adapters()
+        all_checks()
         clock = None if options.clock is time.perf_counter_ns else self._muting(options.clock)
         self.given_clock = clock
         self.tracer = TracingClock(clock or options.clock) if options.trace_memory else None

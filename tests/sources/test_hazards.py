@@ -1,6 +1,7 @@
 """Programs that a recorder could change by holding, wrapping or touching their values."""
 
 import inspect
+import subprocess
 import sys
 import textwrap
 
@@ -360,3 +361,18 @@ def test_recursion_reaches_at_least_as_deep_and_the_limit_comes_back():
     run, namespace = record_source(text + f"y = down({depth}, x)")
     assert namespace["y"][0] == depth == run.nodes["down/Add"].totals.count
     assert sys.getrecursionlimit() == limit
+
+
+def test_the_first_recording_imports_nothing_under_a_loop_over_the_modules(tmp_path):
+    program = """
+import sys, numpy as np, nbdebug
+def main():
+    for name in sys.modules:
+        if name.startswith("numpy.linalg"):
+            a = np.empty(3)
+            a[:] = np.sqrt(np.arange(3) - 1.0) @ np.linalg.inv(np.eye(3))
+print(nbdebug.record(main).execution_count > 0)
+"""
+    (script := tmp_path / "program.py").write_text(program)
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert done.stdout == "True\n", done.stderr
