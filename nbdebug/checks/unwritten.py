@@ -47,10 +47,13 @@ class Unwritten(Check):
         if any(output.is_uninitialized and not ops.is_a(node, "view") for output in op.outputs):
             return  # a copy, which is followed in its turn
         is_update = ops.is_update(node) and not roles.is_part
+        # The arrays in `**options` are known only when one of them is `out`.
+        keywords = enumerate(node.keywords, len(op.arguments) - len(node.keywords))
+        targets = [roles.target, *(at for at, keyword in keywords if keyword == "**")]
         arguments = [
             argument
             for at, argument in enumerate(op.arguments)
-            if is_update or not (at == roles.target or _is_its_output(op, argument))
+            if is_update or not (at in targets or _is_its_output(op, argument))
         ]
         for operand in tensors_in(arguments):
             written = operand.written()

@@ -70,8 +70,9 @@ def test_an_array_that_comes_back_from_a_call_with_options_may_be_unwritten(call
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("arguments", ["a, b, c", "a, b, out=c", "a, b, **options"])
-def test_an_out_is_written_and_is_no_operand_however_it_is_given(arguments):
-    start = "a, b, c = np.zeros(3), np.zeros(3), np.ones(3); options = {'out': c}"
+@pytest.mark.parametrize("maker", ["ones", "empty"])
+def test_an_out_is_written_and_is_no_operand_however_it_is_given(arguments, maker):
+    start = f"a, b, c = np.zeros(3), np.zeros(3), np.{maker}(3); options = dict(out=c)"
     run = recorded(f"{start}\nnp.divide({arguments})\nd = c + 1")
     [finding] = nbdebug.diagnose(run)
     assert (finding.kind, finding.line) == ("nan", 2)
