@@ -20,7 +20,7 @@ _CONTAINER: Any = CONTAINER
 _NAN: Any = np.nan
 _PROBATION: int = PROBATION
 _MIXED_RUNS: int = 8
-_SUMS = [f"operator.{name}" for name in ("add", "sub", "mul", "iadd", "isub", "imul")]
+_SUMS = ("operator.add", "operator.sub", "operator.mul")
 
 
 class Site:
