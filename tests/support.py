@@ -3,6 +3,9 @@
 import ast
 import itertools
 import linecache
+import sys
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 from nbdebug.recorder.options import RecordOptions
@@ -17,6 +20,38 @@ _numbers = itertools.count()
 
 def example(name):
     return next(path for path in EXAMPLES if path.stem == name).read_text(encoding="utf-8")
+
+
+def ticking(nanos=1_000):
+    """A clock that moves on at each reading, so that every op takes the same time."""
+    return itertools.count(0, nanos).__next__
+
+
+@contextmanager
+def call_clock(**costs):
+    """A clock that moves on by 500 ns for each Python call, or by the cost given for its name."""
+    now = 0
+
+    def charge(frame, event, callee):
+        nonlocal now
+        if event == "call":
+            now += costs.get(frame.f_code.co_name, 500)
+        elif event == "c_call":
+            now += costs.get(callee.__name__, 0)
+
+    before = sys.getprofile()
+    sys.setprofile(charge)
+    try:
+        yield lambda: now
+    finally:
+        sys.setprofile(before)
+
+
+def wait_until(holds):
+    deadline = time.monotonic() + 60
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 def register(text):

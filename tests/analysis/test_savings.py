@@ -1,11 +1,9 @@
 """Advice that rests on a `-p` profile's times."""
 
-import time
-
 import pytest
 
 import nbdebug
-from tests.support import record_source, run_source
+from tests.support import call_clock, record_source, run_source, ticking
 
 pytest.importorskip("pandas")
 SETUP = """\
@@ -58,8 +56,16 @@ ALIKE = [
 ]
 
 
+def profiled(text):
+    """pandas takes time by the call, NumPy's heavy functions take 10 ms, and `sleep` a minute."""
+    heavy = dict.fromkeys(["sort", "cholesky", "qr", "inv", "solve"], 10**7)
+    namespace = run_source(SETUP)
+    with call_clock(**heavy, sleep=60 * 10**9) as clock:
+        return record_source(text + "\n", namespace, profile=True, clock=clock)[0]
+
+
 def advice(text):
-    return nbdebug.diagnose(record_source(text + "\n", run_source(SETUP), profile=True)[0])
+    return nbdebug.diagnose(profiled(text))
 
 
 @pytest.mark.parametrize("text", SLOW)
@@ -71,26 +77,19 @@ def test_slow_code_gets_a_warning_with_its_share(text):
 
 @pytest.mark.parametrize("text", ALIKE)
 def test_code_that_only_looks_like_it_gets_none(text):
-    assert advice(text) == []
-
-
-def advice_when(text):
-    """Each call of `spend` moves the clock on."""
-    spent, namespace = [], run_source(SETUP)
-    namespace["spend"] = spent.append
-    clock = lambda: time.perf_counter_ns() + sum(spent)  # noqa: E731
-    return nbdebug.diagnose(record_source(text, namespace, profile=True, clock=clock)[0])
+    run = record_source(text + "\n", run_source(SETUP), profile=True, clock=ticking(10**7))[0]
+    assert nbdebug.diagnose(run) == []  # though every op is slow enough to be looked at
 
 
 def test_a_small_share_is_only_a_note():
-    text = "i = np.ones((250, 250), int)\np = i @ i\nt = np.linalg.inv(m) @ v\nspend(10**12)\n"
-    found = {(each.kind, each.severity) for each in advice_when(text)}
+    text = "i = np.ones((250, 250), int)\np = i @ i\nt = np.linalg.inv(m) @ v\ntime.sleep(0)"
+    found = {(each.kind, each.severity) for each in advice(text)}
     assert found == {("slow_matmul", "note"), ("needless_inverse", "note")}
 
 
 def test_real_work_in_a_rows_function_is_no_saving():
-    text = "def f(r):\n    spend(10**9)\ndf.head(1_500).apply(f, axis=1)\n"
-    assert [each.severity for each in advice_when(text)] == ["note"]
+    text = "def f(r):\n    time.sleep(0)\ndf.head(1_500).apply(f, axis=1)\n"
+    assert [each.severity for each in advice(text)] == ["note"]
 
 
 @pytest.mark.parametrize(
@@ -98,7 +97,7 @@ def test_real_work_in_a_rows_function_is_no_saving():
 )
 def test_a_call_in_a_rows_function_counts_only_if_it_takes_a_column(body, is_saved):
     text = f"def f(r):\n    {body}\ndf.head(300).apply(f, axis=1)\n"
-    run = record_source(text, run_source(SETUP), profile=True)[0]
+    run = profiled(text)
     inner = sum(line.nanos for line in run.line_costs.lines if line.stack[-1].function == "f")
     saved = sum(f.evidence["nanos"] for f in nbdebug.diagnose(run) if f.kind == "slow_rows")
     assert (saved >= inner) == is_saved

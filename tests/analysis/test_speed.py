@@ -3,14 +3,21 @@ import json
 import pytest
 
 from nbdebug.analysis.speed import speed_findings
-from tests.support import DATA, example, record_source, run_source
+from tests.support import DATA, example, record_source, run_source, ticking
 
 EXPECTED = json.loads((DATA / "programs" / "expected.json").read_text(encoding="utf-8"))
 SETUP = "import numpy as np\nrng = np.random.default_rng(0)\n"
 
 
+@pytest.fixture(autouse=True)
+def small_shares_count(monkeypatch):
+    """On the ticking clock, a slow op takes no longer than any other."""
+    monkeypatch.setattr("nbdebug.analysis.speed._LEAST_SHARE", 0.005)
+
+
 def findings_of(text, **options):
-    return speed_findings(record_source(text, **options)[0])
+    """A warning needs a share of the time, which a pause could take from it on the real clock."""
+    return speed_findings(record_source(text, clock=ticking(), **options)[0])
 
 
 def warnings_of(text):

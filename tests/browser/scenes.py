@@ -12,7 +12,7 @@ from nbdebug.history import history
 from nbdebug.history.why import explanation
 from tests.display.browser_end import act
 from tests.display.cells import MAKING, alert_of, passing, recording_shell, rendering_of, run_cells
-from tests.support import DATA, example, record_source
+from tests.support import DATA, example, record_source, ticking
 
 EXTREMES = """import numpy as np
 def normalise_activations(v):
@@ -43,17 +43,21 @@ def history_scenes(folder):
         yield "why graph", graph
 
 
+def run_of(text):
+    """Its times, which decide the profile's rows and the width of their figures, never vary."""
+    with np.errstate(all="ignore"):
+        return record_source(text, clock=ticking(12_345))[0]
+
+
 def scenes():
     """A name and a widget for each."""
-    with np.errstate(all="ignore"):
-        softmax, extremes = (record_source(s)[0] for s in (example("softmax_classifier"), EXTREMES))
-        other = record_source(EXTREMES.replace("1.5", "1.75"))[0]
+    softmax, extremes = run_of(example("softmax_classifier")), run_of(EXTREMES)
+    other = run_of(EXTREMES.replace("1.5", "1.75"))
     for name, run in (("softmax", softmax), ("extremes", extremes)):
         for tab in TABS:
             yield f"{name} {tab}", widgets.Panel(run, tab=tab)
     for name in ("order_revenue", "citation_rank", "soil_carbon", "shop_growth"):
-        with np.errstate(all="ignore"):
-            run = record_source((DATA / "tables" / f"{name}.py").read_text("utf-8"))[0]
+        run = run_of((DATA / "tables" / f"{name}.py").read_text("utf-8"))
         yield name, widgets.Panel(run)
     command = "scope -select micros,bytes,peak_bytes,output_bytes,float_ops,input_shapes"
     yield "columns", widgets.ProfileTree(extremes, command=command)

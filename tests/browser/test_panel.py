@@ -269,6 +269,7 @@ def test_the_highlight_the_zoom_and_the_step_box_follow_the_user(notebook):
     open_tab(panel, "Graph")
     expect(panel.locator(".nbd-box")).to_have_count(3)
     panel.get_by_role("button", name="Time", exact=True).click()
+    notebook.settle()
     assert cut_text(panel) == []
     panel.get_by_title("Zoom in").click()
     drawing = panel.locator(".nbd-graph svg > g")

@@ -17,8 +17,8 @@ def test_every_widget_answers_after_run_all(lab, name, count):
         notebook.page.add_style_tag(content=".nbd-live { width: 330px }")
         notebook.slow_down(6)
         notebook.run_all()
-        widgets = notebook.page.locator(".nbd-live:not(.nbd-dormant)[aria-busy=false]")
-        expect(widgets).to_have_count(count)
+        widgets = notebook.page.locator(".nbd-live:not(.nbd-dormant)")
+        expect(widgets.and_(notebook.page.locator("[aria-busy=false]"))).to_have_count(count)
         tables = widgets.filter(has=notebook.page.get_by_label("Filter"))
         assert tables.count() >= 2
         for widget in tables.all():
@@ -31,6 +31,7 @@ def test_every_widget_answers_after_run_all(lab, name, count):
         for widget in tables.all():
             widget.get_by_label("Filter").fill("")
             expect(widget.locator(".nbd-viewport .nbd-line").first).to_be_attached()
+            notebook.settle()
             assert cut_text(widget) == []
         for theme in ("lab light", "vscode dark", "colab dark"):
             set_theme(notebook.page, theme)

@@ -16,7 +16,7 @@ from nbdebug.display.views.timeline import Scale
 from nbdebug.profiler.options import NOTEBOOK_DEFAULTS, parse_command
 from nbdebug.run.errors import InputError
 from tests.display.browser_end import act, change, labels
-from tests.support import example, record_source
+from tests.support import call_clock, example, record_source
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 DESCENT = """import numpy as np
@@ -171,7 +171,9 @@ def test_the_profile_tree_follows_its_command(softmax):
 
 
 def test_a_profiled_cell_with_no_ops_has_its_lines_in_the_panel():
-    panel = widgets.Panel(program_run("import time\ntime.sleep(0.05)\n", profile=True))
+    with call_clock(sleep=50_000_000) as clock:
+        run = program_run("import time\ntime.sleep(0.05)\n", profile=True, clock=clock)
+    panel = widgets.Panel(run)
     first = panel.view_data("profile")["lines"][0]
     assert (panel.command, first["code"]) == ("lines", "time.sleep(0.05)")
     act(panel, "show_source", None)

@@ -8,14 +8,15 @@ from nbdebug.magics import tfprof as module
 from nbdebug.magics.tfprof import ProfilerMagics, completions
 from nbdebug.profiler.options import COMMANDS, FLAGS
 from nbdebug.run.active import set_last_run
-from tests.support import record_source
+from tests.support import call_clock, record_source
 
-PROGRAM = "import numpy as np\na = np.ones((250, 250), int)\nfor _ in range(2):\n    b = a @ a\n"
+PROGRAM = "import numpy as np\na = np.ones((250, 250), int)\nfor _ in range(2):\n    b = a.dot(a)\n"
 
 
 @pytest.fixture(scope="module")
 def run():
-    return record_source(PROGRAM, profile=True)[0]
+    with call_clock(dot=15_000_000) as clock:
+        return record_source(PROGRAM, profile=True, clock=clock)[0]
 
 
 @pytest.fixture
@@ -69,7 +70,7 @@ def test_help_needs_no_run_but_views_do(tfprof, capsys):
 def test_advise_leads_with_the_finding(tfprof, capsys):
     tfprof("advise")
     printed = capsys.readouterr().out
-    assert printed.index("line 4: a @ a") < printed.index("top 1 operation type: MatMul")
+    assert printed.index("line 4: a.dot(a)") < printed.index("top 1 operation type: MatMul")
 
 
 def test_file_outputs_say_where_they_went(tfprof, shown, tmp_path, capsys):

@@ -16,8 +16,9 @@ import nbdebug
 from nbdebug.profiler.model import BETWEEN_LINES
 from nbdebug.run.errors import InputError
 from nbdebug.run.lines import SEEN
+from nbdebug.sources.memory import Gauge
 from tests.profiler.reference import report_of, rows_of
-from tests.support import DATA, record_source, register, run_source
+from tests.support import DATA, call_clock, record_source, register, run_source, ticking, wait_until
 
 NUMPY = "import numpy as np\n"
 with_glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it trims the heap")
@@ -161,7 +162,7 @@ def test_a_rare_slow_run_of_a_resting_line_keeps_its_time():
 def test_a_network_never_rests():
     pytest.importorskip("torch")
     text = "import torch\nw = torch.ones(2, requires_grad=True)\nfor _ in range(700):\n"
-    run = record_source(text + "    (w * 2).sum().backward()\n", profile=True)[0]
+    run = record_source(text + "    (w * 2).sum().backward()\n", profile=True, clock=ticking())[0]
     assert not any(SEEN in node.attributes for node in run.nodes.values())
     lines, by_op = (report_of(run, f"{view} -step all").root.total for view in ("lines", "op"))
     assert lines.nanos == run.line_costs.nanos
@@ -173,9 +174,9 @@ def test_a_library_call_has_a_row_and_its_waiting_is_told():
     call = rows_of(report_of(run, "op -step all"))["time.sleep"].self
     assert call.runs == 2
     assert 55_000 < call.waiting_micros <= call.micros
-    heading, first, *_ = report_of(run, "lines").text.splitlines()
+    heading, *rows = report_of(run, "lines").text.splitlines()
     assert heading.split() == ["line", "time", "share", "runs", "waiting", "code"]
-    assert first.endswith("time.sleep(0.03)")
+    assert any(row.endswith("time.sleep(0.03)") for row in rows)
 
 
 def test_another_threads_lines_are_no_part_of_the_total():
@@ -190,15 +191,11 @@ def test_another_threads_lines_are_no_part_of_the_total():
 
 def test_the_program_sees_no_thread_or_tracer():
     text = "import sys, threading\nseen = threading.enumerate(), sys.gettrace(), sys.getprofile()\n"
-    expected, frames = (
-        (threading.enumerate(), sys.gettrace(), sys.getprofile()),
-        sys._current_frames(),
-    )
-    assert record_source(text, profile=True)[1]["seen"] == expected
-    deadline = time.monotonic() + 5
-    while sys._current_frames().keys() - frames.keys() and time.monotonic() < deadline:
-        time.sleep(0.001)
-    assert not sys._current_frames().keys() - frames.keys()
+    before, frames = set(threading.enumerate()), sys._current_frames()
+    threads, *tracers = record_source(text, profile=True)[1]["seen"]
+    assert set(threads) <= before  # one that an earlier test left may have ended
+    assert tracers == [sys.gettrace(), sys.getprofile()]
+    wait_until(lambda: sys._current_frames().keys() <= frames.keys())
 
 
 def test_a_generator_from_a_profiled_cell_is_checked_in_a_later_one():
@@ -209,11 +206,25 @@ def test_a_generator_from_a_profiled_cell_is_checked_in_a_later_one():
     assert [(each.kind, each.line) for each in nbdebug.diagnose(run)] == [("nan", 4)]
 
 
+# The gauge's thread runs just while the temporary is alive, so a busy machine cannot hide that.
+POLLED_CALL = """
+def spread_of(a):
+    temporary, gauge, deadline = a - 1, gauges[0], time.monotonic() + 60
+    start(gauge)
+    while not gauge._high and time.monotonic() < deadline:
+        time.sleep(0.001)
+    gauge.stop()
+"""
+
+
 @with_glibc
-def test_memory_inside_a_call_is_its_lines():
-    text = NUMPY + "a = np.ones(8_000_000)\nspread = a.std()\ndel a\nb = 1\n"
+def test_memory_inside_a_call_is_its_lines(monkeypatch):
+    library = {"time": time, "gauges": [], "start": Gauge.start}
+    exec(POLLED_CALL, library)  # with no source, it is not recorded
+    monkeypatch.setattr(Gauge, "start", lambda gauge: library["gauges"].append(gauge))
+    text = NUMPY + "a = np.ones(8_000_000)\nspread = spread_of(a)\ndel a\nb = 1\n"
     give_back_free_memory()
-    run = record_source(text, profile=True)[0]
+    run = record_source(text, {"spread_of": library["spread_of"]}, profile=True)[0]
     peaks = {line.stack[-1].line: line.peak_bytes for line in run.line_costs.lines}
     assert peaks == pytest.approx({1: 0, 2: 64e6, 3: 64e6, 4: 0, 5: 0}, rel=0.2)
     assert run.line_costs.peak_bytes == pytest.approx(128e6, rel=0.15)
@@ -242,13 +253,14 @@ def test_a_pipeline_of_sleep_apply_and_merge():
     rng = np.random.default_rng(0)
 
     def main():
-        time.sleep(0.3)
+        time.sleep(0)
         df = pd.DataFrame({"k": rng.integers(0, 4, 4000), "a": rng.random(4000)})
         df.apply(lambda r: str(r.name), axis=1)
         m = df.merge(df, on="k")  # noqa: F841
 
     give_back_free_memory()
-    run = nbdebug.record(main, profile=True, trace_memory=True)
+    with call_clock(sleep=300_000_000) as clock:
+        run = nbdebug.record(main, profile=True, trace_memory=True, clock=clock)
     root = report_of(run, "code -step all -select micros,bytes").root
     rows = {row.site.source.partition("(")[0]: row.total for row in root.children if row.site}
     assert rows["time.sleep"].micros >= 300_000

@@ -4,6 +4,7 @@ The moments are counted in calls and not in seconds, so that each can be had aga
 """
 
 import contextlib
+import gc
 import inspect
 import random
 import signal
@@ -72,7 +73,10 @@ class Interrupter:
 @pytest.fixture(autouse=True)
 def interruptible():
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # it may have been ignored
+    # A collection runs JAX's callback and earlier tests' finalizers, which swallow an interrupt.
+    gc.disable()
     yield
+    gc.enable()
     signal.signal(signal.SIGINT, before)
 
 

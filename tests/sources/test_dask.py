@@ -5,14 +5,13 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 
 import numpy as np
 import pytest
 
 import nbdebug
 from tests.sources.workers import HEALTHY, IN_BLOCK, IN_F, START, alarms, check_api, main_namespace
-from tests.support import record_source, run_source
+from tests.support import record_source, run_source, wait_until
 
 dask = pytest.importorskip("dask")
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -41,6 +40,8 @@ FUTURES = {
 
 @pytest.fixture
 def namespace(monkeypatch):
+    for patience in ("_TO_START", "_TO_ANSWER"):  # a busy machine must leave no worker behind
+        monkeypatch.setattr(f"nbdebug.sources.workers.cluster.{patience}", 25.0)
     return main_namespace(monkeypatch, BAD=HEALTHY)
 
 
@@ -266,10 +267,3 @@ def test_workers_that_are_threads_of_the_kernel(namespace):
     assert (alarms(run)[0].line, run.unchecked) == (4, [])
     assert np.isnan(namespace["result"])
     assert "nbdebug" not in [thread.name for thread in threading.enumerate()]
-
-
-def wait_until(holds):
-    deadline = time.monotonic() + 60
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)

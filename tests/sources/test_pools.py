@@ -7,15 +7,15 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import nbdebug
+from nbdebug.sources.workers import pools
 from tests.sources.workers import HEALTHY, IN_BLOCK, IN_F, START, alarms, check_api, main_namespace
-from tests.support import record_source
+from tests.support import record_source, wait_until
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore"),
@@ -137,14 +137,12 @@ def state_of_worker():
 
 def test_nothing_is_left_in_a_worker_that_lives_on(namespace, monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(pools, "_PATIENCE", 60)  # for the worker's last report
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         before = pool.submit(state_of_worker).result()
         run = record_source("pool.submit(abs, 1).result()", namespace | {"pool": pool})[0]
         assert [worker.tasks for worker in run.workers] == [1]
-        deadline = time.monotonic() + 30
-        while pool.submit(state_of_worker).result() != before:
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
+        wait_until(lambda: pool.submit(state_of_worker).result() == before)
     assert os.listdir(tmp_path) == []
 
 
