@@ -1,5 +1,6 @@
 """A shell that records every cell, and cells that pass a NaN a long way."""
 
+import atexit
 import sys
 import warnings
 from contextlib import contextmanager
@@ -29,6 +30,7 @@ def recording_shell(folder, flags=""):
     InteractiveShell.clear_instance()
     config = Config(HistoryManager={"enabled": False})
     shell = InteractiveShell.instance(config=config, ipython_dir=str(folder))
+    atexit.unregister(shell.atexit_operations)  # each would run a full collection at exit
     try:
         shell.run_line_magic("load_ext", "nbdebug")
         run_cells(shell, f"%graphrun on {flags}")

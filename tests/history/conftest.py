@@ -1,3 +1,4 @@
+import atexit
 import sys
 import warnings
 
@@ -36,6 +37,7 @@ def notebook(tmp_path, monkeypatch, capsys):
     InteractiveShell.clear_instance()
     config = Config(HistoryManager={"enabled": False})
     shell = InteractiveShell.instance(config=config, ipython_dir=str(tmp_path), colors="nocolor")
+    atexit.unregister(shell.atexit_operations)  # each would run a full collection at exit
     shell.run_line_magic("load_ext", "nbdebug")
     notebook = Notebook(shell, capsys)
     notebook("import numpy as np, nbdebug\n%graphrun on")

@@ -1,6 +1,7 @@
 """`%%graphrun` and `%watch` in an IPython shell in this process."""
 
 import ast
+import atexit
 import os
 import sys
 import warnings
@@ -28,6 +29,7 @@ def shell(tmp_path, monkeypatch):
     config = Config(HistoryManager={"enabled": False})
     InteractiveShell.clear_instance()
     shell = InteractiveShell.instance(config=config, ipython_dir=str(tmp_path), colors="nocolor")
+    atexit.unregister(shell.atexit_operations)  # each would run a full collection at exit
     shell.run_cell("%load_ext nbdebug\nimport numpy as np\nx = np.arange(3.0)").raise_error()
     set_last_run(None)
     yield shell
