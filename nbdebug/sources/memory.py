@@ -31,7 +31,7 @@ class Gauge:
         self._points: dict[int, int] = {}
         self._base = self._resident()
         self._record = _highest_ever()
-        self._high = 0  # since the last reading
+        self._high = [0]  # since the last reading, which puts another list here
         self._poller: tuple[Any, Any] | None = None  # locks: to stop it, and that it has stopped
 
     def start(self) -> None:
@@ -59,7 +59,7 @@ class Gauge:
 
     def read(self) -> tuple[int, int]:
         """Bytes above those at the start: now, and the most since the last reading."""
-        polled, self._high = self._high, 0
+        [polled], self._high = self._high, [0]
         now, record = self._resident(), _highest_ever()
         high = max(now, polled, record if record > self._record else 0)
         self._record = record
@@ -75,8 +75,9 @@ class Gauge:
     def _poll(self, stopping: Any, stopped: Any) -> None:
         try:
             while not stopping.acquire(timeout=_POLL_SECONDS):
+                high = self._high  # a look that a reading overtakes must not count for the next
                 if nbytes := self._resident():
-                    self._high = max(self._high, nbytes)
+                    high[0] = max(high[0], nbytes)
                     self._add_point(nbytes)
         finally:
             stopped.release()

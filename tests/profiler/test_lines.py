@@ -211,7 +211,7 @@ POLLED_CALL = """
 def spread_of(a):
     temporary, gauge, deadline = a - 1, gauges[0], time.monotonic() + 60
     start(gauge)
-    while not gauge._high and time.monotonic() < deadline:
+    while not gauge._high[0] and time.monotonic() < deadline:
         time.sleep(0.001)
     gauge.stop()
 """
