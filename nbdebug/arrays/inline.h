@@ -89,6 +89,13 @@ static inline void drop_three(PyObject *type, PyObject *value, PyObject *traceba
 #define NBDEBUG_IS_SHARED(value) (Py_REFCNT(value) > 2)
 #define NBDEBUG_FRAME_KEY() ((Py_ssize_t)PyEval_GetFrame()) /* compiled taps have no frame */
 
+#define NBDEBUG_CALL(function, value) PyObject_CallFunctionObjArgs(function, value, NULL)
+
+static inline PyObject *nbdebug_get(PyObject *descriptor, PyObject *value) {
+    descrgetfunc get = (descrgetfunc)PyType_GetSlot(Py_TYPE(descriptor), Py_tp_descr_get);
+    return get ? get(descriptor, value, NULL) : PyErr_Format(PyExc_TypeError, "not a descriptor");
+}
+
 static inline PyObject *nbdebug_frame(void) { return Py_NewRef((PyObject *)PyEval_GetFrame()); }
 
 static inline long long nbdebug_mix(long long first, long long second) {

@@ -16,7 +16,7 @@
 #endif
 #define MOST_AXES 64
 
-/* The leading fields of NumPy's objects. kernels.pyx tests them against known arrays on import. */
+/* The leading fields of NumPy's objects and of a slice. kernels.pyx tests them on import. */
 typedef struct {
     PyObject_HEAD
     PyObject *scalar_type;
@@ -33,6 +33,11 @@ typedef struct {
     Dtype *dtype;
     int flags;
 } Array;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *bounds[3];
+} Slice;
 
 typedef struct {
     double scale, squares, low, high;

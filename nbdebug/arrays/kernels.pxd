@@ -4,6 +4,8 @@ cdef extern from "inline.h":
     Py_ssize_t address "NBDEBUG_ADDRESS"(object value) noexcept
     bint is_shared "NBDEBUG_IS_SHARED"(object value) noexcept
     Py_ssize_t frame_key "NBDEBUG_FRAME_KEY"() noexcept
+    object call "NBDEBUG_CALL"(object function, object value)
+    object get "nbdebug_get"(object descriptor, object value)
     object frame "nbdebug_frame"()
     void hide "PyObject_GC_UnTrack"(object items) noexcept
     void prefetch "nbdebug_prefetch"(object ring, Py_ssize_t at) noexcept
@@ -20,6 +22,7 @@ cpdef borrowed(loan, shape, dtype)
 cpdef size_t data_address(array) noexcept
 cpdef measure(value, Measures into)
 cpdef copy(array)
+cpdef plain_index(index)
 cpdef long long now() noexcept
 cpdef long long thread_key() noexcept
 
@@ -55,4 +58,4 @@ cdef class Watch:
     cdef bint is_of(self, value) noexcept
 
 cdef Watch watch(array, entry, Deaths deaths)
-cdef doubles(double first, double second, double third)
+cdef add_doubles(numbers, double first, double second, double third)

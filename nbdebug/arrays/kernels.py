@@ -26,7 +26,6 @@ from nbdebug.run.values import address_of
 now = time.perf_counter_ns
 thread_key = threading.get_ident
 address = id
-doubles = struct.Struct("3d").pack
 
 _ndarray, _getframe, _vdot, _CLEAN = np.ndarray, sys._getframe, health.vdot, health.CLEAN
 _DTYPES = [np.dtype(letter) for letter in "?bBhHiIlLqQfdFD"]
@@ -45,6 +44,7 @@ _NATURES = {
     id(dict): natures.CONTAINER,
 }
 _MOST_BORROWED_BYTES = 8_192
+_MOST_AXES = 32
 
 
 class Measures:
@@ -172,8 +172,30 @@ def unusual_items(objects: Any) -> Any:
     return np.flatnonzero((kinds != id(str)) & (kinds != id(int)))
 
 
+def add_doubles(numbers: bytearray, first: float, second: float, third: float) -> None:
+    numbers += struct.pack("3d", first, second, third)
+
+
 def prefetch(ring: list[Any], at: int) -> None:
     """Begin to load a row that will soon leave the window."""
+
+
+def plain_index(index: Any) -> Any:
+    """For a slice of ints or a short tuple of those and ints, itself or an equal one; else None.
+
+    The cycle collector tracks slices, so to keep each would set off its passes over the whole heap.
+    """
+    items = index if type(index) is tuple else (index,)
+    if len(items) > _MOST_AXES:
+        return None
+    for item in items:
+        if type(item) is not int:
+            if type(item) is not slice:
+                return None
+            for bound in (item.start, item.stop, item.step):
+                if bound is not None and type(bound) is not int:
+                    return None
+    return index
 
 
 def hide(items: Sequence[Any]) -> None:
@@ -183,6 +205,15 @@ def hide(items: Sequence[Any]) -> None:
 def is_shared(value: Any) -> bool:
     """Whether anything refers to a value besides one holder and the caller's variable."""
     return sys.getrefcount(value) > _references_of_unshared
+
+
+def call(function: Any, value: Any) -> Any:
+    """Compiled for the stable ABI, an ordinary call would first make a tuple of its arguments."""
+    return function(value)
+
+
+def get(descriptor: Any, value: Any) -> Any:
+    return descriptor.__get__(value)
 
 
 def frame_key() -> int:

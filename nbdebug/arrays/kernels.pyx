@@ -10,7 +10,7 @@ from cpython.ref cimport Py_XDECREF, Py_XINCREF
 from cpython.tuple cimport PyTuple_GetItem
 from libc.stdlib cimport calloc, free
 from libc.math cimport INFINITY, fabs, sqrt
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 from nbdebug.arrays cimport natures
 
@@ -37,6 +37,9 @@ cdef extern from "kernels.h":
         Dtype *dtype
         int flags
 
+    ctypedef struct Slice:
+        PyObject *bounds[3]
+
     ctypedef struct Tally:
         double scale, squares, low, high
         long long nan, pos_inf, neg_inf
@@ -51,8 +54,13 @@ cdef extern from "kernels.h":
     void visit(const Array *, Py_ssize_t, int, Loop, Tally *)
     void find_first(const Array *, int, int, Py_ssize_t *)
     void *Py_TYPE(object)
+    Py_ssize_t Py_SIZE(object)
+    long PyLong_AsLongAndOverflow(PyObject *, int *)
     unsigned long PyThread_get_thread_ident()
     object PyWeakref_NewRef(object, object)
+    Py_ssize_t PyByteArray_Size(object)
+    int PyByteArray_Resize(object, Py_ssize_t) except -1
+    char *PyByteArray_AsString(object)
 
 cdef extern from "survey.h":
     ctypedef struct Survey:
@@ -78,6 +86,17 @@ cdef enum:
     WRITEABLE = 0x400
     MOST_BORROWED_BYTES = 8192
     MOST_PACKED_BYTES = 8192
+    MOST_ITEMS = 32
+    MOST_KNOWN_ITEMS = 4
+    KNOWN_INDICES = 512
+    NO_BOUND = -(1 << 30)
+    NO_SLICE = NO_BOUND - 1
+
+cdef struct KnownIndex:
+    long long key
+    PyObject *index
+    Py_ssize_t size
+    Py_ssize_t numbers[MOST_KNOWN_ITEMS * 3]
 
 ctypedef unsigned int (*Version)() noexcept
 ctypedef object (*NewArray)(object, object, int, Py_ssize_t *, void *, void *, int, void *)
@@ -86,6 +105,8 @@ cdef NewArray new_array = NULL
 cdef object ndarray = np.ndarray, CLEAN = health.CLEAN, new_tuple = tuple.__new__
 cdef void *scalar_types[TYPE_COUNT]
 cdef bint is_trusted = False  # NumPy's objects are laid out as kernels.h says
+cdef bint knows_slices = False  # and so are those
+cdef KnownIndex known_indices[KNOWN_INDICES]
 
 
 cdef class Measures:
@@ -393,6 +414,61 @@ cpdef copy(array):
     return packed
 
 
+cpdef plain_index(index):
+    cdef bint is_tuple = Py_TYPE(index) == <void *>tuple, has_slice = False
+    cdef Py_ssize_t size = Py_SIZE(index) if is_tuple else 1, at
+    cdef Py_ssize_t[MOST_ITEMS * 3] numbers
+    cdef long long key = is_tuple
+    cdef PyObject *item
+    cdef KnownIndex *known
+    if size > MOST_ITEMS or not knows_slices:
+        return None
+    for at in range(size):
+        item = PyTuple_GetItem(index, at) if is_tuple else <PyObject *>index
+        if Py_TYPE(<object>item) == <void *>slice:
+            has_slice = True
+        elif Py_TYPE(<object>item) != <void *>int:
+            return None
+    if not has_slice:
+        if is_tuple:
+            hide(index)
+        return index
+    for at in range(size):
+        if not read_item(PyTuple_GetItem(index, at) if is_tuple else <PyObject *>index, numbers + 3 * at):
+            return None
+        key = mix(key + numbers[3 * at], numbers[3 * at + 1] + 7 * numbers[3 * at + 2])
+    known = &known_indices[key & (KNOWN_INDICES - 1)]
+    if known.key == key and known.size == size and not memcmp(known.numbers, numbers, 3 * size * sizeof(Py_ssize_t)):
+        return <object>known.index
+    if is_tuple:
+        hide(index)
+    if size <= MOST_KNOWN_ITEMS:
+        Py_XINCREF(<PyObject *>index)
+        Py_XDECREF(known.index)
+        known.index, known.key, known.size = <PyObject *>index, key, size
+        memcpy(known.numbers, numbers, 3 * size * sizeof(Py_ssize_t))
+    return index
+
+
+cdef bint read_item(PyObject *item, Py_ssize_t *numbers) noexcept:
+    """As three numbers, which no other int or slice gives. False if it has any but small ints."""
+    cdef bint is_slice = Py_TYPE(<object>item) == <void *>slice
+    cdef PyObject *bound
+    cdef int overflow, at
+    numbers[1] = numbers[2] = NO_SLICE
+    for at in range(3 if is_slice else 1):
+        bound = (<Slice *>item).bounds[at] if is_slice else item
+        if bound == <PyObject *>None:
+            numbers[at] = NO_BOUND
+        elif Py_TYPE(<object>bound) != <void *>int:
+            return False
+        else:
+            numbers[at] = PyLong_AsLongAndOverflow(bound, &overflow)
+            if overflow or numbers[at] <= NO_BOUND:
+                return False
+    return True
+
+
 def unusual_items(objects):
     cdef Array *source = <Array *><void *>objects
     cdef Array *target
@@ -441,9 +517,11 @@ def _binned(array, scale, start, bins_a_unit, has_bad):
     return [survey.bins[at] for at in range(survey.bin_count)], survey.mean, survey.tally.squares
 
 
-cdef doubles(double first, double second, double third):
-    cdef double[3] numbers = [first, second, third]
-    return PyBytes_FromStringAndSize(<char *>numbers, sizeof(numbers))
+cdef add_doubles(numbers, double first, double second, double third):
+    cdef double[3] added = [first, second, third]
+    cdef Py_ssize_t size = PyByteArray_Size(numbers)
+    PyByteArray_Resize(numbers, size + sizeof(added))
+    memcpy(PyByteArray_AsString(numbers) + size, added, sizeof(added))
 
 
 cpdef long long now() noexcept:
@@ -469,6 +547,12 @@ cdef bint has_known_layout():
     )
 
 
+cdef bint has_known_slices():
+    example = slice(int, float, str)
+    cdef PyObject **bounds = (<Slice *><void *>example).bounds
+    return slice.__basicsize__ == sizeof(Slice) and bounds[0] == <void *>int and bounds[2] == <void *>str
+
+
 cdef NewArray find_new_array() except? NULL:
     """PyArray_NewFromDescr, from the table of functions in NumPy's first or second ABI."""
     core = sys.modules.get("numpy._core._multiarray_umath")
@@ -482,7 +566,7 @@ cdef NewArray find_new_array() except? NULL:
 for dtype in map(np.dtype, "?bBhHiIlLqQfdFD"):
     scalar_type = dtype.type
     scalar_types[dtype.num] = <void *>scalar_type
-is_trusted = has_known_layout()
+is_trusted, knows_slices = has_known_layout(), has_known_slices()
 if is_trusted:
     summary.counted, summary.binned = _counted, _binned
 new_array = find_new_array()

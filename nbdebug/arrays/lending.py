@@ -71,10 +71,10 @@ class Readers:
         self.is_tracing = torch._C._is_tracing
         self.storage, self.storage_bytes = own.untyped_storage, torch.UntypedStorage.nbytes
         self.address, self.strides, self.offset = own.const_data_ptr, own.stride, own.storage_offset
-        self.shape, self.dtype = own.shape.__get__, own.dtype.__get__
-        self.version, self.nbytes = own._version.__get__, own.nbytes.__get__
-        self.is_cpu, self.is_meta = own.is_cpu.__get__, own.is_meta.__get__
-        self.is_wrapper, self.is_nested = own._python_dispatch.__get__, own.is_nested.__get__
+        self.shape, self.dtype = own.shape, own.dtype
+        self.version, self.nbytes = own._version, own.nbytes
+        self.is_cpu, self.is_meta = own.is_cpu, own.is_meta
+        self.is_wrapper, self.is_nested = own._python_dispatch, own.is_nested
         self.is_neg, self.is_conj = own.is_neg, own.is_conj
         self.is_inference, self.is_contiguous = own.is_inference, own.is_contiguous
 
@@ -98,8 +98,14 @@ class Resident(StandIn):
 
     def __init__(self, tensor: Any, is_host: bool, base: Any) -> None:
         self.base, self.is_host, self.device = base, is_host, _member(tensor, "device")
-        self.offset, self.strides = _read.offset(tensor), _read.strides(tensor)
-        self.shape, self.dtype = tuple(_read.shape(tensor)), _read.dtype(tensor)
+        self.offset, self.strides = (
+            kernels.call(_read.offset, tensor),
+            kernels.call(_read.strides, tensor),
+        )
+        self.shape, self.dtype = (
+            tuple(kernels.get(_read.shape, tensor)),
+            kernels.get(_read.dtype, tensor),
+        )
 
 
 _read: Readers = Readers.__new__(Readers)  # empty until `prepare`
@@ -126,10 +132,12 @@ def attribute(tensor: Any, name: Any) -> Any:
 
 def lend(tensor: Any, is_noting: bool) -> Any:
     """As `Adapter.lend`. None has no stand-in."""
+    if tensor is None:
+        return _UNREADABLE
     if _is_unobserved(tensor):
         return _lend(tensor, is_noting)
     torch = sys.modules["torch"]
-    if tensor is None or issubclass(type(tensor), torch.nn.parameter.UninitializedTensorMixin):
+    if issubclass(type(tensor), torch.nn.parameter.UninitializedTensorMixin):
         return _UNREADABLE
     with torch._C.DisableTorchFunction():
         return _lend(tensor, is_noting)
@@ -150,27 +158,29 @@ def _lend(tensor: Any, is_noting: bool) -> Any:
     if _read.is_tracing():  # even to ask for its shape would add to the trace
         return None, natures.TRACED
     try:
-        storage = _read.storage(tensor)
+        storage = kernels.call(_read.storage, tensor)
         lent = _lent.get(kernels.address(storage))
         if lent is None and _is_empty_shell(tensor):
             return _UNREADABLE
         place = (
-            _read.address(tensor),
-            _read.shape(tensor),
-            _read.strides(tensor),
-            _read.dtype(tensor),
+            kernels.call(_read.address, tensor),
+            kernels.get(_read.shape, tensor),
+            kernels.call(_read.strides, tensor),
+            kernels.get(_read.dtype, tensor),
         )
     except (RuntimeError, ValueError):  # it is sparse, nested, lazy, or inside `torch.func`
         return _UNREADABLE
-    nbytes: int = _read.storage_bytes(storage)
+    nbytes: int = kernels.call(_read.storage_bytes, storage)
     stand_in = None if lent is None else lent.stand_ins.get(place)
     is_new: bool = False
     if lent is None or stand_in is None or lent.has_complex or nbytes != lent.nbytes:
         dtype = _dtype_for(place[3])
-        if _read.is_neg(tensor) or (dtype.is_complex and _read.is_conj(tensor)):
+        if kernels.call(_read.is_neg, tensor) or (
+            dtype.is_complex and kernels.call(_read.is_conj, tensor)
+        ):
             return _UNREADABLE
         address: int = place[0]  # an empty tensor is nowhere
-        offset: int = _read.offset(tensor)
+        offset: int = kernels.call(_read.offset, tensor)
         start: int = address - offset * dtype.size if address else 0
         if lent is None or nbytes != lent.nbytes or (address and start != lent.address):
             lent, stand_in, is_new = _borrow(tensor, storage, start, nbytes), None, True
@@ -180,7 +190,7 @@ def _lend(tensor: Any, is_noting: bool) -> Any:
             return _UNREADABLE
     if lent.version < 0:
         return stand_in, natures.MAYBE_WRITTEN
-    version: int = lent.version if is_new else _read.version(tensor)
+    version: int = lent.version if is_new else kernels.get(_read.version, tensor)
     if version <= lent.version:  # `.data` counts its own writes, from 0
         return stand_in, natures.UNWRITTEN
     if is_noting:
@@ -190,8 +200,10 @@ def _lend(tensor: Any, is_noting: bool) -> Any:
 
 def _is_empty_shell(tensor: Any) -> bool:
     """Whether it is a meta, fake or wrapping tensor, whose storage holds nothing of it."""
-    is_shell: bool = _read.is_meta(tensor) or _read.is_wrapper(tensor) or _read.is_nested(tensor)
-    return is_shell
+    if kernels.get(_read.is_meta, tensor) or kernels.get(_read.is_wrapper, tensor):
+        return True
+    is_nested: bool = kernels.get(_read.is_nested, tensor)
+    return is_nested
 
 
 def _dtype_for(kind: Any) -> Dtype:
@@ -209,7 +221,9 @@ def _borrow(tensor: Any, storage: Any, address: int, nbytes: int) -> Lent:
     loan.storage = _weak_reference(storage, _partial(_forget, key))
     loan.address, loan.nbytes = address, nbytes
     lent.address, lent.nbytes, lent.stand_ins, lent.has_complex = address, nbytes, {}, False
-    lent.version = -1 if _read.is_inference(tensor) else _read.version(tensor)
+    lent.version = (
+        -1 if kernels.call(_read.is_inference, tensor) else kernels.get(_read.version, tensor)
+    )
     _lent[key] = lent
     return lent
 
@@ -220,10 +234,14 @@ def _add_stand_in(lent: Lent, tensor: Any, place: Any, dtype: Dtype) -> Any:
     if not dtype.is_readable or len(shape) > _MOST_AXES:
         return None
     lent.has_complex = lent.has_complex or dtype.is_complex
-    device = "cpu" if _read.is_cpu(tensor) else _member(tensor, "device").type
+    device = "cpu" if kernels.get(_read.is_cpu, tensor) else _member(tensor, "device").type
     is_host: bool = device in devices.HOSTS
     is_first: bool = is_host and dtype.in_numpy is not None and address != 0 and not stand_ins
-    if is_first and _read.nbytes(tensor) == lent.nbytes and _read.is_contiguous(tensor):
+    if (
+        is_first
+        and kernels.get(_read.nbytes, tensor) == lent.nbytes
+        and kernels.call(_read.is_contiguous, tensor)
+    ):
         return stand_ins.setdefault(place, kernels.borrowed(loan, shape, dtype.in_numpy))
     if len(stand_ins) > _MOST_VIEWS:
         for old in list(stand_ins)[1 : _MOST_VIEWS // 2]:

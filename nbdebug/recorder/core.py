@@ -186,6 +186,10 @@ class Core:
                 self.hooks.step_began(where)
         return where
 
+    def new_row(self) -> Row:
+        """As `rows.new_row`, but quicker."""
+        return rows.new_row() if self.is_shared else self.retention.unused_row()
+
     def record(self, row: Row, value: Any, how: int, target: Any) -> None:
         """Record an execution, given a new row with its arguments.
 
@@ -499,7 +503,7 @@ class Core:
         elif len(log.trend) >= 2 * _POINT_BYTES * self.trend_points:
             log.trend = bytearray(np.frombuffer(log.trend).reshape(-1, 3)[::2].tobytes())
             log.trend_stride *= 2
-        log.trend += kernels.doubles(row.index, row.where.step.number, row.norm)
+        kernels.add_doubles(log.trend, row.index, row.where.step.number, row.norm)
         log.next_trend = row.index + log.trend_stride
 
 

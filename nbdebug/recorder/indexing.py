@@ -16,6 +16,8 @@ from nbdebug.recorder.rows import (
     Stale,
     Treatment,
 )
+from nbdebug.run.collector import collector_paused
+from nbdebug.run.model import Signature
 
 
 def find(executions: list[Row], execution_id: int) -> Row | None:
@@ -153,6 +155,37 @@ def by_log(
         names = {f"{maker.log.node.name}:{maker.slot}": None for maker in read if maker}
         inputs[log] = tuple(names)
     return grouped, inputs
+
+
+def signatures(specialisations: list[Specialisation]) -> list[Any]:
+    """Those that differ only in where their operands came from are one."""
+    each: Specialisation
+    merged: dict[Any, Any] = {}
+    with collector_paused():
+        for each in specialisations:
+            key = _laid_out(each.inputs, tuple), _laid_out(each.outputs, tuple)
+            signature = merged.get(key)
+            if signature is None:
+                arguments = _laid_out(each.arguments, tuple)
+                merged[key] = Signature(key[0], key[1], arguments, each.count, each.nanos)
+            else:
+                signature.count += each.count
+                signature.nanos += each.nanos
+    return list(merged.values())
+
+
+def _laid_out(arguments: Any, kind: Any) -> Any:
+    """With a Layout for each Form."""
+    found = []
+    for argument in arguments:
+        if type(argument) is Form:
+            form: Form = argument
+            found.append(form.layout())
+        elif type(argument) is tuple or type(argument) is list:
+            found.append(_laid_out(argument, type(argument)))
+        else:
+            found.append(argument)
+    return kind(found)
 
 
 def unlink(executions: list[Row]) -> None:

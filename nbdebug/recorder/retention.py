@@ -29,6 +29,7 @@ _HEAVY_SAMPLE_ROWS: int = 1_000  # for a loop whose outputs outgrow the budget
 _SAMPLE_PASSES: int = 200
 _MOST_SUMMARISED: int = 1 << 24  # elements; a summary of more would take seconds
 _MOST_PINNED_CAUSES: int = 200
+_RETIRED: int = 32  # a power of two
 
 
 class Retention:
@@ -43,6 +44,8 @@ class Retention:
     claim: Any  # given the bytes that are needed, it makes room and says how many are granted
     window: list[Row | None]
     window_size: int
+    retired: list[Row | None]  # the last to leave the window, which its oldest may have as operands
+    retired_at: int
     kept: list[Row]
     spare_rows: int  # those of `kept` that are not pinned
     loops: list[LoopLog]
@@ -64,6 +67,7 @@ class Retention:
         self.largest_copy = budget // 4
         self.limit, self.pinning_limit = budget * 13 // 16, budget * 15 // 16
         self.window, self.window_size = [None] * window_size, window_size
+        self.retired, self.retired_at = [None] * _RETIRED, 0
         self.kept, self.loops, self.steps, self.step_values = [], [], [], deque()
         self.used = self.spare_rows = self.step_count = self.step_bytes = 0
         self.offered_bytes = self.offered_rows = self.output_bytes = 0
@@ -130,6 +134,8 @@ class Retention:
             rows.drop_arguments(oldest)
             if is_crowded and oldest.form.treatment.nature == natures.ARRAY:
                 oldest.copy = None
+            self.retired[self.retired_at] = oldest
+            self.retired_at = (self.retired_at + 1) & (_RETIRED - 1)
         where, index = row.where, row.index
         reasons: int = 0
         # Powers of two sample a step that is too long to keep, and cost little.
@@ -143,6 +149,14 @@ class Retention:
             reasons |= codes.PINNED
         if reasons:
             self._offer(row, reasons)
+
+    def unused_row(self) -> Row:
+        """One that nothing refers to any more: making and freeing a row is a tenth of an op."""
+        row: Row | None = self.retired[self.retired_at]
+        if row is None or row.arity or kernels.is_shared(row):
+            return rows.new_row()
+        self.retired[self.retired_at] = None
+        return rows.cleared(row)
 
     def _offer(self, row: Row, reasons: int) -> None:
         where, step, nbytes = row.where, row.where.step, self._cost(row, True)
@@ -240,6 +254,7 @@ class Retention:
 
     def close(self) -> None:
         self.kept, self.window, self.steps = [], [None] * self.window_size, []
+        self.retired = [None] * _RETIRED
         self.step_values.clear()
 
     def _cost(self, row: Row, counts_uncopied: bool) -> int:

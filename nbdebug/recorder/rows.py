@@ -319,10 +319,14 @@ def stale(row: Row, write: Row, health: int, low: float, high: float) -> Stale:
 def new_row() -> Row:
     """Its source gives it arguments, a node, a pass, a thread and times."""
     row: Row = Row.__new__(Row)
-    row.is_listed = row.is_owner = False
-    row.form = NO_OUTPUT
+    row.is_listed, row.live, row.seen = False, None, None
+    return cleared(row)
+
+
+def cleared(row: Row) -> Row:
+    row.form, row.is_owner = NO_OUTPUT, False
     row.arity = row.guard = row.reads = row.kept = row.charge = row.allocated = 0
-    row.health = row.copy = row.notes = row.sibling = row.live = row.seen = None
+    row.health = row.copy = row.notes = row.sibling = None
     return row
 
 
@@ -427,8 +431,24 @@ def operands_in(arguments: list[Any]) -> list[Any]:
 
 
 def row_of(operand: Any) -> Row:
-    row: Row = operand.row if type(operand) is Stale else operand
+    if type(operand) is Stale:
+        stale: Stale = operand
+        return stale.row
+    row: Row = operand
     return row
+
+
+def traits_of(argument: Any) -> int:
+    if type(argument) is Row:
+        row: Row = argument
+        return row.form.traits
+    if type(argument) is Stale:
+        stale: Stale = argument
+        return stale.form.traits
+    if type(argument) is Group:
+        group: Group = argument
+        return group.traits
+    return 0
 
 
 def is_of(row: Row, value: Any) -> bool:

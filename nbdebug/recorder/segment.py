@@ -16,7 +16,7 @@ from nbdebug import ops
 from nbdebug.recorder import codes, indexing, rows
 from nbdebug.recorder.closing import final_rows, note_unread, notes_for
 from nbdebug.recorder.recorder import Recorder
-from nbdebug.recorder.rows import Form, Group, LoopLog, NodeLog, Pass, Row, Specialisation, Stale
+from nbdebug.recorder.rows import Group, LoopLog, NodeLog, Pass, Row, Stale
 from nbdebug.run.collector import collector_paused
 from nbdebug.run.columns import LACKS_ROOM, Columns, Kind
 from nbdebug.run.gathering import TASKS
@@ -33,7 +33,6 @@ from nbdebug.run.model import (
     Peak,
     Placement,
     Rewritten,
-    Signature,
     Stop,
     Tensor,
     Totals,
@@ -323,29 +322,11 @@ def _nodes(recorder: Recorder) -> dict[NodeLog, Node]:
         traced = tracer.totals.get(log, ()) if tracer else ()
         sums = log.count, log.nanos, log.allocated, log.output_bytes, log.steps, log.bad
         node.totals = Totals(*sums, *traced)
-        node.signatures = LazyList(None, _signatures, *specialisations.pop(log, ()))
+        node.signatures = LazyList(None, indexing.signatures, specialisations.pop(log, []))
         node.trend = Trend(array("d", log.trend)) if log.trend else []
         if not core.is_closed:
             node.signatures, node.trend = list(node.signatures), list(node.trend)
     return nodes
-
-
-def _signatures(*specialisations: Specialisation) -> list[Signature]:
-    """Those that differ only in where their operands came from are one."""
-    merged: dict[Any, Signature] = {}
-    for each in specialisations:
-        key = tuple(map(Form.layout, each.inputs)), tuple(map(Form.layout, each.outputs))
-        if (signature := merged.get(key)) is None:
-            signature = merged[key] = Signature(*key, tuple(map(_example, each.arguments)))
-        signature.count += each.count
-        signature.nanos += each.nanos
-    return list(merged.values())
-
-
-def _example(argument: Any) -> Any:
-    if type(argument) is tuple or type(argument) is list:
-        return type(argument)(map(_example, argument))
-    return argument.layout() if type(argument) is Form else argument
 
 
 def _sources(run: Run, recorder: Recorder) -> dict[str, Any]:

@@ -72,9 +72,7 @@ class CallSite(Site):
         elif callee.resizes:
             act.context.hooks.forget_arrays_of(function)
         if self.receiver.is_last and not callee.is_quiet:
-            if act.core.storage.dead.has_any():
-                act.core.sweep()
-            act.started = act.core.now() - act.thread.spent
+            act.begin_op()
 
     def identify(self, act: Activation, function: Any) -> Callee:
         key = _callee_key(function, act.context)

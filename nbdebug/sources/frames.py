@@ -322,6 +322,11 @@ class Activation:
         assert where is not None
         return where
 
+    def begin_op(self) -> None:
+        if self.core.storage.dead.has_any():
+            self.core.sweep()
+        self.started = self.core.now() - self.thread.spent
+
     def discount(self, started: int, spent: int, began: int) -> None:
         """A tap began at `started`, when the thread's `spent` and this `started` were as given."""
         if self.core.clock is None:

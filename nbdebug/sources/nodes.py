@@ -81,7 +81,7 @@ class NodeReporter:
             return [None] * len(values)
         try:
             log: NodeLog = self.by_name.get(name) or self.logs.find(name)
-            row = rows.new_row()
+            row = core.new_row()
             row.log, row.where, row.thread, row.ended = log, self.where, self.thread.number, ended
             row.nanos = ended - self.thread.spent - started
             self.thread.in_ops += row.nanos

@@ -76,7 +76,8 @@ def _number(value: Any) -> float | None:
 
 def fingerprint(core: Core, value: Any) -> tuple[int, bytes | None]:
     """The latest recorded write to an array, and its bytes (a spread of them, if it is large)."""
-    operand, array = core.storage.operand(value), describe(value).array
+    operand = core.storage.operand(value)
+    array = value if kernels.layout_key(value) else describe(value).array
     version = operand.write.id if isinstance(operand, Stale) else operand.id if operand else -1
     if array is None or array.dtype.hasobject or not array.flags.writeable:
         return version, None

@@ -21,6 +21,7 @@ from nbdebug.sources.frames import Activation, Callee, Function, Loop
 CONTAINER = Opaque("container")
 _CONTAINER: Any = CONTAINER
 _OPAQUE: Any = Opaque
+_NDARRAY: Any = np.ndarray
 _FLAT: Any = FLAT
 _DTYPE: Any = np.dtype
 _FUNCTION: Any = FunctionType
@@ -54,6 +55,7 @@ class OperandTap:
     is_key: bool
     is_owner: bool
     of_update: bool
+    is_only_read: bool  # by an operator
     may_write: bool
     may_be_in_place: bool  # it is the table whose method is called with `inplace`
 
@@ -77,6 +79,9 @@ class OperandTap:
         self.is_stored_with = use in ("target", "key", "owner")
         self.is_key, self.is_owner = use == "key", use == "owner"
         self.of_update, self.may_write = site.kind == "update", site.may_write
+        self.is_only_read = site.kind != "call" and not (
+            self.is_stored_with or self.is_attributed or self.is_argument
+        )
 
     def __reduce__(self) -> Any:
         return self.function.__reduce__()
@@ -106,6 +111,8 @@ class OperandTap:
 
     def take(self, act: Activation, value: Any) -> None:
         """Note a value that is not the new result of an op, and begin the op if it is the last."""
+        if self.is_only_read and self._take_usual(act, value):
+            return
         if self.is_read_from and kernels.nature(value) == natures.UNSEEN:
             if act.context.feeds.find(kernels.address(self)) is type(value):
                 act.slots[self.slot] = _CONTAINER
@@ -125,14 +132,39 @@ class OperandTap:
         else:
             self.put(act, value, self.describe(act, value, 0))
         if self.is_last:
-            core = act.core
-            if core.storage.dead.has_any():
-                core.sweep()
-            act.started = core.now() - act.thread.spent
+            act.begin_op()
+
+    def _take_usual(self, act: Activation, value: Any) -> bool:
+        """A shorter way to the same end, for NumPy's known arrays and for plain indices."""
+        found = None
+        if type(value) is _NDARRAY:
+            found = act.core.storage.operand(value)
+            if found is None:
+                return False
+            if self.is_evidence:
+                self._hold_array(act, value, found)
+        elif type(value) is int and not self.is_subject:
+            found = value
+            if self.is_alone:
+                act.slots[self.slot] = value
+                return True
+        else:
+            found = None if self.is_subject else kernels.plain_index(value)
+            if found is None:
+                return False
+        act.slots[self.slot] = found
+        if self.is_last:
+            act.begin_op()
+        return True
 
     def put(self, act: Activation, value: Any, argument: Any) -> None:
         """Fill the slot, and hold what the record will need if that cannot change the program."""
         act.slots[self.slot] = argument
+        if self.is_only_read and type(argument) is Row:
+            copied: Row = argument
+            if copied.copy is not None and copied.address == kernels.address(value):
+                if not copied.form.traits & codes.TABLE:
+                    return
         callee: Callee = act.slots[self.callee_slot]
         if callee.is_compiled:
             act.hold(self.slot, (value,))
@@ -262,7 +294,7 @@ class OperandTap:
         if nature == natures.TEXT:
             return value if len(value) <= _LONGEST_TEXT and not self.is_subject else _LONG_TEXT
         if nature == natures.SLICE and _is_plain_slice(value):
-            return value
+            return kernels.plain_index(value) or value
         return self._describe_other(act, value, nature)
 
     def _describe_adapted(self, act: Activation, value: Any) -> Any:
@@ -315,9 +347,9 @@ class OperandTap:
         return known[1]
 
     def _describe_items(self, act: Activation, sequence: Any, depth: int) -> Any:
-        if type(sequence) is tuple and _is_plain_index(sequence):
-            kernels.hide(sequence)
-            return sequence
+        index = kernels.plain_index(sequence) if type(sequence) is tuple else None
+        if index is not None:
+            return index
         callee: Callee = act.slots[self.callee_slot]
         if callee.is_quiet:
             return _LONG_LIST
@@ -333,7 +365,8 @@ class OperandTap:
         is_plain: bool = kind is tuple
         for item in sequence:
             argument = item if type(item) is int else self.describe(act, item, depth)
-            is_plain = is_plain and argument is item and type(item) is not float
+            is_same: bool = argument is item or type(argument) is slice
+            is_plain = is_plain and is_same and type(item) is not float
             items.append(argument)
         return sequence if is_plain else rows.new_group(kind, items)
 
@@ -427,13 +460,7 @@ _LARGEST: float = 1.7976931348623157e308
 
 def is_table(argument: Any) -> bool:
     """Or a list, a tuple or a dict with a table in it."""
-    if type(argument) is Row or type(argument) is Stale:
-        operand: Operand = argument
-        return operand.form.traits & codes.TABLE != 0
-    if type(argument) is Group:
-        group: Group = argument
-        return group.traits & codes.TABLE != 0
-    return False
+    return rows.traits_of(argument) & codes.TABLE != 0
 
 
 def _may_be_table(act: Activation, value: Any) -> bool:
@@ -463,15 +490,6 @@ def is_basic_key(argument: Any) -> bool:
                 return False
         return group.kind is tuple
     return type(argument) is not Stale and type(argument) is not _OPAQUE
-
-
-def _is_plain_index(items: Any) -> bool:
-    size: int = len(items)
-    for at in range(min(size, _MOST_ITEMS)):
-        item = items[at]
-        if type(item) is not int and not (type(item) is slice and _is_plain_slice(item)):
-            return False
-    return size <= _MOST_ITEMS
 
 
 def _is_plain_slice(value: Any) -> bool:

@@ -10,7 +10,7 @@ from nbdebug.arrays import kernels, natures
 from nbdebug.arrays.adapter import measured, subject_of
 from nbdebug.instrument import table
 from nbdebug.recorder import codes, rows
-from nbdebug.recorder.rows import Group, NodeLog, Operand, Row, Stale
+from nbdebug.recorder.rows import Group, NodeLog, Row, Stale
 from nbdebug.run.health import CLEAN
 from nbdebug.sources import frames, marks
 from nbdebug.sources.frames import PROBATION, Activation, Callee, Function, Loop
@@ -127,9 +127,8 @@ class Site:
                 if outputs is None and callee.is_solver:
                     outputs = []
             if outputs is not None:
-                # Unless that operator has been an op, it may be a method of the program's own.
-                if self.result_traits and act.scope.logs[self.consumer_index] is not None:
-                    row.reads |= self.result_traits
+                if self.result_traits:
+                    row.reads |= self.traits_for(act.scope.logs[self.consumer_index])
                 is_named: bool = type(outputs) is not list or len(outputs) == 1
                 self.record(act, row, callee, is_named, ended, outputs, act.how, None)
                 if nature == natures.LENT or act.has_lent_parts:
@@ -174,6 +173,13 @@ class Site:
         elif consumer is not None:
             consumer.take(act, value)
         return value
+
+    def traits_for(self, consumer: NodeLog | None) -> int:
+        if consumer is None:  # until that operator has been an op, it may be the program's own
+            return 0
+        if consumer.form is None or consumer.form.treatment.adapter is not None:
+            return self.result_traits & ~codes.SUMMAND  # a mask could hide a term's NaN
+        return self.result_traits
 
     def note_call(self, act: Activation, callee: Callee, ended: int) -> None:
         """Under `-p`, for a library's call that was no op."""
@@ -228,17 +234,12 @@ class Site:
 
     def draft(self, act: Activation, callee: Callee) -> Row:
         """A new row with the op's arguments."""
-        row = rows.new_row()
+        row = act.core.new_row()
         for slot in range(self.first + callee.skipped, self.last):
-            argument = act.slots[slot]
-            if self.starred is not None and type(argument) is Group and slot in self.starred:
-                for item in argument.items:
-                    rows.add_argument(row, item)
-            elif self.starred is not None and type(argument) is tuple and slot in self.starred:
-                for item in argument:
-                    rows.add_argument(row, item)
+            if self.starred is not None and slot in self.starred:
+                _add_unpacked(row, act.slots[slot])
             else:
-                rows.add_argument(row, argument)
+                rows.add_argument(row, act.slots[slot])
         return row
 
     def drafted(self, act: Any, /) -> Row:
@@ -293,7 +294,7 @@ class Site:
         self.element(act, array, key, element)
 
     def element(self, act: Activation, array: Any, key: Any, element: Any) -> None:
-        core, row = act.core, rows.new_row()
+        core, row = act.core, act.core.new_row()
         callee: Callee = act.slots[self.first - 1]
         rows.add_argument(row, array)
         rows.add_argument(row, key)
@@ -311,7 +312,7 @@ class Site:
         has_met: bool = natures.ARRAY <= nature <= natures.TRUTH
         has_met = has_met or nature == natures.FOREIGN or nature == natures.LENT
         for slot in range(self.first, self.last):
-            has_met = has_met or _traits_of(act.slots[slot]) & codes.TENSOR != 0
+            has_met = has_met or rows.traits_of(act.slots[slot]) & codes.TENSOR != 0
         if row is not None and act.core.latest_tensor_id != self.latest_tensor_id:
             # Python's floats are followed among ops on tensors, but not in a loop of their own.
             self.latest_tensor_id = act.core.latest_tensor_id
@@ -341,16 +342,15 @@ def position_among(row: Row, value: Any, first: int) -> int:
     return -1
 
 
-def _traits_of(argument: Any) -> int:
-    if type(argument) is Row or type(argument) is Stale:
-        operand: Operand = argument
-        return operand.form.traits
-    return argument.traits if type(argument) is Group else 0
+def _add_unpacked(row: Row, argument: Any) -> None:
+    kind = type(argument)
+    for item in argument.items if kind is Group else argument if kind is tuple else (argument,):
+        rows.add_argument(row, item)
 
 
 def _is_numeric(argument: Any) -> bool:
     """Whether it is a tensor of plain numbers, each read of which makes a new scalar."""
-    if type(argument) is not Row:
-        return type(argument) is Stale and _is_numeric(rows.row_of(argument))
-    row: Row = argument
-    return row.form.treatment.adapter is None and row.form.treatment.nature == natures.ARRAY
+    if type(argument) is not Row and type(argument) is not Stale:
+        return False
+    treatment = rows.row_of(argument).form.treatment
+    return treatment.adapter is None and treatment.nature == natures.ARRAY

@@ -197,7 +197,7 @@ class UpdateSite(StoreSite):
         callee: Callee = act.slots[self.part.first - 1]
         if act.core.injects:
             act.context.hooks.refuse_injection(self.part.log(act, callee, False), True)
-        row = rows.new_row()
+        row = act.core.new_row()
         rows.add_argument(row, act.slots[self.target_slot])
         rows.add_argument(row, act.slots[self.target_slot + 1])
         self.part.record(act, row, callee, False, ended, part, codes.COMPUTED, None)
@@ -234,7 +234,7 @@ class UpdateSite(StoreSite):
             return _ABSENT
 
     def draft(self, act: Activation, callee: Callee) -> Row:
-        row, target = rows.new_row(), act.slots[self.target_slot]
+        row, target = act.core.new_row(), act.slots[self.target_slot]
         is_part: bool = type(target) is Row or type(target) is Stale
         for slot in range(self.first + 1, self.last if is_part else self.target_slot):
             rows.add_argument(row, act.slots[slot])

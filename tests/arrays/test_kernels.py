@@ -248,3 +248,28 @@ def test_the_clock_never_goes_back_and_keeps_with_the_systems():
         offsets.append((reading - after, reading - before))
     # One offset between the two clocks fits every reading, to within some microseconds.
     assert max(least for least, _ in offsets) - min(most for _, most in offsets) < 10_000
+
+
+def test_a_plain_index_comes_back_equal_whatever_was_met_before():
+    rng = np.random.default_rng(0)
+    bounds = [None, 0, 1, -1, 2, 7, -(1 << 30), -(1 << 30) - 1, 1 << 40, 1 << 70]
+
+    def item():
+        start, stop, step = (bounds[at] for at in rng.integers(len(bounds), size=3))
+        return slice(start, stop, step) if rng.random() < 0.6 else start or 0
+
+    found = 0
+    for _ in range(20_000):
+        size = rng.integers(-1, 6)
+        index = item() if size < 0 else tuple(item() for _ in range(size))
+        known = kernels.plain_index(index)
+        assert known is None or repr(known) == repr(index)
+        found += known is not None
+    assert found > 5_000
+
+
+@pytest.mark.parametrize(
+    "index", [(0, 1.0), (slice(True), 0), slice(np.int64(1)), [0], (None, 0), ((0,),), "a"]
+)
+def test_other_indices_are_not_plain(index):
+    assert kernels.plain_index(index) is None

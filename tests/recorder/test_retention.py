@@ -92,3 +92,29 @@ def test_profiling_keeps_every_step_of_a_short_run_on_large_arrays():
     run = record("for", 300, 5_000, budget="1MB", profile=True)[0]
     assert run.main_loop.recorded_steps == list(range(300))
     assert run.kept_bytes == 0
+
+
+def test_rows_that_are_used_again_leave_a_long_lived_array_its_own():
+    text = f"""import numpy as np
+x, saved = np.ones(3), []
+for i in range({60 * WINDOW}):
+    y = x * i
+    if i % 1_001 == 500:
+        saved.append(y)
+total = np.stack(saved)"""
+    run = record_source(text)[0]
+    made = run.executions[-1].inputs
+    assert [tensor.index for tensor in made] == list(range(500, 60 * WINDOW, 1_001))
+    assert kept(made) == [tensor.index for tensor in made]
+
+
+def test_a_large_term_is_read_when_a_mask_could_hide_its_nan_in_the_sum():
+    text = """import numpy as np
+b, c = np.ones(10_000), np.ones(10_000)
+a = np.ma.masked_array(np.ones(10_000), np.arange(10_000) == 7)
+for i in range(600):
+    b.data[7] = np.nan if i == 301 else 1.0  # no tap sees this write
+    y = a + b * c"""
+    run = record_source(text, budget="8MB")[0]
+    [product] = [node for node in run.nodes.values() if node.expression == "b * c"]
+    assert product.totals.bad == 1
