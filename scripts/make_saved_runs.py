@@ -43,6 +43,13 @@ total = 0.0
 for n in range(1_000):
     total = total + corner[0, 0]
 """
+LEFTOVERS = """\
+import numpy as np
+levels = np.empty(6)
+for n in range(4):
+    levels[n] = n + 1
+    turned = levels[::-1]
+"""
 
 
 def save(run: nbdebug.Run | None, name: str) -> None:
@@ -59,6 +66,7 @@ def main() -> None:
     save(record_source(TABLES)[0], "version_2_tables")
     save(record_source(WORKERS)[0], "version_2_workers")
     save(record_source(LINES, profile=True)[0], "version_2_lines")
+    save(record_source(LEFTOVERS, times=3)[0], "version_2_leftovers")
     for path in sorted(folder.glob("version_1_*.nbdebug")):
         name = path.stem.removeprefix("version_1_")
         (source,) = nbdebug.load_run(path).sources.values()

@@ -20,6 +20,7 @@ INTEGRAL = 128
 TABLE = 4096
 COMPLEX = 32768
 LASTING = 37088  # those five, which neither health nor a write changes
+LEFTOVERS = 65536  # some of its elements may hold what was in the memory before
 BAD_LITERAL = 256  # a NaN or an infinity that no recorded op gave
 # These four are not an operand's traits: a source adds them to `reads`.
 FLEETING = 512  # the result goes straight into an operator, and the program never has it

@@ -18,7 +18,7 @@ from nbdebug.arrays.adapter import Seen, adapter_for, describe
 from nbdebug.arrays.census import census
 from nbdebug.arrays.kernels import Table
 from nbdebug.checks import screens
-from nbdebug.recorder import codes, retention, rows, screening
+from nbdebug.recorder import codes, leftovers, retention, rows, screening
 from nbdebug.recorder.retention import Retention
 from nbdebug.recorder.rows import (
     Form,
@@ -250,6 +250,11 @@ class Core:
                     else kernels.mix(guard, output.form.key)
                 )
                 output = output.sibling
+            if how == codes.ALLOCATED:
+                self.storage.add_blank(row, self.checks)
+            elif how == codes.FOUND or row.reads & codes.LEFTOVERS or wanted & screens.UNWRITTEN:
+                if how != codes.IN_PLACE and not self.storage.settles(row, how):
+                    leftovers.follow(self.storage, row, how, target)
 
             specialisation = log.specialisation
             if specialisation is None or specialisation.guard != guard:
@@ -270,12 +275,10 @@ class Core:
                 log.step_serial = step.serial
                 log.steps += 1
             step.log.executions += 1
-            if row.index >= log.next_trend and row.health is not None:
-                self._add_trend(row)
 
             self.retention.add(row, self.storage.is_crowded)
-            if self.storage.blanks and row.index >= log.next_look and self.storage.reads_blank(row):
-                wanted |= screens.UNWRITTEN
+            if row.reads & codes.LEFTOVERS and row.index >= log.next_look:
+                wanted |= screens.UNWRITTEN if self.storage.reads_blank(row) else 0
             if wanted & ~(screens.NONFINITE | screens.STALE_VIEW) or (gives | row.reads) & (
                 codes.BAD | codes.STALE_VIEW
             ):
@@ -283,11 +286,11 @@ class Core:
                 tripped = screening.tripped(row, wanted, gives, specialisation)
                 if tripped:
                     self.hooks.inspect(row, tripped, how, target)
-            if how == codes.ALLOCATED and self.checks:
-                self.storage.add_blank(row)
-            elif how == codes.IN_PLACE and self.storage.blanks:
-                for output in rows.outputs_of(row):
-                    self.storage.fill_blank(output.live, Ellipsis, output.form.size)
+            if how == codes.IN_PLACE and row.reads & codes.LEFTOVERS:  # the checks saw it unwritten
+                if not self.storage.settles(row, how):
+                    leftovers.follow(self.storage, row, how, target)
+            if row.index >= log.next_trend and row.health is not None:
+                self._add_trend(row)
         finally:
             output = row
             while output is not None:
@@ -496,7 +499,7 @@ class Core:
 
     def _add_trend(self, row: Row) -> None:
         log = row.log
-        if row.norm < 0 or row.form.treatment.slot:
+        if row.norm < 0 or row.form.treatment.slot or row.form.traits & codes.LEFTOVERS:
             return
         if log.trend is None:
             log.trend = bytearray()

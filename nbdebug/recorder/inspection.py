@@ -21,7 +21,7 @@ from nbdebug.checks.registry import (
     checks_for,
     tensors_in,
 )
-from nbdebug.recorder import codes, rows
+from nbdebug.recorder import codes, leftovers, rows
 from nbdebug.recorder.retention import Retention
 from nbdebug.recorder.rows import Group, NodeLog, Row, Stale
 from nbdebug.recorder.storage import Storage
@@ -85,7 +85,7 @@ class _Tensor(LiveTensor):
         storage = self._op.storage
         array = storage.current_value(self.row)
         blank = None if array is None else storage.blank_of(storage.entry(array))
-        if blank is None:
+        if blank is None or blank.log is None:
             return None
         mask: Array | None = blank.mask_of(array, False)
         if mask is None or not (self._is_written_now or blank.is_untouched(storage.owner(array))):
@@ -101,9 +101,9 @@ class _Tensor(LiveTensor):
     def assume_written(self) -> None:
         storage = self._op.storage
         entry = storage.entry(storage.current_value(self.row))
-        if entry is not None and (blank := storage.blank_of(entry)):
+        if (blank := storage.blank_of(entry)) and blank.log is not None:
             blank.log.muted |= screens.UNWRITTEN
-            storage.drop_blank(entry)
+            blank.doubt()
 
 
 class _Table(_Tensor):
@@ -231,6 +231,8 @@ class Inspector:
         found = 0
         for _, screen in checks_for(node, dtype):
             found |= screen
+        if leftovers.leaves_out(node):
+            return found | screens.UNWRITTEN
         return found & ~screens.UNWRITTEN  # the core asks for this one itself
 
     @in_own_context
@@ -274,6 +276,13 @@ class Inspector:
         if evidence in ("operands", "history"):
             event.operands = tuple(self._kept(operand, row) for operand in op.operands)
             event.variables = self.call_numbers()
+            operands = rows.operands_in(rows.arguments_of(row))
+            if spoilt := [
+                at
+                for at, (operand, kept) in enumerate(zip(operands, event.operands, strict=False))
+                if kept is not None and self.storage.may_hold_leftovers(operand)
+            ]:
+                event.details["leftovers"] = spoilt
         if evidence == "history" and self._histories_left:
             self._histories_left -= 1
             retention.pin_window()

@@ -12,6 +12,7 @@ import numpy as np
 from nbdebug.arrays import kernels, natures
 from nbdebug.arrays.adapter import describe
 from nbdebug.arrays.loans import loan_of
+from nbdebug.recorder.blanks import Blank
 from nbdebug.recorder.retention import MOST_ROWS, Retention
 from nbdebug.recorder.rows import Pass, Row
 from nbdebug.recorder.storage import Storage
@@ -32,6 +33,7 @@ class Placements:
         self.found: list[Place] = []  # of feeds, and views that no op made
         self.alive: list[Place] = []  # of all arrays at the checkpoint
         self.contents: dict[int, Array] = {}  # each memory's bytes at the checkpoint
+        self.unwritten: dict[int, Array | None] = {}  # as a Checkpoint has them
         self.checkpoint_id = 0
         self._storage, self._retention = storage, retention
         self._numbers: dict[tuple[int, int], int] = {}
@@ -44,7 +46,7 @@ class Placements:
         """Copy the live arrays' memory, smallest first, as a watched step begins."""
         retention = self._retention
         retention.used -= sum(content.nbytes for content in self.contents.values())
-        self.alive, self.contents, self.checkpoint_id = [], {}, next_id
+        self.alive, self.contents, self.unwritten, self.checkpoint_id = [], {}, {}, next_id
         found = [self._place(row, value) for value, row in self._storage.everything()]
         allowance = retention.budget // 3
         for place, owner in sorted(filter(None, found), key=lambda pair: pair[0].extent):
@@ -53,10 +55,12 @@ class Placements:
                     break
                 allowance -= place.extent
                 self.contents[place.memory] = owner.flatten("K").view(np.uint8)
+                if blank := self._storage.blank_under(owner):
+                    self.unwritten[place.memory] = _unwritten_bytes(blank, owner)
             self.alive.append(place)
 
     def close(self) -> None:
-        self.found, self.alive, self.contents = [], [], {}
+        self.found, self.alive, self.contents, self.unwritten = [], [], {}, {}
 
     def _place(self, row: Row, value: Any) -> tuple[Place, Array] | None:
         array, key = _array_of(value), (row.id, row.address)
@@ -72,6 +76,12 @@ class Placements:
         memory = self._numbers.setdefault(key, len(self._numbers))
         offset = 0 if array is owner else _address(array) - _address(owner)
         return Place(row, memory, owner.nbytes, offset, array.strides), owner
+
+
+def _unwritten_bytes(blank: Blank, owner: Array) -> Array | None:
+    if blank.mask_of(owner, False) is None or not blank.is_untouched(owner):
+        return None
+    return np.packbits((~blank.written).repeat(owner.itemsize))
 
 
 def _array_of(value: Any) -> Array | None:

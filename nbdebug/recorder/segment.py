@@ -211,6 +211,7 @@ class Segment:
                 noted.checkpoint_id,
                 [Placement(self._mention(p.row), *p[1:]) for p in noted.alive if p.memory in used],
                 [(number, content) for number, content in noted.contents.items() if number in used],
+                [(number, mask) for number, mask in noted.unwritten.items() if number in used],
             )
         found = noted.found
 
@@ -254,6 +255,8 @@ class Segment:
             "" if value is not None else self._missing(row),
             notes.get("stored_summary"),
             rows.table_of(row),
+            form.traits & (codes.LEFTOVERS | codes.UNINITIALIZED) == codes.LEFTOVERS,
+            notes.get("unwritten"),
         )
         return tensor
 

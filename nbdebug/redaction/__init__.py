@@ -12,6 +12,7 @@ from nbdebug.ops import is_graph_node
 from nbdebug.redaction.code import Code
 from nbdebug.redaction.copying import Copier, with_texts
 from nbdebug.redaction.files import hide_paths, without_folders
+from nbdebug.redaction.leftovers import withhold_leftovers
 from nbdebug.redaction.messages import redact_message, redact_note
 from nbdebug.redaction.strings import Strings
 from nbdebug.run.model import Event
@@ -52,6 +53,7 @@ def redact(run: Run) -> Run:
     new.workers = [replace(each, name="") if "://" in each.name else each for each in run.workers]
     _redact_sentences(run, new, code, strings)
     hide_paths(new)
+    withhold_leftovers(new)
     return new
 
 

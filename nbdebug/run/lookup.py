@@ -36,6 +36,8 @@ WHY_MISSING = {
     "--node_name_filter to have it sent",
     "objects": "it holds Python objects, which a copy would keep alive",
     "uninitialized": "it is uninitialised",
+    "leftovers": "it may hold memory that was never written, which a saved Run leaves out. Save "
+    'it with source="all"',
     "handle": "it is a handle, not an array",
     "unreadable": "NumPy has no such dtype",
     "other_op": f"its watch has no {IDENTITY}. Add --debug_op {IDENTITY}",

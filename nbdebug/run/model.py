@@ -218,6 +218,8 @@ class Tensor(Moment):
     missing: str = ""  # why there is no snapshot: a key of lookup.WHY_MISSING
     stored_summary: Summary | None = None
     table: Table | None = None  # a table's snapshot; `value` is its array, if it is one
+    has_leftovers: bool = False  # it may hold what was in the memory that `np.empty` took
+    unwritten: Array | None = None  # in which elements, if that is known: a mask in packed bits
 
     @property
     def name(self) -> str:
@@ -335,7 +337,8 @@ class Event:
     kind: str
     execution: Execution
     operands: tuple[Array | None, ...] = ()  # execution.inputs as the op read them, where known
-    details: dict[str, Any] = field(default_factory=dict)  # JSON values
+    # JSON values. "leftovers" lists the operands that may hold those, as a Tensor may.
+    details: dict[str, Any] = field(default_factory=dict)
     # The numbers that the enclosing call's parameters held, such as a solver's `t`.
     variables: dict[str, float] = field(default_factory=dict)
 
@@ -407,6 +410,8 @@ class Checkpoint:
     execution_id: int  # the step's first
     placements: list[Placement]
     memories: list[tuple[int, Array]]  # each block's number and bytes
+    # Blocks that may hold leftovers, each with its unwritten bytes as a Tensor has its elements.
+    unwritten: list[tuple[int, Array | None]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)

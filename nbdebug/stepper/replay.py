@@ -13,6 +13,7 @@ from nbdebug.recorder import codes, rows
 from nbdebug.recorder.options import DEFAULT_BUDGET, RecordOptions
 from nbdebug.recorder.recorder import Recorder
 from nbdebug.recorder.rows import UNKNOWN, LoopLog, NodeLog, Pass, Row
+from nbdebug.recorder.storage import mark
 from nbdebug.run.model import Argument, Execution, Loop, LoopPass, Node, Rewritten, Tensor
 from nbdebug.run.run import Run
 from nbdebug.run.source import Span
@@ -76,6 +77,10 @@ class Replay:
         row = recorder.record(log, arguments, slots, where, how, ended, execution.nanos)
         by_slot = {tensor.slot: tensor for tensor in tensors}
         self._outputs.update((by_slot[o.form.treatment.slot], o) for o in rows.outputs_of(row))
+        for tensor in tensors:
+            if tensor.has_leftovers and tensor in self._outputs:
+                mark(self._outputs[tensor])
+                log.trend = None
 
     def add_feed(self, name: str, tensor: Tensor, value: Any, passes: tuple[LoopPass, ...]) -> None:
         """Let a value that no recorded op made stand for a tensor from now on."""
@@ -86,6 +91,9 @@ class Replay:
         self._outputs[tensor] = recorder.record(
             log, [], [value], where, codes.FOUND, recorder.started
         )
+        if self._may_hold_leftovers(tensor):
+            mark(self._outputs[tensor])
+            log.trend = None
 
     def add_variables(self) -> None:
         """Give the top-level variables their final tensors, once the whole run has been added."""
@@ -131,7 +139,16 @@ class Replay:
         output, write = self._outputs.get(argument.tensor), self._outputs.get(argument.write)
         if output is None or write is None or write.id < output.id:
             return output or UNKNOWN
-        return self.recorder.as_rewritten(output, write, as_read.get(argument.tensor))
+        stale = self.recorder.as_rewritten(output, write, as_read.get(argument.tensor))
+        if self._may_hold_leftovers(argument.tensor) or argument.write.has_leftovers:
+            mark(stale)
+        return stale
+
+    def _may_hold_leftovers(self, tensor: Tensor) -> bool:
+        """A replay's `np.empty` gives zeros, but a checkpoint has the memory as it was."""
+        point = self._run.checkpoint
+        is_copied = point is not None and bool(point.unwritten)
+        return tensor.has_leftovers or (is_copied and tensor.missing == "uninitialized")
 
 
 def _recorded(tensor: Tensor) -> Any:

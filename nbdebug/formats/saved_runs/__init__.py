@@ -48,6 +48,10 @@ def save_run(
       Code that called an op, or built a graph's node, counts as recorded.
     - A path becomes its label, such as `model.py`. A worker's address is left out, and an error, a
       string or a folder that one of nbdebug's notes quotes becomes `***`.
+    - Memory that was never written, as in `np.empty` or the result of a ufunc with `where` and no
+      `out`, may hold freed strings. In an array, its views and its copies, such elements become
+      zero. Where it is not known which they are, the value is left out, and the stepper refuses a
+      step that has it.
 
     These strings stay, because names, findings and replays need them: the options of NumPy's and
     SciPy's calls, dtypes, einsum's subscripts and the names of fields; a dict's key that names a
@@ -55,10 +59,11 @@ def save_run(
     elements of an array of text; and a table's cells and labels. The code's names and numbers stay
     too, as do the values of arrays.
 
-    The loaded Run has the same profile and the same findings. It steps the same, except that an op
-    which compared an array with a withheld string keeps its recorded result, and the stepper stops
-    there if the array changes. `load_run(path) == run` always holds with source="all". By default
-    it holds if only paths were taken out, and the file is loaded in the kernel that recorded it.
+    The loaded Run has the same profile and, unless one rests on a value that was left out, the same
+    findings. It steps the same, except that an op which compared an array with a withheld string
+    keeps its recorded result, and the stepper stops there if the array changes.
+    `load_run(path) == run` always holds with source="all". By default it holds if only paths were
+    taken out, and the file is loaded in the kernel that recorded it.
     """
     if not isinstance(run, Run):
         given = "None: nothing was recorded" if run is None else type(run).__name__

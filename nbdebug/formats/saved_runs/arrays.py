@@ -50,6 +50,7 @@ class ArrayPools:
         for pool in self._pools:
             first, *others = pool.parts
             flat = np.concatenate(pool.parts, None, dtype=first.dtype) if others else first.ravel()
+            flat = _without_padding(flat)
             # NumPy warns when a field's name makes it choose the newest .npy version itself.
             version = (3, 0) if flat.dtype.names else None
             with archive.open(zipfile.ZipInfo(_name(pool.number)), "w", force_zip64=True) as member:
@@ -100,6 +101,26 @@ class ArrayReader:
                 raise ValueError(f"{name} is longer than its header says")
         pool.flags.writeable = False
         return pool
+
+
+def _without_padding(flat: Array) -> Array:
+    """The bytes between fields, and after an x87 long double, hold whatever was in the memory."""
+    if not (flat.dtype.names or flat.dtype.char in "gG"):
+        return flat
+    clean = np.zeros(flat.shape, flat.dtype)
+    _copy_fields(flat, clean)
+    return clean
+
+
+def _copy_fields(source: Array, target: Array) -> None:
+    for name in source.dtype.names or ():
+        _copy_fields(source[name], target[name])
+    if not source.dtype.names:
+        target[...] = source
+        if source.dtype.char in "gG" and np.finfo(source.dtype).nmant == 63:
+            for part in (target.real, target.imag) if source.dtype.char == "G" else (target,):
+                raw = part[..., None].view(np.uint8)
+                (raw if source.dtype.isnative else raw[..., ::-1])[..., 10:] = 0
 
 
 def _name(number: int) -> str:

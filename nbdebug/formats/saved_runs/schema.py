@@ -27,7 +27,7 @@ from nbdebug.run.source import Frame, Source, Span
 from nbdebug.run.summary import Summary
 from nbdebug.run.workers import Task, Worker
 
-REVISION = 3
+REVISION = 4
 
 # A table refers only to those above it.
 SCHEMA = {
@@ -207,6 +207,8 @@ SCHEMA = {
         Field("missing", TEXT),
         Field("summary", Maybe(Row("summary")), attribute="stored_summary"),
         Field("table", Maybe(Row("table")), since=1),
+        Field("has_leftovers", FLAG, since=4),
+        Field("unwritten", Maybe(Row("array")), since=4),
     ),
     "rewritten": Table(
         model.Rewritten, Field("tensor", Row("tensor")), Field("write", Row("tensor"))
@@ -283,6 +285,7 @@ SCHEMA = {
         Field("execution_id", INTEGER),
         Field("placements", Many(Row("placement"), list)),
         Field("memories", Many(Group(INTEGER, Row("array")), list)),
+        Field("unwritten", Many(Group(INTEGER, Maybe(Row("array"))), list), since=4),
     ),
     "session_call": Table(
         model.SessionCall,

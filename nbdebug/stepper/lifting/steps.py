@@ -109,6 +109,11 @@ def _checked(run: Run, step: Step, first_id: int) -> Step:
     executions = [*step.before, *step.executions]
     arrays = (t for e in step.executions for t in e.outputs if not t.layout.container)
     reasons = {tensor.missing for tensor in arrays}.intersection(_NOT_KEPT)
+    if any(tensor.missing == "leftovers" for each in step.executions for tensor in each.outputs):
+        raise InputError(
+            f"{what} cannot be replayed from this file, which leaves out values that may hold "
+            'unwritten memory. Save the Run with source="all".'
+        )
     if run.selective:
         raise InputError(f"{what} was not kept whole. Record it with no filter flags or %watch.")
     last_id = step.executions[-1].id if step.executions else -1
