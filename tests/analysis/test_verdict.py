@@ -5,6 +5,7 @@ import json
 import re
 import types
 
+import numpy as np
 import pytest
 
 import nbdebug
@@ -394,3 +395,11 @@ def test_the_size_of_an_expected_complex_pole_is_judged_as_an_inf(use, is_alarm)
     findings = verdict_on(PRELUDE + pole + use)
     assert bool(alarms(findings)) == is_alarm
     assert not any("overflow" in finding.message for finding in findings)
+
+
+def test_a_value_that_was_changed_unseen_is_not_blamed_on_its_maker():
+    text = "import numpy as np\na = np.ones(3)\nmemoryview(a)[1] = -1.0\nb = np.sqrt(a)"
+    with np.errstate(all="ignore"):
+        (finding,) = nbdebug.diagnose(record_source(text)[0])
+    assert "`a` was not so on line 2: a write that was not recorded" in finding.message
+    assert not finding.causes

@@ -420,3 +420,16 @@ def test_a_nan_is_named_for_a_finite_value_only_if_it_could_hide_there(notebook)
     notebook(DIVISION, "best = z.argmax(1)\nrow = z[1] * 2")
     assert [finding.kind for finding in why(notebook["best"])] == ["nan", "origin"]
     assert [finding.kind for finding in why(notebook["row"])] == ["origin"]
+
+
+@pytest.mark.parametrize(
+    ("store", "sentence"),
+    [
+        ("a[np.array([1, 1]), [2, 0]] = 0", "It stores zero. The element is `a[1, 0]`."),
+        ("a[a > 5] = 0", "It stores zero. The element is `a[1, 2]`."),
+        ("a[1, 1:] *= 0", "It is zero. The element is `a[1, 1]`."),
+    ],
+)
+def test_a_stored_zero_is_placed_in_the_array_and_not_in_the_part(notebook, store, sentence):
+    notebook(f"a = np.arange(1.0, 7).reshape(2, 3)\n{store}", "b = 1 / a")
+    assert why(notebook["b"])[0].causes[-1].message.startswith(sentence)

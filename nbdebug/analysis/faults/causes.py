@@ -9,11 +9,21 @@ import numpy as np
 
 from nbdebug import ops
 from nbdebug.analysis.faults import reasons, words
-from nbdebug.analysis.faults.elements import INF, ZERO, Spot, Trait, elements_of, trace
+from nbdebug.analysis.faults.elements import (
+    INF,
+    ZERO,
+    Element,
+    Spot,
+    Trait,
+    elements_of,
+    position_in_target,
+    trace,
+)
 from nbdebug.analysis.faults.lineage import (
     Lineage,
     finding_at,
     is_operand,
+    target_of,
     tensor_of,
 )
 from nbdebug.analysis.faults.origins import Origin, Way, bad_elements
@@ -28,6 +38,11 @@ _STATES = {
     "zero": "is zero",
     "negative": "is negative",
     "out_of_range": "is out of range",
+}
+_STORES = _STATES | {
+    "zero": "stores zero",
+    "negative": "stores a negative number",
+    "out_of_range": "stores a number that is out of range",
 }
 _UNDERFLOWERS = ops.EXPONENTIALS | ops.members("power")
 _UNDERFLOWERS |= {"Mul", "RealDiv", "Pow", "Square", "Cast", "Softmax"}
@@ -60,11 +75,17 @@ def story_of(origin: Origin, parents: list[Origin]) -> Story:
     chain = trace(lineage, operand, culprit.at, trait)
     if trait is INF:
         return _from_inf(origin, chain, parents)
+    if not chain and _was_changed_unseen(culprit, trait):
+        name = words.label(origin.execution, culprit.argument)
+        made = lineage.line_of(tensor_of(culprit.argument).node, origin.node)
+        start = f"`{name}` was not so on {made}: a write that was not recorded has changed it."
+        return Story((), reason.remedy, start)
     if not chain:  # its value was not kept, but where it came from is known
         chain = [Spot(tensor_of(culprit.argument), None)]
     causes = [stage(spot, trait) for spot in _waypoints(chain)]
     root = stage(chain[-1], trait)
     why, remedy = why_zero(lineage, chain[-1]) if trait is ZERO else ("", "")
+    why = why or _stored_element(lineage, chain[-1])
     root = replace(root, message=words.sentences(root.message, why))
     # Data is full of zeros. Where nothing explains this one, a total of zero says more.
     totals = [spot for spot in chain if ops.operation(spot.tensor.node) in ops.REDUCTIONS]
@@ -76,6 +97,16 @@ def story_of(origin: Origin, parents: list[Origin]) -> Story:
         start = f"It starts with an input: {code}{told.message.removeprefix('It')}"
     causes = [words.told(each) if each == told else each for each in (*causes, root)]
     return Story(tuple(causes), remedy or reason.remedy, start)
+
+
+def _was_changed_unseen(culprit: Element, trait: Trait) -> bool:
+    """Whether an element had the trait as the op read it, and not as it was last recorded."""
+    tensor, at = culprit.argument, culprit.at
+    if not isinstance(tensor, Tensor) or tensor.value is None or culprit.value is None:
+        return False
+    if at is None or len(at) != tensor.value.ndim or tensor.value.dtype.kind not in "biufc":
+        return False
+    return bool(trait.test(culprit.value)) and not trait.test(tensor.value[at])
 
 
 def as_cause(origin: Origin) -> Finding:
@@ -185,11 +216,10 @@ def stage(spot: Spot, trait: Trait) -> Finding:
         details["count"], details["first_index"] = bad_elements(tensor, "inf")
     elif tensor.value is not None and (mask := np.asarray(trait.test(tensor.value))).any():
         details["count"], details["first_index"] = int(mask.sum()), tuple(first_index(mask))
-    is_stored = trait is ZERO and ops.is_store(tensor.node)
-    message = "It stores zero" if is_stored else f"It {_STATES[trait.kind]}"
+    message = f"It {(_STORES if ops.is_store(tensor.node) else _STATES)[trait.kind]}"
     if spot.value is not None and trait.kind in ("negative", "out_of_range"):
         message += f", {words.readably(spot.value)}"
-    if spot.at:
+    if spot.at and not _is_stored_part(tensor):
         message += f" at {words.position(tensor, spot.at)}"
     ending = (
         "."
@@ -199,8 +229,31 @@ def stage(spot: Spot, trait: Trait) -> Finding:
     return finding_at(tensor, "note", trait.kind, message + ending, **details)
 
 
+def _is_stored_part(tensor: Tensor) -> bool:
+    """Its own positions are those of no array that the program has."""
+    roles = ops.roles(tensor.node, tensor.node.attributes.get("arguments", ()))
+    return roles.is_part and not tensor.layout.container
+
+
+def _stored_element(lineage: Lineage, spot: Spot) -> str:
+    """A sentence that names the element of the target, if the store's index was kept."""
+    write = lineage.maker(spot.tensor) if _is_stored_part(spot.tensor) else None
+    target = target_of(write) if write else None
+    if write is None or target is None or spot.at is None or tensor_of(target).layout.container:
+        return ""
+    if len(spot.tensor.shape) and spot.tensor.size == tensor_of(target).size:
+        return ""  # after `a.flat[i] = v` the result is all of `a`, and not the part
+    at = position_in_target(write, spot.at)
+    return "" if at is spot.at else f"The element is `{words.label(write, target)}{list(at)}`."
+
+
 def why_zero(lineage: Lineage, spot: Spot) -> tuple[str, str]:
     """A sentence and a remedy."""
+    why, remedy = _why_zero(lineage, spot)
+    return words.sentences(_stored_element(lineage, spot), why), remedy
+
+
+def _why_zero(lineage: Lineage, spot: Spot) -> tuple[str, str]:
     execution = lineage.maker(spot.tensor)
     if execution is None or spot.at is None:
         return "", ""
