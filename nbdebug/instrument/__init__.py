@@ -2,6 +2,8 @@
 
 docs/limits.md lists where tapped code can change a program. These lesser differences show too:
 
+- A recorded array has one more weak reference, which `weakref.getweakrefcount` counts.
+- In a class body, `x += y` reads `x` again, which a namespace from `__prepare__` can notice.
 - `sys.getrecursionlimit()` is 60 higher, which leaves room for the recorder.
 - If a function has moved in its file since the import, tracebacks and warnings give the line that
   it is on now.
