@@ -22,7 +22,7 @@ UNCOLLECTED = ["nbdebug.recorder.rows", "nbdebug.recorder.storage"]
 COMPILED = [
     *UNCOLLECTED,
     *(f"nbdebug.recorder.{name}" for name in ("retention", "screening", "core", "indexing")),
-    "nbdebug.recorder.blanks",
+    *(f"nbdebug.recorder.{name}" for name in ("blanks", "filling")),
     *(f"nbdebug.sources.{name}" for name in ("lengths", "frames", "operands", "sites")),
     *(f"nbdebug.sources.{name}" for name in ("calls", "stores", "elements", "nodes", "marks")),
     *(f"nbdebug.arrays.{name}" for name in ("parts", "lending")),

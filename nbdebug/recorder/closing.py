@@ -52,7 +52,9 @@ def note_unread(recorder: Recorder) -> None:
             if what := _UNREAD.get(form.treatment.missing):
                 recorder.note_unchecked(what, "they are not read", each.log.node.span, each.count)
             elif reason := form.treatment.unread:
+                is_structured = form.treatment.dtype == "structured"
                 what = form.treatment.container or "tensors"
+                what = "structured arrays" if is_structured else what
                 recorder.note_unchecked(what, reason, each.log.node.span, each.count)
 
 

@@ -18,7 +18,7 @@ from nbdebug.arrays.adapter import Seen, adapter_for, describe
 from nbdebug.arrays.census import census
 from nbdebug.arrays.kernels import Table
 from nbdebug.checks import screens
-from nbdebug.recorder import codes, leftovers, retention, rows, screening
+from nbdebug.recorder import codes, filling, leftovers, retention, rows, screening
 from nbdebug.recorder.retention import Retention
 from nbdebug.recorder.rows import (
     Form,
@@ -251,9 +251,9 @@ class Core:
                 )
                 output = output.sibling
             if how == codes.ALLOCATED:
-                self.storage.add_blank(row, self.checks)
+                filling.add_blank(self.storage, row, self.checks)
             elif how == codes.FOUND or row.reads & codes.LEFTOVERS or wanted & screens.UNWRITTEN:
-                if how != codes.IN_PLACE and not self.storage.settles(row, how):
+                if how != codes.IN_PLACE and not filling.settles(self.storage, row, how):
                     leftovers.follow(self.storage, row, how, target)
 
             specialisation = log.specialisation
@@ -278,7 +278,7 @@ class Core:
 
             self.retention.add(row, self.storage.is_crowded)
             if row.reads & codes.LEFTOVERS and row.index >= log.next_look:
-                wanted |= screens.UNWRITTEN if self.storage.reads_blank(row) else 0
+                wanted |= screens.UNWRITTEN if filling.reads_blank(self.storage, row) else 0
             if wanted & ~(screens.NONFINITE | screens.STALE_VIEW) or (gives | row.reads) & (
                 codes.BAD | codes.STALE_VIEW
             ):
@@ -287,7 +287,7 @@ class Core:
                 if tripped:
                     self.hooks.inspect(row, tripped, how, target)
             if how == codes.IN_PLACE and row.reads & codes.LEFTOVERS:  # the checks saw it unwritten
-                if not self.storage.settles(row, how):
+                if not filling.settles(self.storage, row, how):
                     leftovers.follow(self.storage, row, how, target)
             if row.index >= log.next_trend and row.health is not None:
                 self._add_trend(row)
@@ -367,7 +367,9 @@ class Core:
                 self.hooks.check_late(row, seen)
         if row.health is not _CLEAN and row.health is not None:
             if self.storage.blanks and seen is None and _is_view(row, how):
-                row.health = None if self.storage.has_only_bad_leftovers(value) else row.health
+                row.health = (
+                    None if filling.has_only_bad_leftovers(self.storage, value) else row.health
+                )
         if row.health is not _CLEAN and row.health is not None:
             row.form = form.varied(_traits_of(row.health), None)
         if is_small and treatment.keeps_value and row.copy is None:

@@ -21,7 +21,7 @@ from nbdebug.checks.registry import (
     checks_for,
     tensors_in,
 )
-from nbdebug.recorder import codes, leftovers, rows
+from nbdebug.recorder import codes, filling, leftovers, rows
 from nbdebug.recorder.retention import Retention
 from nbdebug.recorder.rows import Group, NodeLog, Row, Stale
 from nbdebug.recorder.storage import Storage
@@ -280,7 +280,7 @@ class Inspector:
             if spoilt := [
                 at
                 for at, (operand, kept) in enumerate(zip(operands, event.operands, strict=False))
-                if kept is not None and self.storage.may_hold_leftovers(operand)
+                if kept is not None and filling.may_hold_leftovers(self.storage, operand)
             ]:
                 event.details["leftovers"] = spoilt
         if evidence == "history" and self._histories_left:

@@ -13,7 +13,7 @@ import numpy as np
 
 from nbdebug import ops
 from nbdebug.arrays import natures
-from nbdebug.recorder import codes, rows
+from nbdebug.recorder import codes, filling, rows
 from nbdebug.recorder.rows import Row
 from nbdebug.recorder.storage import Storage, mark
 from nbdebug.run.model import Node
@@ -31,11 +31,11 @@ def leaves_out(node: Node) -> bool:
 
 
 def follow(storage: Storage, row: Row, how: int, target: Any) -> None:
-    """For an execution that `Storage.settles` has left open."""
+    """For an execution that `filling.settles` has left open."""
     node, arguments = row.log.node, rows.arguments_of(row)
     if how == codes.STORED:
         mark(row)
-        storage.spoil(target, True).is_given_leftovers = True
+        filling.spoil(storage, target, True).is_given_leftovers = True
         return
     outputs, is_partial = rows.outputs_of(row), leaves_out(node)
     overwrites = how == codes.IN_PLACE and _overwrites(node)
@@ -43,21 +43,23 @@ def follow(storage: Storage, row: Row, how: int, target: Any) -> None:
     if how == codes.IN_PLACE:
         written = {output.address for output in outputs}
         # An op that gave the array new memory, as `resize` does, has lost its mask.
-        if overwrites or all(storage.blank_under(each.live) for each in outputs if _is_array(each)):
+        if overwrites or all(
+            filling.blank_under(storage, each.live) for each in outputs if _is_array(each)
+        ):
             operands = [each for each in operands if rows.row_of(each).address not in written]
     carries = _carries(node)
-    is_given = carries and any(map(storage.may_hold_leftovers, operands))
+    is_given = carries and any(filling.may_hold_leftovers(storage, each) for each in operands)
     if not (carries or is_partial) and (overwrites or how == codes.COMPUTED):
         storage.computing[row.log] = how
     for output in outputs:
-        blank = storage.blank_under(output.live) if _is_array(output) else None
+        blank = filling.blank_under(storage, output.live) if _is_array(output) else None
         if how == codes.IN_PLACE and blank is not None and not is_given:
             if overwrites:
-                storage.fill_blank(output.live, Ellipsis, output.form.size)
+                filling.fill_blank(storage, output.live, Ellipsis, output.form.size)
                 continue
             blank.doubt()  # it may have written any of them
         if blank is not None and not (how == codes.IN_PLACE and is_given):
-            storage.mark_if_unwritten(output, blank)
+            filling.mark_if_unwritten(storage, output, blank)
         elif is_given or (is_partial and how == codes.COMPUTED):
             _add(storage, output, how, None if is_given else _where(storage, node, arguments))
 
@@ -68,16 +70,16 @@ def _add(storage: Storage, output: Row, how: int, written: Any) -> None:
         return
     mark(output)
     if _is_array(output):
-        blank = storage.spoil(output.live, how == codes.IN_PLACE)
+        blank = filling.spoil(storage, output.live, how == codes.IN_PLACE)
         if (mask := blank.mask_of(output.live, False)) is not None:
             mask[...] = False if written is None else written
             if written is not None:
                 blank.trust(output.live)
-                storage.mark_if_unwritten(output, blank)
+                filling.mark_if_unwritten(storage, output, blank)
 
 
 def _where(storage: Storage, node: Node, arguments: list[Any]) -> Any:
-    mask = np.asarray(storage.plain(ops.argument(node, arguments, "where", None)))
+    mask = np.asarray(filling.plain(storage, ops.argument(node, arguments, "where", None)))
     return mask.astype(bool, copy=False) if mask.dtype.kind in "biu" else None
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from nbdebug.arrays import kernels, natures
 from nbdebug.arrays.adapter import describe
 from nbdebug.arrays.loans import loan_of
+from nbdebug.recorder import filling
 from nbdebug.recorder.blanks import Blank
 from nbdebug.recorder.retention import MOST_ROWS, Retention
 from nbdebug.recorder.rows import Pass, Row
@@ -55,7 +56,7 @@ class Placements:
                     break
                 allowance -= place.extent
                 self.contents[place.memory] = owner.flatten("K").view(np.uint8)
-                if blank := self._storage.blank_under(owner):
+                if blank := filling.blank_under(self._storage, owner):
                     self.unwritten[place.memory] = _unwritten_bytes(blank, owner)
             self.alive.append(place)
 

@@ -487,6 +487,7 @@ def _no_output() -> Form:
     treatment.key = treatment.traits = treatment.screens = treatment.slot = 0
     treatment.keeps_value = treatment.is_selected = treatment.is_fetched = False
     treatment.dtype, treatment.container, treatment.names = "", "", ()
+    treatment.epsilon = 0.0
     return new_form(treatment, 0, (), 0)
 
 

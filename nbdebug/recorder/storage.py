@@ -10,17 +10,13 @@ from math import inf
 from operator import attrgetter
 from typing import Any
 
-import numpy as np
-
 from nbdebug.arrays import kernels, natures
 from nbdebug.arrays.adapter import adapter_for, stand_in_for
-from nbdebug.arrays.kernels import Deaths, Measures, Table, Watch
+from nbdebug.arrays.kernels import Deaths, Table, Watch
 from nbdebug.arrays.loans import loan_of
-from nbdebug.checks import screens
 from nbdebug.recorder import blanks, codes, rows
 from nbdebug.recorder.blanks import Blank
-from nbdebug.recorder.rows import Group, NodeLog, Operand, Row, Stale
-from nbdebug.run.health import CLEAN
+from nbdebug.recorder.rows import NodeLog, Operand, Row, Stale
 from nbdebug.run.values import address_of
 
 # Of each nature. Past this the oldest are forgotten, and come back as feeds.
@@ -28,11 +24,6 @@ _MOST_VALUES: int = 100_000
 _CROWD: int = 4_096
 _YOUNG: int = 64
 _MOST_PARTS: int = 16
-_FIRST_BLANKS: int = 8
-_LARGEST_MASK_KEPT: int = 1 << 20
-_CLEAN: Any = CLEAN
-_TRUE: Any = np.True_
-_NEEDS_INIT: int = 8  # a dtype's flag: NumPy clears the memory of such an array
 _FEWEST_SWEPT: int = 512
 
 
@@ -234,168 +225,8 @@ class Storage:
         buffer.traits |= write.form.traits & codes.BAD
         buffer.low, buffer.high = min(buffer.low, write.low), max(buffer.high, write.high)
 
-    def add_blank(self, row: Row, checks: bool) -> None:
-        """Follow the filling of an array from `np.empty`.
-
-        In a loop ever fewer have their reads checked, but for those whose leftovers could pass for
-        a fault.
-        """
-        if row.form.treatment.nature != natures.ARRAY or not row.form.size:
-            return
-        if row.seen is not None and _is_cleared(row.seen.array):
-            return
-        mark(row)
-        blank = self.spoil(row.live, False)
-        if not checks or row.seen is not None or not row.allocated:
-            return
-        blank.trust(row.live)
-        if row.index >= _FIRST_BLANKS and row.index & (row.index - 1):
-            if row.form.size > _CROWD or kernels.measure(row.live, Measures()) is _CLEAN:
-                return
-        if not row.log.muted & screens.UNWRITTEN and self.blanks <= _CROWD:
-            blank.log = None if blank.leftovers is None else row.log
-
-    def spoil(self, array: Any, is_part: bool) -> Blank:
-        """The Blank of an array's memory. If it is for a part, the rest of a new one is written."""
-        owner = self.owner(array)
-        entry = self.entry(owner)
-        blank = self.blank_of(entry)
-        if blank is None:
-            blank = Blank(owner)
-            if is_part and blank.size > 0:
-                blank.written = np.ones(blank.size, bool)
-            self._attach(entry, blank)
-        blank.doubt()
-        return blank
-
-    def _attach(self, entry: Entry | None, blank: Blank | None) -> None:
-        if entry is not None and blank is not None:
-            self.buffer(entry).blank = blank
-            self.blanks += 1
-
-    def settles(self, row: Row, how: int) -> bool:
-        """Deal with a usual op on memory that may hold leftovers. False leaves it to `follow`."""
-        if how == codes.STORED:
-            return row.arity != 3 or not self.may_hold_leftovers(row.third)
-        if how == codes.FOUND:
-            if self.blanks or blanks.is_any_left():
-                for output in rows.outputs_of(row):
-                    self._mark_found(output)
-            return True
-        if not row.log.is_view:
-            if self.computing.get(row.log) != how:
-                return False
-            for output in rows.outputs_of(row) if how == codes.IN_PLACE else ():
-                self.fill_blank(output.live, Ellipsis, output.form.size)
-            return True
-        if how != codes.COMPUTED or row.arity != 2 or row.log.node.op_type != "GetItem":
-            return False
-        mask = self._mask_of(row.first)
-        if mask is None:
-            return False
-        try:
-            part = mask[self.plain(row.second)]
-        except (IndexError, TypeError, ValueError):
-            return False
-        if part is _TRUE or blanks.is_all(part):
-            return True
-        is_array: bool = row.form.treatment.nature == natures.ARRAY
-        blank = self.blank_under(row.live) if is_array else None
-        if blank is not None:
-            self.mark_if_unwritten(row, blank)
-        return blank is not None
-
-    def _mark_found(self, row: Row) -> None:
-        if row.form.treatment.nature == natures.ARRAY:
-            owner = self.owner(row.live)
-            entry = self.entry(owner)
-            if self.blank_of(entry) is None:
-                self._attach(entry, blanks.left_for(owner))
-            blank = self.blank_of(entry)
-            if blank is not None:
-                self.mark_if_unwritten(row, blank)
-
-    def mark_if_unwritten(self, row: Row, blank: Blank) -> None:
-        """For an output that lies in a Blank. One that is likely to be kept gets its mask too."""
-        written = blank.mask_of(row.live, False)
-        if blanks.is_all(written):
-            return
-        mark(row)
-        is_kept: bool = row.where.keeping or row.index == 0
-        if is_kept and written is not None and row.form.size <= _LARGEST_MASK_KEPT:
-            if not row.form.traits & codes.UNINITIALIZED:
-                if blank.is_untouched(self.owner(row.live)):
-                    rows.note(row, "unwritten", np.packbits(~written))
-
-    def may_hold_leftovers(self, argument: Any) -> bool:
-        if type(argument) is Group:
-            for item in argument.items:
-                if self.may_hold_leftovers(item):
-                    return True
-        if type(argument) is not Row and type(argument) is not Stale:
-            return False
-        operand: Operand = argument
-        if not operand.form.traits & codes.LEFTOVERS:
-            return False
-        return type(argument) is Row or not blanks.is_all(self._mask_of(argument))
-
-    def _mask_of(self, argument: Any) -> Any:
-        if type(argument) is not Row and type(argument) is not Stale:
-            return None
-        row = rows.row_of(argument)
-        entry: Entry | None = self.entries.find(row.address)
-        blank = self.blank_of(entry)
-        if entry is None or blank is None or entry.born > row.id:
-            return None
-        array = self.array_of(entry)
-        return None if array is None else blank.mask_of(array, entry.is_owner)
-
-    def plain(self, argument: Any) -> Any:
-        """An index or a mask as the op was given it, with UNKNOWN for a value that is lost."""
-        if type(argument) is Group:
-            items = []
-            for item in argument.items:
-                items.append(self.plain(item))
-            return argument.kind(items)
-        if type(argument) is not Row and type(argument) is not Stale:
-            return argument
-        value = self.current_value(rows.row_of(argument))
-        if value is None and type(argument) is Row:
-            value = rows.value_of(argument)
-        return value if value is not None and kernels.layout_key(value) else rows.UNKNOWN
-
-    def blank_under(self, array: Any) -> Blank | None:
-        return self.blank_of(self.entry(self.owner(array)))
-
     def blank_of(self, entry: Entry | None) -> Blank | None:
         return None if entry is None or entry.buffer is None else entry.buffer.blank
-
-    def has_only_bad_leftovers(self, view: Any) -> bool:
-        """Whether all of a view's NaNs and infs lie where nothing has been written."""
-        owner = self.owner(view)
-        blank = self.blank_of(self.entry(owner))
-        written = None if blank is None else blank.mask_of(view, False)
-        if blank is None or written is None or not blank.is_untouched(owner):
-            return False
-        return kernels.measure(view[written], Measures()) is _CLEAN
-
-    def reads_blank(self, row: Row) -> bool:
-        for operand in rows.operands_in(rows.arguments_of(row)):
-            blank = self.blank_of(self.entries.find(rows.row_of(operand).address))
-            if blank is not None and blank.log is not None:
-                return True
-        return False
-
-    def fill_blank(self, target: Any, key: Any, count: int) -> None:
-        """Note that `target[key]`, which has `count` elements, has been written."""
-        entry = self.entry(target)
-        if entry is None and kernels.nature(target) == natures.ARRAY:
-            entry = self.entry(self.owner(target))
-        blank = self.blank_of(entry)
-        if entry is not None and blank is not None:
-            is_own: bool = entry.is_owner and entry.address == kernels.address(target)
-            if blank.fill(target, is_own, key, count):
-                self.drop_blank(entry)
 
     def drop_blank(self, entry: Entry) -> None:
         if entry.buffer is not None and entry.buffer.blank is not None:
@@ -518,10 +349,6 @@ def mark(operand: Operand) -> None:
     """Note that a value may hold leftovers."""
     form = operand.form
     operand.form = form.varied(form.traits | codes.LEFTOVERS, form.writer)
-
-
-def _is_cleared(array: Any) -> bool:
-    return array is not None and bool(array.dtype.flags & _NEEDS_INIT)
 
 
 def _parts_of(table: Any) -> list[Any]:

@@ -10,7 +10,7 @@ from nbdebug.arrays import kernels, natures, parts
 from nbdebug.arrays.adapter import adapter_for, describe, measured
 from nbdebug.arrays.numpy import FLAT
 from nbdebug.instrument.table import NO_KEY
-from nbdebug.recorder import codes, rows
+from nbdebug.recorder import codes, filling, rows
 from nbdebug.recorder.rows import UNKNOWN, Operand, Row, Stale
 from nbdebug.run.health import CLEAN
 from nbdebug.sources import frames, operands
@@ -92,7 +92,7 @@ class StoreSite(Site):
         else:
             self.record(act, row, callee, False, ended, part, codes.STORED, target)
             if core.storage.blanks:
-                core.storage.fill_blank(target, key, row.form.size)
+                filling.fill_blank(core.storage, target, key, row.form.size)
         return row
 
     def store_in_table(self, act: Activation, indexer: Any) -> Row | None:
