@@ -18,6 +18,7 @@ ELISION_BYTES = 256 * 1024  # NumPy reuses a temporary this large, unless someth
 FLAT = np.flatiter  # the type of `a.flat`, whose `base` is `a`
 _MOST_MAPPED_BYTES = 1 << 20  # reading more of a memory map would pull it in from the disk
 _DTYPE_CLASSES = frozenset(map(id, (int, float, complex, bool, str, bytes, object)))
+_FIELDS_UNREAD = "only the fields that the program takes out of one are read"
 
 # Descriptors, so that a subclass's overrides never run.
 _base_of = np.ndarray.__dict__["base"].__get__
@@ -38,9 +39,9 @@ class NumPy(Adapter):
             return Seen(layout, array, "objects")
         if array.nbytes > _MOST_MAPPED_BYTES and type(_base_of(self.owner(array))) is mmap.mmap:
             return Seen(layout, None, "mapped")
-        return Seen(
-            layout, array, "", None if type(value) is np.ndarray else _mask_of(value, array)
-        )
+        mask = None if type(value) is np.ndarray else _mask_of(value, array)
+        has_fields = array.dtype.names is not None and _has_floats(array.dtype)
+        return Seen(layout, array, "", mask, None, _FIELDS_UNREAD if has_fields else "")
 
     def nature(self, kind: type) -> int:
         if issubclass(kind, np.ndarray):
@@ -98,6 +99,13 @@ def is_dtype(value: Any) -> bool:
 def is_usual(value: Any) -> bool:
     """Whether a snapshot tells the value's type: not for a subclass, a 0-d array or a number."""
     return bool(value.ndim) if type(value) is np.ndarray else issubclass(type(value), np.generic)
+
+
+def _has_floats(dtype: Any) -> bool:
+    fields = dtype.base.fields
+    if fields is None:
+        return dtype.base.kind in "fc"
+    return any(_has_floats(field[0]) for field in fields.values())
 
 
 def _mask_of(value: Any, array: Array) -> Array | None:

@@ -403,3 +403,43 @@ def test_a_value_that_was_changed_unseen_is_not_blamed_on_its_maker():
         (finding,) = nbdebug.diagnose(record_source(text)[0])
     assert "`a` was not so on line 2: a write that was not recorded" in finding.message
     assert not finding.causes
+
+
+LOGS = "x = np.array([1.0, -1.0, 2.0])\ny = np.log(x)\n"
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "t = np.ma.array(y, mask=[1, 0, 0]).sum()",
+        "t = np.ma.masked_where(x > 1, y).max()",
+        "m = np.ma.masked_less(x, 0); m.data[:] = y; m.sum(); m.mask = False; t = m.sum()",
+    ],
+)
+def test_a_masked_array_deals_only_with_the_nans_that_it_hides(use):
+    [finding] = alarms(verdict_on(PRELUDE + LOGS + use))
+    assert (finding.severity, finding.expression) == ("fault", "np.log(x)")
+
+
+def test_a_mask_that_hides_every_nan_raises_no_alarm():
+    assert not alarms(verdict_on(PRELUDE + LOGS + "t = np.ma.masked_where(x < 0, y).sum()"))
+
+
+@pytest.mark.parametrize("bare", ["m.data", "np.asarray(m)"])
+def test_a_nan_that_loses_its_mask_is_not_said_to_be_from_before_the_recording(bare):
+    text = f"m = np.ma.masked_invalid(y)\nt = {bare}.sum()"
+    [finding] = alarms(verdict_on(PRELUDE + LOGS + text))
+    assert f"`{bare}` shows the NaN that a mask was hiding" in finding.message
+
+
+def test_a_missing_time_is_not_blamed_on_the_divisor():
+    text = "t = np.array(['2020-01-01', 'NaT'], 'M8[D]')\nd = (t - t[0]) / np.timedelta64(1, 'D')"
+    [finding] = alarms(verdict_on(PRELUDE + text))
+    assert "NaT" in finding.message
+    assert "zero" not in finding.message
+
+
+@pytest.mark.parametrize(("dtype", "count"), [("f8, i4", 1), ("i4, 2c8", 1), ("i4, U3", 0)])
+def test_the_floats_of_a_structured_array_count_as_unchecked(dtype, count):
+    run = record_source(f"import numpy as np\ns = np.zeros(3, {dtype!r})")[0]
+    assert [gap.what for gap in run.unchecked] == ["structured arrays"] * count

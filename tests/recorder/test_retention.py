@@ -118,3 +118,8 @@ for i in range(600):
     run = record_source(text, budget="8MB")[0]
     [product] = [node for node in run.nodes.values() if node.expression == "b * c"]
     assert product.totals.bad == 1
+
+
+def test_a_call_with_no_result_may_take_an_unwritten_array():
+    run = record_source("import numpy as np\na = np.empty(4)\nnp.testing.assert_equal(a, a)")[0]
+    assert not run.unseen

@@ -149,7 +149,7 @@ class Paths:
                     is_used |= _is_meant(fate, event) if is_looking else fate is not Fate.TESTED
                 if fate is Fate.BECAME_NAN and _wipes_the_rest(origin, carrier, reader, position):
                     spread.ends.append(End(Fate.HIDDEN, reader, carrier.mixer))
-                if not goes_on or reader.node.callee.startswith("numpy.ma."):
+                if not goes_on:
                     continue
                 is_used |= reader.node is not node and is_glance == carrier.is_glance
                 if not _is_part_target(reader, position):
@@ -209,7 +209,8 @@ class Paths:
             return Fate.DISCARDED  # it had been overwritten
         if origin.way is Way.GAP and self._refuses_gaps(event):
             return Fate.RAISED
-        if _is_aware(node, kind):
+        is_unmasked = kind in event.details["passes"][position] and _is_for_masked(node)
+        if _is_aware(node, kind) and not is_unmasked:
             return Fate.HANDLED
         if node.op_type == "Changed":  # by a write that was not recorded
             is_gone = carried(event, position, kind, carrier.columns)[1] == frozenset()
@@ -407,6 +408,10 @@ def _wipes_the_rest(origin: Origin, carrier: _Carrier, reader: Execution, positi
     is_divisor = ops.operation(reader.node) == "RealDiv" and position == 1
     is_partly_nan = any(count_of(t.health, "nan") < t.size for t in reader.outputs)
     return origin.way is Way.POLE and is_divisor and bool(carrier.mixer) and is_partly_nan
+
+
+def _is_for_masked(node: Node) -> bool:
+    return node.callee.startswith("numpy.ma.")
 
 
 def _is_aware(node: Node, kind: str) -> bool:

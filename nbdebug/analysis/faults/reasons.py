@@ -173,6 +173,9 @@ def _arrival(origin: Origin) -> Reason:
         how = "in the value fed to" if origin.way is Way.FED else "in the stored value of"
         remedy = remedy if origin.way is Way.FED else ""
         return Reason(f"The {name} arrived {how} {code}; no recorded op made it.", remedy)
+    if any(t.node.attributes.get("value_type") == "MaskedArray" for t in origin.execution.inputs):
+        remedy = "Use `.filled(value)` or `.compressed()`, which leave the hidden elements out."
+        return Reason(f"{code} shows the {name} that a mask was hiding.", remedy)
     if node.op_type == "Changed":
         return Reason(f"The {name} arrived in {code} by a write that was not recorded.")
     sentence = f"The {name} was already in {code} when the recording first met it."
@@ -268,6 +271,8 @@ def _from_division(origin: Origin) -> Reason | None:
     divisor = origin.elements[-1]
     if origin.op == "Rsqrt" and origin.kind == "nan":
         return None
+    if isinstance(divisor.value, np.timedelta64) and divisor.value:
+        return Reason(f"{_call(origin)} is NaN: a time is missing there, as NaT.")
     name = words.label(origin.execution, divisor.argument)
     sentence = f"{_call(origin)} is {words.NAMES[origin.kind]}: the divisor `{name}` is zero."
     return Reason(sentence, _GUARD_IN_TABLE if origin.cause else _GUARD_DIVISION, divisor, ZERO)
