@@ -11,6 +11,7 @@ import os
 import sys
 from collections.abc import Callable
 from functools import cached_property, wraps
+from importlib import import_module
 from threading import get_ident
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -59,6 +60,7 @@ _STACK_MARGIN = 60  # frames that taps need on top of the program's own
 # Of an argument that may be read after a call, at a tenth or so of its time.
 _BYTES_A_NANOSECOND = 4
 _NO_REGISTRY = ("numpy.", "builtins.", "math.")
+_SOURCES = {"torch": "nbdebug.sources.pytorch.source", "jax": "nbdebug.sources.jax.source"}
 
 
 def _debugging() -> None:
@@ -145,6 +147,10 @@ class PythonSource:
     def notice_hooks(self) -> bool:
         """Hook the libraries that have been imported. True if there are new modules."""
         self._context.has_probes = "dask" in sys.modules
+        for library, source in _SOURCES.items():
+            # At the first tensor, the program might be in a loop over `sys.modules`.
+            if library in sys.modules and source not in sys.modules:
+                import_module(source)
         return self._readers.notice_imports()
 
     @cached_property

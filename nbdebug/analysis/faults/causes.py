@@ -95,6 +95,9 @@ def story_of(origin: Origin, parents: list[Origin]) -> Story:
     start = f"It starts on {place}: {code}{told.message.removeprefix('It')}"
     if first.tensor.node.kind == "feed" and not ops.is_graph_node(first.tensor.node):
         start = f"It starts with an input: {code}{told.message.removeprefix('It')}"
+    if "is_inside_call" in first.tensor.node.attributes:
+        what = first.tensor.node.expression
+        start = f"The trail ends in the jitted call: {what}{told.message.removeprefix('It')}"
     causes = [words.told(each) if each == told else each for each in (*causes, root)]
     return Story(tuple(causes), remedy or reason.remedy, start)
 

@@ -32,7 +32,8 @@ class OutOfBounds(Fact):
 
     def is_masked(self) -> bool:
         uses = self.lineage.uses(self.node)
-        return bool(uses) and all(ops.operation(node) == "Select" for node in uses)
+        is_arm = bool(uses) and all(ops.operation(node) == "Select" for node in uses)
+        return bool(self.node.attributes.get("is_masked", is_arm))  # a jaxpr's ops have no edges
 
     def finding(self, severity: Severity) -> Finding:
         details, node = self.details, self.node

@@ -27,6 +27,7 @@ class Value:
     array: Any
     step: Step | None = None
     is_literal: bool = False
+    label: str = "a constant"  # if no step made it, and the program did not pass it
 
     @cached_property
     def numbers(self) -> Array | None:
@@ -108,14 +109,15 @@ class Interpreter:
         order = range(parameters["length"])[:: -1 if parameters["reverse"] else 1]
         loop, pieces = _Loop(self, "scan", parameters["jaxpr"], inputs, place), {}
         for number in order:
-            items = [Value(stack.array[number]) for stack in stacks]
+            items = [Value(stack.array[number], label="a scanned row") for stack in stacks]
             outputs = loop.run([*constants, *state, *items], number)
             state, pieces[number] = outputs[: last - first], outputs[last - first :]
         columns = zip(*(pieces[number] for number in sorted(pieces)), strict=True)
         stacked = [np.stack([value.array for value in column]) for column in columns]
         if not order:
             raise CannotReplay("it has a `scan` of no passes")
-        return [*map(loop.linked, [*state, *(Value(self._jax.numpy.asarray(s)) for s in stacked)])]
+        results = (Value(self._jax.numpy.asarray(s), label="the scan's result") for s in stacked)
+        return [*map(loop.linked, [*state, *results])]
 
     def _while(self, parameters: Any, inputs: list[Value], place: Place) -> list[Value]:
         first = parameters["cond_nconsts"]
@@ -134,9 +136,9 @@ class Interpreter:
     def quick(self, body: Any, place: Place) -> Callable[[list[Value]], list[Value]]:
         """A loop's body as one compiled call, unless that would print or call back."""
         if any(map(_calls_back, all_equations(body))):
-            return lambda inputs: [Value(value.array) for value in self.run(body, inputs, place)]
-        compiled = self._jax.jit(sys.modules["jax.extend.core"].jaxpr_as_fun(body))
-        return lambda inputs: list(map(Value, compiled(*(value.array for value in inputs))))
+            return lambda inputs: [_state(value.array) for value in self.run(body, inputs, place)]
+        compiled = self._jax.jit(sys.modules["jax._src.core"].jaxpr_as_fun(body))
+        return lambda inputs: list(map(_state, compiled(*(value.array for value in inputs))))
 
     def count_pass(self) -> None:
         self._passes += 1
@@ -175,12 +177,16 @@ class _Loop:
         return self._interpreter._step("loop_state", {}, self._place, sources, [value.array])[0]
 
 
+def _state(array: Any) -> Value:
+    return Value(array, label="the loop's state")
+
+
 def _kinds_of(values: list[Value]) -> frozenset[str]:
     return frozenset().union(*(value.kinds for value in values))
 
 
 def _inner_equations(equation: Any) -> list[Any]:
-    bodies = sys.modules["jax.extend.core"].jaxprs_in_params(equation.params)
+    bodies = sys.modules["jax._src.core"].jaxprs_in_params(equation.params)
     return [inner for body in bodies for inner in all_equations(body)]
 
 

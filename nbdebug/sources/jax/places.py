@@ -69,7 +69,7 @@ def body_of(equation: Any) -> Any:
 def all_equations(jaxpr: Any) -> Iterator[Any]:
     for equation in opened(jaxpr)[0].eqns:
         yield equation
-        for inner in sys.modules["jax.extend.core"].jaxprs_in_params(equation.params):
+        for inner in sys.modules["jax._src.core"].jaxprs_in_params(equation.params):
             yield from all_equations(inner)
 
 

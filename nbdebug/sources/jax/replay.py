@@ -36,7 +36,7 @@ def replay(
     `traced` has its jaxpr, its flat arguments, and their values, with copies of donated ones.
     """
     jaxpr, arguments, arrays = traced
-    inputs = list(map(Value, arrays))
+    inputs = [Value(array, label="an argument") for array in arrays]
     outputs = Interpreter(places).run(jaxpr, inputs, places.outermost)
     if len(outputs) != len(results):
         raise CannotReplay("its results could not be matched to those of its jaxpr")
@@ -147,7 +147,8 @@ def _argument(recorder: Recorder, call: Row, value: Value, known: dict[Value, An
     if found is None:
         outer = call.log.node
         node = Node(recorder.names.take(f"{outer.name}/value"), "Feed", "feed", span=outer.span)
-        node.stack, node.expression = outer.stack, "a value inside the jitted call"
+        node.stack, node.expression = outer.stack, value.label
+        node.attributes["is_inside_call"] = True
         found = recorder.record(recorder.add_node(node), [], [value.numbers], call.where, FOUND)
     known[value] = found
     return found

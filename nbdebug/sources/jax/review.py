@@ -28,6 +28,7 @@ class Remark(NamedTuple):
     event: str = ""
     details: Beyond | None = None
     source: Place | None = None  # of the softmax that it was given
+    is_masked: bool = False  # its result is only an arm of `where`
 
 
 class _Var(NamedTuple):
@@ -99,9 +100,28 @@ class Review:
             return _given(atom.val) if is_literal(atom) else known[atom]
 
         for equation in jaxpr.eqns:
+            count = len(self.remarks)
             outputs = self._apply(equation, list(map(read, equation.invars)), outer)
             known.update(zip(equation.outvars, outputs, strict=True))
+            if len(self.remarks) > count and self._is_masked(equation, jaxpr, outer):
+                span, new = self._places.of(equation, outer).span, self.remarks[count:]
+                self.remarks[count:] = [r._replace(is_masked=r.place.span == span) for r in new]
         return list(map(read, jaxpr.outvars))
+
+    def _is_masked(self, maker: Any, jaxpr: Any, outer: Place) -> bool:
+        """Whether its results are only arms of `where`, but for moves on the way."""
+        carriers, is_masked = set(maker.outvars), False
+        for equation in jaxpr.eqns:
+            is_read = [not is_literal(atom) and atom in carriers for atom in equation.invars]
+            if not any(is_read):
+                continue
+            if equation.primitive.name in (*_MOVES, "broadcast_in_dim"):
+                carriers.update(equation.outvars)
+            elif is_read[0] or self._places.of(equation, outer).called not in ("where", "select"):
+                return False
+            else:
+                is_masked = True
+        return is_masked and carriers.isdisjoint(v for v in jaxpr.outvars if not is_literal(v))
 
     def _apply(self, equation: Any, inputs: list[_Var], outer: Place) -> list[_Var]:
         name, count = equation.primitive.name, len(equation.outvars)
@@ -117,6 +137,10 @@ class Review:
             outputs = self._read(body, inputs, self._places.inside(place, opened(body)[0]))
         elif name == "scan":
             self._read_scan(equation, inputs, place)
+        elif name == "cond" and (which := inputs[0].value()) is not None:
+            body = equation.params["branches"][int(which)]
+            outputs = self._read(body, inputs[1:], self._places.inside(place, opened(body)[0]))
+            self.has_indices = True  # another call may take another branch
         if (
             place.called == "softmax"
             and name in ("div", "custom_jvp_call")
@@ -126,12 +150,16 @@ class Review:
         return outputs
 
     def _read_scan(self, equation: Any, inputs: list[_Var], place: Place) -> None:
-        """Its first and last passes. Its state is not followed."""
+        """Its first and last passes. Of its state, only counters are followed."""
         parameters, body = equation.params, equation.params["jaxpr"]
         first, count = parameters["num_consts"], parameters["num_carry"]
+        jaxpr = opened(body)[0]
+        strides = [_stride(jaxpr, jaxpr.invars[first + n], jaxpr.outvars[n]) for n in range(count)]
         for number in {0, parameters["length"] - 1} if parameters["length"] else ():
+            done = parameters["length"] - 1 - number if parameters["reverse"] else number
+            state = [_counted(inputs[first + n], strides[n], done) for n in range(count)]
             items = [_item(stack, number) for stack in inputs[first + count :]]
-            given = [*inputs[:first], *[_UNKNOWN] * count, *items]
+            given = [*inputs[:first], *state, *items]
             self._read(body, given, self._places.inside(place, opened(body)[0]))
 
     def _remarks_on(self, equation: Any, inputs: list[_Var], place: Place) -> Iterator[Remark]:
@@ -175,6 +203,25 @@ def _given(array: Any) -> _Var:
         return np.array(array) if is_wanted and is_there and np.size(array) <= _LARGEST else None
 
     return _Var(cache(value))
+
+
+def _stride(jaxpr: Any, before: Any, after: Any) -> Any:
+    """The constant that each pass adds to a part of a loop's state; None if there is none."""
+    for equation in jaxpr.eqns:
+        if equation.primitive.name == "add" and equation.outvars[0] is after:
+            counter, stride = equation.invars
+            return stride.val if counter is before and is_literal(stride) else None
+    return None
+
+
+def _counted(start: _Var, stride: Any, passes: int) -> _Var:
+    @in_own_context
+    def value() -> Any:
+        if stride is None or (array := start.value()) is None:
+            return None
+        return np.asarray(array + np.int64(stride) * passes).astype(array.dtype)
+
+    return _Var(value)
 
 
 def _item(stack: _Var, number: int) -> _Var:

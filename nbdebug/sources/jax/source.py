@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -100,7 +99,6 @@ class JaxSource:
 
     def _traced(self, act: Activation, site: Site) -> tuple[Any, list[Any]]:
         """The call's jaxpr and its flat arguments. No Python of the program's is traced again."""
-        importlib.import_module("jax.extend.core")
         function, arguments, keywords = _call_at(act, site)
         with self._jax.no_tracing(True):
             traced = function.trace(*arguments, **keywords)
@@ -176,6 +174,7 @@ class JaxSource:
             self._recorder.record(softmax, [], [], row.where)
             log.node.attributes["first_operand"] = softmax.node.name
         if remark.details is not None:
+            log.node.attributes["is_masked"] = remark.is_masked
             self._recorder.add_event(noted, remark.event, remark.details)
 
 
