@@ -32,6 +32,10 @@ ROWS = joined(
     rows("erf lgamma digamma lerp addcmul addcdiv dropout", "elementwise", "output"),
     rows("logit erfinv", "elementwise", "output"),
     rows("Softmax=softmax LogSoftmax=log_softmax", "normalises takes_logits", "input 5"),
+    rows("gumbel_softmax", "takes_logits", "input 5"),
+    # A draw's logits are its second argument.
+    rows("Categorical OneHotCategorical categorical", "random takes_logits"),
+    rows("Bernoulli", "random takes_logit"),
     rows("logsumexp", "reduction", "input 4"),
     rows(
         """cross_entropy softmax_cross_entropy softmax_cross_entropy_with_integer_labels""",
@@ -127,6 +131,7 @@ BY_OWNER: dict[str, Rows] = {
     ),
 }
 _PREFIXES = ("linalg_", "special_", "fft_")
+_NOT_BY_NAME = (BACKWARD, "torch.nn.modules.", "torch.func.transformed.", "jax.jit.")
 
 
 def row_of_call(owner: str, name: str, numpys: Rows) -> tuple[str, Op]:
@@ -134,10 +139,7 @@ def row_of_call(owner: str, name: str, numpys: Rows) -> tuple[str, Op]:
     plain = name.strip("_")
     for prefix in _PREFIXES:
         plain = plain.removeprefix(prefix)
-    if (
-        f"{owner}.".startswith((BACKWARD, "torch.nn.modules.", "jax.jit."))
-        and plain not in _HELPERS
-    ):
+    if f"{owner}.".startswith(_NOT_BY_NAME) and plain not in _HELPERS:
         return name, Op(f"framework_{name}")
     listed = BY_OWNER.get(owner, {}).get(plain) or ROWS.get(plain) or numpys.get(plain)
     op_type, op = listed or (plain, Op(f"framework_{plain}"))

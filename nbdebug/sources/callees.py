@@ -148,9 +148,10 @@ def _is_jax_callable(kind: type) -> bool:
 
 
 def _in_framework(function: Any, receiver: Any) -> tuple[str, str, str] | None:
-    """As `_names`, for PyTorch's and JAX's methods, and for JAX's wrappers of functions.
+    """As `_names`, for PyTorch's and JAX's methods, and for their wrappers of functions.
 
-    What `jit`, `grad` or `vmap` has made of the user's function is in the module "jax.jit".
+    What `jit`, `grad` or `vmap` has made of the user's function is in the module "jax.jit", or in
+    "torch.func.transformed".
     """
     kind, name = type(receiver), _own_name(function) or ""
     if receiver is not None:
@@ -160,8 +161,10 @@ def _in_framework(function: Any, receiver: Any) -> tuple[str, str, str] | None:
         if owner and module_of(kind).startswith("jax"):
             return "jax", owner, name.lstrip("_")
     home = function.__globals__.get("__name__") if type(function) is FunctionType else None
-    is_wrapper = receiver is None and type(home) is str and home.startswith("jax.")
-    if not (is_wrapper or _is_jax_callable(type(function))):
+    home = home if receiver is None and type(home) is str else ""
+    if home.startswith("torch._functorch.") and not str(function.__module__).startswith("torch."):
+        return "torch.func.transformed", "", name.strip("<>")
+    if not (home.startswith("jax.") or _is_jax_callable(type(function))):
         return None
     module, name = (str(getattr(function, key, "")) for key in ("__module__", "__name__"))
     is_jaxs = module.partition(".")[0] in ("jax", "optax")

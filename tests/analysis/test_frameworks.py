@@ -2,13 +2,14 @@
 
 import json
 import re
+import sys
 
 import numpy as np
 import pytest
 
 import nbdebug
 import nbdebug.graph as ng
-from tests.support import DATA, record_source
+from tests.support import DATA, record_source, run_source
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -76,6 +77,29 @@ def test_a_backward_fault_stands_at_its_forward_expression(name, expression, cou
     assert finding.first_index == (0, 0)
     assert finding.operands[0][1] == "0.0"
     assert finding.causes[-1].kind == "zero"
+
+
+@pytest.mark.parametrize(
+    ("library", "work"),
+    [
+        ("torch", "torch.ones(2, requires_grad=True).sum().backward()"),
+        ("jax", "jax.jit(lambda v: v[1] + 1)(jax.numpy.ones(2))"),
+    ],
+)
+def test_the_first_tensor_imports_nothing(library, work, monkeypatch):
+    """Or else a loop over `sys.modules` would raise."""
+    start = {library: pytest.importorskip(library), "sys": sys}
+    run_source(work, dict(start))  # for the library's own late imports
+    sources = {"nbdebug.sources.pytorch.source", "nbdebug.sources.jax.source"}
+    for name in (*sources, "jax.extend.core"):
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    with monkeypatch.context() as without:
+        for name in ("torch", "jax"):
+            without.delitem(sys.modules, name, raising=False)
+        record_source("x = 1")
+        assert sources.isdisjoint(sys.modules)
+    run = record_source(f"for name in sys.modules:\n    if name == 'sys': {work}", start)[0]
+    assert run.nodes
 
 
 def test_a_forward_fault_says_so():

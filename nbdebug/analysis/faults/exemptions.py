@@ -260,6 +260,8 @@ _TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
     StaleGradients: [
         ("once", "note", lambda it: it.times == 1,
          "It happens only once."),
+        ("never_applied", "note", lambda it: it.is_unused,
+         "No optimizer and no recorded op uses these gradients."),
     ],
     DoubleSoftmax: [
         ("not_trained_on", "warning", DoubleSoftmax.is_only_shown,

@@ -28,11 +28,13 @@ class Singularity(NamedTuple):
     trait: Trait
     fact: str
     remedy: str
-    applies: Callable[[list[Element]], Any] = bool
+    applies: Callable[[Slope], Any] = bool
 
 
-def _is_root(elements: list[Element]) -> bool:
-    return len(elements) > 1 and elements[1].value is not None and bool(elements[1].value < 1)
+def _is_root(slope: Slope) -> bool:
+    """Whether the derivative of a power has a negative exponent."""
+    exponent = slope.operands[1].value if slope.operands[1:] else None
+    return exponent is not None and bool(exponent < slope.order)
 
 
 _ROOT = Singularity(0, ZERO, "The slope of a root is infinite at zero", ADD_A_LITTLE)
@@ -45,7 +47,8 @@ _SINGULARITIES: dict[str, list[Singularity]] = {
     **{op: [_SPREAD] for op in ("norm", "std", "hypot", "cdist")},  # -1 is its result
     **{op: [_ARC] for op in ("Acos", "Asin", "Atanh", "Acosh")},
     "Pow": [
-        _ROOT._replace(applies=_is_root),
+        _ROOT._replace(applies=lambda slope: slope.order == 1 and _is_root(slope)),
+        Singularity(0, ZERO, "That derivative divides by the base", _KEEP_OFF_ZERO, _is_root),
         Singularity(0, NEGATIVE, "The slope by an exponent is the log of the base", _KEEP_OFF_ZERO),
     ],
     "Log": [Singularity(0, ZERO, "The slope of a log is infinite at zero", _KEEP_OFF_ZERO)],
@@ -62,12 +65,13 @@ class Slope(NamedTuple):
     forward: Node
     operands: list[Element]  # the forward op's
     result: Element | None
+    order: int = 1
 
     def singularity(self) -> tuple[Singularity, Element] | None:
         for known in _SINGULARITIES.get(ops.operation(self.forward), ()):
             given = [*self.operands[: known.operand + 1 or None]]
             element = self.result if known.operand < 0 else given[-1] if given else None
-            is_due = known.applies(self.operands)
+            is_due = self.operands and known.applies(self)
             if element is not None and is_due and (found := _having(element, known.trait)):
                 return known, found
         return None
@@ -90,6 +94,12 @@ def forward_of(lineage: Lineage, node: Node) -> Node | None:
 
 def is_gradient(lineage: Lineage, node: Node) -> bool:
     return ops.is_backward(node) or forward_of(lineage, node) is not None
+
+
+def is_called_by_autograd(lineage: Lineage, node: Node) -> bool:
+    """Whether it is in a hook or a custom `backward`, which a backward pass runs."""
+    calls = lineage.of_type({"backward", "grad"})
+    return any(call.stack[-1] in node.stack[:-1] for call in calls if call.stack)
 
 
 def slope_at(
@@ -115,12 +125,13 @@ def slope_at(
         each.shape == tensor_of(result).shape for each in execution.outputs
     )
     operands = elements_of(forward, index if is_aligned else (), arrays)
+    order = execution.node.attributes.get("order", 1)
     if result is None:
-        return Slope(node, operands, None)
+        return Slope(node, operands, None, order)
     array = arrays[-1] if arrays and arrays[-1] is not None else tensor_of(result).value
     at_result = index if is_aligned and len(index) == len(tensor_of(result).shape) else None
     value = None if array is None or at_result is None else array[at_result]
-    return Slope(node, operands, Element(result, array, at_result, value))
+    return Slope(node, operands, Element(result, array, at_result, value), order)
 
 
 def is_masked(lineage: Lineage, forward: Node) -> bool:

@@ -13,7 +13,12 @@ from nbdebug.analysis.faults.exemptions import excuse
 from nbdebug.analysis.faults.facts import Fact
 from nbdebug.analysis.faults.fates import Fate, Paths
 from nbdebug.analysis.faults.gaps import SILENT, Gap
-from nbdebug.analysis.faults.gradients import MASK_FIRST, forward_of, is_gradient
+from nbdebug.analysis.faults.gradients import (
+    MASK_FIRST,
+    forward_of,
+    is_called_by_autograd,
+    is_gradient,
+)
 from nbdebug.analysis.faults.judging import Judgement, judge
 from nbdebug.analysis.faults.lineage import Lineage, finding_at
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way, contacts, origins_in
@@ -138,6 +143,8 @@ def _belongs(fault: _Fault, origin: Origin) -> bool:
         return True
     if origin.node.span and origin.node.span == first.origin.node.span:
         return True
+    if _is_from_hook(origin, first.origin):
+        return True
     if origin.way in _RETURNS:
         is_file = origin.way is Way.LOADED and bool(function_of(origin.node))
         is_alike = any(member.origin.kind == origin.kind for member in fault.members)
@@ -145,6 +152,14 @@ def _belongs(fault: _Fault, origin: Origin) -> bool:
     # When a loop diverges, one op after another overflows.
     is_same_loop = origin.execution.loop and origin.execution.loop is first.origin.execution.loop
     return bool(is_same_loop) and origin.way is first.origin.way is Way.OVERFLOW
+
+
+def _is_from_hook(origin: Origin, earlier: Origin) -> bool:
+    """What a hook returns goes on through the backward pass with no edge."""
+    if not ops.is_backward(origin.node) or origin.execution.step != earlier.execution.step:
+        return False
+    is_own = origin.slope and origin.slope.singularity()
+    return not is_own and is_called_by_autograd(origin.lineage, earlier.node)
 
 
 def _fault_finding(fault: _Fault, parents: dict[Node, list[Origin]]) -> Finding:
@@ -268,8 +283,9 @@ def title_of(origin: Origin, kind: str = "") -> str:
     name = words.NAMES[kind or origin.kind]
     formula, code = reasons.formula(origin), words.code(origin.node)
     if origin.way in COMPUTED and is_gradient(origin.lineage, origin.node):
-        subject = f"the gradient of {words.code(origin.slope.forward)}" if origin.slope else code
-        return f"First {name}: {subject}"
+        if origin.slope:
+            code = words.derivative(origin.node) + words.code(origin.slope.forward)
+        return f"First {name}: {code}"
     if origin.way is Way.GAP:
         return gap_words.title(origin)
     if origin.way is Way.WRITTEN and not ops.is_a(origin.node, "reduction"):

@@ -12,7 +12,7 @@ from nbdebug import ops
 from nbdebug.analysis.faults import gap_words, words
 from nbdebug.analysis.faults.elements import INF, NEGATIVE, ZERO, Element, Trait
 from nbdebug.analysis.faults.gradients import ADD_A_LITTLE, MASK_FIRST, is_masked
-from nbdebug.analysis.faults.lineage import is_operand, tensor_of
+from nbdebug.analysis.faults.lineage import is_operand, keyword, tensor_of
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way
 from nbdebug.run.health import first_index
 from nbdebug.run.model import Argument, Array, Opaque, operands_in
@@ -43,6 +43,11 @@ _GUARD_IN_TABLE = "Leave those rows out, or say what they get: `(a / b).where(b 
 # Recording inside these would show no NumPy op, or none that is to blame.
 _COMPILED = ("cmath", "dask", "jax", "numba", "pandas", "torch", "ufunc", "xarray")
 _MISSING_DATA = "Drop or fill the missing values first, or use `np.nanmean` and its like."
+_CHECK_THE_LAYER = (
+    "Check its buffers, and any parametrization or hook that computes its weights: those are not "
+    "recorded. `weight_norm` divides by each row's norm, which must not be zero."
+)
+_IGNORE_INDEX = -100  # PyTorch's default
 
 EMPTY = Trait("empty", np.isfinite, None)
 
@@ -106,6 +111,8 @@ def reason_for(origin: Origin) -> Reason:
     if reason := _from_narrow_optimizer(origin):
         return reason
     if origin.way is not Way.OVERFLOW and (reason := _from_slope(origin)):
+        return reason
+    if reason := _from_higher_derivative(origin):
         return reason
     rules = _FOR_NAN if origin.kind == "nan" else _FOR_POLE if origin.way is Way.POLE else ()
     for rule in rules:
@@ -184,6 +191,9 @@ def _arrival(origin: Origin) -> Reason:
             changed = "It has changed since, by a write that was not recorded, so the trail ends."
             return Reason(f"{sentence} {earlier['cell']} left that array otherwise. {changed}")
         return Reason(f"The {name} in {code} comes from {earlier['cell']}.", remedy)
+    if "inner_expression" in node.attributes and (layer := node.attributes.get("layer")):
+        sentence = f"The {name} was already in an attribute of `{layer}` when that layer read it."
+        return Reason(sentence, _CHECK_THE_LAYER)
     if gaps := list(dict.fromkeys(gap.what.strip("`") for gap in origin.lineage.run.unchecked)):
         return Reason(f"{sentence} It may come from what was not checked: {words.listed(gaps)}.")
     whence = "It was made before the recording, as in an earlier cell, or inside a library."
@@ -211,6 +221,20 @@ def _from_slope(origin: Origin) -> Reason | None:
     return Reason(sentence, known.remedy, element, trait)
 
 
+def _from_higher_derivative(origin: Origin) -> Reason | None:
+    """After the first passes, one op's backward ops stand for all that `create_graph` added."""
+    slope, lineage = origin.slope, origin.lineage
+    if not slope or ops.is_graph_node(origin.node) or slope.order > 1:
+        return None
+    if not any("forward" in node.attributes for node in lineage.producers(slope.forward)):
+        return None
+    sentence = (
+        f"The {words.NAMES[origin.kind]} is in this gradient, or in a higher derivative of an op "
+        "that was differentiated with `create_graph`. Only the first steps tell those apart."
+    )
+    return Reason(sentence, "Start a recording shortly before this step, to find the expression.")
+
+
 def _from_narrow_optimizer(origin: Origin) -> Reason | None:
     node, is_clean = origin.node, not any(t.layout.is_bad for t in origin.execution.inputs)
     if node.op_type != "ApplyGradient" or origin.tensor.dtype != "float16" or not is_clean:
@@ -234,6 +258,28 @@ def _from_masked_row(origin: Origin) -> Reason | None:
                 Element(tensor, array, (*row, 0), None),
             )
     return None
+
+
+def _from_targets(origin: Origin) -> Reason | None:
+    if origin.op not in ("cross_entropy", "nll_loss", "kl_div"):
+        return None
+    target = keyword(origin.execution, "target", 1)
+    found = next((e for e in origin.elements if e.argument is target), None)
+    array = found.array if found else None
+    if found is None or array is None or not array.size:
+        return None
+    name = words.label(origin.execution, target)
+    if origin.op == "kl_div":
+        if keyword(origin.execution, "log_target", 5) or not (array < 0).any():
+            return None
+        sentence = f"`kl_div` takes the log of its target, and `{name}` has negative values."
+        return Reason(sentence, "Give it probabilities, or pass `log_target=True` for their logs.")
+    ignored = keyword(origin.execution, "ignore_index", 4)
+    ignored = _IGNORE_INDEX if ignored is None else ignored
+    if type(ignored) is not int or array.dtype.kind not in "iu" or (array != ignored).any():
+        return None
+    sentence = f"Every target in `{name}` is the ignored {ignored}, and a mean of no losses is NaN."
+    return Reason(sentence, "Skip such a batch, or sum the losses and divide by at least 1.")
 
 
 def _from_empty(origin: Origin) -> Reason | None:
@@ -347,6 +393,10 @@ def _from_no_spread(origin: Origin) -> Reason | None:
     if origin.op in ("std", "var", "cov") and "ddof" in origin.node.keywords:
         sentence = f"{_call(origin)} divides by the count less `ddof`, which leaves nothing."
         return Reason(sentence, "Give a default where there is only one value.")
+    is_single = any(tensor.size == origin.tensor.size for tensor in origin.execution.inputs)
+    if origin.op in ("std", "var") and ops.framework_of(origin.node) == "torch" and is_single:
+        sentence = f"{_call(origin)} divides by one less than the count, and the count is 1."
+        return Reason(sentence, "Pass `correction=0`, or skip a batch of one.")
     if origin.op in ("corrcoef", "zscore", "pearsonr"):
         sentence = f"{_call(origin)} divides by a standard deviation, and a constant has none."
         return Reason(sentence, "Leave out the rows or columns that do not vary.")
@@ -386,6 +436,7 @@ _FOR_NAN = (
     _from_empty,
     _from_unseen_nan,
     _from_inf,
+    _from_targets,
     _from_root_of_zero,
     _from_division,
     _from_negative,

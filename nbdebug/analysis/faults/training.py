@@ -17,14 +17,18 @@ import numpy as np
 from nbdebug import ops
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.facts import Fact
-from nbdebug.analysis.faults.lineage import Lineage, finding_at
+from nbdebug.analysis.faults.lineage import Lineage, finding_at, is_operand, keyword, tensor_of
 from nbdebug.analysis.faults.trends import level
 from nbdebug.analysis.findings import Finding, Severity
-from nbdebug.run.model import Execution, Node, Tensor
+from nbdebug.run.model import Argument, Execution, Node, Tensor
 
 _FEWEST_LAYERS = 4
 _DECADES = 4  # between the gradients of the first layer and the last
 _UNCHANGING = ops.MOVES | {"Cast"}
+_DETACHED = (
+    "are in the optimizer and in the forward pass, but no gradient reaches them",
+    "Look for a `detach()`, `.item()`, `.data` or a new tensor on the way to the loss.",
+)
 # For each way of going untrained: what happens, and the remedy.
 _UNTRAINED = {
     "unregistered": (
@@ -46,10 +50,8 @@ _UNTRAINED = {
         "Call `backward()` after `zero_grad()` and before `step()`, and check that the optimizer "
         "was made from the model that gives the loss.",
     ),
-    "detached": (
-        "are in the optimizer and in the forward pass, but no gradient reaches them",
-        "Look for a `detach()`, `.item()`, `.data` or a new tensor on the way to the loss.",
-    ),
+    "detached": _DETACHED,
+    "all_detached": _DETACHED,
     "unused": ("are in the optimizer, but the loss does not depend on them", ""),
     "no_step": (
         "get new gradients again and again, but no optimizer steps",
@@ -79,6 +81,7 @@ class Untrained(Fact):
     def finding(self, severity: Severity) -> Finding:
         names, (what, remedy) = self.details["parameters"], _UNTRAINED[self.why]
         subject = words.listed(names) if names[1:] else f"The values of `{names[0]}`"
+        subject += f" of `{model}`" if (model := self.details.get("model")) else ""
         count = words.counted(len(names), "parameter")
         return finding_at(
             self.execution,
@@ -98,15 +101,19 @@ class Untrained(Fact):
 class StaleGradients(Fact):
     names: list[str]
     times: int
+    is_unused: bool
 
     def finding(self, severity: Severity) -> Finding:
+        harm = (
+            "which an earlier update has already used. So old gradients are applied again, in "
+            + words.counted(self.times, "update")
+        )
         return finding_at(
             self.execution.outputs[0],
             severity,
             "stale_gradients",
-            f"The backward pass adds to the gradients of {words.listed(self.names)}, which an "
-            f"earlier update has already used. So old gradients are applied again, in "
-            f"{words.counted(self.times, 'update')}.",
+            f"The backward pass adds to the gradients of {words.listed(self.names)}, "
+            f"{'though their weights have changed' if self.is_unused else harm}.",
             title="Gradients are not cleared between updates" + words.when(self.execution),
             remedy="Clear them after each update, as with `optimizer.zero_grad()`.",
             expression=self.node.attributes.get("call", self.node.expression),
@@ -128,23 +135,25 @@ class DoubleSoftmax(Fact):
         return () if severity == "note" else (self.first.node,)
 
     def is_only_shown(self) -> bool:
-        """Whether the second is a softmax that no gradient and no loss comes from."""
+        """Whether the second is a softmax that no gradient, loss or draw comes from."""
         later = self.lineage.downstream(self.node)
         is_trained = any(ops.is_backward(node) or ops.is_a(node, "loss") for node in later)
-        return not (is_trained or ops.is_a(self.node, "loss") or "jitted" in self.node.attributes)
+        is_used = ops.is_a(self.node, "loss", "random") or "jitted" in self.node.attributes
+        return not (is_trained or is_used)
 
     def finding(self, severity: Severity) -> Finding:
         first = self.first.node
         name = "sigmoid" if ops.is_a(self.node, "takes_logit") else "softmax"
         place = f"{words.code(first)} on {self.lineage.line_of(first, self.node)}"
+        is_draw = ops.is_a(self.node, "random")
+        harm = "draws stay near uniform" if is_draw else "a loss stays high and its gradients small"
         cause = finding_at(self.first, "note", "double_softmax", f"It applies the first {name}.")
         return finding_at(
             self.execution,
             severity,
             "double_softmax",
             f"{words.code(self.node)} applies a {name} to its input, but {place} has already "
-            "applied one. The second squeezes the probabilities together, so that a loss stays "
-            "high and its gradients small.",
+            f"applied one. The second squeezes the probabilities together, so that {harm}.",
             title=f"A {name} is applied twice",
             remedy=f"Give it the raw scores: take the first {name} out.",
             causes=(words.told(cause),),
@@ -156,13 +165,19 @@ def training_faults(lineage: Lineage) -> Iterator[Fact | Finding]:
         yield Untrained(lineage, event.execution, event.details)
     by_place: dict[object, StaleGradients] = {}
     for event in lineage.events("stale_gradient"):
-        fact = StaleGradients(lineage, event.execution, [], event.details["times"])
-        by_place.setdefault(event.execution.node.span, fact).names.append(
-            event.details["parameter"]
-        )
+        node = event.execution.node
+        is_unused = _is_unused(lineage, node)
+        fact = StaleGradients(lineage, event.execution, [], event.details["times"], is_unused)
+        by_place.setdefault((node.span, is_unused), fact).names.append(event.details["parameter"])
     yield from by_place.values()
     yield from _double_softmaxes(lineage)
     yield from _gradients_by_layer(lineage)
+
+
+def _is_unused(lineage: Lineage, gradient: Node) -> bool:
+    """Whether updates were recorded and none read it, as for a moving average of another model."""
+    readers = (node for node in lineage.uses(gradient) if not ops.is_backward(node))
+    return bool(lineage.of_type({"ApplyGradient"})) and not any(readers)
 
 
 def _double_softmaxes(lineage: Lineage) -> Iterator[Fact]:
@@ -172,11 +187,16 @@ def _double_softmaxes(lineage: Lineage) -> Iterator[Fact]:
         first: Execution | None = None
         if name := node.attributes.get("first_operand"):
             first = lineage.first(lineage.run.nodes[name])
-        elif second.inputs and not ops.is_graph_node(node):
-            first = lineage.maker(lineage.back(second.inputs[0], _moved_operand)[-1])
+        elif is_operand(logits := _logits_of(second)) and not ops.is_graph_node(node):
+            first = lineage.maker(lineage.back(tensor_of(logits), _moved_operand)[-1])
         squasher = "Sigmoid" if ops.is_a(node, "takes_logit") else "Softmax"
         if first and ops.operation(first.node) == squasher:
             yield DoubleSoftmax(lineage, second, first)
+
+
+def _logits_of(execution: Execution) -> Argument:
+    name = next((each for each in ("input", "x") if each in execution.node.keywords), "logits")
+    return keyword(execution, name, 1 if ops.is_a(execution.node, "random") else 0)
 
 
 def _moved_operand(execution: Execution, _: Tensor) -> Tensor | None:

@@ -18,7 +18,7 @@ from nbdebug.run.model import Argument, Execution, Node, Tensor
 from nbdebug.run.workers import short_key, worker_label
 
 _MOST_NAMED = 4
-_GRADIENT_OF = "the gradient of "
+_DERIVATIVES = ("the gradient of ", "the second derivative of ", "a higher derivative of ")
 NAMES = {"nan": "NaN", "inf": "inf"}
 
 
@@ -26,7 +26,12 @@ def code(node: Node) -> str:
     """A node as the user knows it. One line can build many graph nodes, so those go by name."""
     text = node.name if is_graph_node(node) else _layer_of(node) or node.expression or node.name
     text = f"`{one_line(text)}`"
-    return _GRADIENT_OF + text if is_backward(node) and node.op_type != "Gradient" else text
+    return derivative(node) + text if is_backward(node) and node.op_type != "Gradient" else text
+
+
+def derivative(node: Node) -> str:
+    """What a backward op works out of its expression."""
+    return _DERIVATIVES[min(node.attributes.get("order", 1), len(_DERIVATIVES)) - 1]
 
 
 def _layer_of(node: Node) -> str:
@@ -132,4 +137,4 @@ def told(cause: Finding) -> Finding:
 
 def sentences(*parts: str) -> str:
     text = " ".join(filter(None, parts))
-    return re.sub(f"(^|[.] )(?={_GRADIENT_OF})t", r"\1T", text)
+    return re.sub(f"(^|[.] )({'|'.join(_DERIVATIVES)})", lambda m: m[1] + m[2].capitalize(), text)

@@ -11,5 +11,8 @@ which gives the same bits. Compiled autograd traces the hooks that an eager forw
 nodes, so its graph is larger.
 
 A backward op's arguments are the gradients that reached it, the forward op's arguments and its
-result. Its time includes that of the unrecorded autograd nodes before it, such as views.
+result. Its time includes that of the unrecorded autograd nodes before it, such as views. In its
+first 16 passes with `create_graph` it has backward ops of its own, which stand at the same
+expression with an `order`. After that they count as those of the op that first gives or reads the
+gradient.
 """

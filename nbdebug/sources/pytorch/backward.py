@@ -1,7 +1,7 @@
 """The backward pass, as ops that stand at the forward expressions whose gradients they work out.
 
 One forward op may add many nodes to autograd's graph. Only those whose results leave that op get a
-hook, and an op that only moves elements gets none.
+hook, and an op that only moves elements gets none. A pass with `create_graph` adds nodes too.
 """
 
 from __future__ import annotations
@@ -25,6 +25,8 @@ from nbdebug.sources.pytorch.parameters import Parameters
 
 _KEY: Any = "nbdebug"  # in an autograd node's metadata
 _FEWEST_PRUNED: int = 1_024
+_NO_GRADIENTS: list[Any] = []
+_MOST_FOLLOWED: int = 16  # passes with `create_graph`, since each adds hooks
 
 
 class Inbox:
@@ -44,6 +46,7 @@ class Hook:
     log: NodeLog
     forward: Row
     operands: list[Any]
+    earlier: list[Any]  # for a higher derivative: the gradients that the one before was given
     thread: Thread
     thread_ident: int
     is_whole: bool  # it is its op's only node
@@ -61,6 +64,7 @@ class Task:
     """One backward pass."""
 
     number: int
+    makes_graph: bool  # with `create_graph`, and it is among the first from its place
     caller: Any  # a `Caller`, or None
     started: int  # by the clock that stands still during ops
     leaves: list[Any]  # each an Inbox, and the gradient that its tensor had before
@@ -80,6 +84,7 @@ class Backward:
     handles: list[Any]  # of the hooks
     prune_at: int
     logs: dict[Any, NodeLog]
+    followed: dict[NodeLog, int]  # such passes, by their first op
     latest: list[Any]  # what reached the leaves in the latest pass, and any that was bad
 
     def __init__(
@@ -90,7 +95,7 @@ class Backward:
         self.torch = sys.modules["torch"]
         self.accumulator = self.torch._C._functions.AccumulateGrad
         self.task_number = self.torch._C._current_graph_task_id
-        self.tasks, self.logs, self.latest = {}, {}, []
+        self.tasks, self.logs, self.followed, self.latest = {}, {}, {}, []
         self.handles, self.prune_at = [], _FEWEST_PRUNED
 
     def close(self) -> None:
@@ -107,15 +112,11 @@ class Backward:
                         inbox.parts = []
         self.recorder = self.caller_in = None
         self.parameters = Parameters.__new__(Parameters)  # an empty one
-        self.tasks, self.logs, self.latest = {}, {}, []
+        self.tasks, self.logs, self.followed, self.latest = {}, {}, {}, []
 
     def follow(self, row: Row, value: Any, thread: Thread) -> None:
         """Hook the autograd nodes that are new in an op's result, or in a feed."""
-        roots = []
-        for tensor in value if issubclass(type(value), (tuple, list)) else (value,):
-            root = self._grad_fn(tensor)
-            if root is not None and self._inbox_in(root) is None:
-                roots.append(root)
+        roots = self._new_roots(value)
         if not roots:
             return
         if row.log.is_move and len(roots) == 1:
@@ -124,7 +125,23 @@ class Backward:
             if target is not None:
                 roots[0].metadata[_KEY] = target
                 return
-        self._hook_boundary(row, roots, thread)
+        self._hook_boundary(row, row.log, roots, thread, _NO_GRADIENTS)
+
+    def _new_roots(self, value: Any) -> list[Any]:
+        roots = []
+        for tensor in value if issubclass(type(value), (tuple, list)) else (value,):
+            root = self._grad_fn(tensor)
+            if root is not None and self._inbox_in(root) is None:
+                roots.append(root)
+        return roots
+
+    def _follow_gradients(self, hook: Hook, given: Any, parts: list[Any]) -> None:
+        """The nodes that a backward op adds are for higher derivatives of the same forward op."""
+        roots = self._new_roots(
+            [each for each in given if lending.lend(each, False)[0] is not None]
+        )
+        if roots:
+            self._hook_boundary(hook.forward, hook.log, roots, hook.thread, parts + hook.earlier)
 
     def _grad_fn(self, tensor: Any) -> Any:
         try:
@@ -133,7 +150,9 @@ class Backward:
         except RuntimeError:  # a view made under `no_grad`, whose base has been written since
             return None
 
-    def _hook_boundary(self, row: Row, roots: list[Any], thread: Thread) -> None:
+    def _hook_boundary(
+        self, row: Row, maker: NodeLog, roots: list[Any], thread: Thread, earlier: list[Any]
+    ) -> None:
         inbox, operands, nodes = self._new_inbox(None), rows.arguments_of(row), []
         seen = set()
         for node in roots:
@@ -160,8 +179,8 @@ class Backward:
                     operands,
                 )
                 hook.thread, hook.thread_ident = thread, get_ident()
-                hook.is_whole = len(nodes) == 1
-                hook.log = self._log(row.log, node.name(), ordinal)
+                hook.is_whole, hook.earlier = len(nodes) == 1, earlier
+                hook.log = self._log(maker, node.name(), ordinal)
                 self.handles.append(node.register_hook(hook.run))
             ordinal += 1
         for node in nodes:
@@ -217,6 +236,8 @@ class Backward:
         for slot in range(len(given)):
             target, gradient = hook.targets[slot], given[slot]
             if target is None or gradient is None:
+                if task.makes_graph and target is not None and target.leaf is not None:
+                    self.parameters.note_differentiated(target.leaf)
                 continue
             if hook.is_whole and parts and gradient is received[0]:  # as a sum hands it on
                 self._deliver(task, target, parts)
@@ -232,7 +253,7 @@ class Backward:
             how = codes.FOUND if lent[1] == natures.WRITTEN else how
         if has_any:
             row = rows.new_row()
-            rows.add_argument(row, rows.new_group(list, parts.copy()))
+            rows.add_argument(row, rows.new_group(list, parts + hook.earlier))
             for operand in hook.operands:
                 rows.add_argument(row, operand)
             rows.add_argument(row, hook.forward if rows.has_output(hook.forward) else None)
@@ -246,11 +267,17 @@ class Backward:
                     self.latest.append(output)
             if core.storage.dead.has_any():
                 core.sweep()
+            if task.makes_graph:
+                self._follow_gradients(hook, given, parts)
             thread.spent = core.now() - task.started
 
     def _begin(self, number: int, hook: Hook) -> Task:
         task = self.tasks[number] = Task()
         task.number, task.leaves, self.latest = number, [], []
+        count: int = self.followed.get(hook.log, 0)
+        task.makes_graph = count < _MOST_FOLLOWED and self.torch.is_grad_enabled()
+        if task.makes_graph:
+            self.followed[hook.log] = count + 1
         # On an accelerator, hooks run in other threads while the caller waits.
         task.caller = self.caller_in(sys._current_frames().get(hook.thread_ident))
         task.started = self.core.now() - hook.thread.spent
@@ -296,6 +323,9 @@ def _node_for(recorder: Recorder, forward: Node, op_type: str) -> Node:
     texts = forward.attributes.get("arguments", ())
     node.attributes = {"phase": "backward", "forward": forward.name}
     node.attributes["arguments"] = ["the gradient", *texts, forward.expression]
+    if "forward" in forward.attributes:  # it is a backward op itself
+        node.attributes |= {key: forward.attributes[key] for key in ("forward", "arguments")}
+        node.attributes["order"] = forward.attributes.get("order", 1) + 1
     for name in forward.attributes.keys() & {"layer", "inner_expression"}:
         node.attributes[name] = forward.attributes[name]
     return node

@@ -45,6 +45,7 @@ class Parameter:
     stale_event: dict[str, Any] | None
     idle_steps: int  # of its optimizer, at which it had no gradient
     is_in_graph: bool
+    is_differentiated: bool  # a derivative was taken through its op, for a loss to use
     is_in_optimizer: bool
 
     def __init__(self, name: str, layer: Layer | None, is_weight: bool) -> None:
@@ -54,7 +55,7 @@ class Parameter:
         self.gradient = self.update = self.stale_event = None
         self.tensor_id = self.changes = self.idle_steps = 0
         self.fresh_gradients = self.stale_gradients = 0
-        self.is_in_graph = self.is_in_optimizer = False
+        self.is_in_graph = self.is_differentiated = self.is_in_optimizer = False
 
     def is_of(self, tensor: Any) -> bool:
         """For a tensor with its id, which may have been another's."""
@@ -152,6 +153,11 @@ class Parameters:
         known: Parameter | None = self._by_id.find(kernels.address(tensor))
         if known is not None:
             known.is_in_graph = True
+
+    def note_differentiated(self, tensor: Any) -> None:
+        known: Parameter | None = self._by_id.find(kernels.address(tensor))
+        if known is not None:
+            known.is_differentiated = True
 
     def _know(self, tensor: Any, stand_in: Any, parameter: Parameter) -> None:
         """In place of the tensor that it was before."""
