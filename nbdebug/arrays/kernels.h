@@ -168,10 +168,11 @@ CENSUS(census_double, double, double, fabs, int64_t)
     WIDE static void NAME(const char *data, Py_ssize_t count, Py_ssize_t step, Tally *tally) {    \
         T low = *(const T *)data, high = low;                                                     \
         if (step == sizeof(T))                                                                    \
-            for (Py_ssize_t at = 1; at < count; at++) {                                           \
-                T x = ((const T *)data)[at];                                                      \
-                low = x < low ? x : low, high = x > high ? x : high;                              \
-            }                                                                                     \
+            for (Py_ssize_t end = count; end > 0; end -= BLOCK) /* the end is in the cache */     \
+                for (Py_ssize_t at = end > BLOCK ? end - BLOCK : 0; at < end; at++) {             \
+                    T x = ((const T *)data)[at];                                                  \
+                    low = x < low ? x : low, high = x > high ? x : high;                          \
+                }                                                                                 \
         else                                                                                      \
             for (Py_ssize_t at = 1; at < count; at++) {                                           \
                 T x = *(const T *)(data + at * step);                                             \

@@ -21,7 +21,6 @@ from nbdebug.sources.frames import Activation, Callee, Function, Loop
 CONTAINER = Opaque("container")
 _CONTAINER: Any = CONTAINER
 _OPAQUE: Any = Opaque
-_NDARRAY: Any = np.ndarray
 _FLAT: Any = FLAT
 _DTYPE: Any = np.dtype
 _FUNCTION: Any = FunctionType
@@ -136,18 +135,17 @@ class OperandTap:
 
     def _take_usual(self, act: Activation, value: Any) -> bool:
         """A shorter way to the same end, for NumPy's known arrays and for plain indices."""
-        found = None
-        if type(value) is _NDARRAY:
+        found = value
+        if type(value) is int and not self.is_subject:
+            if self.is_alone:
+                act.slots[self.slot] = value
+                return True
+        elif kernels.nature(value) == natures.ARRAY:
             found = act.core.storage.operand(value)
             if found is None:
                 return False
             if self.is_evidence:
                 self._hold_array(act, value, found)
-        elif type(value) is int and not self.is_subject:
-            found = value
-            if self.is_alone:
-                act.slots[self.slot] = value
-                return True
         else:
             found = None if self.is_subject else kernels.plain_index(value)
             if found is None:
