@@ -164,7 +164,16 @@ class _Contact:
                 return False
             repeats = math.prod(output.layout.shape) // max(math.prod(operand.layout.shape), 1)
             explained += count_of(found, kind) * repeats
-        return count_of(output.health, kind) > explained
+        if count_of(output.health, kind) > explained:
+            return True
+        # An op may absorb as many infs as it makes, as `1 / x` does if x has an inf and a zero.
+        if kind == "nan" or not ops.is_a(self._op.node, "division"):
+            return False
+        shape = output.layout.shape
+        is_known = all(
+            each.layout.shape == shape and each.before() is not None for each in carriers
+        )
+        return is_known and self._fresh(kind) is not None
 
     def _passes(self, operand: LiveTensor) -> list[str]:
         kinds = self._reads(operand)

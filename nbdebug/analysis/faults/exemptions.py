@@ -31,7 +31,7 @@ _ANY = tuple(Role)
 _COMPUTED, _MARKER, _GAP, _BLANK = [Role.COMPUTED], [Role.MARKER], [Role.GAP], [Role.BLANK]
 _GIVEN = Role.MARKER, Role.GAP, Role.STRAY
 _COMPARED, _SLICED, _HIDDEN = [Fate.COMPARED], [Fate.SLICED], [Fate.HIDDEN]
-_FED_BACK, _IN_SIGHT = [Fate.FED_BACK], [Fate.KEPT, Fate.SHOWN]
+_HANDLED, _FED_BACK, _IN_SIGHT = [Fate.HANDLED], [Fate.FED_BACK], [Fate.KEPT, Fate.SHOWN]
 _IF_ENOUGH = "That is right only if so few digits are enough."
 _IF_ALL_PAIRS = "That is right only if a table of all pairs was meant."
 
@@ -41,8 +41,13 @@ _TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
     Outcome: [
         ("loss_scaling", "note", lambda it: it.journey.is_scaled_overflow,
          "The loss is scaled up on purpose, and the scaler skips a step that overflows."),
-        ("handled", "note", when(_ANY, [Fate.HANDLED]),
+        ("handled", "note",
+         when(_ANY, _HANDLED, lambda it: not (it.is_handled_too_late() or it.is_made_huge())),
          "{op} deals with it."),
+        ("handled_late", "warning", when(_ANY, _HANDLED, Outcome.is_handled_too_late),
+         "It reaches {op} only after it has spoiled every element, so good values are lost too."),
+        ("made_huge", "warning", when(_COMPUTED, _HANDLED, Outcome.is_made_huge),
+         "{op} makes it the largest float, not zero, unless it is given `posinf` and `neginf`."),
         ("discarded", "note", when(_ANY, [Fate.DISCARDED]),
          "{op} discards it."),
         ("absorbed", "note", when(_ANY, [Fate.ABSORBED]),
@@ -51,6 +56,8 @@ _TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
          "{op} turns it into NaN."),
         ("tested", "note", when(_ANY, [Fate.TESTED]),
          "{op} finds it."),
+        ("probe", "note", when(_ANY, [Fate.KEPT], Outcome.is_only_a_probe),
+         "{op} only serves to find it."),
         ("guard", "note", when(_ANY, _COMPARED, Outcome.is_guard),
          "{op} makes the mask that drops it."),
         ("only_gaps_in_chunk", "note", when(_COMPUTED, test=Outcome.is_from_gaps_in_dask),

@@ -128,7 +128,7 @@ class Paths:
                 is_read, columns = carried(event, position, kind, carrier.columns)
                 goes_on = columns is None or bool(columns)
                 is_glance = carrier.is_glance or self._lineage.is_glance(reader.node, node)
-                if reader.id < before and self._is_made_to_be_tested(origin.node, reader.node):
+                if reader.id < before and self.is_made_to_be_tested(origin.node, reader.node):
                     is_used, is_found = True, ops.operation(reader.node) in _TESTS[kind]
                     end = Fate.TESTED if is_found else Fate.DISCARDED
                     spread.ends.append(End(end, reader, carrier.mixer, is_glance))
@@ -174,16 +174,12 @@ class Paths:
     def _caller_of(self, inner: Execution, kind: str) -> Event | None:
         """The call, such as `apply`, that puts what an op's function returns in a table."""
         for event in self._callers:
-            outer, stack = event.execution, inner.node.stack
-            span, depth = outer.node.span, len(outer.node.stack) - 1
-            if span and len(stack) > depth + 1 and stack[:depth] == outer.node.stack[:depth]:
-                is_inside = span.line <= stack[depth].line <= span.end_line
-                gives = any(kind in kinds_in(tensor.layout) for tensor in outer.outputs)
-                if is_inside and gives and stack[depth].file == span.file and outer.id > inner.id:
-                    return event
+            outer = event.execution
+            if is_inside(inner, outer) and any(kind in kinds_in(t.layout) for t in outer.outputs):
+                return event
         return None
 
-    def _is_made_to_be_tested(self, node: Node, test: Node) -> bool:
+    def is_made_to_be_tested(self, node: Node, test: Node) -> bool:
         """Whether it is a temporary in the test's own call, as in `np.isnan(np.log(x))`."""
         inner, outer = node.span, test.span
         if not (inner and outer and ops.is_a(test, "finite_test")) or self._lineage.run.failure:
@@ -226,6 +222,8 @@ class Paths:
         if any(t.health is None and "float" in t.dtype for t in reader.outputs):
             return Fate.SHOWN  # its result was not checked
         is_itself = op in ("Equal", "NotEqual") and _compares_with_itself(reader)
+        if op in ("IsNan", "IsInf") and op not in _TESTS[kind]:
+            return None  # it tests for the other kind
         if is_itself or ops.is_a(node, "finite_test"):
             is_handled = self.choosers(node) or (not is_glance and self._recovers(node, kind))
             return Fate.HANDLED if is_handled else Fate.TESTED
@@ -300,6 +298,15 @@ class Paths:
             write = self._lineage.maker(operand.write)
             operand = target_of(write) if write else None
         return count + (count_of(operand.health, kind) if operand else 0)
+
+
+def is_inside(inner: Execution, call: Execution) -> bool:
+    """Whether an op ran in a function that was called from a call's own lines, before it ended."""
+    stack, span, depth = inner.node.stack, call.node.span, len(call.node.stack) - 1
+    if not span or len(stack) <= depth + 1 or stack[:depth] != call.node.stack[:depth]:
+        return False
+    is_there = stack[depth].file == span.file and span.line <= stack[depth].line <= span.end_line
+    return is_there and call.id > inner.id
 
 
 def _is_unused_by_backward(event: Event, position: int, kind: str) -> bool:

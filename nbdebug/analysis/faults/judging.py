@@ -11,7 +11,7 @@ from nbdebug.analysis.faults.fates import End, Fate, Paths, Spread
 from nbdebug.analysis.faults.origins import COMPUTED, Origin
 from nbdebug.analysis.faults.outcomes import Journey, Outcome
 from nbdebug.analysis.findings import SEVERITIES, Severity
-from nbdebug.run.model import Node
+from nbdebug.run.model import Node, Tensor
 
 _HARMS = {
     Fate.RAISED: "{op} refuses it.",
@@ -42,6 +42,9 @@ class Judgement(NamedTuple):
         is_spread = origin.way not in COMPUTED and self.severity != "note"
         mixer = end.mixer if is_spread and end.mixer is not origin.execution else None
         reason = self.exemption.reason if self.exemption else "" if mixer else _HARMS.get(end.fate)
+        outputs = end.execution.outputs
+        if reason == _HARMS[Fate.HIDDEN] and any(map(_is_not_finite, outputs)):
+            reason = "{op} hides it, so the result cannot be trusted."
         return words.sentences(
             f"{at(mixer.node)} spreads it." if mixer else "",
             (reason or "").format(op=at(end.execution.node)),
@@ -66,6 +69,10 @@ def judge(paths: Paths, origin: Origin, explained: set[Node], from_marker: bool)
     before = Journey(paths, origin, paths.spread(origin, later.execution.id), from_marker)
     is_late = _worst(before, explained).severity == "note"
     return judgement._replace(origin=later, harmless=origin) if is_late else judgement
+
+
+def _is_not_finite(tensor: Tensor) -> bool:
+    return tensor.layout.is_bad or tensor.dtype.startswith(("datetime", "timedelta"))
 
 
 def _worst(journey: Journey, explained: set[Node]) -> Judgement:

@@ -11,7 +11,7 @@ from nbdebug.analysis.faults import gap_words, reasons, words
 from nbdebug.analysis.faults.causes import as_cause, story_of
 from nbdebug.analysis.faults.exemptions import excuse
 from nbdebug.analysis.faults.facts import Fact
-from nbdebug.analysis.faults.fates import Fate, Paths
+from nbdebug.analysis.faults.fates import Fate, Paths, is_inside
 from nbdebug.analysis.faults.gaps import SILENT, Gap
 from nbdebug.analysis.faults.gradients import (
     MASK_FIRST,
@@ -24,11 +24,12 @@ from nbdebug.analysis.faults.lineage import Lineage, finding_at
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way, contacts, origins_in
 from nbdebug.analysis.findings import SEVERITIES, Finding
 from nbdebug.analysis.speed.calls import function_of
-from nbdebug.run.model import Node
+from nbdebug.run.model import Node, Opaque
 from nbdebug.run.workers import short_key
 
 _MOST_NOTES = 20
 _MOST_PLACES = 5
+_CALLABLES = ("function", "method", "functools.partial")
 _EFFORT_EACH = 10  # visits to each edge, after which only a new kind of trouble is followed
 _LATE = (
     "It was checked late, on its device, so its elements are not known. "
@@ -143,7 +144,7 @@ def _belongs(fault: _Fault, origin: Origin) -> bool:
         return True
     if origin.node.span and origin.node.span == first.origin.node.span:
         return True
-    if _is_from_hook(origin, first.origin):
+    if _is_from_hook(origin, first.origin) or _is_from_callback(origin, first.origin):
         return True
     if origin.way in _RETURNS:
         is_file = origin.way is Way.LOADED and bool(function_of(origin.node))
@@ -152,6 +153,13 @@ def _belongs(fault: _Fault, origin: Origin) -> bool:
     # When a loop diverges, one op after another overflows.
     is_same_loop = origin.execution.loop and origin.execution.loop is first.origin.execution.loop
     return bool(is_same_loop) and origin.way is first.origin.way is Way.OVERFLOW
+
+
+def _is_from_callback(origin: Origin, earlier: Origin) -> bool:
+    """Whether it is a call, and the earlier one arose in the function that it was given."""
+    arguments = origin.execution.arguments
+    has_function = any(type(each) is Opaque and each.type_name in _CALLABLES for each in arguments)
+    return has_function and is_inside(earlier.execution, origin.execution)
 
 
 def _is_from_hook(origin: Origin, earlier: Origin) -> bool:

@@ -15,6 +15,7 @@ from nbdebug.run.health import count_of
 from nbdebug.run.model import Node
 
 _MOST_HALVINGS = 20
+_HUGE = 1e30
 
 
 class Role(Enum):
@@ -149,6 +150,52 @@ class Outcome(Fact):
         is_sure = op == "Cast" or (op in ("ArgMax", "ArgMin") and self.origin.kind == "nan")
         return self.end.fate is Fate.HIDDEN and is_sure
 
+    @property
+    def has_spoiled_all(self) -> bool:
+        """Whether a few bad elements have spread to all of an operand, which is never good."""
+        origin, carriers = self.origin, self.journey.spread.carriers
+        is_few = origin.count < origin.tensor.size or ops.is_store(origin.node)
+        return (is_few and self.is_mixed) and any(
+            count_of(tensor.health, origin.kind) == tensor.size
+            and tensor.node in carriers
+            and tensor.node.totals.bad == tensor.node.totals.count
+            for tensor in self.execution.inputs
+        )
+
+    def is_handled_too_late(self) -> bool:
+        """A test of one total is how a program asks whether there is any NaN."""
+        is_test = ops.is_a(self.node, "finite_test")
+        if is_test and not any(tensor.shape for tensor in self.execution.inputs):
+            return False
+        is_using = not is_test or any(
+            ops.is_a(node, "selection", "choice", "store")
+            for node in self.journey.paths.choosers(self.node)
+        )
+        return self.origin.kind == "nan" and is_using and self.has_spoiled_all
+
+    def is_only_a_probe(self) -> bool:
+        """As the sum in `np.isnan(x.sum())` is, if the program goes on to deal with `x`."""
+        tests = (end.execution.node for end in self.journey.spread.having(Fate.TESTED))
+        is_probe = any(self.journey.paths.is_made_to_be_tested(self.node, test) for test in tests)
+        return is_probe and self.is_used_well
+
+    def is_made_huge(self) -> bool:
+        """Whether `nan_to_num` has put the largest float for a quotient, and that has an effect."""
+        is_default = len(self.execution.arguments) - len(self.node.keywords) < 4 and (
+            {"posinf", "neginf", "**"}.isdisjoint(self.node.keywords)
+        )
+        if not (ops.operation(self.node) == "nan_to_num" and is_default):
+            return False
+        if not (self.is_pole and ops.is_a(self.origin.node, "division")):
+            return False
+        readers = self.lineage.consumers.get(self.node, [])
+        lasts = filter(None, map(self.lineage.last, readers))
+        return any(
+            (tensor.norm or 0) > _HUGE and not ops.is_a(tensor.node, "move")
+            for last in lasts
+            for tensor in last.outputs
+        )
+
     def is_left_in_table(self) -> bool:
         return self.end.is_in_table and not self.is_mixed and self.end.fate is not Fate.RAISED
 
@@ -180,6 +227,10 @@ class Outcome(Fact):
             count_of(tensor.health, "nan") == tensor.size > self.origin.count
             for tensor in self.execution.inputs
         )
+        # `x < x.max()` may be meant to drop an inf, but no threshold is meant to be NaN.
+        is_extreme = self.end.mixer is not None and ops.is_a(self.end.mixer.node, "extreme")
+        is_meant = is_extreme and self.origin.kind == "inf"
+        is_everywhere = is_everywhere or (self.has_spoiled_all and not is_meant)
         choosers = self.journey.paths.choosers(self.node)
         return not (is_everywhere or self.journey.dropping.isdisjoint(choosers))
 

@@ -320,7 +320,10 @@ def _from_division(origin: Origin) -> Reason | None:
     if isinstance(divisor.value, np.timedelta64) and divisor.value:
         return Reason(f"{_call(origin)} is NaN: a time is missing there, as NaT.")
     name = words.label(origin.execution, divisor.argument)
-    sentence = f"{_call(origin)} is {words.NAMES[origin.kind]}: the divisor `{name}` is zero."
+    found = origin.tensor.health
+    is_negative = origin.kind == "inf" and found is not None and not found.pos_inf
+    value = "-inf" if is_negative else words.NAMES[origin.kind]
+    sentence = f"{_call(origin)} is {value}: the divisor `{name}` is zero."
     return Reason(sentence, _GUARD_IN_TABLE if origin.cause else _GUARD_DIVISION, divisor, ZERO)
 
 
