@@ -134,7 +134,8 @@ class _Contact:
             return operand.health
         if operand not in self._counts:
             value = operand.before()
-            self._counts[operand] = None if value is None else health.check(value)[0]
+            is_read = value is not None and value.dtype.names is None  # a record's fields are not
+            self._counts[operand] = health.check(np.asarray(value))[0] if is_read else None
         return self._counts[operand]
 
     def _reads(self, operand: LiveTensor) -> list[str]:

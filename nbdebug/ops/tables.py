@@ -30,12 +30,13 @@ ROWS = joined(
     rows("pct_change", "leaves_gaps relative_change"),
     rows(
         """shift diff pivot pivot_table crosstab unstack stack asfreq describe align compare explode
-        combine_first mode melt wide_to_long first last nth json_normalize merge_asof
+        mode melt wide_to_long first last nth json_normalize merge_asof
         merge_ordered combine_by_coords combine_nested to_xarray from_dataframe from_series
         interp interp_like pad groupby_bins to_dataframe differentiate""",
         "leaves_gaps",
     ),
     rows("table_where~where table_mask~mask replace case_when", "leaves_gaps mends_gaps"),
+    rows("combine_first", "leaves_gaps mends_gaps"),
     rows("table_clip~clip", "mends_gaps"),
     rows("fillna dropna ffill bfill interpolate interpolate_na", "mends_gaps"),
     rows("isna isnull notna notnull", "finite_test mends_gaps"),

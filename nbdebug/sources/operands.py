@@ -289,6 +289,11 @@ class OperandTap:
         if type(value) is dict and not depth and len(value) <= _MOST_SCALARS:
             if callee.takes_dicts or (self.is_keywords and value.get("out") is not None):
                 return self._describe_entries(act, value)
+        if type(value) is dict and depth == 1 and callee.takes_dicts and callee.converts_lists:
+            bad: list[Any] = []  # it is a row of a table, of which only these cells matter
+            self._add_bad_items(act, value.values(), depth + 1, bad)
+            if bad:
+                return rows.new_group(list, [_LONG_LIST, *bad])
         if nature == natures.TEXT:
             return value if len(value) <= _LONGEST_TEXT and not self.is_subject else _LONG_TEXT
         if nature == natures.SLICE and _is_plain_slice(value):
@@ -396,6 +401,8 @@ class OperandTap:
             traits: int = 0
             if nature == natures.SEQUENCE and depth < 3 and len(items) < 8 * _MOST_BAD_ITEMS:
                 self._add_bad_items(act, item, depth + 1, items)
+            elif type(item) is dict and depth == 1 and len(items) < 8 * _MOST_BAD_ITEMS:
+                self._add_bad_items(act, item.values(), depth + 1, items)
             elif nature == natures.ARRAY:
                 operand: Operand | None = act.core.storage.operand(item)
                 traits = 0 if operand is None else operand.form.traits

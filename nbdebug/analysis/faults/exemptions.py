@@ -48,6 +48,8 @@ _TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
          "It reaches {op} only after it has spoiled every element, so good values are lost too."),
         ("made_huge", "warning", when(_COMPUTED, _HANDLED, Outcome.is_made_huge),
          "{op} makes it the largest float, not zero, unless it is given `posinf` and `neginf`."),
+        ("in_record", "note", when(_ANY, [Fate.HIDDEN, Fate.DISCARDED], Outcome.is_put_in_record),
+         "After {op} it is in a structured array, where it is not followed."),
         ("discarded", "note", when(_ANY, [Fate.DISCARDED]),
          "{op} discards it."),
         ("absorbed", "note", when(_ANY, [Fate.ABSORBED]),

@@ -205,8 +205,10 @@ class Paths:
             return Fate.DISCARDED  # it had been overwritten
         if origin.way is Way.GAP and self._refuses_gaps(event):
             return Fate.RAISED
-        is_unmasked = kind in event.details["passes"][position] and _is_for_masked(node)
-        if _is_aware(node, kind) and not is_unmasked:
+        if _is_for_masked(node) or (kind == "nan" and "skipna" in node.keywords):
+            if kind not in event.details["passes"][position]:
+                return Fate.HANDLED
+        elif _is_aware(node, kind):
             return Fate.HANDLED
         if node.op_type == "Changed":  # by a write that was not recorded
             is_gone = carried(event, position, kind, carrier.columns)[1] == frozenset()
@@ -225,7 +227,9 @@ class Paths:
         if op in ("IsNan", "IsInf") and op not in _TESTS[kind]:
             return None  # it tests for the other kind
         if is_itself or ops.is_a(node, "finite_test"):
-            is_handled = self.choosers(node) or (not is_glance and self._recovers(node, kind))
+            statement = self._lineage.statement(node)
+            is_handled = self.choosers(node) or (statement and statement.falls_back)
+            is_handled = is_handled or (not is_glance and self.recovers(node, kind))
             return Fate.HANDLED if is_handled else Fate.TESTED
         if op in ops.COMPARISONS:
             return Fate.COMPARED
@@ -266,7 +270,7 @@ class Paths:
             or "where" in node.keywords
         ]
 
-    def _recovers(self, test: Node, kind: str) -> bool:
+    def recovers(self, test: Node, kind: str) -> bool:
         """Whether the program went on to test good values, as one that rejects a trial does."""
         last = self._lineage.last(test)
         return last is not None and not any(kind in kinds_in(t.layout) for t in last.inputs)

@@ -90,10 +90,19 @@ class Journey:
     @cached_property
     def is_rejected(self) -> bool:
         """Whether the program tests for the value, and the op gives good results afterwards."""
-        handlers = (end.execution.node for end in self.uses if end.fate is Fate.HANDLED)
+        lineage = self.origin.lineage
+        handlers = [end.execution.node for end in self.uses if end.fate is Fate.HANDLED]
+        if Fate.BECAME_NAN in self.fates:  # the test may meet only that NaN
+            handlers += [
+                node
+                for node in lineage.downstream(self.origin.node)
+                if ops.operation(node) in ("IsNan", "IsFinite")
+                and not lineage.is_glance(node)
+                and self.paths.recovers(node, "nan")
+            ]
         if not any(ops.is_a(node, "finite_test") for node in handlers):
             return False
-        last = self.origin.lineage.last(self.origin.node)
+        last = lineage.last(self.origin.node)
         return last is not None and not any(tensor.layout.is_bad for tensor in last.outputs)
 
 
@@ -179,6 +188,9 @@ class Outcome(Fact):
         is_probe = any(self.journey.paths.is_made_to_be_tested(self.node, test) for test in tests)
         return is_probe and self.is_used_well
 
+    def is_put_in_record(self) -> bool:
+        return any(tensor.dtype == "structured" for tensor in self.execution.outputs)
+
     def is_made_huge(self) -> bool:
         """Whether `nan_to_num` has put the largest float for a quotient, and that has an effect."""
         is_default = len(self.execution.arguments) - len(self.node.keywords) < 4 and (
@@ -210,7 +222,9 @@ class Outcome(Fact):
         uses = [end for end in self.journey.spread.ends if not end.is_glance]
         if not self.end.is_glance or not uses:
             return False
-        if not (self.is_mixed or self.end.fate is Fate.HIDDEN):
+        mixer = self.end.mixer
+        is_own_total = mixer is not None and mixer.node in self.journey.spread.glances
+        if not (is_own_total or self.end.fate is Fate.HIDDEN):
             return True
         if self.origin.kind == "inf":
             return self.is_used_well

@@ -18,6 +18,7 @@ class Statement(NamedTuple):
     value: Literal["used", "shown", "dropped"] = "used"
     call: tuple[int, int] | None = None  # where it ends, if it is one call with unknown effects
     branches: bool = False  # the op is in the condition of an `if` or a `while`
+    falls_back: bool = False  # that condition chooses between the tested value and another
 
 
 def statement_of(node: Node, source: Source | None) -> Statement | None:
@@ -43,7 +44,46 @@ def statement_of(node: Node, source: Source | None) -> Statement | None:
             return Statement(place, "shown" if found is tree.body[-1] else "dropped", call)
         case ast.Assert():
             return Statement(place, "dropped")
-    return Statement(place, branches=isinstance(found, ast.If | ast.While))
+    choices = (each for each in _own_nodes(found) if isinstance(each, ast.If | ast.IfExp))
+    falls_back = any(_holds(each.test, start) and _has_fallback(each, start) for each in choices)
+    return Statement(place, branches=isinstance(found, ast.If | ast.While), falls_back=falls_back)
+
+
+def _own_nodes(statement: ast.stmt) -> list[ast.AST]:
+    """It and its expressions, without the statements in its blocks."""
+    parts = (each for each in ast.iter_child_nodes(statement) if isinstance(each, ast.expr))
+    return [statement, *(node for part in parts for node in ast.walk(part))]
+
+
+def _has_fallback(choice: ast.If | ast.IfExp, at: tuple[int, int]) -> bool:
+    """As in `if isnan(x): x = 0`, `if isnan(x): return 0` or `0 if isnan(x) else x`."""
+    test = choice.test
+    while isinstance(test, ast.BoolOp):
+        test = next((each for each in test.values if _holds(each, at)), test.values[0])
+    calls = (each for each in ast.walk(test) if isinstance(each, ast.Call) and each.args)
+    callees = {part for call in calls for part in _places_in(call.func)}
+    tested = set(_places_in(test)) - callees
+
+    def mentions(tree: ast.expr) -> bool:
+        return not tested.isdisjoint(_places_in(tree))
+
+    if isinstance(choice, ast.IfExp):
+        return mentions(choice.body) != mentions(choice.orelse)
+    for statement in (*choice.body, *choice.orelse):
+        match statement:
+            case ast.Assign([target], value) if ast.unparse(target) in tested:
+                if not mentions(value):
+                    return True
+            case ast.Return(ast.Constant(number) | ast.UnaryOp(operand=ast.Constant(number))):
+                if type(number) in (int, float):
+                    return True
+    return False
+
+
+def _places_in(tree: ast.expr) -> list[str]:
+    """The variables, attributes and items that it reads."""
+    kinds = ast.Name | ast.Attribute | ast.Subscript
+    return [ast.unparse(each) for each in ast.walk(tree) if isinstance(each, kinds)]
 
 
 def _blocks(parent: ast.AST) -> list[ast.stmt]:
@@ -53,6 +93,6 @@ def _blocks(parent: ast.AST) -> list[ast.stmt]:
     return [each for each in children if isinstance(each, ast.stmt)]
 
 
-def _holds(statement: ast.stmt, at: tuple[int, int]) -> bool:
+def _holds(statement: ast.stmt | ast.expr, at: tuple[int, int]) -> bool:
     end = statement.end_lineno or 0, statement.end_col_offset or 0
     return (statement.lineno, statement.col_offset) <= at < end
