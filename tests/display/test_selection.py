@@ -53,7 +53,7 @@ def test_a_link_shows_its_own_element_whatever_was_looked_at_before():
     panel = widgets.Panel(record_source(LOG_OF_ZERO)[0])
     chain = chain_of(panel)
     assert any("zero at [59, 1]" in link[3] for link in chain)
-    for link in (link for link in chain if "[59, 1]" in link[3] or link is chain[-1]):
+    for link in (link for link in chain if "at [59, 1]" in link[3] or link is chain[-1]):
         follow(panel, link)
         change(panel, slicing="0:3, 5:9", step=0)
         act(panel, "point_at", 6)

@@ -173,6 +173,9 @@ class Outcome(Fact):
 
     def is_handled_too_late(self) -> bool:
         """A test of one total is how a program asks whether there is any NaN."""
+        has_list = any(type(each) in (list, tuple) for each in self.execution.arguments[:1])
+        if has_list or not all(tensor.layout.has_nan for tensor in self.execution.inputs):
+            return False  # it is one operand among others
         is_test = ops.is_a(self.node, "finite_test")
         if is_test and not any(tensor.shape for tensor in self.execution.inputs):
             return False
