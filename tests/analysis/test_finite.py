@@ -70,7 +70,8 @@ def test_a_fault_is_one_finding_on_its_line_and_survives_saving(name, tmp_path):
 def test_a_look_alike_raises_no_alarm(name):
     run, _ = record(HEALTHY[name])
     assert alarms(run) == []
-    assert {gap.what for gap in run.unchecked} <= {"structured arrays"}
+    unread = ["structured arrays"] if name == "uninitialized_fields" else []
+    assert list({gap.what for gap in run.unchecked}) == unread
 
 
 @pytest.mark.parametrize("kind", KINDS.split())

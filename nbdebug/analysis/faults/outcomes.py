@@ -161,7 +161,7 @@ class Outcome(Fact):
 
     @property
     def has_spoiled_all(self) -> bool:
-        """Whether a few bad elements have spread to all of an operand, which is never good."""
+        """Whether a few bad elements have filled an operand whose op never gave a clean one."""
         origin, carriers = self.origin, self.journey.spread.carriers
         is_few = origin.count < origin.tensor.size or ops.is_store(origin.node)
         return (is_few and self.is_mixed) and any(
