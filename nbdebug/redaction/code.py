@@ -7,12 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 
-from nbdebug.redaction.literals import BLANK, Blanker
+from nbdebug.redaction.literals import Blanker
 from nbdebug.redaction.statements import unused_lines
 from nbdebug.redaction.strings import Strings
 from nbdebug.run.model import Loop, Node
 from nbdebug.run.run import Run
 from nbdebug.run.source import Frame, Source, Span
+from nbdebug.run.withheld import BLANK
 
 _LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|)")
 _AFTER_A_QUOTE = re.compile(r"""(?<=['"]).*""", re.DOTALL)

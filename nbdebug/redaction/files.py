@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from nbdebug.redaction.literals import BLANK
 from nbdebug.run.run import Run
 from nbdebug.run.source import Frame, Source, Span, label_of
+from nbdebug.run.withheld import BLANK
 from nbdebug.run.workers import Task
 
 _PATH = re.compile(

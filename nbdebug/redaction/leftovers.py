@@ -4,23 +4,53 @@ from __future__ import annotations
 
 import numpy as np
 
+from nbdebug.analysis.faults.finite.lost_data import computing_readers, unwritten_reads
+from nbdebug.analysis.faults.lineage import Lineage
 from nbdebug.run.health import check
-from nbdebug.run.model import Array, Checkpoint, Tensor
+from nbdebug.run.model import Array, Checkpoint, Node, Tensor
 from nbdebug.run.run import Run
 from nbdebug.run.values import read_only
 
 
 def withhold_leftovers(run: Run) -> None:
     """`run` is a copy, with records of its own. The arrays that it shares are not changed."""
+    computed = _computed_from_leftovers(run)
+    for node in computed:
+        node.trend = []
     for tensor in run.all_tensors:
+        if tensor.node in computed:
+            tensor.has_leftovers, tensor.unwritten = True, None
         if tensor.has_leftovers:
             _withhold(tensor)
     for event in run.events:
-        if spoilt := event.details.get("leftovers"):
+        if event.execution.node in computed:
+            event.operands, event.variables = (None,) * len(event.operands), {}
+        elif spoilt := event.details.get("leftovers"):
             kept = enumerate(event.operands)
             event.operands = tuple(None if at in spoilt else operand for at, operand in kept)
-    if run.checkpoint:
+    if computed:
+        run.checkpoint = None
+    elif run.checkpoint:
         _clear(run.checkpoint)
+
+
+def _computed_from_leftovers(run: Run) -> set[Node]:
+    """`x + 0` has all of their bits, and any later op may pass those on."""
+    events = [event for event in run.events if event.kind == "unwritten"]
+    if not events:
+        return set()
+    lineage, found = Lineage(run), list[Node]()
+    for event in events:
+        reads = list(unwritten_reads(lineage, event))
+        event.details["dropped_after"] = [read.node.name for read in reads if read.is_dropped()]
+        for read in reads:
+            if event.details["operand"] is None:  # the result's own unwritten elements are known
+                found += (each.node for each in computing_readers(lineage, read.operand))
+            elif not read.may_be_filled_unseen():
+                found.append(read.node)
+    computed = {each for node in found for each in (node, *lineage.downstream(node))}
+    finals = (node for node in run.nodes.values() if node.kind == "final")
+    return computed | {node for node in finals if not computed.isdisjoint(lineage.producers(node))}
 
 
 def _withhold(tensor: Tensor) -> None:

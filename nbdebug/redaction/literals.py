@@ -10,7 +10,8 @@ import re
 from collections.abc import Callable
 from typing import TypeAlias
 
-BLANK = "*"
+from nbdebug.run.withheld import BLANK
+
 # Whether a literal may stay, given its text and whether it stands where a dict's key does.
 Keeps: TypeAlias = Callable[[str, bool], bool]
 

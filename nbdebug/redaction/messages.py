@@ -10,11 +10,11 @@ from nbdebug import ops
 from nbdebug.ops import is_graph_node
 from nbdebug.ops.tables import PACKAGES
 from nbdebug.redaction.files import without_folders
-from nbdebug.redaction.literals import BLANK
 from nbdebug.redaction.strings import TEXT_DTYPES, Strings, strings_in
 from nbdebug.redaction.vocabulary import ARRAY_LIBRARIES, MESSAGE_WORDS, is_dtype
 from nbdebug.run.model import Execution, Failure, Opaque
 from nbdebug.run.run import Run
+from nbdebug.run.withheld import BLANK
 
 _GAP = BLANK * 3
 _QUOTED = re.compile(r"""(?<!\w)b?(['"])((?:\\.|(?!\1).)*)(?:\1|$)""", re.DOTALL)

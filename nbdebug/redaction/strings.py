@@ -16,9 +16,9 @@ from nbdebug.redaction.vocabulary import (
 )
 from nbdebug.run.model import Execution, Node, Opaque
 from nbdebug.run.run import Run
+from nbdebug.run.withheld import STAND_IN
 
 TEXT_DTYPES = ("string", "object")
-STAND_IN = re.compile(r"<withheld \d+>")
 _SUBSCRIPTS = re.compile(r"[a-zA-Z.,>\- ]*")
 _JOINING = re.compile(r"-?\d(?:, ?-?\d){0,2}")  # np.r_["0,2", ...]
 _DESCRIPTION = re.compile(r"<\S+ \([\d, ]*\)>")  # of an attribute that is a large array

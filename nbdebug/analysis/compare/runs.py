@@ -11,9 +11,9 @@ from nbdebug.analysis.compare.by_value import are_of_different_libraries, pair_b
 from nbdebug.analysis.compare.judge import judge, not_kept
 from nbdebug.analysis.compare.pairing import pair_nodes
 from nbdebug.analysis.compare.result import Change, Comparison, Difference
-from nbdebug.redaction.strings import STAND_IN
 from nbdebug.run.model import Argument, Node, Tensor
 from nbdebug.run.run import Run
+from nbdebug.run.withheld import STAND_IN
 
 _MOST_READERS = 3
 

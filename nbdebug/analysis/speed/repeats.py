@@ -10,9 +10,9 @@ from nbdebug.analysis.speed.calls import size_of
 from nbdebug.analysis.speed.flow import Flow, describe, may_write, mention
 from nbdebug.analysis.speed.products import product_formula
 from nbdebug.analysis.speed.units import spoken_nanos
-from nbdebug.redaction.literals import BLANK
 from nbdebug.run.lines import SEEN
 from nbdebug.run.model import Argument, Execution, Node, Opaque, Rewritten, Tensor
+from nbdebug.run.withheld import BLANK
 
 _LEAST_SHARE = 0.01  # of the cell, for an op to be looked at
 _LEAST_CALL_NANOS = 20_000

@@ -50,8 +50,8 @@ def save_run(
       string or a folder that one of nbdebug's notes quotes becomes `***`.
     - Memory that was never written, as in `np.empty` or the result of a ufunc with `where` and no
       `out`, may hold freed strings. In an array, its views and its copies, such elements become
-      zero. Where it is not known which they are, the value is left out, and the stepper refuses a
-      step that has it.
+      zero. Where it is not known which they are, the value is left out, as is all that was
+      computed from them. The stepper refuses a step that has such a value.
 
     These strings stay, because names, findings and replays need them: the options of NumPy's and
     SciPy's calls, dtypes, einsum's subscripts and the names of fields; a dict's key that names a

@@ -136,6 +136,8 @@ class UnwrittenRead(Fact):
 
     def is_dropped(self) -> bool:
         """Whether what was worked out from them is overwritten, sliced away or not chosen."""
+        if "dropped_after" in self.details:  # a saved Run withholds the values that show it
+            return self.node.name in self.details["dropped_after"]
         readers = self.lineage.readers(self.node)
         if ops.is_a(self.node, "choice") or any(map(self._overwrites, readers)):
             return True
@@ -202,7 +204,7 @@ class UnwrittenRead(Fact):
         return next(a for a in arguments if getattr(a, "tensor", a) is self.operand)
 
 
-def _unwritten_reads(lineage: Lineage, event: Event) -> Iterator[UnwrittenRead]:
+def unwritten_reads(lineage: Lineage, event: Event) -> Iterator[UnwrittenRead]:
     execution, details = event.execution, event.details
     if details["operand"] is None:
         yield UnwrittenRead(lineage, execution, details, execution.outputs[0], None)
@@ -216,12 +218,12 @@ def _unwritten_reads(lineage: Lineage, event: Event) -> Iterator[UnwrittenRead]:
             yield UnwrittenRead(lineage, execution, details, operand, blank)
         return
     for output in execution.outputs[:1]:
-        reader = next(_computing_readers(lineage, output), None)
+        reader = next(computing_readers(lineage, output), None)
         if reader is not None and output.size == details["total"]:
             yield UnwrittenRead(lineage, reader, details, output, blank)
 
 
-def _computing_readers(lineage: Lineage, tensor: Tensor) -> Iterator[Execution]:
+def computing_readers(lineage: Lineage, tensor: Tensor) -> Iterator[Execution]:
     """Those that compute with it as it was, before any write."""
     for node in lineage.readers(tensor.node):
         if not ops.is_a(node, "move", "layout", "storing") and "out" not in node.keywords:
@@ -267,4 +269,4 @@ def lost_data(lineage: Lineage) -> Iterator[Fact]:
     for event in lineage.events("repeated_index"):
         yield Repeated(lineage, event.execution, event.details)
     for event in lineage.events("unwritten"):
-        yield from _unwritten_reads(lineage, event)
+        yield from unwritten_reads(lineage, event)
