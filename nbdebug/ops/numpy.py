@@ -348,6 +348,13 @@ MODULES: dict[str, Rows] = {
     "scipy.sparse.linalg": _impure(
         "bicg bicgstab cg cgs gcrotmk gmres lgmres minres qmr tfqmr lsqr lsmr", "solver"
     ),
+    "scipy.sparse.csgraph": _impure(
+        "shortest_path dijkstra bellman_ford johnson floyd_warshall", "bounds"
+    ),
+    "scipy.spatial.KDTree": _impure("query", "bounds"),
+    "scipy.spatial.cKDTree": _impure("query", "bounds"),
+    "sklearn.model_selection": _impure("train_test_split", "local"),
+    "sklearn.metrics": _impure("roc_curve det_curve", "bounds"),
     "scipy.spatial.Delaunay": rows("find_simplex", "not_found"),
     "scipy.signal": rows("convolve2d correlate2d", "filter", "convolve"),
     "scipy.special": joined(
@@ -367,6 +374,8 @@ _FAMILIES_BY_PREFIX = {
     "guard": ("numpy.ma.", "sklearn.impute."),
     "plot": ("matplotlib.", "mpl_toolkits.", "plotly.", "seaborn."),
     "random": ("numpy.random.",),
+    "checks_gaps": ("catboost.", "lightgbm.", "sklearn.", "xgboost."),
+    "runs_steps": ("sklearn.compose.", "sklearn.model_selection.", "sklearn.pipeline."),
     "to_python": ("builtins.",),
 }
 # Calls into any other package may change an array that they are given.

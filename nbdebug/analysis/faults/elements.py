@@ -162,6 +162,7 @@ def _sources(lineage: Lineage, spot: Spot, trait: Trait) -> Iterator[Spot]:
         return
     op = ops.operation(execution.node)
     if trait.carried_by is not None and op not in trait.carried_by:
+        yield from _left_by_partial_write(lineage, execution, spot, trait)
         return
     operands = list(operands_in(data_arguments(execution)))
     if op == "Cast" and operands and tensor_of(operands[0]).dtype == "bool":
@@ -192,6 +193,15 @@ def _sources(lineage: Lineage, spot: Spot, trait: Trait) -> Iterator[Spot]:
             yield found
         elif found and _may_guess(spot, found, trait):
             yield found._replace(is_guess=found.tensor.size > 1 or len(operands) > 1)
+
+
+def _left_by_partial_write(
+    lineage: Lineage, execution: Execution, spot: Spot, trait: Trait
+) -> Iterator[Spot]:
+    """The result of `fill_diagonal` or `put` is the whole array, most of which was there before."""
+    target = target_of(execution) if ops.is_a(execution.node, "choice") else None
+    if target and spot.at is not None and tensor_of(target).shape == spot.tensor.shape:
+        yield from filter(None, [_locate(lineage, target, spot.at, trait)])
 
 
 def _row_or_column(product: Execution, operand: Operand, index: Index | None) -> Region | None:

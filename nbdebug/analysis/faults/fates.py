@@ -14,6 +14,7 @@ from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.columns import Columns, carried, is_table_event
 from nbdebug.analysis.faults.lineage import Lineage, Operand, roles_of, target_of, tensor_of
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way
+from nbdebug.analysis.faults.trials import is_test_of_trials
 from nbdebug.run.health import count_of, kinds_in
 from nbdebug.run.model import Event, Execution, Node, Rewritten, Tensor, operands_in
 
@@ -205,10 +206,12 @@ class Paths:
             return Fate.DISCARDED  # it had been overwritten
         if origin.way is Way.GAP and self._refuses_gaps(event):
             return Fate.RAISED
+        if _is_for_masked(node) and node.op_type == "count":
+            return None  # it reads only the mask
         if _is_for_masked(node) or (kind == "nan" and "skipna" in node.keywords):
             if kind not in event.details["passes"][position]:
                 return Fate.HANDLED
-        elif _is_aware(node, kind):
+        elif _is_aware(node, kind) and not self._lineage.has_raised(reader):
             return Fate.HANDLED
         if node.op_type == "Changed":  # by a write that was not recorded
             is_gone = carried(event, position, kind, carrier.columns)[1] == frozenset()
@@ -252,9 +255,7 @@ class Paths:
         """Whether it is the op that raised, and is a conversion or another library's."""
         reader, failure = event.execution, self._lineage.run.failure
         is_refusal = failure and failure.type_name.endswith(_REFUSALS)
-        if not is_refusal or all(
-            e.execution is not reader for e in self._lineage.events("exception")
-        ):
+        if not (is_refusal and self._lineage.has_raised(reader)):
             return False
         is_foreign = ops.library_of(reader.node) and not is_table_event(event)
         return bool(is_foreign or ops.is_a(reader.node, "conversion", "factorisation"))
@@ -273,7 +274,8 @@ class Paths:
     def recovers(self, test: Node, kind: str) -> bool:
         """Whether the program went on to test good values, as one that rejects a trial does."""
         last = self._lineage.last(test)
-        return last is not None and not any(kind in kinds_in(t.layout) for t in last.inputs)
+        is_good = last is not None and not any(kind in kinds_in(t.layout) for t in last.inputs)
+        return is_good or is_test_of_trials(self._lineage, test)
 
     def _mixes(self, event: Event, position: int, kind: str) -> bool:
         """Whether bad elements make up more of an op's result than of its operand."""

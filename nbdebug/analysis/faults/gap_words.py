@@ -120,6 +120,8 @@ def _unmatched(origin: Origin, gaps: str) -> tuple[str, str]:
     keys, on = keys_text(mismatch), cause.get("on", [])
     if ends := cause.get("range"):
         told = f"`{on[0]}` runs from {ends[0]} to {ends[1]}, and has nothing at {keys}. {gaps}"
+        if near := mismatch.get("near"):
+            return told, f"If these are degrees, `{near[0]}` is `{near[1]}` here: convert them."
         return told, "Bring the points into that range, or ask `interp` to extrapolate."
     if words.function_name(origin.node) in ("cut", "qcut"):
         remedy = "Widen the bins, as far as `np.inf` if need be."

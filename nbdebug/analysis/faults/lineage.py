@@ -85,6 +85,9 @@ class Lineage(Flow):
                 found.setdefault(event.execution.node, []).append(event)
         return found
 
+    def has_raised(self, execution: Execution) -> bool:
+        return any(event.execution is execution for event in self.events("exception"))
+
     def maker(self, operand: Operand) -> Execution | None:
         """The execution that gave a tensor, if the Run kept it."""
         return self.run.execution(tensor_of(operand).execution_id)

@@ -23,6 +23,7 @@ from nbdebug.analysis.faults.lineage import (
     tensor_of,
 )
 from nbdebug.analysis.faults.trends import Ramp, level, ramp, widest_moves
+from nbdebug.analysis.faults.trials import is_test_of_trials
 from nbdebug.analysis.findings import Finding, Severity
 from nbdebug.analysis.speed.calls import size_of
 from nbdebug.analysis.speed.flow import sample
@@ -137,6 +138,11 @@ class Growth(Fact):
         tests = (node.signatures[0].outputs for node in stages if ops.is_a(node, "comparison"))
         is_alone = self.node in stages and not any(ops.is_a(node, "product") for node in stages)
         return is_alone and any(size_of(mask) > 1 for masks in tests for mask in masks)
+
+    def is_set_aside(self) -> bool:
+        """Whether it ran on to inf in one trial of a sweep, which tests for that."""
+        tests = self.lineage.downstream(self.node) if self.node.totals.bad else ()
+        return any(is_test_of_trials(self.lineage, test) for test in tests)
 
     def is_rescaled(self) -> bool:
         """Whether it is divided by its own size afterwards, as a power iteration's vector is."""

@@ -117,6 +117,9 @@ class Origin:
             return self.slope.operands
         if not self.cause:
             return elements_of(self.execution, self.first, self.arrays)
+        if "values" not in self.cause and self.kind == "nan":  # as in the `std` of an inf
+            operands = operands_in(self.execution.arguments)
+            return [Element(o, None, None, None) for o in operands if tensor_of(o).layout.has_inf]
         found = []
         for place, text, at in self.cause.get("values", ()):
             argument = self.execution.arguments[place]
@@ -166,7 +169,8 @@ class Origin:
         is_parsed = any(tensor.dtype in ("string", "object") for tensor in self.execution.inputs)
         if is_parsed or self.unchecked_operands or node.callee.startswith("pandas."):
             return Way.LOADED
-        if not (self.execution.inputs or is_arithmetic):
+        is_bound = self.kind == "inf" and ops.is_a(node, "bounds") and not self.has_huge_operand
+        if is_bound or not (self.execution.inputs or is_arithmetic):
             return Way.LOADED
         if self.op in ops.MOVES and not self._narrows():
             return Way.LOADED if _opaque(arguments) else Way.FED

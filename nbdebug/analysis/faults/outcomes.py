@@ -11,6 +11,7 @@ from nbdebug import ops
 from nbdebug.analysis.faults.facts import Fact
 from nbdebug.analysis.faults.fates import HARMLESS, End, Fate, Paths, Spread
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way
+from nbdebug.analysis.faults.trials import is_test_of_trials
 from nbdebug.run.health import count_of
 from nbdebug.run.model import Node
 
@@ -102,6 +103,8 @@ class Journey:
             ]
         if not any(ops.is_a(node, "finite_test") for node in handlers):
             return False
+        if any(is_test_of_trials(lineage, node) for node in handlers):
+            return True
         last = lineage.last(self.origin.node)
         return last is not None and not any(tensor.layout.is_bad for tensor in last.outputs)
 
@@ -171,6 +174,31 @@ class Outcome(Fact):
             for tensor in self.execution.inputs
         )
 
+    @property
+    def has_spoiled_most(self) -> bool:
+        """Whether a few computed NaNs, unforeseen, ran on through an array, as in a `cumsum`."""
+        origin, carriers = self.origin, self.journey.spread.carriers
+        if origin.way not in COMPUTED or origin.is_expected:
+            return False
+        return (
+            any(
+                tensor.size == origin.tensor.size
+                and tensor.node in carriers
+                and 2 * count_of(tensor.health, "nan") >= tensor.size
+                and count_of(tensor.health, "nan") >= 2 * count_of(origin.tensor.health, "nan")
+                and tensor.node.totals.bad == tensor.node.totals.count
+                for tensor in self.execution.inputs
+            )
+            and not self._has_other_nans
+        )
+
+    @property
+    def _has_other_nans(self) -> bool:
+        """Whether NaNs of another origin may have joined these on the way."""
+        carriers = self.journey.spread.carriers
+        sources = (each for node in (*carriers, self.node) for each in self.lineage.producers(node))
+        return any(each.totals.bad and each not in carriers for each in sources)
+
     def is_handled_too_late(self) -> bool:
         """A test of one total is how a program asks whether there is any NaN."""
         has_list = any(type(each) in (list, tuple) for each in self.execution.arguments[:1])
@@ -183,7 +211,8 @@ class Outcome(Fact):
             ops.is_a(node, "selection", "choice", "store")
             for node in self.journey.paths.choosers(self.node)
         )
-        return self.origin.kind == "nan" and is_using and self.has_spoiled_all
+        is_late = self.has_spoiled_all or self.has_spoiled_most
+        return self.origin.kind == "nan" and is_using and is_late
 
     def is_only_a_probe(self) -> bool:
         """As the sum in `np.isnan(x.sum())` is, if the program goes on to deal with `x`."""
@@ -328,6 +357,20 @@ class Outcome(Fact):
         node = self.origin.node
         is_dasks = "lazy" in node.attributes and node.callee.startswith("dask.")
         return is_dasks and any(each.totals.bad for each in self.lineage.upstream(node))
+
+    def gives_finite_values(self) -> bool:
+        """Or none, as `fit` gives."""
+        is_bad = any(tensor.layout.is_bad for tensor in self.execution.outputs)
+        return not (is_bad or self.lineage.has_raised(self.execution))
+
+    def is_accepted_by_estimator(self) -> bool:
+        is_estimator = ops.is_a(self.node, "checks_gaps") and self.gives_finite_values()
+        return is_estimator and self.origin.kind == "nan"
+
+    def is_taken_for_gap(self) -> bool:
+        """A pipeline may have an imputer, and a ratio of 0 / 0 is a feature that is missing."""
+        is_meant = ops.is_a(self.node, "runs_steps") or ops.is_a(self.origin.node, "division")
+        return is_meant and self.is_accepted_by_estimator() and not self.is_mixed
 
     def is_in_library(self) -> bool:
         return bool(ops.library_of(self.node)) and not ops.is_a(self.node, "sink", "plot")

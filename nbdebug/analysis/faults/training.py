@@ -16,6 +16,7 @@ import numpy as np
 
 from nbdebug import ops
 from nbdebug.analysis.faults import words
+from nbdebug.analysis.faults.cuts import cut_after
 from nbdebug.analysis.faults.facts import Fact
 from nbdebug.analysis.faults.lineage import Lineage, finding_at, is_operand, keyword, tensor_of
 from nbdebug.analysis.faults.trends import level
@@ -43,7 +44,8 @@ _UNTRAINED = {
     "replaced": (
         "get gradients, but are in no optimizer and never change. The optimizer has others, which "
         "no model uses",
-        "Make the optimizer after the last change to the model's layers.",
+        "The optimizer must be made from the model that gives the loss, after the last change to "
+        "its layers.",
     ),
     "no_gradients": (
         "are in the optimizer, but have no gradient when it steps, so it changes nothing",
@@ -83,18 +85,29 @@ class Untrained(Fact):
         subject = words.listed(names) if names[1:] else f"The values of `{names[0]}`"
         subject += f" of `{model}`" if (model := self.details.get("model")) else ""
         count = words.counted(len(names), "parameter")
+        where, place = self._cut() if _UNTRAINED[self.why] is _DETACHED else ("", {})
         return finding_at(
             self.execution,
             severity,
             "untrained_parameters",
-            f"{subject} {what.format(layer=self.details['layer'])}.",
+            words.sentences(f"{subject} {what.format(layer=self.details['layer'])}.", where),
             title=f"{count} {'are' if names[1:] else 'is'} never trained",
             remedy=remedy,
             count=len(names),
             loop=None,
             step=None,
             evidence={"why": self.why, "parameters": names},
+            **place,
         )
+
+    def _cut(self) -> tuple[str, dict[str, Any]]:
+        """A sentence on where the gradient's way is cut, and that as the finding's place."""
+        cut = cut_after(self.lineage, self.details["parameters"])
+        if cut is None:
+            return "", {}
+        place = {"file": cut.span.file, "line": cut.span.line, "span": cut.span, "tensor": None}
+        told = f"`{words.one_line(cut.code)}` gives a result that autograd does not follow back."
+        return told, place | {"expression": cut.code}
 
 
 @dataclass(eq=False)

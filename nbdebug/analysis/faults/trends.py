@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.lineage import Lineage, finding_at
+from nbdebug.analysis.faults.trials import is_trial
 from nbdebug.analysis.findings import Finding
 from nbdebug.analysis.speed.flow import sample
 from nbdebug.run.model import Node, Tensor, TrendPoint
@@ -120,7 +121,16 @@ def ramp(lineage: Lineage, node: Node, direction: int, until: float = math.inf) 
     steady = [each for each in found if each and each.is_geometric()]
     # The plain reading is the truer one, unless it stops far short.
     widest = max((each.decades for each in steady), default=0)
-    return next((each for each in steady if 2 * each.decades >= widest), None)
+    best = next((each for each in steady if 2 * each.decades >= widest), None)
+    return best and _within_trial(lineage, best)
+
+
+def _within_trial(lineage: Lineage, whole: Ramp) -> Ramp:
+    """In a sweep, where the trial before happened to end is no part of this one's story."""
+    step = whole.points[-1].step
+    own = Ramp(whole.node, [point for point in whole.points if point.step == step])
+    is_most = 3 <= len(own.points) < len(whole.points) and 2 * own.decades > whole.decades
+    return own if is_most and is_trial(lineage, whole.node, step) else whole
 
 
 def _ramp(node: Node, points: list[TrendPoint], direction: int) -> Ramp | None:

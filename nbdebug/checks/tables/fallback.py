@@ -35,10 +35,10 @@ def fallback(op: LiveOp, kind: str) -> str:
         return "design"
     named = {node.op_type, *(leaf for leaf in _leaves(op.arguments) if type(leaf) is str)}
     is_empty = any(0 in each.layout.shape for each in op.operands)
-    if is_empty or not _SAMPLE_STATISTICS.isdisjoint(named):
-        return "too_little"
     if any(each.bad_columns("inf") for each in op.operands):
         return "arithmetic"
+    if is_empty or not _SAMPLE_STATISTICS.isdisjoint(named):
+        return "too_little"
     return "design" if "GroupBy" in node.callee else "unknown"
 
 

@@ -89,9 +89,24 @@ def out_of_range(inquiry: Inquiry) -> Cause | None:
         if len(failed := points[(points < labels.min()) | (points > labels.max())]):
             found = inquiry.at("lookup", {name: inquiry.mask(name) for name in inquiry.bad})
             ends = [key_text(labels.min()), key_text(labels.max())]
-            found |= {"failed": [len(failed), len(points)], "mismatch": commonest(failed)}
+            missed = commonest(failed)
+            if near := _turned_round(failed, labels):
+                missed |= {"near": near, "is_slip": True}
+            found |= {"failed": [len(failed), len(points)], "mismatch": missed}
             return found | {"on": [axis.name], "range": ends}
     return None
+
+
+def _turned_round(failed: Any, labels: Any) -> list[str]:
+    """Degrees from -180 to 180, asked of a circle that runs from 0 to 360, or the reverse."""
+    if not {failed.dtype.kind, labels.dtype.kind} <= set("iuf"):
+        return []
+    low, high = float(labels.min()), float(labels.max())
+    if 0 <= low < 10 and 350 <= high <= 360 and failed.min() >= -180 and failed.max() < 0:
+        return [key_text(failed[0]), key_text(failed[0] + 360)]
+    if -180 <= low <= -170 and 170 <= high <= 180 and failed.min() > 180 and failed.max() <= 360:
+        return [key_text(failed[0]), key_text(failed[0] - 360)]
+    return []
 
 
 def _index_of(values: Any) -> Any:

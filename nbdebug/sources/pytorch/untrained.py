@@ -24,7 +24,7 @@ def note_untrained(optimizers: Optimizers, layers: Layers) -> None:
     untrained = list(_untrained(optimizers, everyone))
     is_replaced = orphans and any(why == "no_optimizer" for _, why, _ in untrained)
     for parameter, why, row in untrained:
-        if is_replaced and why == "unused" and parameter in orphans:
+        if is_replaced and why in ("unused", "no_gradients") and parameter in orphans:
             continue
         why = "replaced" if why == "no_optimizer" and is_replaced else why
         root = layers.root_of(parameter.layer) if parameter.layer else None
@@ -59,6 +59,8 @@ def _untrained(
     is_any_changed = any(parameter.changes >= _FEWEST_STEPS for parameter in everyone)
     has_gradients = any(parameter.gradient for parameter in everyone)
     is_still = all(_has_never_moved(parameter) for parameter in updated)
+    # A step that found nothing to change, since its parameters are in no model any more.
+    idle_step = next((row for p, row in optimizers.idle_for.items() if not p.layer), None)
     for each in everyone:
         if each.update is not None:
             if is_still and each in updated:
@@ -74,6 +76,8 @@ def _untrained(
         elif each.is_weight and each.gradient and not (each.changes or each.is_in_optimizer):
             if updated and each.gradient.index >= _FEWEST_STEPS - 1:
                 yield each, "no_optimizer", updated[0].update or each.gradient
+            elif idle_step and each.gradient.index >= _FEWEST_STEPS - 1:
+                yield each, "no_optimizer", idle_step
             elif optimizers.has_zeroed and each.fresh_gradients > _FEWEST_STEPS:
                 is_skipped = each.gradient.log.bad  # by a GradScaler
                 if not (is_any_changed or is_skipped or optimizers.latest or optimizers.idle):
