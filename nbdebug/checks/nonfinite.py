@@ -19,6 +19,7 @@ from nbdebug.run.model import Array, Health, Node
 
 _MOST_LISTED = 4  # operands whose order is part of a pattern
 _MOST_TABLE_PATTERNS = 500
+_ZERO_AT_MINUS_INF = ("Exp", "Expm1", "exp2")
 
 
 class Made(TypedDict):
@@ -164,7 +165,8 @@ class _Contact:
             if (found := self._health(operand)) is None:
                 return False
             repeats = math.prod(output.layout.shape) // max(math.prod(operand.layout.shape), 1)
-            explained += count_of(found, kind) * repeats
+            is_absorbed = kind == "inf" and ops.operation(self._op.node) in _ZERO_AT_MINUS_INF
+            explained += (found.pos_inf if is_absorbed else count_of(found, kind)) * repeats
         if count_of(output.health, kind) > explained:
             return True
         # An op may absorb as many infs as it makes, as `1 / x` does if x has an inf and a zero.
@@ -182,6 +184,8 @@ class _Contact:
             return self._left_in_target(operand, kinds)
         if not kinds or operand not in self._sources:
             return []
+        if ops.operation(self._op.node) in _ZERO_AT_MINUS_INF and (found := self._health(operand)):
+            kinds = [kind for kind in kinds if kind == "nan" or found.pos_inf]
         return [kind for kind in kinds if kind in self._gives and self._is_chosen(operand, kind)]
 
     def _left_in_target(self, target: LiveTensor, kinds: list[str]) -> list[str]:

@@ -339,7 +339,8 @@ MODULES: dict[str, Rows] = {
     "scipy.stats": _impure(
         "binned_statistic binned_statistic_2d binned_statistic_dd", "marks_no_data"
     ),
-    "scipy.stats.*": _impure("support", "bounds"),  # a method of any of its classes
+    # The methods of any of its classes.
+    "scipy.stats.*": _impure("support interval confidence_interval proportion_ci", "bounds"),
     "scipy.optimize": _impure(
         """minimize minimize_scalar root root_scalar least_squares lsq_linear linprog milp fsolve
         leastsq differential_evolution shgo fmin_l_bfgs_b fmin_bfgs fmin_cg fmin_ncg""",
@@ -354,6 +355,8 @@ MODULES: dict[str, Rows] = {
     "scipy.spatial.KDTree": _impure("query", "bounds"),
     "scipy.spatial.cKDTree": _impure("query", "bounds"),
     "sklearn.model_selection": _impure("train_test_split", "local"),
+    "sklearn.isotonic.*": _impure("predict transform", "marks_no_data"),
+    "sklearn.preprocessing.OrdinalEncoder": _impure("transform", "marks_no_data"),
     "sklearn.metrics": _impure("roc_curve det_curve", "bounds"),
     "scipy.spatial.Delaunay": rows("find_simplex", "not_found"),
     "scipy.signal": rows("convolve2d correlate2d", "filter", "convolve"),

@@ -18,6 +18,7 @@ from nbdebug.analysis.faults.dialects import translated
 from nbdebug.analysis.faults.exceptions import failing_op
 from nbdebug.analysis.faults.exemptions import excuse
 from nbdebug.analysis.faults.facts import Fact
+from nbdebug.analysis.faults.fates import is_inside
 from nbdebug.analysis.faults.finite.cancellation import lost_digits
 from nbdebug.analysis.faults.finite.digits import rounding_faults
 from nbdebug.analysis.faults.finite.lost_data import lost_data
@@ -133,9 +134,12 @@ def _gather_causes(lineage: Lineage, symptom: Finding, findings: list[Finding]) 
     for finding in findings:
         source = _node_of(lineage, finding)
         is_lesser = finding.kind not in (("exception",) if is_failure else _SYMPTOMS)
-        is_wrong = finding.severity != "note" and finding.kind != "promotion"
+        is_wrong = finding.severity != "note" or finding.exemption == "looked_out_for"
+        is_wrong = is_wrong and finding.kind != "promotion"
         is_earlier = finding.evidence["execution"] <= symptom.evidence["execution"]
         is_cause = is_lesser and is_wrong and is_earlier and source in ancestors
+        if finding.kind == "not_converged" and _is_called_by(lineage, symptom, finding):
+            continue  # no solver can do anything with a NaN
         if finding.kind in _TRENDS and _shares_state(lineage, source, ancestors) and not is_failure:
             # It is the same story, which the symptom's own causes may have told already.
             if is_cause and all(c.kind != finding.kind for c in (*symptom.causes, *causes)):
@@ -151,6 +155,11 @@ def _gather_causes(lineage: Lineage, symptom: Finding, findings: list[Finding]) 
         causes=(*causes, *symptom.causes) if is_failure else (*symptom.causes, *causes),
     )
     return [whole if finding is symptom else finding for finding in rest]
+
+
+def _is_called_by(lineage: Lineage, inner: Finding, call: Finding) -> bool:
+    first, second = (lineage.run.execution(each.evidence["execution"]) for each in (inner, call))
+    return bool(first and second and is_inside(first, second))
 
 
 def _shares_state(lineage: Lineage, node: Node, ancestors: set[Node]) -> bool:

@@ -161,8 +161,9 @@ def _sources(lineage: Lineage, spot: Spot, trait: Trait) -> Iterator[Spot]:
             yield from [found._replace(is_guess=found.is_guess or back[2])] if found else []
         return
     op = ops.operation(execution.node)
+    if trait.kind not in BAD and (kept := _left_by_partial_write(lineage, execution, spot, trait)):
+        yield kept
     if trait.carried_by is not None and op not in trait.carried_by:
-        yield from _left_by_partial_write(lineage, execution, spot, trait)
         return
     operands = list(operands_in(data_arguments(execution)))
     if op == "Cast" and operands and tensor_of(operands[0]).dtype == "bool":
@@ -197,11 +198,14 @@ def _sources(lineage: Lineage, spot: Spot, trait: Trait) -> Iterator[Spot]:
 
 def _left_by_partial_write(
     lineage: Lineage, execution: Execution, spot: Spot, trait: Trait
-) -> Iterator[Spot]:
-    """The result of `fill_diagonal` or `put` is the whole array, most of which was there before."""
-    target = target_of(execution) if ops.is_a(execution.node, "choice") else None
-    if target and spot.at is not None and tensor_of(target).shape == spot.tensor.shape:
-        yield from filter(None, [_locate(lineage, target, spot.at, trait)])
+) -> Spot | None:
+    """`put`, or a store into a table, gives the whole array, most of which was there before."""
+    is_whole = ops.is_store(execution.node) and spot.tensor.layout.is_labelled
+    target = target_of(execution) if is_whole or ops.is_a(execution.node, "choice") else None
+    if not target or spot.at is None or tensor_of(target).shape != spot.tensor.shape:
+        return None
+    found = _locate(lineage, target, spot.at, trait)
+    return found if found and found.value == spot.value else None
 
 
 def _row_or_column(product: Execution, operand: Operand, index: Index | None) -> Region | None:

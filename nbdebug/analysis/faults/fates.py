@@ -292,7 +292,8 @@ class Paths:
             return False  # they are where they were
         if result is None or count_of(result.health, kind) == result.size:
             return True
-        if result.size == source.size and isinstance(operand, Rewritten):
+        is_written = isinstance(operand, Rewritten) and not ops.library_of(reader.node)
+        if result.size == source.size and is_written:
             return ops.is_a(reader.node, "product", "sum", "power")
         return count_of(result.health, kind) * source.size > self._held(operand, kind) * result.size
 

@@ -51,10 +51,10 @@ class Judgement(NamedTuple):
         )
 
 
-def judge(paths: Paths, origin: Origin, explained: set[Node], from_marker: bool) -> Judgement:
-    """`explained` has the nodes that another fault spoils; `from_marker` is for a NaN."""
+def judge(paths: Paths, origin: Origin, explained: set[Node]) -> Judgement:
+    """`explained` has the nodes that another fault spoils."""
     spread = paths.spread(origin)
-    judgement = _worst(Journey(paths, origin, spread, from_marker), explained)
+    judgement = _worst(Journey(paths, origin, spread), explained)
     if judgement.severity == "note" or origin.way not in COMPUTED:
         return judgement
     # A guard may drop the first bad values and let later ones through. Those are the fault.
@@ -66,7 +66,7 @@ def judge(paths: Paths, origin: Origin, explained: set[Node], from_marker: bool)
     leak = min(leaks, key=lambda execution: execution.id, default=None)
     if leak is None or (later := origin.last_before(leak)) is None:
         return judgement
-    before = Journey(paths, origin, paths.spread(origin, later.execution.id), from_marker)
+    before = Journey(paths, origin, paths.spread(origin, later.execution.id))
     is_late = _worst(before, explained).severity == "note"
     return judgement._replace(origin=later, harmless=origin) if is_late else judgement
 

@@ -61,6 +61,7 @@ class Lineage(Flow):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self.steps_back: dict[Any, Any] = {}  # many traces go down the same long loop
+        self.trial_starts: dict[Node, list[int]] = {}
         self._statements: dict[Node, Statement | None] = {}
 
     def events(self, kind: str) -> list[Event]:

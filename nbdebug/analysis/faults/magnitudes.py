@@ -23,7 +23,6 @@ from nbdebug.analysis.faults.lineage import (
     tensor_of,
 )
 from nbdebug.analysis.faults.trends import Ramp, level, ramp, widest_moves
-from nbdebug.analysis.faults.trials import is_test_of_trials
 from nbdebug.analysis.findings import Finding, Severity
 from nbdebug.analysis.speed.calls import size_of
 from nbdebug.analysis.speed.flow import sample
@@ -139,10 +138,21 @@ class Growth(Fact):
         is_alone = self.node in stages and not any(ops.is_a(node, "product") for node in stages)
         return is_alone and any(size_of(mask) > 1 for masks in tests for mask in masks)
 
-    def is_set_aside(self) -> bool:
-        """Whether it ran on to inf in one trial of a sweep, which tests for that."""
-        tests = self.lineage.downstream(self.node) if self.node.totals.bad else ()
-        return any(is_test_of_trials(self.lineage, test) for test in tests)
+    def is_looked_out_for(self) -> bool:
+        """That overflow is judged for itself."""
+        later = {self.node, *self.lineage.downstream(self.node)}
+        events = [e for e in self.lineage.events("nonfinite") if e.execution.node in later]
+        return any(
+            (
+                ("inf" in event.details.get("made", ()) and "over" in event.details["silenced"])
+                and not ops.is_graph_node(event.execution.node)
+            )
+            or (
+                ops.is_a(event.execution.node, "finite_test", "skips_nan")
+                and not self.lineage.is_glance(event.execution.node)
+            )
+            for event in events
+        )
 
     def is_rescaled(self) -> bool:
         """Whether it is divided by its own size afterwards, as a power iteration's vector is."""

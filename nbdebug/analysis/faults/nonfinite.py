@@ -97,10 +97,8 @@ def judge_all(
         is_glance = origin.kind == "nan" and origin.node in paths.glance_nans
         if (origin.node, origin.kind) in judged or is_glance or (effort < 0 and is_spare):
             continue
-        sources = parents.get(origin.node, [])
-        from_marker = bool(sources) and all(source.way is Way.WRITTEN for source in sources)
-        origin.is_from_pole = any(s.way is Way.POLE or s.is_from_pole for s in sources)
-        judgement = judged[origin.node, origin.kind] = judge(paths, origin, explained, from_marker)
+        origin.infs = list(parents.get(origin.node, ()))
+        judgement = judged[origin.node, origin.kind] = judge(paths, origin, explained)
         effort -= len(judgement.spread.carriers)
         settled.update([place] if judgement.severity == "note" else [place, origin.kind])
         is_own = origin.way not in (Way.STORED, Way.PYTHON)

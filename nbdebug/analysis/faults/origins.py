@@ -73,7 +73,11 @@ class Origin:
     is_from_python: bool = False
     cause: dict[str, Any] = field(default_factory=dict)  # in a table: see checks/tables/causes.py
     chunk: dict[str, Any] = field(default_factory=dict)  # of a Dask array: its block and offset
-    is_from_pole: bool = False  # it is a NaN, made of an exact infinity
+    infs: list[Origin] = field(default_factory=list)  # those that it is made of, if it is a NaN
+
+    @cached_property
+    def is_from_pole(self) -> bool:
+        return any(each.way is Way.POLE or each.is_from_pole for each in self.infs)
 
     @property
     def labels(self) -> dict[str, list[str]]:
@@ -196,6 +200,8 @@ class Origin:
     def is_expected(self) -> bool:
         """Whether the program turned NumPy's warning off for it. A graph's kernels always do."""
         flag = {Way.INVALID: "invalid", Way.POLE: "divide", Way.OVERFLOW: "over"}.get(self.way)
+        if self.op == "Abs":  # of `inf + nanj`, which an overflow gives as well
+            flag = "over" if "over" in self.silenced else flag
         is_off = flag in self.silenced or (flag is not None and self._is_in_quiet_block)
         return is_off and not ops.is_graph_node(self.node)
 

@@ -7,16 +7,21 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 
+import numpy as np
+
 from nbdebug import ops
 from nbdebug.analysis.faults.facts import Fact
 from nbdebug.analysis.faults.fates import HARMLESS, End, Fate, Paths, Spread
 from nbdebug.analysis.faults.origins import COMPUTED, Origin, Way
-from nbdebug.analysis.faults.trials import is_test_of_trials
+from nbdebug.analysis.faults.trials import has_good_trial, is_test_of_trials
 from nbdebug.run.health import count_of
 from nbdebug.run.model import Node
 
 _MOST_HALVINGS = 20
 _HUGE = 1e30
+_MANY_TIMES = 8
+_ROUNDING = 1e-5
+_PARTIAL = ops.family("Log Log1p Sqrt Pow Acos Asin")  # undefined for some ordinary numbers
 
 
 class Role(Enum):
@@ -36,7 +41,6 @@ class Journey:
     paths: Paths
     origin: Origin
     spread: Spread
-    from_marker: bool  # it is a NaN, made only of infs that were written
 
     @cached_property
     def uses(self) -> list[End]:
@@ -193,11 +197,26 @@ class Outcome(Fact):
         )
 
     @property
+    def has_spoiled_a_column(self) -> bool:
+        """Whether a few NaNs have filled an operand all along its longest axis."""
+        if not self.is_mixed or self.origin.kind != "nan":
+            return False
+        return not self._has_other_nans and any(
+            count_of(tensor.health, "nan") >= _MANY_TIMES * self.origin.count
+            and tensor.value is not None
+            and np.isnan(tensor.value).all(int(np.argmax(tensor.shape))).any()
+            for tensor in self.execution.inputs
+        )
+
+    @property
     def _has_other_nans(self) -> bool:
         """Whether NaNs of another origin may have joined these on the way."""
         carriers = self.journey.spread.carriers
         sources = (each for node in (*carriers, self.node) for each in self.lineage.producers(node))
         return any(each.totals.bad and each not in carriers for each in sources)
+
+    def is_handled_well(self) -> bool:
+        return not any(test(self) for test in _DOUBTS)
 
     def is_handled_too_late(self) -> bool:
         """A test of one total is how a program asks whether there is any NaN."""
@@ -213,6 +232,30 @@ class Outcome(Fact):
         )
         is_late = self.has_spoiled_all or self.has_spoiled_most
         return self.origin.kind == "nan" and is_using and is_late
+
+    def is_lost_among_gaps(self) -> bool:
+        """Whether it is out of a function's domain, and what handles it has real gaps to handle."""
+        origin = self.origin
+        if origin.kind != "nan" or origin.is_expected or origin.op not in _PARTIAL:
+            return False
+        return any(tensor.layout.has_nan for tensor in origin.execution.inputs)
+
+    def is_skipped_for_rounding(self) -> bool:
+        """`arccos(1.0000001)` stands for an angle of zero, which nobody means to leave out."""
+        values = [element.value for element in self.origin.elements]
+        is_angle = self.origin.op in ("Acos", "Asin") and values and values[0] is not None
+        is_skipped = ops.is_a(self.node, "skips_nan") and not self.origin.is_expected
+        return bool(is_angle and is_skipped and abs(values[0]) - 1 < _ROUNDING)
+
+    def is_finite_in_truth(self) -> bool:
+        """Whether it is a ratio of overflows that becomes 0, or a sum with `0 * log(0)` in it."""
+        origin = self.origin
+        if not origin.infs or origin.kind != "nan":
+            return False
+        if all(inf.way is Way.OVERFLOW and not inf.is_expected for inf in origin.infs):
+            return origin.op == "RealDiv" and ops.operation(self.node) == "nan_to_num"
+        is_term = origin.op == "Mul" and all(inf.op == "Log" for inf in origin.infs)
+        return is_term and self.is_mixed
 
     def is_only_a_probe(self) -> bool:
         """As the sum in `np.isnan(x.sum())` is, if the program goes on to deal with `x`."""
@@ -277,6 +320,7 @@ class Outcome(Fact):
         is_extreme = self.end.mixer is not None and ops.is_a(self.end.mixer.node, "extreme")
         is_meant = is_extreme and self.origin.kind == "inf"
         is_everywhere = is_everywhere or (self.has_spoiled_all and not is_meant)
+        is_everywhere = is_everywhere or self.has_spoiled_a_column
         choosers = self.journey.paths.choosers(self.node)
         return not (is_everywhere or self.journey.dropping.isdisjoint(choosers))
 
@@ -290,14 +334,30 @@ class Outcome(Fact):
 
     def is_start(self) -> bool:
         origin = self.origin
-        return self.journey.from_marker and not origin.execution.index and not origin.tensor.shape
+        is_of_markers = bool(origin.infs) and all(inf.way is Way.WRITTEN for inf in origin.infs)
+        return is_of_markers and not origin.execution.index and not origin.tensor.shape
 
     def is_foreseen(self) -> bool:
         return not self.is_mixed and (self.origin.is_expected or self.is_handled)
 
     def is_left_to_escape(self) -> bool:
         is_sorted = self.is_used_well or Fate.COMPARED in self.journey.fates
-        return self.is_overflow and is_sorted and self.origin.is_expected and not self.is_mixed
+        return is_sorted and self.origin.is_expected and not self.is_mixed
+
+    def is_failed_trial(self) -> bool:
+        """Whether one run of several diverged, and the program leaves its result out."""
+        origin, lineage = self.origin, self.lineage
+        is_runaway = self.is_overflow or origin.has_huge_operand
+        is_dealt_with = self.is_handled or Fate.BECAME_NAN in self.journey.fates
+        if not (is_runaway and is_dealt_with) or origin.is_from_pole:
+            return False
+        return has_good_trial(lineage, origin.node)
+
+    def is_refused_step(self) -> bool:
+        """As in a line search, where a NaN fails the test and a shorter step is tried."""
+        statement, last = self.lineage.statement(self.node), self.lineage.last(self.node)
+        is_over = last is not None and not any(tensor.layout.is_bad for tensor in last.inputs)
+        return bool(self.origin.is_expected and statement and statement.branches and is_over)
 
     def is_branched_on(self) -> bool:
         """Whether an `if` or a `while` tests this very value. A diverged array is a fault."""
@@ -383,3 +443,13 @@ def when(
 ) -> Callable[[Outcome], object]:
     """The test of an exemption that is for some roles and fates only."""
     return lambda it: it.journey.role in roles and it.end.fate in fates and test(it)
+
+
+# Each has an exemption of its own, to a warning.
+_DOUBTS = (
+    Outcome.is_handled_too_late,
+    Outcome.is_made_huge,
+    Outcome.is_lost_among_gaps,
+    Outcome.is_skipped_for_rounding,
+    Outcome.is_finite_in_truth,
+)

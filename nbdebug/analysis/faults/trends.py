@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from nbdebug.analysis.faults import words
 from nbdebug.analysis.faults.lineage import Lineage, finding_at
-from nbdebug.analysis.faults.trials import is_trial
+from nbdebug.analysis.faults.trials import position_of, trial_starts
 from nbdebug.analysis.findings import Finding
 from nbdebug.analysis.speed.flow import sample
 from nbdebug.run.model import Node, Tensor, TrendPoint
@@ -127,10 +127,14 @@ def ramp(lineage: Lineage, node: Node, direction: int, until: float = math.inf) 
 
 def _within_trial(lineage: Lineage, whole: Ramp) -> Ramp:
     """In a sweep, where the trial before happened to end is no part of this one's story."""
-    step = whole.points[-1].step
-    own = Ramp(whole.node, [point for point in whole.points if point.step == step])
-    is_most = 3 <= len(own.points) < len(whole.points) and 2 * own.decades > whole.decades
-    return own if is_most and is_trial(lineage, whole.node, step) else whole
+    if not whole.node.totals.bad:
+        return whole
+    kept, peak = lineage.executions.get(whole.node, ()), whole.points[-1].execution_index
+    places = (position_of(lineage, whole.node, at) for at in trial_starts(lineage, whole.node))
+    firsts = (kept[place].index for place in places if place < len(kept))
+    first = max((index for index in firsts if index <= peak), default=0)
+    own = Ramp(whole.node, [point for point in whole.points if point.execution_index >= first])
+    return own if len(own.points) >= 3 and 2 * own.decades > whole.decades else whole
 
 
 def _ramp(node: Node, points: list[TrendPoint], direction: int) -> Ramp | None:

@@ -67,7 +67,10 @@ class Repeated(Fact):
 
     def is_counted_apart(self) -> bool:
         """Whether the program also counts how often each of these indices comes."""
-        index = self.execution.inputs[-1].node
+        index, added = self.execution.inputs[-1].node, self.execution.arguments[1]
+        is_array = is_operand(added) and tensor_of(added).size > 1
+        if is_array and index not in self.lineage.upstream(tensor_of(added).node):
+            return False  # each repeat brings an amount of its own
         return any(n.op_type in ("Unique", "Bincount", "add.at") for n in self.lineage.uses(index))
 
     def is_only_a_mark(self) -> bool:
