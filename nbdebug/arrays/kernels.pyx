@@ -63,17 +63,20 @@ cdef extern from "kernels.h":
     char *PyByteArray_AsString(object)
 
 cdef extern from "survey.h":
+    ctypedef void *Pass
+
     ctypedef struct Survey:
         Tally tally
-        void (*run_pass "pass")(Survey *) noexcept
+        Pass run_pass "pass"
         long long negative, positive
         double start, bins_a_unit, mean
         long long bins[32]
-        int bin_count
+        int bin_count, item_size
 
-    const Loop *LOADS
-    void count_block(Survey *) noexcept
-    void bin_block(Survey *) noexcept
+    const Pass *COUNTING
+    const Pass *BINNING
+    Loop survey_run
+    void flush(Survey *)
 
 cdef enum:
     BOOL = 0
@@ -486,13 +489,14 @@ def unusual_items(objects):
     return found[:count].copy()
 
 
-cdef bint run_survey(value, Survey *survey):
+cdef bint run_survey(value, const Pass *passes, Survey *survey):
     """False if the array is not of a kind that this can read."""
     cdef Array *array = <Array *><void *>value
-    if Py_TYPE(value) != <void *>ndarray or not is_native(array) or not LOADS[array.dtype.number]:
+    if Py_TYPE(value) != <void *>ndarray or not is_native(array) or not passes[array.dtype.number]:
         return False
-    visit(array, ITEM_SIZES[array.dtype.number], 1, LOADS[array.dtype.number], &survey.tally)
-    survey.run_pass(survey)
+    survey.run_pass, survey.item_size = passes[array.dtype.number], ITEM_SIZES[array.dtype.number]
+    visit(array, survey.item_size, 1, survey_run, &survey.tally)
+    flush(survey)
     return True
 
 
@@ -500,8 +504,8 @@ def _counted(array):
     cdef Survey survey
     cdef Tally *tally = &survey.tally
     memset(&survey, 0, sizeof(survey))
-    survey.run_pass, tally.low, tally.high = count_block, INFINITY, -INFINITY
-    if not run_survey(array, &survey):
+    tally.low, tally.high = INFINITY, -INFINITY
+    if not run_survey(array, COUNTING, &survey):
         return summary.counted_in_numpy(array)
     negative, positive = survey.negative - tally.neg_inf, survey.positive - tally.pos_inf
     return tally.nan, tally.neg_inf, negative, positive, tally.pos_inf, tally.low, tally.high
@@ -510,9 +514,9 @@ def _counted(array):
 def _binned(array, scale, start, bins_a_unit, has_bad):
     cdef Survey survey
     memset(&survey, 0, sizeof(survey))
-    survey.run_pass, survey.bin_count = bin_block, summary.BINS + 1
+    survey.bin_count = summary.BINS + 1
     survey.tally.scale, survey.start, survey.bins_a_unit = scale, start, bins_a_unit
-    if not run_survey(array, &survey):
+    if not run_survey(array, BINNING, &survey):
         return summary.binned_in_numpy(array, scale, start, bins_a_unit, has_bad)
     return [survey.bins[at] for at in range(survey.bin_count)], survey.mean, survey.tally.squares
 

@@ -273,3 +273,16 @@ def test_a_plain_index_comes_back_equal_whatever_was_met_before():
 )
 def test_other_indices_are_not_plain(index):
     assert kernels.plain_index(index) is None
+
+
+@pytest.mark.parametrize("dtype", "fdiq")
+def test_a_summary_of_many_blocks_keeps_its_digits(dtype):
+    rng = np.random.default_rng(1)
+    table = (1e6 + np.sort(rng.integers(0, 50, (9, 3_001)))).astype(dtype)
+    if dtype in "fd":
+        table[:2], table[5, ::7] = np.nan, -np.inf
+    for array in (table, table[:, 1:], table[:, :500], table.T[::2], table[::-1, ::-1]):
+        found, finite = summary.summarize(array), array[np.isfinite(array)].astype(float)
+        assert (found.min, found.max, found.positive) == (finite.min(), finite.max(), finite.size)
+        assert (found.mean, found.std) == pytest.approx((finite.mean(), finite.std()), rel=1e-10)
+        assert found.histogram == tuple(np.histogram(finite, summary.BINS)[0])
