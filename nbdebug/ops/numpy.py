@@ -378,7 +378,6 @@ _FAMILIES_BY_PREFIX = {
     "plot": ("matplotlib.", "mpl_toolkits.", "plotly.", "seaborn."),
     "random": ("numpy.random.",),
     "checks_gaps": ("catboost.", "lightgbm.", "sklearn.", "xgboost."),
-    "runs_steps": ("sklearn.compose.", "sklearn.model_selection.", "sklearn.pipeline."),
     "to_python": ("builtins.",),
 }
 # Calls into any other package may change an array that they are given.

@@ -88,7 +88,6 @@ FAMILIES_OF_CALLS = {
     "plumbing": "moves values about or describes them, and computes nothing",
     "random": "draws afresh on every call",
     "checks_gaps": "refuses a NaN, or else takes it for missing data",
-    "runs_steps": "hands its data on to other estimators",
     "self_contained": "not pure, but reads no array that it is not given",
     "sink": "shows or stores what it is given, and the program learns nothing of the values",
     "store": "`a[i] = v`",

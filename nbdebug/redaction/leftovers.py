@@ -2,55 +2,83 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from nbdebug.analysis.faults.finite.lost_data import computing_readers, unwritten_reads
+from nbdebug import ops
+from nbdebug.analysis.faults.finite.lost_data import unwritten_reads
 from nbdebug.analysis.faults.lineage import Lineage
 from nbdebug.run.health import check
-from nbdebug.run.model import Array, Checkpoint, Node, Tensor
+from nbdebug.run.model import Array, Checkpoint, Event, Node, Tensor, Unchecked
 from nbdebug.run.run import Run
 from nbdebug.run.values import read_only
+
+_KEPT = ("unwritten", "exception")  # the details of any other event may quote an element
+_LEFT_OUT = 'a saved Run leaves them out, unless it is given source="all"'
 
 
 def withhold_leftovers(run: Run) -> None:
     """`run` is a copy, with records of its own. The arrays that it shares are not changed."""
-    computed = _computed_from_leftovers(run)
-    for node in computed:
-        node.trend = []
+    if events := [event for event in run.events if event.kind == "unwritten"]:
+        _withhold_results(run, events)
     for tensor in run.all_tensors:
-        if tensor.node in computed:
-            tensor.has_leftovers, tensor.unwritten = True, None
         if tensor.has_leftovers:
             _withhold(tensor)
     for event in run.events:
-        if event.execution.node in computed:
-            event.operands, event.variables = (None,) * len(event.operands), {}
-        elif spoilt := event.details.get("leftovers"):
+        if spoilt := event.details.get("leftovers"):
             kept = enumerate(event.operands)
             event.operands = tuple(None if at in spoilt else operand for at, operand in kept)
-    if computed:
-        run.checkpoint = None
-    elif run.checkpoint:
+    if run.checkpoint:
         _clear(run.checkpoint)
 
 
-def _computed_from_leftovers(run: Run) -> set[Node]:
+def _withhold_results(run: Run, events: list[Event]) -> None:
     """`x + 0` has all of their bits, and any later op may pass those on."""
-    events = [event for event in run.events if event.kind == "unwritten"]
-    if not events:
-        return set()
-    lineage, found = Lineage(run), list[Node]()
-    for event in events:
-        reads = list(unwritten_reads(lineage, event))
+    lineage = Lineage(run)
+    marked = {tensor.node for tensor in run.all_tensors if tensor.has_leftovers}
+    readers = [node for event in events for node in _computing_with(lineage, event, marked)]
+    spoilt = {each for node in readers for each in (node, *lineage.downstream(node))}
+    if not spoilt:
+        return
+    for event in events:  # the verdict could not tell this again without the values
+        reads = unwritten_reads(lineage, event)
         event.details["dropped_after"] = [read.node.name for read in reads if read.is_dropped()]
-        for read in reads:
-            if event.details["operand"] is None:  # the result's own unwritten elements are known
-                found += (each.node for each in computing_readers(lineage, read.operand))
-            elif not read.may_be_filled_unseen():
-                found.append(read.node)
-    computed = {each for node in found for each in (node, *lineage.downstream(node))}
-    finals = (node for node in run.nodes.values() if node.kind == "final")
-    return computed | {node for node in finals if not computed.isdisjoint(lineage.producers(node))}
+    finals = [node for node in run.nodes.values() if node.kind == "final"]
+    spoilt.update([node for node in finals if not spoilt.isdisjoint(lineage.producers(node))])
+    for node in spoilt:
+        node.trend = []
+    for tensor in run.all_tensors:
+        if tensor.node in spoilt:
+            tensor.has_leftovers, tensor.unwritten = True, None
+    run.events = [e for e in run.events if e.kind in _KEPT or e.execution.node not in spoilt]
+    for event in run.events:
+        if event.execution.node in spoilt:
+            event.operands, event.variables = (None,) * len(event.operands), {}
+    file, line = readers[0].span[:2] if readers[0].span else (None, None)
+    gap = Unchecked("results of unwritten memory", len(spoilt), file, line, _LEFT_OUT)
+    run.unchecked = [*(each for each in run.unchecked if each.reason != _LEFT_OUT), gap]
+    run.checkpoint = None
+
+
+def _computing_with(lineage: Lineage, event: Event, marked: set[Node]) -> Iterator[Node]:
+    """The ops that compute with the elements that an op has read, left unwritten or copied."""
+    node, reads = event.execution.node, list(unwritten_reads(lineage, event))
+    is_left_out = event.details["operand"] is None
+    if not is_left_out:
+        yield from (read.node for read in reads if not ops.is_a(read.node, "choice", "store"))
+    is_view = ops.is_a(node, "view") and any(tensor.shape for tensor in event.execution.outputs)
+    is_filled = is_left_out and any(map(ops.is_store, lineage.readers(node)))
+    if is_view or (is_filled and all(read.is_dropped() for read in reads)):
+        return  # a view is followed as its array is
+    holders, waiting = {node}, [node]
+    while waiting:
+        for reader in set(lineage.readers(waiting.pop())) - holders:
+            holders.add(reader)
+            if reader in marked and not ops.is_a(reader, "choice"):
+                waiting.append(reader)
+            elif not ops.is_a(reader, "layout", "sink", "store", "selection", "choice"):
+                yield reader
 
 
 def _withhold(tensor: Tensor) -> None:

@@ -64,6 +64,13 @@ def assert_withheld(run, tmp_path):
         PART + "a = buf * 1; a[6:] = 0; total = a.sum()",
         PART + "for i in range(9):\n    top = buf.max()",
         "m = ones < 0; m[0] = True; free(); a = np.sqrt(ones, where=m); look('a'); b = a + 0",
+        PART + "c = buf.copy(); a = c + 0; b = c * 1",
+        PART + "c = np.concatenate([buf, ones]); a = c[3:] + 0",
+        PART + "d = np.zeros(24); d[:] = buf; e = d + 0",
+        PART + "address = buf.ctypes.data; a = buf + 0",
+        PART + "a = np.full(3, float(buf[20]))",
+        PART + "i = np.zeros(18, 'i8'); i[:] = buf[6:] + 0",
+        "m = ones < 0; m[0] = True; free(); a = np.sqrt(ones, where=m); look('a'); b = a[3:] + 0",
         PART + "rows = [row[0] for row in buf.reshape(4, 6)]",
         PART + "buf.flat[7] = 2; np.put(buf, [8], 3); np.add(ones, 1, out=buf, where=ones < 0)",
         PART + "buf.resize(30, refcheck=False); a = buf[::2]",
@@ -166,3 +173,18 @@ def test_the_first_file_with_marks_opens():
     assert run.tensor("turned:0[2]").has_leftovers
     assert run["turned:0[2]"].tolist() == [0, 0, 0, 3, 2, 1]
     assert nbdebug.Stepper.from_run(run).cont("turned").tolist() == [0, 0, 0, 3, 2, 1]
+
+
+def test_a_saved_run_says_that_it_left_results_out(tmp_path):
+    run = record_source(START + PART + "a = buf + 0; b = a * 2; c = ones * 2", namespace())[0]
+    loaded = assert_withheld(run, tmp_path)
+    assert [(each.count, each.line) for each in loaded.unchecked[len(run.unchecked) :]] == [(2, 5)]
+    assert loaded["c"].sum() == 48
+    saved(loaded, tmp_path)
+    assert nbdebug.load_run(tmp_path / "run").unchecked == loaded.unchecked
+
+
+def test_what_comes_of_choosing_the_written_elements_is_kept(tmp_path):
+    program = "x = ones - np.eye(24)[0]; y = np.where(x > 0, np.divide(1, x, where=x > 0), 0) * 2"
+    saved(record_source(START + program, namespace())[0], tmp_path)
+    assert nbdebug.load_run(tmp_path / "run")["y"].sum() == 46

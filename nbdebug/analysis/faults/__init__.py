@@ -117,7 +117,7 @@ def _without_leftovers(lineage: Lineage, findings: list[Finding]) -> list[Findin
             moved = (n for n in lineage.upstream(node, ops.MOVES) if n.totals.bad)
             blanks = (n for n in lineage.upstream(node, ops.MOVES) if ops.of(n).uninitialized)
             spoilt |= {node, *moved, *blanks, *lineage.downstream(node)}
-    by_luck = ("nan", "inf", *_TRENDS)
+    by_luck = ("nan", "inf", "truncation", "int_overflow", *_TRENDS)
     return [f for f in findings if f.kind not in by_luck or _node_of(lineage, f) not in spoilt]
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from nbdebug import ops
 from nbdebug.analysis.faults.lineage import Lineage
-from nbdebug.analysis.syntax import syntax_in
+from nbdebug.analysis.syntax import Syntax, syntax_in
 from nbdebug.run.model import Node
 from nbdebug.run.source import Span
 
@@ -38,7 +38,7 @@ def cut_after(lineage: Lineage, parameters: Collection[str]) -> Cut | None:
             stays = reader in in_graph or _keeps_gradient(reader)
             if detachings := set(_detachings(lineage, node, reader)):
                 cuts |= detachings
-            elif not stays and reader.span and node in in_graph:
+            elif not stays and reader.span and node in in_graph and _has_no_slope(reader):
                 cuts.add(Cut(reader.span, reader.expression))
             elif stays and reader not in reached and reader not in queue:
                 queue.append(reader)
@@ -51,27 +51,54 @@ def _keeps_gradient(node: Node) -> bool:
     return is_torch and ops.is_a(node, "move") and node.op_type not in _NEW_LEAVES
 
 
+def _has_no_slope(node: Node) -> bool:
+    """Any other op that is outside the graph was given something that was cut off before."""
+    return node.op_type in _NEW_LEAVES or ops.is_a(node, "comparison", "ranking")
+
+
 def _detachings(lineage: Lineage, node: Node, reader: Node) -> Iterator[Cut]:
     """`detach()` and `.data` are no ops, so they are looked for in the source between the two."""
     made, read = node.span, reader.span
     if not (made and read and made.file == read.file):
         return
     syntax = syntax_in(lineage.run, made.file)
-    results = [each for each, span in syntax.span_of.items() if span == made]
-    for each in results:  # nor is a method that changes nothing, as `contiguous()` may
-        method = syntax.parent[each]
-        if isinstance(method, ast.Attribute) and method.attr not in _DETACHERS:
-            results += [call for call in [syntax.parent[method]] if isinstance(call, ast.Call)]
-    holders = (syntax.parent[each] for each in results)
-    names = {ast.unparse(name) for each in holders for name in getattr(each, "targets", ())}
+    own = (each for each, span in syntax.span_of.items() if span == made)
+    results = [link for each in own for link in _chain(syntax, each)]
+    names = {name for each in results for name in _targets(syntax.parent[each])}
+    operands = {ast.unparse(each) for each, span in syntax.span_of.items() if _is_in(span, read)}
     for each, span in syntax.span_of.items():
         if not (isinstance(each, ast.Attribute) and each.attr in _DETACHERS):
             continue
-        is_between = made[1:3] <= span[1:3] and span[3:] <= read[3:]
+        is_between = _start(made) <= _start(span) and _end(span) <= _end(read)
         if not (is_between and (each.value in results or ast.unparse(each.value) in names)):
             continue
         whole = each if each.attr == "data" else syntax.parent[each]
-        is_operand = read[1:3] <= span[1:3]
-        # `history.append(h.detach())` leaves `h` as it was.
-        if is_operand or each.attr == "detach_" or isinstance(syntax.parent[whole], ast.Assign):
+        # A copy that is only kept for a log leaves the tensor as it was.
+        is_used = _is_in(span, read) or not operands.isdisjoint(_targets(syntax.parent[whole]))
+        if is_used or each.attr == "detach_":
             yield Cut(syntax.span_of[whole], ast.unparse(whole))
+
+
+def _chain(syntax: Syntax, result: ast.AST) -> Iterator[ast.AST]:
+    """It, and the methods called on it. One that changes nothing, as `contiguous()`, is no op."""
+    yield result
+    method = syntax.parent[result]
+    is_method = isinstance(method, ast.Attribute) and method.attr not in _DETACHERS
+    if is_method and isinstance(call := syntax.parent[method], ast.Call):
+        yield from _chain(syntax, call)
+
+
+def _targets(statement: ast.AST) -> list[str]:
+    return list(map(ast.unparse, statement.targets)) if isinstance(statement, ast.Assign) else []
+
+
+def _is_in(inner: Span, outer: Span) -> bool:
+    return _start(outer) <= _start(inner) and _end(inner) <= _end(outer)
+
+
+def _start(span: Span) -> tuple[int, int]:
+    return span.line, span.column
+
+
+def _end(span: Span) -> tuple[int, int]:
+    return span.end_line, span.end_column

@@ -35,29 +35,41 @@ _HANDLED, _FED_BACK, _IN_SIGHT = [Fate.HANDLED], [Fate.FED_BACK], [Fate.KEPT, Fa
 _IF_ENOUGH = "That is right only if so few digits are enough."
 _IF_ALL_PAIRS = "That is right only if a table of all pairs was meant."
 
-# The name, the severity that it lowers to, when it holds, and why.
 # fmt: off
+# When the handling of a NaN or an Inf only lowers it to a warning.
+_DOUBTS: list[tuple[str, Test, str]] = [
+    ("handled_late", Outcome.is_handled_too_late,
+     "It reaches {op} only after it has spread, so good values are lost with it."),
+    ("made_huge", Outcome.is_made_huge,
+     "{op} makes it the largest float, not zero, unless it is given `posinf` and `neginf`."),
+    ("among_gaps", Outcome.is_lost_among_gaps,
+     "{op} takes it for one of the gaps that the data already had."),
+    ("skipped_for_rounding", Outcome.is_skipped_for_rounding,
+     "{op} leaves it out, though only rounding put it out of range."),
+    ("finite_in_truth", Outcome.is_finite_in_truth,
+     "{op} takes it for missing, though its true value is an ordinary number."),
+]
+
+
+def _is_beyond_doubt(outcome: Outcome) -> bool:
+    return not any(test(outcome) for _, test, _ in _DOUBTS)
+
+
+# The name, the severity that it lowers to, when it holds, and why.
 _TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
     Outcome: [
         ("loss_scaling", "note", lambda it: it.journey.is_scaled_overflow,
          "The loss is scaled up on purpose, and the scaler skips a step that overflows."),
-        ("handled", "note", when(_ANY, _HANDLED, Outcome.is_handled_well),
+        ("handled", "note", when(_ANY, _HANDLED, _is_beyond_doubt),
          "{op} deals with it."),
-        ("handled_late", "warning", when(_ANY, _HANDLED, Outcome.is_handled_too_late),
-         "It reaches {op} only after it has spread, so good values are lost with it."),
-        ("made_huge", "warning", when(_COMPUTED, _HANDLED, Outcome.is_made_huge),
-         "{op} makes it the largest float, not zero, unless it is given `posinf` and `neginf`."),
-        ("among_gaps", "warning", when(_ANY, _HANDLED, Outcome.is_lost_among_gaps),
-         "{op} takes it for one of the gaps that the data already had."),
-        ("skipped_for_rounding", "warning", when(_ANY, _HANDLED, Outcome.is_skipped_for_rounding),
-         "{op} leaves it out, though only rounding put it out of range."),
-        ("finite_in_truth", "warning", when(_ANY, _HANDLED, Outcome.is_finite_in_truth),
-         "{op} takes it for missing, though its true value is an ordinary number."),
+        *((name, "warning", when(_ANY, _HANDLED, test), why) for name, test, why in _DOUBTS),
         ("in_record", "note", when(_ANY, [Fate.HIDDEN, Fate.DISCARDED], Outcome.is_put_in_record),
          "After {op} it is in a structured array, where it is not followed."),
         ("discarded", "note", when(_ANY, [Fate.DISCARDED]),
          "{op} discards it."),
-        ("absorbed", "note", when(_ANY, [Fate.ABSORBED]),
+        ("decides_a_total", "warning", when(_ANY, [Fate.ABSORBED], Outcome.has_decided_a_total),
+         "It decides a whole total, so the result of {op} says nothing of the other elements."),
+        ("absorbed", "note", when(_ANY, [Fate.ABSORBED], lambda it: not it.has_decided_a_total()),
          "{op} turns it into the right limit."),
         ("judged_as_nan", "note", when(_ANY, [Fate.BECAME_NAN]),
          "{op} turns it into NaN."),
@@ -75,8 +87,10 @@ _TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
          "It stays in tables, which allow for it."),
         ("mended_in_table", "note",
          when(_COMPUTED,
-              test=lambda it: it.is_left_in_table() and it.is_handled and it.is_handled_well()),
+              test=lambda it: it.is_left_in_table() and it.is_handled and _is_beyond_doubt(it)),
          "The program fills, drops or tests for it."),
+        ("beside_mended_infs", "note", when(_COMPUTED, test=Outcome.is_beside_mended_infs),
+         "The program deals with the infs of the same division, and tables allow for gaps."),
         ("only_loaded", "note", when([Role.STRAY], _IN_SIGHT, Outcome.is_only_loaded),
          "It marks missing data in a file, and nothing has computed with it yet."),
         ("unread_blank", "note",
@@ -102,7 +116,7 @@ _TABLE: dict[type[Fact], list[tuple[str, Severity, Test, str]]] = {
          when(_COMPUTED, _FED_BACK, lambda it: it.is_pole and it.is_used_well),
          "It is an exact infinity, which the loop goes on to use as one."),
         ("rejected", "note",
-         when(_COMPUTED, _IN_SIGHT + _FED_BACK, lambda it: it.journey.is_rejected),
+         when(_COMPUTED, _IN_SIGHT + _FED_BACK, Outcome.is_rejected),
          "The program tests for it, and goes on with good values."),
         ("overflow_foreseen", "note",
          when(_COMPUTED, [Fate.KEPT, *_FED_BACK], Outcome.is_branched_on),

@@ -100,9 +100,6 @@ class Wrap(Fact):
         }
         is_summed = self.op in _DIFFERENCES and any(op == "Cumsum" for op, _ in later)
         opposite = {"Add": "Sub", "Sub": "Add"}.get(self.op)
-        is_counter = self.op in ("Cumsum", "Cast") and any(op == "diff" for op, _ in later)
-        if is_counter and all(ops.operation(n) in _MODULAR for n in self.lineage.uses(self.node)):
-            return True
         return is_summed or (opposite, self.details["count"]) in later
 
     def explains(self, severity: Severity) -> Iterable[object]:

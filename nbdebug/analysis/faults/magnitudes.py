@@ -140,18 +140,15 @@ class Growth(Fact):
 
     def is_looked_out_for(self) -> bool:
         """That overflow is judged for itself."""
-        later = {self.node, *self.lineage.downstream(self.node)}
-        events = [e for e in self.lineage.events("nonfinite") if e.execution.node in later]
-        return any(
-            (
-                ("inf" in event.details.get("made", ()) and "over" in event.details["silenced"])
-                and not ops.is_graph_node(event.execution.node)
-            )
-            or (
-                ops.is_a(event.execution.node, "finite_test", "skips_nan")
-                and not self.lineage.is_glance(event.execution.node)
-            )
-            for event in events
+        own, lineage = {self.node, *self.state}, self.lineage
+        contacts = [event for event in lineage.events("nonfinite") if "made" in event.details]
+        overflows = [e for e in contacts if e.execution.node in own and e.details["made"]]
+        if not overflows or ops.is_graph_node(self.node):
+            return False
+        met = {event.execution.node for event in contacts} & {*lineage.downstream(self.node)}
+        return any("over" in event.details["silenced"] for event in overflows) or any(
+            ops.is_a(node, "finite_test", "skips_nan") and not lineage.is_glance(node)
+            for node in met
         )
 
     def is_rescaled(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 
@@ -215,9 +215,6 @@ class Outcome(Fact):
         sources = (each for node in (*carriers, self.node) for each in self.lineage.producers(node))
         return any(each.totals.bad and each not in carriers for each in sources)
 
-    def is_handled_well(self) -> bool:
-        return not any(test(self) for test in _DOUBTS)
-
     def is_handled_too_late(self) -> bool:
         """A test of one total is how a program asks whether there is any NaN."""
         has_list = any(type(each) in (list, tuple) for each in self.execution.arguments[:1])
@@ -238,6 +235,9 @@ class Outcome(Fact):
         origin = self.origin
         if origin.kind != "nan" or origin.is_expected or origin.op not in _PARTIAL:
             return False
+        later = self.journey.spread.carriers.keys() - {origin.node}
+        if any(ops.is_a(n, "choice") or (len(n.inputs) > 1 and ops.is_store(n)) for n in later):
+            return False  # it may have been replaced, where the gaps were not
         return any(tensor.layout.has_nan for tensor in origin.execution.inputs)
 
     def is_skipped_for_rounding(self) -> bool:
@@ -253,7 +253,8 @@ class Outcome(Fact):
         if not origin.infs or origin.kind != "nan":
             return False
         if all(inf.way is Way.OVERFLOW and not inf.is_expected for inf in origin.infs):
-            return origin.op == "RealDiv" and ops.operation(self.node) == "nan_to_num"
+            is_zeroed = ops.operation(self.node) == "nan_to_num" and "nan" not in self.node.keywords
+            return origin.op == "RealDiv" and is_zeroed
         is_term = origin.op == "Mul" and all(inf.op == "Log" for inf in origin.infs)
         return is_term and self.is_mixed
 
@@ -285,6 +286,20 @@ class Outcome(Fact):
 
     def is_left_in_table(self) -> bool:
         return self.end.is_in_table and not self.is_mixed and self.end.fate is not Fate.RAISED
+
+    def is_beside_mended_infs(self) -> bool:
+        origin = self.origin
+        if not (origin.kind == "nan" and origin.cause and origin.tensor.layout.has_inf):
+            return False
+        ends = self.journey.paths.spread(replace(origin, kind="inf")).having(Fate.HANDLED)
+        return self.is_left_in_table() and any(not end.is_glance for end in ends)
+
+    def has_decided_a_total(self) -> bool:
+        """As one zero does a geometric mean. Where only some totals are inf, that may be meant."""
+        origin, mixer = self.origin, self.end.mixer
+        is_exact = origin.way in (Way.POLE, Way.LOADED) and not origin.is_expected
+        is_summed = mixer is not None and ops.operation(mixer.node) in ("Sum", "Mean")
+        return is_exact and is_summed and self.has_spoiled_all
 
     def is_compared_as_array(self) -> bool:
         """Whether gaps that a table's op made have left the table, to count as False."""
@@ -342,7 +357,21 @@ class Outcome(Fact):
 
     def is_left_to_escape(self) -> bool:
         is_sorted = self.is_used_well or Fate.COMPARED in self.journey.fates
-        return is_sorted and self.origin.is_expected and not self.is_mixed
+        last = self.lineage.last(self.origin.node)
+        is_partial = last and any(t.health and 0 < t.health.bad < t.size for t in last.outputs)
+        is_apart = (self.is_overflow or bool(is_partial)) and not self.is_mixed
+        return is_sorted and self.origin.is_expected and is_apart
+
+    def is_rejected(self) -> bool:
+        """Not if it is tested for and then goes into a total of all the trials even so."""
+        mixers = (
+            execution
+            for node, execution in self.journey.spread.carriers.items()
+            if ops.is_a(node, "reduction") and node.totals.count == 1
+        )
+        last = self.lineage.last(self.origin.node)
+        is_pooled = last and any(last.id < each.id <= self.execution.id for each in mixers)
+        return self.journey.is_rejected and not (is_pooled and self.end.fate is not Fate.FED_BACK)
 
     def is_failed_trial(self) -> bool:
         """Whether one run of several diverged, and the program leaves its result out."""
@@ -357,7 +386,7 @@ class Outcome(Fact):
         """As in a line search, where a NaN fails the test and a shorter step is tried."""
         statement, last = self.lineage.statement(self.node), self.lineage.last(self.node)
         is_over = last is not None and not any(tensor.layout.is_bad for tensor in last.inputs)
-        return bool(self.origin.is_expected and statement and statement.branches and is_over)
+        return bool(self.origin.is_expected and statement and statement.retries and is_over)
 
     def is_branched_on(self) -> bool:
         """Whether an `if` or a `while` tests this very value. A diverged array is a fault."""
@@ -428,8 +457,9 @@ class Outcome(Fact):
         return is_estimator and self.origin.kind == "nan"
 
     def is_taken_for_gap(self) -> bool:
-        """A pipeline may have an imputer, and a ratio of 0 / 0 is a feature that is missing."""
-        is_meant = ops.is_a(self.node, "runs_steps") or ops.is_a(self.origin.node, "division")
+        """A ratio of 0 / 0 in some rows is a feature that is missing there."""
+        origin = self.origin
+        is_meant = ops.is_a(origin.node, "division") and origin.count < origin.tensor.size
         return is_meant and self.is_accepted_by_estimator() and not self.is_mixed
 
     def is_in_library(self) -> bool:
@@ -443,13 +473,3 @@ def when(
 ) -> Callable[[Outcome], object]:
     """The test of an exemption that is for some roles and fates only."""
     return lambda it: it.journey.role in roles and it.end.fate in fates and test(it)
-
-
-# Each has an exemption of its own, to a warning.
-_DOUBTS = (
-    Outcome.is_handled_too_late,
-    Outcome.is_made_huge,
-    Outcome.is_lost_among_gaps,
-    Outcome.is_skipped_for_rounding,
-    Outcome.is_finite_in_truth,
-)

@@ -18,6 +18,7 @@ class Statement(NamedTuple):
     value: Literal["used", "shown", "dropped"] = "used"
     call: tuple[int, int] | None = None  # where it ends, if it is one call with unknown effects
     branches: bool = False  # the op is in the condition of an `if` or a `while`
+    retries: bool = False  # that condition decides whether a loop goes on
     falls_back: bool = False  # that condition chooses between the tested value and another
 
 
@@ -46,7 +47,10 @@ def statement_of(node: Node, source: Source | None) -> Statement | None:
             return Statement(place, "dropped")
     choices = (each for each in _own_nodes(found) if isinstance(each, ast.If | ast.IfExp))
     falls_back = any(_holds(each.test, start) and _has_fallback(each, start) for each in choices)
-    return Statement(place, branches=isinstance(found, ast.If | ast.While), falls_back=falls_back)
+    branches = isinstance(found, ast.If | ast.While)
+    leaves = isinstance(found, ast.If) and isinstance(found.body[-1], ast.Break | ast.Return)
+    retries = leaves or isinstance(found, ast.While)
+    return Statement(place, branches=branches, retries=retries, falls_back=falls_back)
 
 
 def _own_nodes(statement: ast.stmt) -> list[ast.AST]:

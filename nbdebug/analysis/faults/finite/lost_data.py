@@ -153,6 +153,10 @@ class UnwrittenRead(Fact):
         other = value.astype(complex if value.dtype.kind == "c" else float)
         if output.layout.is_bad:
             other = np.nan_to_num(other, posinf=0, neginf=0)
+        elif output.unwritten is not None:
+            other[np.unpackbits(output.unwritten, count=other.size).reshape(other.shape) > 0] = (
+                np.nan
+            )
         else:
             other[tuple(self.details["first"])] = np.nan
         return not any(effects_of(self.lineage, output, other))
@@ -221,12 +225,12 @@ def unwritten_reads(lineage: Lineage, event: Event) -> Iterator[UnwrittenRead]:
             yield UnwrittenRead(lineage, execution, details, operand, blank)
         return
     for output in execution.outputs[:1]:
-        reader = next(computing_readers(lineage, output), None)
+        reader = next(_computing_readers(lineage, output), None)
         if reader is not None and output.size == details["total"]:
             yield UnwrittenRead(lineage, reader, details, output, blank)
 
 
-def computing_readers(lineage: Lineage, tensor: Tensor) -> Iterator[Execution]:
+def _computing_readers(lineage: Lineage, tensor: Tensor) -> Iterator[Execution]:
     """Those that compute with it as it was, before any write."""
     for node in lineage.readers(tensor.node):
         if not ops.is_a(node, "move", "layout", "storing") and "out" not in node.keywords:
