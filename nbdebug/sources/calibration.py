@@ -12,8 +12,7 @@ from nbdebug.sources import marks
 from nbdebug.sources.marks import NEVER, Mark, Passes, Tally, Timer
 
 _PASSES = 60
-_FEWEST_ROUNDS, _MOST_ROUNDS = 7, 200
-_LATER_ONE_IN = 5
+_FEWEST_ROUNDS, _MOST_ROUNDS = 15, 200
 Tap = Callable[[None], Any]
 
 
@@ -30,7 +29,6 @@ class Calibration:
 
     def __init__(self) -> None:
         self._rounds: list[MarkCosts] = []
-        self._offers = 0
         self._function = Mark(None, None, None)
         self._lines = [Mark(None, None, self._function) for _ in range(2)]
         self._passes = Passes(Mark(None, None, self._function))
@@ -43,12 +41,6 @@ class Calibration:
         parent.children[mark] = tally = Tally(mark, parent, NEVER)
         tally.is_resting = True
         return tally
-
-    def offer_rehearsal(self) -> None:
-        """Once there are enough rounds, a few more keep up with the machine's changes of speed."""
-        self._offers += 1
-        if len(self._rounds) < _FEWEST_ROUNDS or self._offers % _LATER_ONE_IN == 0:
-            self.rehearse()
 
     def rehearse(self) -> None:
         """Time the same statements with marks and without."""

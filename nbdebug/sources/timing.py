@@ -152,7 +152,7 @@ class LineTiming:
             if self._is_running:
                 self.gauge.start()  # a fork stops it
                 if is_small and not self._clock:
-                    self._calibration.offer_rehearsal()  # while the machine is as the line has it
+                    self._calibration.rehearse()  # now, while the machine is as the line has it
             self._read_memory(ended)
             timer.note_idle()
         except Exception as error:
