@@ -19,7 +19,7 @@ class Statement(NamedTuple):
     call: tuple[int, int] | None = None  # where it ends, if it is one call with unknown effects
     branches: bool = False  # the op is in the condition of an `if` or a `while`
     retries: bool = False  # that condition decides whether a loop goes on
-    falls_back: bool = False  # that condition chooses between the tested value and another
+    falls_back: bool = False  # that condition picks the tested value or another, or filters a list
 
 
 def statement_of(node: Node, source: Source | None) -> Statement | None:
@@ -47,6 +47,8 @@ def statement_of(node: Node, source: Source | None) -> Statement | None:
             return Statement(place, "dropped")
     choices = (each for each in _own_nodes(found) if isinstance(each, ast.If | ast.IfExp))
     falls_back = any(_holds(each.test, start) and _has_fallback(each, start) for each in choices)
+    loops = (each for each in _own_nodes(found) if isinstance(each, ast.comprehension))
+    falls_back = falls_back or any(_holds(test, start) for loop in loops for test in loop.ifs)
     branches = isinstance(found, ast.If | ast.While)
     leaves = isinstance(found, ast.If) and isinstance(found.body[-1], ast.Break | ast.Return)
     retries = leaves or isinstance(found, ast.While)
