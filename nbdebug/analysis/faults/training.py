@@ -30,6 +30,7 @@ _DETACHED = (
     "are in the optimizer and in the forward pass, but no gradient reaches them",
     "Look for a `detach()`, `.item()`, `.data` or a new tensor on the way to the loss.",
 )
+_REJOIN = "No gradient passes here. Use the tensor itself, in differentiable ops."
 # For each way of going untrained: what happens, and the remedy.
 _UNTRAINED = {
     "unregistered": (
@@ -92,7 +93,7 @@ class Untrained(Fact):
             "untrained_parameters",
             words.sentences(f"{subject} {what.format(layer=self.details['layer'])}.", where),
             title=f"{count} {'are' if names[1:] else 'is'} never trained",
-            remedy=remedy,
+            remedy=_REJOIN if where else remedy,
             count=len(names),
             loop=None,
             step=None,
