@@ -97,7 +97,7 @@ def _finding(flow: Flow, repeater: Repeater, widths: Widths, tiny: list[Node]) -
     anchor, place = _locate(flow, tiny)
     calls, width = anchor.totals.count, max(widths[node] for node in tiny)
     what = f"`{place['expression']}`" if "expression" in place else mention(anchor)
-    arrays = f"{width}-element arrays" if width > 1 else "single elements"
+    arrays = f"arrays of at most {width} elements" if width > 1 else "single elements"
     body = _body(flow, repeater, list(widths))
     dependence = body.dependence() if body else Dependence("unknown")
     if body and dependence.kind == "independent" and (doubt := doubt_about(body)):
