@@ -31,11 +31,16 @@ def trim_traceback(error: BaseException) -> None:
     while entry is not None and (below := entry.tb_next) is not None:
         if _is_tap(below.tb_frame.f_code.co_filename):
             rest = below.tb_next
-            while rest is not None and is_library_file(rest.tb_frame.f_code.co_filename):
+            while rest is not None and _is_not_the_users(rest.tb_frame.f_code.co_filename):
                 rest = rest.tb_next
             entry.tb_next = rest
         else:
             entry = below
+
+
+def _is_not_the_users(file: str) -> bool:
+    """A dataclass's or a named tuple's methods are generated, and so have no file."""
+    return file == "<string>" or is_library_file(file)
 
 
 def _is_a_taps_overflow(error: BaseException | None) -> bool:
