@@ -31,7 +31,10 @@ def warnings_of(text):
         ("nearest_neighbours", ["(300, 600, 48) float64", "69,120,000", "1,440,000"]),
         ("sensor_log", ["2,500 calls", "1.6 GB", "array of 1.28 MB", "grows with each call"]),
         ("shared_friends", ["integer", "250,000,000", "BLAS", "Cast to float"]),
-        ("rank_documents", ["15,000", "24-element", "overhead", "`np.linalg.norm(b)` is recomp"]),
+        (
+            "rank_documents",
+            ["15,000", "at most 24 elements", "overhead", "`np.linalg.norm(b)` is recomp"],
+        ),
     ],
 )
 def test_slow_program_gets_its_advice(name, phrases):
